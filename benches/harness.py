@@ -22,7 +22,7 @@ started = time.perf_counter()
 child = subprocess.Popen(sys.argv[2:])
 _, status, usage = os.wait4(child.pid, 0)
 with open(sys.argv[1], "w") as out:
-    print(time.perf_counter() - started, usage.ru_maxrss, file=out)
+    print(time.perf_counter() - started, usage.ru_maxrss, usage.ru_utime + usage.ru_stime, file=out)
 os._exit(os.waitstatus_to_exitcode(status) & 255)
 """
 
@@ -34,6 +34,7 @@ class Finished:
     output: str
     seconds: float
     peak_bytes: int
+    cpu_seconds: float
 
     def json(self) -> Any:
         return json.loads(self.output)
@@ -61,7 +62,7 @@ def cpu_name() -> str:
 
 
 def run(command: Sequence[object], env: Mapping[str, str] | None = None) -> Finished:
-    """Runs a command to its end, and takes its wall time and its peak resident memory."""
+    """Runs a command to its end, and takes its times and its peak resident memory."""
     with tempfile.NamedTemporaryFile("r") as figures:
         watched = [sys.executable, "-S", "-c", _WATCHER, figures.name, *map(str, command)]
         done = subprocess.run(
@@ -69,10 +70,9 @@ def run(command: Sequence[object], env: Mapping[str, str] | None = None) -> Fini
         )
         if done.returncode:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-        seconds, peak = figures.read().split()
-    return Finished(
-        done.stdout, float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)
-    )
+        seconds, peak, cpu_seconds = figures.read().split()
+    peak_bytes = int(peak) * (1 if sys.platform == "darwin" else 1024)
+    return Finished(done.stdout, float(seconds), peak_bytes, float(cpu_seconds))
 
 
 def gengap(*arguments: object, env: Mapping[str, str] | None = None) -> Finished:
