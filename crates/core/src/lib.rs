@@ -15,7 +15,7 @@ pub mod study;
 
 pub use about::About;
 pub use dataset::{Dataset, Inputs, Targets};
-pub use engine::Engine;
+pub use engine::{Convolution, Engine, Pool};
 pub use error::{Error, ErrorKind, Result, nearest};
 pub use loss::{Loss, margin, predicted_class};
 pub use observer::{Observer, Silent};

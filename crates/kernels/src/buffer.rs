@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
+use crate::allocator::advise;
+
 const LINE: usize = 64;
 
 /// f32 values aligned to a cache line, on huge pages where the system has them.
@@ -15,32 +17,12 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn zeros(len: usize) -> Self {
-        let mut storage = vec![0.0; len + LINE / size_of::<f32>()];
-        ask_for_huge_pages(&mut storage);
+        let mut storage = vec![0.0_f32; len + LINE / size_of::<f32>()];
+        advise(storage.as_mut_ptr().cast(), size_of_val(&*storage));
         let start = storage.as_ptr().addr().wrapping_neg() % LINE / size_of::<f32>();
         Self { storage, start, len }
     }
 }
-
-#[cfg(target_os = "linux")]
-fn ask_for_huge_pages(storage: &mut [f32]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skipped = storage.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-    let bytes = size_of_val(storage).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if bytes > 0 {
-        // SAFETY: the range lies inside `storage`, and this advice never changes its content.
-        unsafe {
-            libc::madvise(
-                storage.as_mut_ptr().byte_add(skipped).cast(),
-                bytes,
-                libc::MADV_HUGEPAGE,
-            );
-        }
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn ask_for_huge_pages(_: &mut [f32]) {}
 
 impl Deref for Buffer {
     type Target = [f32];

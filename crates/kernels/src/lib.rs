@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+mod allocator;
 mod buffer;
 mod dispatch;
 mod gram;
@@ -19,6 +20,7 @@ mod team;
 mod transpose;
 mod update;
 
+pub use allocator::HugePages;
 pub use buffer::{Buffer, prefetch};
 pub use dispatch::{Kernel, vectorized};
 pub use gram::Gram;

@@ -43,6 +43,20 @@ vectorize! {
         }
     }
 
+    /// [`relu`] in place.
+    pub fn rectify(values: &mut [f32]) {
+        for value in values {
+            *value = if *value < 0.0 { 0.0 } else { *value };
+        }
+    }
+
+    /// [`gate`] in place.
+    pub fn shut(gates: &[f32], values: &mut [f32]) {
+        for (value, &gate) in values.iter_mut().zip(gates) {
+            *value = if gate > 0.0 { *value } else { 0.0 };
+        }
+    }
+
     /// `out = values` where `gates` is positive, and 0 elsewhere.
     pub fn gate(gates: &[f32], values: &[f32], out: &mut [f32]) {
         for ((out, &value), &gate) in out.iter_mut().zip(values).zip(gates) {

@@ -7,14 +7,16 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 /// Work of fewer multiply-adds than this for each thread costs more to share than to do.
 const LEAST_SHARE: usize = 1 << 20;
+/// Moving a value through the caches takes as long as about this many multiply-adds.
+const VALUE_COST: usize = 16;
 const SPINS_BEFORE_YIELDING: usize = 200;
 const WAKEFUL_FOR: Duration = Duration::from_micros(500);
 
@@ -54,6 +56,18 @@ impl Team {
     /// Into how many tasks to split work of this many multiply-adds.
     pub(crate) fn shares(&self, multiply_adds: usize) -> usize {
         (multiply_adds / LEAST_SHARE).clamp(1, self.workers.len() + 1)
+    }
+
+    /// Calls `work` on each of `parts`, in any order. Between them they touch so many `values`.
+    pub fn for_each<Part>(
+        &self,
+        values: usize,
+        parts: impl Iterator<Item = Part> + Send,
+        work: impl Fn(Part) + Sync,
+    ) {
+        let parts = Mutex::new(parts);
+        let next = || parts.lock().ok()?.next();
+        self.run(self.shares(values * VALUE_COST), &|_| std::iter::from_fn(next).for_each(&work));
     }
 
     /// Calls `work` once with each of `0..tasks`, and returns when all have ended.
@@ -140,6 +154,16 @@ mod tests {
                 thread::sleep(4 * WAKEFUL_FOR);
             }
         }
+    }
+
+    #[test]
+    fn every_part_is_worked_on_once() {
+        let mut values = vec![0; 1000];
+        let parts = values.chunks_mut(7).enumerate();
+        Team::new(3).for_each(LEAST_SHARE, parts, |(index, part)| {
+            part.iter_mut().for_each(|value| *value += index);
+        });
+        assert_eq!(values, Vec::from_iter((0..1000).map(|at| at / 7)));
     }
 
     #[test]

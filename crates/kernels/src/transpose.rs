@@ -39,7 +39,12 @@ impl Job for Transpose<'_> {
                 unsafe {
                     let from = from.as_ptr().add(row * from_stride + column);
                     let to = to.as_mut_ptr().add(column * to_stride + row);
-                    square::<L>(size, |i| from.add(i * from_stride), to, to_stride, size[0]);
+                    square::<L>(
+                        size,
+                        |i| from.add(i * from_stride),
+                        |j| to.add(j * to_stride),
+                        size[0],
+                    );
                 }
             }
         }
@@ -50,13 +55,12 @@ impl Job for Transpose<'_> {
 ///
 /// # Safety
 /// `columns` values must be readable at `row(i)` for each `i` below `rows`, and `stored` values
-/// writable at each of `columns` steps of `to_stride` from `to`.
+/// writable at `column(j)` for each `j` below `columns`.
 #[inline(always)]
 pub(crate) unsafe fn square<L: Lanes>(
     [rows, columns]: [usize; 2],
     row: impl Fn(usize) -> *const f32,
-    to: *mut f32,
-    to_stride: usize,
+    column: impl Fn(usize) -> *mut f32,
     stored: usize,
 ) {
     let mut vectors = [L::zero(); MOST_LANES];
@@ -69,7 +73,7 @@ pub(crate) unsafe fn square<L: Lanes>(
     for (j, vector) in L::transpose(vectors).into_iter().enumerate().take(L::WIDTH) {
         if j < columns {
             // SAFETY: the caller's promise.
-            unsafe { vector.store_first(to.add(j * to_stride), stored) };
+            unsafe { vector.store_first(column(j), stored) };
         }
     }
 }

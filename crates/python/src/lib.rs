@@ -20,6 +20,9 @@ use pyo3::prelude::*;
 
 use errors::raised;
 
+#[global_allocator]
+static ALLOCATOR: gengap_kernels::HugePages = gengap_kernels::HugePages;
+
 struct Interpreter;
 
 impl Host for Interpreter {

@@ -4,7 +4,9 @@ use gengap_core::model::Layer;
 use gengap_core::random::{Rng, Stream, stream};
 use gengap_core::{Loss, Targets, margin};
 use gengap_kernels::pointwise::add_rows;
-use gengap_kernels::{Activations, Operand, Start, Target, Team, Update, product, vectorized};
+use gengap_kernels::{
+    Activations, Buffer, Operand, Start, Target, Team, Update, product, vectorized,
+};
 
 use crate::parameter::Parameter;
 use crate::{DropoutForm, Settings};
@@ -22,6 +24,8 @@ pub struct Head {
     /// examples × outputs.
     outputs: Vec<f32>,
     d_outputs: Vec<f32>,
+    /// examples × units.
+    d_features: Buffer,
 }
 
 enum Dropout {
@@ -67,6 +71,7 @@ impl Head {
             dropout,
             outputs: vec![0.0; batch * classes],
             d_outputs: vec![0.0; batch * classes],
+            d_features: Buffer::zeros(batch * units),
         }
     }
 
@@ -132,17 +137,16 @@ impl Head {
         f64::from(*lambda) * shares.sum::<f64>()
     }
 
-    /// Writes the gradient in the sums before the ReLU that made `features`.
-    pub fn backward(&self, team: &Team, features: &Activations, d_features: &mut Activations) {
+    /// Replaces `features` by the gradient in the sums before the ReLU that made them.
+    pub fn backward(&mut self, team: &Team, features: &mut Activations) {
         let (n, units) = (features.examples(), features.width());
-        d_features.resize(n);
         let weights = Operand::matrix(&self.weight.values, self.classes, units);
         product(
             team,
             Operand::matrix(&self.d_outputs, n, self.classes),
             weights,
             Start::Zero,
-            d_features.target(),
+            Target::matrix(&mut self.d_features, n, units),
         );
         let scale = match self.dropout {
             Dropout::Sampled { rate, .. } => survivor_scale(rate),
@@ -151,18 +155,20 @@ impl Head {
         vectorized(
             #[inline(always)]
             || {
-                for (gradient, features) in d_features.rows_mut().zip(features.rows()) {
+                for (gradient, features) in
+                    self.d_features.chunks_exact_mut(units).zip(features.rows_mut())
+                {
                     if let Dropout::Explicit { lambda, impact, .. } = &self.dropout {
                         let factor = 2.0 * lambda / n as f32;
                         for ((gradient, feature), impact) in
-                            gradient.iter_mut().zip(features).zip(impact)
+                            gradient.iter_mut().zip(&*features).zip(impact)
                         {
                             *gradient += factor * impact * feature;
                         }
                     }
                     // A dropped unit is zero, like one that ReLU shut.
-                    for (gradient, &feature) in gradient.iter_mut().zip(features) {
-                        *gradient = if feature > 0.0 { scale * *gradient } else { 0.0 };
+                    for (&gradient, feature) in gradient.iter().zip(features) {
+                        *feature = if *feature > 0.0 { scale * gradient } else { 0.0 };
                     }
                 }
             },

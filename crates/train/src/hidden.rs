@@ -26,12 +26,12 @@ impl Hidden {
     pub fn step(
         &mut self,
         team: &Team,
-        input: &Activations,
+        input: &mut Activations,
         d_output: &Activations,
         update: Update,
-        d_input: Option<&mut Activations>,
+        pull: bool,
     ) {
-        self.weight.backward(team, input, d_output, update, d_input);
+        self.weight.backward(team, input, d_output, update, pull);
         if let Some(bias) = &mut self.bias {
             d_output.rows().for_each(|row| add_rows(row, &mut bias.gradient));
             bias.step(update);

@@ -6,8 +6,7 @@ use gengap_core::{Result, Targets, margin};
 use gengap_kernels::Activations;
 
 use crate::head::{Outcome, drop_units};
-use crate::network::{Network, named, shells};
-use crate::trunk::tensors;
+use crate::network::{Network, named, shells, tensors};
 use crate::{DropoutForm, Settings};
 
 /// A network and its optimizer in another framework. Tensors are counted as in

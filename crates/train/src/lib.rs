@@ -1,6 +1,7 @@
 //! Network training for gengap.
 
 mod augment;
+mod filters;
 mod head;
 mod hidden;
 mod learner;

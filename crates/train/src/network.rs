@@ -1,86 +1,44 @@
 //! A network arranged for training: a trunk of convolutions, fused dense layers, and the head.
 
 use gengap_core::Targets;
-use gengap_core::model::{Graph, Layer, Operation};
+use gengap_core::model::{Graph, Layer};
 use gengap_kernels::{Activations, Team, Update};
 
 use crate::Settings;
 use crate::head::{Head, Outcome};
 use crate::hidden::Hidden;
 use crate::parameter::Stored;
-use crate::trunk::{Trunk, tensors};
-
-/// Past this batch size a panel of gradients no longer fits the fastest caches, and plain matrix
-/// products beat the fused kernels.
-const MOST_FUSED_BATCH: usize = 256;
+use crate::trunk::Trunk;
 
 pub struct Network {
-    base: Base,
+    team: Team,
+    trunk: Option<Trunk>,
     hidden: Vec<Hidden>,
     head: Head,
-    /// What each of `hidden` reads, and then what the head reads.
+    /// What each of `hidden` reads, and then what the head reads. The backward pass replaces each
+    /// by the gradient in it, before its ReLU.
     values: Vec<Activations>,
-    /// The gradient in each of `values`, before its ReLU.
-    gradients: Vec<Activations>,
     pub shells: Vec<Layer>,
-}
-
-/// What lies below the fused layers.
-enum Base {
-    Input(Team),
-    Trunk { input: Activations, trunk: Box<Trunk> },
-}
-
-impl Base {
-    fn team(&self) -> &Team {
-        match self {
-            Self::Input(team) => team,
-            Self::Trunk { trunk, .. } => trunk.team(),
-        }
-    }
 }
 
 impl Network {
     /// `graph` is one that an `Architecture` built. Each layer is freed as it is taken in.
     pub fn new(graph: &Graph, mut layers: Vec<Layer>, settings: &Settings, batch: usize) -> Self {
         let shells = shells(&layers);
-        let mut dense = graph.nodes().iter().filter_map(|node| match node.operation {
-            Operation::Dense { layer } => Some((layer, node.inputs[0])),
-            _ => None,
-        });
-        let first = if batch <= MOST_FUSED_BATCH { dense.next() } else { dense.next_back() };
-        let (first_layer, feeding_node) = first.expect("an architecture ends in a dense layer");
-
-        let mut upper = layers.split_off(first_layer);
-        let buffers =
-            || upper.iter().map(|layer| Activations::new(layer.columns(), batch)).collect();
-        let (values, gradients) = (buffers(), buffers());
+        let convolutions = layers.iter().take_while(|layer| layer.shape.len() > 2).count();
+        let mut upper = layers.split_off(convolutions);
+        let values = upper.iter().map(|layer| Activations::new(layer.columns(), batch)).collect();
         let head = Head::new(upper.remove(upper.len() - 1), settings, batch);
         let hidden =
             upper.into_iter().map(|layer| Hidden::new(layer, settings.moments())).collect();
         let team = Team::new(rayon::current_num_threads());
-        let base = match feeding_node {
-            0 => Base::Input(team),
-            node => Base::Trunk {
-                input: Activations::new(graph.nodes()[0].width(), batch),
-                trunk: Box::new(Trunk::new(
-                    &graph.up_to(node),
-                    layers,
-                    settings.moments(),
-                    batch,
-                    team,
-                )),
-            },
-        };
-        Self { base, hidden, head, values, gradients, shells }
+        let trunk = Trunk::new(graph, layers, settings.moments(), batch);
+        Self { team, trunk, hidden, head, values, shells }
     }
 
     /// Where the next batch's inputs go.
     pub fn input(&mut self) -> &mut Activations {
-        match &mut self.base {
-            Base::Input(_) => &mut self.values[0],
-            Base::Trunk { input, .. } => input,
-        }
+        self.trunk.as_mut().map_or(&mut self.values[0], |trunk| &mut trunk.input)
     }
 
     /// One step on the batch in [`Self::input`], which holds these `examples`.
@@ -91,46 +49,40 @@ impl Network {
         step: u64,
         update: Update,
     ) -> Outcome {
-        let Self { base, hidden, head, values, gradients, .. } = self;
-        let mut trains_trunk = false;
-        if let Base::Trunk { input, trunk } = base {
-            trunk.forward(input, &mut values[0]);
-            trains_trunk = !trunk.parameters.is_empty();
+        let Self { team, trunk, hidden, head, values, .. } = self;
+        if let Some(trunk) = trunk {
+            trunk.forward(team, &mut values[0]);
         }
-        let (team, top) = (base.team(), hidden.len());
+        let trunk = trunk.as_mut().filter(|trunk| trunk.has_weights());
+        let (trains_trunk, top) = (trunk.is_some(), hidden.len());
         for (index, layer) in hidden.iter().enumerate() {
             let (below, above) = values.split_at_mut(index + 1);
             layer.forward(team, &mut below[index], &mut above[0]);
         }
         let outcome = head.forward(team, &mut values[top], targets, examples, step);
         if top > 0 || trains_trunk {
-            head.backward(team, &values[top], &mut gradients[top]);
+            head.backward(team, &mut values[top]);
         }
         head.step(update);
         for (index, layer) in hidden.iter_mut().enumerate().rev() {
-            let (below, above) = gradients.split_at_mut(index + 1);
-            let d_input = (index > 0 || trains_trunk).then_some(&mut below[index]);
-            layer.step(team, &values[index], &above[0], update, d_input);
+            let (below, above) = values.split_at_mut(index + 1);
+            layer.step(team, &mut below[index], &above[0], update, index > 0 || trains_trunk);
         }
-        if let (Base::Trunk { trunk, .. }, true) = (base, trains_trunk) {
-            trunk.step(&gradients[0], update);
+        if let Some(trunk) = trunk {
+            trunk.step(team, &values[0], update);
         }
         outcome
     }
 
     pub fn tensors(&mut self) -> Vec<&mut dyn Stored> {
         let mut tensors: Vec<&mut dyn Stored> = Vec::new();
-        if let Base::Trunk { trunk, .. } = &mut self.base {
-            tensors
-                .extend(trunk.parameters.iter_mut().map(|parameter| parameter as &mut dyn Stored));
-        }
+        let convolutions = self.trunk.iter_mut().flat_map(Trunk::tensors);
         let hidden = self
             .hidden
             .iter_mut()
             .map(|layer| (&mut layer.weight as &mut dyn Stored, &mut layer.bias));
-        for (weight, bias) in
-            hidden.chain([(&mut self.head.weight as &mut dyn Stored, &mut self.head.bias)])
-        {
+        let head = (&mut self.head.weight as &mut dyn Stored, &mut self.head.bias);
+        for (weight, bias) in convolutions.chain(hidden).chain([head]) {
             tensors.push(weight);
             tensors.extend(bias.as_mut().map(|bias| bias as &mut dyn Stored));
         }
@@ -145,6 +97,11 @@ impl Network {
         }
         layers
     }
+}
+
+/// Each layer's weight, then its bias if it has one.
+pub fn tensors(layers: &mut [Layer]) -> impl Iterator<Item = &mut Vec<f32>> {
+    layers.iter_mut().flat_map(|layer| [Some(&mut layer.weight), layer.bias.as_mut()]).flatten()
 }
 
 /// The layers' names and shapes, without their values.

@@ -102,7 +102,6 @@ fn objective(layers: &[Layer], mut values: &[f64], data: &Dataset, settings: &Se
 fn dense_gradients_match_finite_differences() {
     let explicit = Settings { dropout: 0.4, dropout_form: DropoutForm::Explicit, ..settings() };
     let cross_entropy = Settings { loss: Loss::CrossEntropy, ..settings() };
-    // The largest batch leaves the fused kernels for the general engine.
     for (arch, examples) in [("linear", 5), ("mlp:9", 70), ("mlp:7,6,5", 9), ("mlp:5,4", 260)] {
         let (data, layers) = (data(examples), network(arch).1);
         for settings in [&settings(), &cross_entropy, &explicit] {
@@ -125,7 +124,14 @@ fn dense_gradients_match_finite_differences() {
 fn convolutional_gradients_match_the_engine() {
     let data = data(6);
     let Inputs::Floats(inputs) = data.inputs() else { unreachable!() };
-    for arch in ["conv:3,conv:4,pool,dense:7,dense:5", "conv:3,pool", "pool,dense:4", "cnn:6"] {
+    for arch in [
+        "conv:3,conv:4,pool,dense:7,dense:5",
+        "conv:3,pool",
+        "pool,dense:4",
+        "cnn:6",
+        "pool,conv:3,pool,conv:2",
+        "conv:2,pool,pool,conv:20",
+    ] {
         let (graph, layers) = network(arch);
         let mut engine = Engine::new(&graph, 6);
         let outputs = engine.forward(&layers, inputs).iter().enumerate();

@@ -1,75 +1,139 @@
-//! The lower part of a network, which runs on the general engine.
+//! The convolutions and pooling below the dense layers.
+//!
+//! Max pooling commutes with ReLU, so each ReLU waits until the next convolution or the end, where
+//! it has fewer values to look at.
 
 use std::mem::swap;
 
-use gengap_core::Engine;
-use gengap_core::model::{Graph, Layer};
-use gengap_kernels::{Activations, Team, Update};
+use gengap_core::model::{Graph, Layer, Operation};
+use gengap_core::{Convolution, Pool};
+use gengap_kernels::pointwise::{rectify, shut};
+use gengap_kernels::{Activations, Buffer, Team, Update};
 
-use crate::parameter::Parameter;
+use crate::filters::Filters;
+use crate::parameter::{Parameter, Stored};
+
+/// The values that a thread takes at a time.
+const PART: usize = 1 << 14;
 
 pub struct Trunk {
-    engine: Engine,
-    /// Each layer's weight, then its bias if it has one.
-    pub parameters: Vec<Parameter>,
-    /// Empty shells, to which the parameters lend their values and gradients during a pass.
-    layers: Vec<Layer>,
-    gradients: Vec<Layer>,
-    /// A batch of inputs, or of the gradient in the output.
-    batch: Vec<f32>,
+    pub input: Activations,
+    stages: Vec<Stage>,
+    /// The channels and the width of what each stage reads, and then of the output.
+    sizes: Vec<(usize, usize)>,
+    /// By turns, a stage's input and its output, as planes; or the gradients in them.
+    spare: [Buffer; 2],
+    /// The first stage with weights, or the number of stages.
+    first_trained: usize,
+}
+
+enum Stage {
+    /// With its input, which the backward pass needs.
+    Filters(Box<Filters>, Buffer),
+    Pool(Pool),
 }
 
 impl Trunk {
-    pub fn new(
-        graph: &Graph,
-        mut layers: Vec<Layer>,
-        moments: usize,
-        batch: usize,
-        team: Team,
-    ) -> Self {
-        let parameters = tensors(&mut layers)
-            .map(|values| Parameter::new(std::mem::take(values), moments))
-            .collect();
-        let engine = Engine::with_team(graph, batch, team);
-        Self { engine, parameters, gradients: layers.clone(), layers, batch: Vec::new() }
+    /// The part of an architecture's graph that works on images, if any does. `layers` are its own.
+    pub fn new(graph: &Graph, layers: Vec<Layer>, moments: usize, batch: usize) -> Option<Self> {
+        let (nodes, mut layers) = (graph.nodes(), layers.into_iter());
+        let (mut stages, mut made) = (Vec::new(), vec![&nodes[0]]);
+        for node in &nodes[1..] {
+            let (from, to) = (&nodes[node.inputs[0]].shape, &node.shape);
+            stages.push(match node.operation {
+                Operation::Convolution { window, groups, .. } => {
+                    let convolution = Convolution::new(window, groups, from, to);
+                    let input = Buffer::zeros(batch * nodes[node.inputs[0]].width());
+                    Stage::Filters(
+                        Box::new(Filters::new(convolution, layers.next()?, moments)),
+                        input,
+                    )
+                }
+                Operation::Pool { pooling, window } => {
+                    Stage::Pool(Pool::new(pooling, window, from, to))
+                }
+                _ => continue,
+            });
+            made.push(node);
+        }
+        let widest = made.iter().map(|node| node.width()).max().filter(|_| !stages.is_empty())?;
+        Some(Self {
+            input: Activations::new(nodes[0].width(), batch),
+            sizes: made.iter().map(|node| (node.shape[0], node.width())).collect(),
+            spare: [0; 2].map(|_| Buffer::zeros(batch * widest)),
+            first_trained: stages
+                .iter()
+                .take_while(|stage| matches!(stage, Stage::Pool(_)))
+                .count(),
+            stages,
+        })
     }
 
-    pub fn team(&self) -> &Team {
-        self.engine.team()
+    pub fn has_weights(&self) -> bool {
+        self.first_trained < self.stages.len()
     }
 
-    pub fn forward(&mut self, input: &Activations, output: &mut Activations) {
-        self.load(input);
-        self.exchange();
-        let values = self.engine.forward(&self.layers, &self.batch).chunks_exact(output.width());
-        output.resize(input.examples());
-        output.rows_mut().zip(values).for_each(|(row, values)| row.copy_from_slice(values));
-        self.exchange();
+    /// Each convolution's weight and bias.
+    pub fn tensors(&mut self) -> impl Iterator<Item = (&mut dyn Stored, &mut Option<Parameter>)> {
+        self.stages.iter_mut().filter_map(|stage| match stage {
+            Stage::Filters(filters, _) => {
+                Some((&mut filters.weight as &mut dyn Stored, &mut filters.bias))
+            }
+            Stage::Pool(_) => None,
+        })
     }
 
-    pub fn step(&mut self, d_output: &Activations, update: Update) {
-        self.load(d_output);
-        self.exchange();
-        self.engine.backward(&self.layers, &self.batch, Some(&mut self.gradients), None);
-        self.exchange();
-        self.parameters.iter_mut().for_each(|parameter| parameter.step(update));
+    pub fn forward(&mut self, team: &Team, output: &mut Activations) {
+        let (examples, relu) = (self.input.examples(), self.has_weights());
+        let [below, above] = &mut self.spare;
+        self.input.write_planes(team, self.sizes[0].0, input_of(self.stages.first_mut(), below));
+        for index in 0..self.stages.len() {
+            let (stage, later) = self.stages[index..].split_at_mut(1);
+            let len = examples * self.sizes[index].1;
+            let out = &mut input_of(later.first_mut(), above)[..examples * self.sizes[index + 1].1];
+            match &mut stage[0] {
+                Stage::Pool(pool) => pool.forward(team, examples, below, out),
+                Stage::Filters(filters, input) => {
+                    if index > self.first_trained {
+                        team.for_each(len, input[..len].chunks_mut(PART), rectify);
+                    }
+                    filters.forward(team, examples, input, out);
+                }
+            }
+            swap(below, above);
+        }
+        output.resize(examples);
+        output.read_planes(team, self.sizes[self.stages.len()].0, below, relu);
     }
 
-    fn load(&mut self, rows: &Activations) {
-        self.batch.clear();
-        rows.rows().for_each(|row| self.batch.extend_from_slice(row));
-    }
-
-    fn exchange(&mut self) {
-        let shells = tensors(&mut self.layers).zip(tensors(&mut self.gradients));
-        for (parameter, (values, gradient)) in self.parameters.iter_mut().zip(shells) {
-            swap(&mut parameter.values, values);
-            swap(&mut parameter.gradient, gradient);
+    /// The backward pass and the update. `d_output` is the gradient before the last ReLU.
+    pub fn step(&mut self, team: &Team, d_output: &Activations, update: Update) {
+        let (examples, [above, below]) = (d_output.examples(), &mut self.spare);
+        d_output.write_planes(team, self.sizes[self.stages.len()].0, above);
+        for (index, stage) in self.stages.iter_mut().enumerate().skip(self.first_trained).rev() {
+            let gradient = &above[..examples * self.sizes[index + 1].1];
+            let d_input = &mut below[..examples * self.sizes[index].1];
+            match stage {
+                Stage::Pool(pool) => pool.pull(team, examples, gradient, d_input),
+                Stage::Filters(filters, input) => {
+                    if index > self.first_trained {
+                        filters.pull(team, examples, gradient, d_input);
+                        let (len, parts) =
+                            (d_input.len(), input.chunks(PART).zip(d_input.chunks_mut(PART)));
+                        team.for_each(len, parts, |(gates, values)| shut(gates, values));
+                    }
+                    filters.step(team, examples, input, gradient, update);
+                }
+            }
+            swap(above, below);
         }
     }
 }
 
-/// Each layer's weight, then its bias if it has one.
-pub fn tensors(layers: &mut [Layer]) -> impl Iterator<Item = &mut Vec<f32>> {
-    layers.iter_mut().flat_map(|layer| [Some(&mut layer.weight), layer.bias.as_mut()]).flatten()
+/// Where `stage` finds its input.
+fn input_of<'a>(stage: Option<&'a mut Stage>, spare: &'a mut Buffer) -> &'a mut [f32] {
+    match stage {
+        Some(Stage::Filters(_, input)) => input,
+        _ => spare,
+    }
 }

@@ -1,13 +1,11 @@
 //! A convolution's three products, read straight from the planes.
 
-use gengap_kernels::pointwise::add_scaled;
-use gengap_kernels::{Axis, Operand, Start, Target, product, transpose};
+use gengap_kernels::{Axis, Operand, Start, Target, Team, product};
 
-use super::grown;
 use super::patches::{Patch, patches};
-use super::weighted::Workspace;
 use crate::model::Window;
 
+/// Its weights, and their gradient, are PyTorch's transposed: `[channel][tap][filter]`.
 pub struct Convolution {
     groups: usize,
     taps: usize,
@@ -80,14 +78,7 @@ impl Convolution {
         self.positions
     }
 
-    /// Transposes PyTorch's `[filter][channel][tap]` into `workspace.filters`.
-    fn load(&self, workspace: &mut Workspace, weights: &[f32]) {
-        let (filters, fan_in) = (self.output.channels, self.input.in_group * self.taps);
-        let loaded = grown(&mut workspace.filters, weights.len());
-        transpose([filters, fan_in], (weights, fan_in), (loaded, filters));
-    }
-
-    /// In the transposed weights, a row for each channel under each of the patch's taps.
+    /// In the weights, a row for each channel under each of the patch's taps.
     fn weight_rows<'a>(&self, patch: &'a Patch) -> Axis<'a> {
         let filters = self.output.channels;
         Axis::run(self.input.in_group, self.taps * filters).in_blocks(&patch.taps, filters)
@@ -102,17 +93,17 @@ impl Convolution {
 
     pub fn multiply(
         &self,
-        workspace: &mut Workspace,
+        team: &Team,
+        examples: usize,
         weights: &[f32],
         input: &[f32],
         start: Start<'_>,
         out: &mut [f32],
     ) {
-        self.load(workspace, weights);
-        let (examples, filters) = (workspace.examples, self.output.in_group);
+        let filters = self.output.in_group;
         for (group, patch) in self.parts(&self.forward) {
             let weights = Operand {
-                values: &workspace.filters[group * filters..],
+                values: &weights[group * filters..],
                 rows: self.weight_rows(patch),
                 columns: Axis::run(filters, 1),
             };
@@ -121,34 +112,28 @@ impl Convolution {
                 other => other,
             };
             let input = self.input.gathered(input, examples, group, patch);
-            product(
-                &workspace.team,
-                input,
-                weights,
-                start,
-                self.output.target(out, examples, group, patch),
-            );
+            product(team, input, weights, start, self.output.target(out, examples, group, patch));
         }
     }
 
     pub fn pull(
         &self,
-        workspace: &mut Workspace,
+        team: &Team,
+        examples: usize,
         weights: &[f32],
         gradient: &[f32],
         out: &mut [f32],
     ) {
-        self.load(workspace, weights);
-        let (examples, filters) = (workspace.examples, self.output.channels);
+        let filters = self.output.channels;
         for (group, patch) in self.parts(&self.backward) {
             let weights = Operand {
-                values: &workspace.filters[group * self.output.in_group..],
+                values: &weights[group * self.output.in_group..],
                 rows: Axis::run(self.output.in_group, 1).in_blocks(&patch.taps, filters),
                 columns: Axis::run(self.input.in_group, self.taps * filters),
             };
             let gradient = self.output.gathered(gradient, examples, group, patch);
             product(
-                &workspace.team,
+                team,
                 gradient,
                 weights,
                 Start::Zero,
@@ -159,15 +144,13 @@ impl Convolution {
 
     pub fn add_gradient(
         &self,
-        workspace: &mut Workspace,
+        team: &Team,
+        examples: usize,
         input: &[f32],
         gradient: &[f32],
         sums: &mut [f32],
     ) {
-        let (examples, in_group) = (workspace.examples, self.output.in_group);
-        let (transposed, upright) =
-            grown(&mut workspace.filters, 2 * sums.len()).split_at_mut(sums.len());
-        transposed.fill(0.0);
+        let in_group = self.output.in_group;
         for (group, patch) in self.parts(&self.forward) {
             let input = self.input.gathered(input, examples, group, patch).transposed();
             let gradient = Operand {
@@ -175,14 +158,9 @@ impl Convolution {
                 rows: self.output.rows(examples, &patch.targets),
                 columns: Axis::run(in_group, 1),
             };
-            let target = Target {
-                values: &mut transposed[group * in_group..],
-                rows: self.weight_rows(patch),
-            };
-            product(&workspace.team, input, gradient, Start::Target, target);
+            let target =
+                Target { values: &mut sums[group * in_group..], rows: self.weight_rows(patch) };
+            product(team, input, gradient, Start::Target, target);
         }
-        let (filters, fan_in) = (self.output.channels, self.input.in_group * self.taps);
-        transpose([fan_in, filters], (transposed, filters), (upright, fan_in));
-        add_scaled(1.0, upright, sums);
     }
 }

@@ -13,6 +13,9 @@ mod step;
 mod tests;
 mod weighted;
 
+pub use convolution::Convolution;
+pub use pool::Pool;
+
 use gengap_kernels::pointwise::add_scaled;
 use gengap_kernels::{Buffer, Team};
 
@@ -121,10 +124,6 @@ impl Engine {
     pub fn batch_for(graph: &Graph) -> usize {
         let values: usize = graph.nodes().iter().map(Node::width).sum();
         ((16 << 20) / values).clamp(1, 256)
-    }
-
-    pub fn team(&self) -> &Team {
-        &self.workspace.team
     }
 
     /// The outputs for `inputs`, which holds whole examples one after another.

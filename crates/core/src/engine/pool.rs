@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use gengap_kernels::Team;
 use gengap_kernels::pointwise::{add_scaled, add_where, keep_greater};
 
 use crate::model::{Pooling, Window};
@@ -12,6 +13,8 @@ pub struct Pool {
     taps: usize,
     /// The input positions under each output position.
     sources: Vec<Vec<u32>>,
+    /// The output positions over each input position.
+    targets: Vec<Vec<u32>>,
     /// For each output value, the input position that it came from: the first, on a tie.
     winners: Vec<u32>,
 }
@@ -26,60 +29,57 @@ impl Pool {
             let row = |y: usize| along(1, at % to[2]).map(move |x| (y * from[2] + x) as u32);
             along(0, at / to[2]).flat_map(row).collect()
         };
+        let sources: Vec<Vec<u32>> = (0..to[1] * to[2]).map(under).collect();
+        let mut targets = vec![Vec::new(); from[1] * from[2]];
+        for (target, sources) in sources.iter().enumerate() {
+            sources.iter().for_each(|&source| targets[source as usize].push(target as u32));
+        }
         Self {
             pooling,
             channels: from[0],
             taps: window.kernel[0] * window.kernel[1],
-            sources: (0..to[1] * to[2]).map(under).collect(),
+            sources,
+            targets,
             winners: Vec::new(),
         }
     }
 
-    pub fn forward(&mut self, examples: usize, input: &[f32], out: &mut [f32]) {
+    pub fn forward(&mut self, team: &Team, examples: usize, input: &[f32], out: &mut [f32]) {
         if self.pooling != Pooling::Max {
             return self.push(examples, input, out);
         }
         let len = examples * self.channels;
         self.winners.resize(out.len(), 0);
+        let values = out.len() * self.taps;
         let planes = out.chunks_exact_mut(len).zip(self.winners.chunks_exact_mut(len));
-        for ((best, winners), sources) in planes.zip(&self.sources) {
+        team.for_each(values, planes.zip(&self.sources), |((best, winners), sources)| {
             best.copy_from_slice(&input[plane(sources[0] as usize, len)]);
             winners.fill(sources[0]);
             for &source in &sources[1..] {
                 keep_greater(&input[plane(source as usize, len)], source, best, winners);
             }
-        }
+        });
     }
 
     pub fn push(&self, examples: usize, tangent: &[f32], out: &mut [f32]) {
         let len = examples * self.channels;
-        out.fill(0.0);
-        for (target, source) in self.links() {
-            self.pass(
-                target,
-                source,
-                &tangent[plane(source as usize, len)],
-                &mut out[plane(target, len)],
-            );
+        for (target, (out, sources)) in out.chunks_exact_mut(len).zip(&self.sources).enumerate() {
+            out.fill(0.0);
+            for &source in sources {
+                self.pass(target, source, &tangent[plane(source as usize, len)], out);
+            }
         }
     }
 
-    pub fn pull(&self, examples: usize, gradient: &[f32], out: &mut [f32]) {
+    pub fn pull(&self, team: &Team, examples: usize, gradient: &[f32], out: &mut [f32]) {
         let len = examples * self.channels;
-        out.fill(0.0);
-        for (target, source) in self.links() {
-            self.pass(
-                target,
-                source,
-                &gradient[plane(target, len)],
-                &mut out[plane(source as usize, len)],
-            );
-        }
-    }
-
-    fn links(&self) -> impl Iterator<Item = (usize, u32)> {
-        let targets = self.sources.iter().enumerate();
-        targets.flat_map(|(target, sources)| sources.iter().map(move |&source| (target, source)))
+        let (values, planes) = (out.len(), out.chunks_exact_mut(len).zip(&self.targets));
+        team.for_each(values, planes.zip(0..), |((out, targets), source)| {
+            out.fill(0.0);
+            for &target in targets {
+                self.pass(target as usize, source, &gradient[plane(target as usize, len)], out);
+            }
+        });
     }
 
     /// Adds `values`, weighted by how much of `source` reaches `target`, to `out`.

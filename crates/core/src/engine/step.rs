@@ -69,7 +69,7 @@ impl Step {
             Self::Activation(activation) => {
                 out.iter_mut().zip(input.iter()).for_each(|(out, &x)| *out = activation.at(x)[0]);
             }
-            Self::Pool(pool) => pool.forward(workspace.examples, input, out),
+            Self::Pool(pool) => pool.forward(&workspace.team, workspace.examples, input, out),
             Self::Affine { scale, shift } => {
                 scale_channels(scale, input, out);
                 out.chunks_exact_mut(shift.len()).for_each(|out| add_scaled(1.0, shift, out));
@@ -125,7 +125,7 @@ impl Step {
             Self::Input => {}
             Self::Weighted(weighted) => weighted.pull(workspace, layers, gradient, out),
             Self::Activation(activation) => scale_by_slope(*activation, value, gradient, out),
-            Self::Pool(pool) => pool.pull(workspace.examples, gradient, out),
+            Self::Pool(pool) => pool.pull(&workspace.team, workspace.examples, gradient, out),
             Self::Affine { scale, .. } => scale_channels(scale, gradient, out),
             Self::Add => out.copy_from_slice(&gradient[..out.len()]),
             Self::Concatenate(widths) => {

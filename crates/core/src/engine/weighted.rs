@@ -1,7 +1,7 @@
 //! The three products of a layer with weights.
 
-use gengap_kernels::pointwise::add_rows;
-use gengap_kernels::{Buffer, Operand, Start, Target, Team, product};
+use gengap_kernels::pointwise::{add_rows, add_scaled};
+use gengap_kernels::{Buffer, Operand, Start, Target, Team, product, transpose};
 
 use super::convolution::Convolution;
 use super::grown;
@@ -19,6 +19,12 @@ pub struct Workspace {
 impl Workspace {
     pub fn new(team: Team) -> Self {
         Self { team, examples: 0, filters: Buffer::default() }
+    }
+
+    fn load_filters(&mut self, layer: &Layer) {
+        let (filters, fan_in) = (layer.rows(), layer.columns());
+        let loaded = grown(&mut self.filters, layer.weight.len());
+        transpose([filters, fan_in], (&layer.weight, fan_in), (loaded, filters));
     }
 }
 
@@ -81,7 +87,9 @@ impl Weighted {
         out: &mut [f32],
     ) {
         if let Some(convolution) = &self.convolution {
-            return convolution.multiply(workspace, &layer.weight, input, start, out);
+            workspace.load_filters(layer);
+            let Workspace { team, examples, filters } = workspace;
+            return convolution.multiply(team, *examples, filters, input, start, out);
         }
         let (n, rows, columns) = (workspace.examples, layer.rows(), layer.columns());
         let weights = Operand::matrix(&layer.weight, rows, columns).transposed();
@@ -104,7 +112,9 @@ impl Weighted {
     ) {
         let layer = &layers[self.layer];
         if let Some(convolution) = &self.convolution {
-            return convolution.pull(workspace, &layer.weight, gradient, out);
+            workspace.load_filters(layer);
+            let Workspace { team, examples, filters } = workspace;
+            return convolution.pull(team, *examples, filters, gradient, out);
         }
         let (n, rows, columns) = (workspace.examples, layer.rows(), layer.columns());
         let (gradient, weights) =
@@ -134,7 +144,12 @@ impl Weighted {
             }
         }
         if let Some(convolution) = &self.convolution {
-            return convolution.add_gradient(workspace, input, gradient, &mut sums.weight);
+            let len = rows * columns;
+            let (transposed, upright) = grown(&mut workspace.filters, 2 * len).split_at_mut(len);
+            transposed.fill(0.0);
+            convolution.add_gradient(&workspace.team, n, input, gradient, transposed);
+            transpose([columns, rows], (transposed, rows), (upright, columns));
+            return add_scaled(1.0, upright, &mut sums.weight);
         }
         let (gradient, input) =
             (Operand::matrix(gradient, n, rows).transposed(), Operand::matrix(input, n, columns));

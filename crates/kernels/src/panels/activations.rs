@@ -3,7 +3,7 @@
 use super::MOST_PANEL;
 use crate::dispatch::Job;
 use crate::lanes::Lanes;
-use crate::{Axis, Buffer, Kernel, Operand, Target};
+use crate::{Axis, Buffer, Kernel, Operand};
 
 /// The bits in a mask.
 pub(super) const WORD: usize = 64;
@@ -68,10 +68,6 @@ impl Activations {
         Operand { values: self.values(), rows, columns: Axis::run(self.width, 1) }
     }
 
-    pub fn target(&mut self) -> Target<'_> {
-        Target { rows: Axis::run(self.examples, self.stride()), values: self.values_mut() }
-    }
-
     /// An odd number of cache lines, so that a column does not crowd into one set of the cache.
     pub(super) fn stride(&self) -> usize {
         self.width.next_multiple_of(MOST_PANEL) + 16
@@ -98,6 +94,12 @@ impl Activations {
 
     pub(super) fn nonzeros(&self) -> usize {
         self.nonzeros.unwrap_or(0)
+    }
+
+    /// Whether tiles that skip nothing are the faster. A visit to a nonzero value costs about half as
+    /// much again as its place in a tile.
+    pub(super) fn is_dense(&self) -> bool {
+        3 * self.nonzeros() > 2 * self.examples * self.width
     }
 
     /// For each example, which of inputs `WORD · word…` are not zero.

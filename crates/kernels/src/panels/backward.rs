@@ -24,10 +24,11 @@ pub(super) struct Backward<'a> {
     pub weights: Parted,
     pub moments: Parted,
     pub update: Update,
+    /// Its shape and its masks. Its values are reached through `values` alone.
     pub input: &'a Activations,
+    pub values: Parted,
     pub d_output: &'a Activations,
-    /// Laid out as `input` is.
-    pub d_input: Option<Parted>,
+    pub pull: bool,
     pub panels: Range<usize>,
     pub rows: Range<usize>,
     pub scratch: &'a mut [f32],
@@ -44,7 +45,7 @@ impl Job for Backward<'_> {
     #[inline(always)]
     fn run<L: Lanes>(mut self) {
         for panel in self.panels.clone() {
-            match (self.layout.vectors, self.d_input.is_some()) {
+            match (self.layout.vectors, self.pull) {
                 (2, false) => self.panel::<L, 2, false>(panel),
                 (4, false) => self.panel::<L, 4, false>(panel),
                 (_, false) => self.panel::<L, 8, false>(panel),
@@ -53,17 +54,17 @@ impl Job for Backward<'_> {
                 (_, true) => self.panel::<L, 8, true>(panel),
             }
         }
-        if let Some(d_input) = self.d_input {
-            self.spread(d_input);
+        if self.pull {
+            self.spread();
         }
     }
 }
 
 impl Backward<'_> {
     #[inline(always)]
-    fn panel<L: Lanes, const VECTORS: usize, const D_INPUT: bool>(&mut self, panel: usize) {
+    fn panel<L: Lanes, const VECTORS: usize, const PULL: bool>(&mut self, panel: usize) {
         let (width, update, apart) = (VECTORS * L::WIDTH, self.update, self.layout.len());
-        let (values, stride) = (self.input.values().as_ptr(), self.input.stride());
+        let (values, stride) = (self.values.0, self.input.stride());
         let (deltas, rest) = self.scratch.split_at_mut(self.input.examples() * width);
         let d_output = self.d_output.values().chunks_exact(self.d_output.stride());
         for (delta, row) in deltas.chunks_exact_mut(width).zip(d_output) {
@@ -82,7 +83,15 @@ impl Backward<'_> {
         let mut partial = [[L::zero(); VECTORS]; GROUP];
         for (word, inputs) in visits(self.rows.clone(), words) {
             let deltas = deltas[word * WORD * width..].as_ptr();
+            // Between them, the rows of this visit ask for the input values of the next.
+            let coming = if word + 1 < words { (word + 1) * WORD * stride } else { GROUP };
+            let coming = values.wrapping_add(coming + inputs.start);
             for (input, partial) in inputs.zip(&mut partial) {
+                for example in 0..WORD / GROUP {
+                    L::prefetch(
+                        coming.wrapping_add((input % GROUP * WORD / GROUP + example) * stride),
+                    );
+                }
                 let at = self.layout.offset(panel, input);
                 let (weights, moments) =
                     (self.weights.0.wrapping_add(at), self.moments.0.wrapping_add(at));
@@ -110,11 +119,11 @@ impl Backward<'_> {
                                     row[vector].mul_add(delta[vector], dot[vector % 2]);
                             }
                         }
-                        if D_INPUT {
+                        if PULL {
                             dots.push(dot[0].add(dot[1]));
                         }
                     }
-                    while D_INPUT && dots.summed + L::WIDTH <= dots.pushed {
+                    while PULL && dots.summed + L::WIDTH <= dots.pushed {
                         dots.sum::<L>();
                     }
                     if word + 1 < words {
@@ -130,7 +139,7 @@ impl Backward<'_> {
                 }
             }
         }
-        if D_INPUT && dots.summed < dots.pushed {
+        if PULL && dots.summed < dots.pushed {
             // SAFETY: as above. The lanes past the last dot product are never read.
             unsafe { dots.sum::<L>() };
         }
@@ -138,20 +147,14 @@ impl Backward<'_> {
 
     /// Moves the totals, which are in the order of the visits, to their places.
     #[inline(always)]
-    fn spread(&self, d_input: Parted) {
+    fn spread(&self) {
         let (examples, stride) = (self.input.examples(), self.input.stride());
         let mut totals = self.scratch[examples * self.layout.width + RING * MOST_LANES..].iter();
-        for example in 0..examples {
-            // SAFETY: `d_input` has `input`'s shape, and these columns of it are ours alone.
-            unsafe {
-                d_input.0.add(example * stride + self.rows.start).write_bytes(0, self.rows.len())
-            };
-        }
         for (word, inputs) in visits(self.rows.clone(), examples.div_ceil(WORD)) {
             for input in inputs {
                 for (bit, &total) in Bits(self.input.masks_of_input(input)[word]).zip(&mut totals) {
-                    // SAFETY: as above.
-                    unsafe { *d_input.0.add((word * WORD + bit) * stride + input) = total };
+                    // SAFETY: a mask's bits name real examples, and these columns are ours alone.
+                    unsafe { *self.values.0.add((word * WORD + bit) * stride + input) = total };
                 }
             }
         }

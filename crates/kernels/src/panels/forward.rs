@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::activations::{Bits, WORD};
-use super::{Activations, Layout};
+use super::{Activations, Layout, MOST_PANEL};
 use crate::buffer::Parted;
 use crate::dispatch::Job;
 use crate::lanes::Lanes;
@@ -38,13 +38,19 @@ impl Job for Forward<'_> {
 
 impl Forward<'_> {
     #[inline(always)]
+    pub fn bias_of(&self, panel: usize) -> [f32; MOST_PANEL] {
+        let mut bias = [0.0; MOST_PANEL];
+        if let Some(own) = self.bias.and_then(|bias| bias.chunks(self.layout.width).nth(panel)) {
+            bias[..own.len()].copy_from_slice(own);
+        }
+        bias
+    }
+
+    #[inline(always)]
     fn panel<L: Lanes, const VECTORS: usize>(&mut self, panel: usize) {
         let width = VECTORS * L::WIDTH;
         let (values, stride) = (self.input.values().as_ptr(), self.input.stride());
-        let mut bias = [0.0; super::MOST_PANEL];
-        if let Some(own) = self.bias.and_then(|bias| bias.chunks(width).nth(panel)) {
-            bias[..own.len()].copy_from_slice(own);
-        }
+        let bias = self.bias_of(panel);
         let words = self.layout.inputs.div_ceil(WORD);
         // One word's rows of the panel stay in the first-level cache while every example passes.
         for word in 0..words {
@@ -54,6 +60,9 @@ impl Forward<'_> {
                     for line in (0..width).step_by(16) {
                         L::prefetch(rows.wrapping_add((WORD + example) * width + line));
                     }
+                }
+                for line in (0..WORD).step_by(16) {
+                    L::prefetch(values.wrapping_add(example * stride + (word + 1) * WORD + line));
                 }
                 // SAFETY: a mask's bits name real inputs, `sums` has a row for each example, and
                 // the output's rows are padded to whole panels, of which this one is ours alone.

@@ -4,11 +4,14 @@
 //! inputs that are not zero: most pixels and about half of all ReLU outputs are, and each such zero
 //! spares the forward product, the weights' gradient and the input's gradient alike. The backward
 //! pass forms a row's gradient in registers and updates it there, so no gradient is ever stored
-//! and each weight is read twice and written once in a step.
+//! and each weight is read twice and written once in a step. A batch with few zeros takes the same
+//! two passes in tiles.
 
 mod activations;
 mod backward;
+mod dense;
 mod forward;
+mod planes;
 
 pub use activations::Activations;
 
@@ -16,9 +19,13 @@ use crate::buffer::{Parted, with_scratch};
 use crate::team::share;
 use crate::{Buffer, Kernel, Team, Update, transpose};
 use activations::WORD;
+use dense::Dense;
 
 /// The widest panel, in values.
 const MOST_PANEL: usize = 128;
+/// The backward pass takes about this many input values through every panel before the next, so
+/// that they and their gradients stay in the second-level cache.
+const BAND: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug)]
 struct Layout {
@@ -116,8 +123,8 @@ impl PanelLayer {
         let (output_stride, output) = (output.stride(), Parted(output.values_mut().as_mut_ptr()));
         team.run(shares, &|task| {
             let panels = share(layout.panels(), shares, task);
-            with_scratch(input.examples() * layout.width, |sums| {
-                kernel.run(forward::Forward {
+            with_scratch(input.examples().max(dense::BLOCK) * layout.width, |sums| {
+                let job = forward::Forward {
                     layout,
                     weights,
                     bias,
@@ -126,59 +133,63 @@ impl PanelLayer {
                     output_stride,
                     panels,
                     sums,
-                });
+                };
+                if input.is_dense() { kernel.run(Dense(job)) } else { kernel.run(job) }
             });
         });
     }
 
     /// Updates the weights from the gradient in the layer's sums before ReLU. `input` is as
-    /// [`Self::forward`] left it. Where `d_input` is given, it receives the gradient in each
-    /// nonzero input under the weights as they were, and zero elsewhere: if the input came from a
-    /// ReLU, that is the gradient in the sums before it.
+    /// [`Self::forward`] left it. With `pull`, each of its nonzero values is replaced by the gradient
+    /// in it, under the weights as they were: if the input came from a ReLU, the whole is then the
+    /// gradient in the sums before it.
     pub fn backward(
         &mut self,
         team: &Team,
-        input: &Activations,
+        input: &mut Activations,
         d_output: &Activations,
         update: Update,
-        d_input: Option<&mut Activations>,
+        pull: bool,
     ) {
         let (kernel, layout, examples) = (self.kernel, self.layout, input.examples());
         assert!(input.is_indexed() && input.width() == layout.inputs);
         assert!(d_output.width() == layout.outputs && d_output.examples() == examples);
         assert_eq!(self.moments.len(), update.moments() * layout.len());
-        let d_input = d_input.map(|d_input| {
-            assert_eq!(d_input.width(), layout.inputs);
-            d_input.resize(examples);
-            Parted(d_input.values_mut().as_mut_ptr())
-        });
-        let (weights, moments) =
-            (Parted(self.weights.as_mut_ptr()), Parted(self.moments.as_mut_ptr()));
+        let (shares, dense) = (team.shares(input.nonzeros() * layout.outputs), input.is_dense());
+        let [weights, moments, values] = [&mut self.weights, &mut self.moments, input.values_mut()]
+            .map(|part| Parted(part.as_mut_ptr()));
+        let input = &*input;
         // An input's gradient sums over all panels, so then one thread must have them all.
         // Otherwise each thread keeps the panels that the forward pass left in its cache.
-        let shares = team.shares(input.nonzeros() * layout.outputs);
-        let by_panel = d_input.is_none() && layout.panels().is_multiple_of(shares);
+        let by_panel = !pull && layout.panels().is_multiple_of(shares);
         let words = layout.inputs.div_ceil(WORD);
+        let most_rows = (BAND / examples.max(1)).max(4 * WORD).next_multiple_of(WORD);
         team.run(shares, &|task| {
             let (panels, words) = match by_panel {
                 true => (share(layout.panels(), shares, task), 0..words),
                 false => (0..layout.panels(), share(words, shares, task)),
             };
-            let rows = words.start * WORD..layout.inputs.min(words.end * WORD);
-            with_scratch(backward::scratch_len(layout, examples, rows.len()), |scratch| {
-                kernel.run(backward::Backward {
-                    layout,
-                    weights,
-                    moments,
-                    update,
-                    input,
-                    d_output,
-                    d_input,
-                    panels,
-                    rows,
-                    scratch,
+            let end = layout.inputs.min(words.end * WORD);
+            for first in (words.start * WORD..end).step_by(most_rows) {
+                let (panels, rows) = (panels.clone(), first..end.min(first + most_rows));
+                let scratch_len = if dense { dense::scratch_len } else { backward::scratch_len };
+                with_scratch(scratch_len(layout, examples, rows.len()), |scratch| {
+                    let job = backward::Backward {
+                        layout,
+                        weights,
+                        moments,
+                        update,
+                        input,
+                        values,
+                        d_output,
+                        pull,
+                        panels,
+                        rows,
+                        scratch,
+                    };
+                    if dense { kernel.run(Dense(job)) } else { kernel.run(job) }
                 });
-            });
+            }
         });
     }
 }
@@ -206,29 +217,29 @@ mod tests {
 
     #[test]
     fn a_step_matches_the_naive_sums_on_every_kernel_and_team() {
-        for (n, inputs, outputs) in [(1, 1, 1), (5, 70, 33), (64, 130, 60), (131, 200, 250)] {
-            let (x, w) = (scrambled(n * inputs, 1), scrambled(outputs * inputs, 2));
+        let shapes = [(1, 1, 1), (5, 70, 33), (64, 130, 60), (131, 200, 250), (270, 301, 20)];
+        for ((n, inputs, outputs), zeros) in shapes.into_iter().flat_map(|s| [(s, 2), (s, 11)]) {
+            // With one zero in two the zeros are skipped, and with one in eleven they are not.
+            let mut x = scrambled(n * inputs, 1);
+            for (at, x) in x.iter_mut().enumerate() {
+                *x = if ((at * 2_654_435_761) >> 13) % zeros == 1 { 0.0 } else { *x + 0.25 };
+            }
+            let w = scrambled(outputs * inputs, 2);
             let (d, bias, m) =
                 (scrambled(n * outputs, 3), scrambled(outputs, 4), scrambled(w.len(), 5));
-            let step = |kernel, threads, wants_d_input: bool| {
+            let step = |kernel, threads, pull: bool| {
                 let (team, mut layer) =
                     (Team::new(threads), PanelLayer::on(kernel, inputs, outputs, 1));
                 layer.write(0, &w);
                 layer.write(1, &m);
                 let (mut input, mut output) = (filled(&x, inputs), Activations::new(outputs, n));
-                let mut d_input = filled(&w[..1].repeat(n * inputs), inputs);
                 layer.forward(&team, &mut input, Some(&bias), &mut output);
                 let update = Update::Momentum { rate: 0.5, decay: 0.25, momentum: 0.75 };
-                layer.backward(
-                    &team,
-                    &input,
-                    &filled(&d, outputs),
-                    update,
-                    wants_d_input.then_some(&mut d_input),
-                );
+                assert!(n == 1 || input.is_dense() == (zeros == 11));
+                layer.backward(&team, &mut input, &filled(&d, outputs), update, pull);
                 let flat =
                     |activations: &Activations| activations.rows().flatten().copied().collect();
-                [flat(&output), layer.read(0), layer.read(1), flat(&d_input)]
+                [flat(&output), layer.read(0), layer.read(1), flat(&input)]
             };
             let times = |a: f32, b: f32| f64::from(a) * f64::from(b);
             let moment = |at: usize| {

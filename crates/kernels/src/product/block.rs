@@ -108,8 +108,7 @@ impl Block<'_> {
                     square::<L>(
                         [columns.len(), terms],
                         |i| from.add(columns[i]),
-                        to,
-                        width,
+                        |term| to.add(term * width),
                         L::WIDTH,
                     );
                 }

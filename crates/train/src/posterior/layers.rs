@@ -7,7 +7,7 @@ use gengap_kernels::pointwise::add_rows;
 use gengap_kernels::{Operand, Start, Target, Team, product};
 
 use super::tensor::Tensor;
-use crate::trunk::tensors;
+use crate::network::tensors;
 
 /// Keeps a deviation positive where a layer without biases reads only zeros.
 const LEAST_VARIANCE: f32 = 1e-30;

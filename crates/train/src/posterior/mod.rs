@@ -19,7 +19,7 @@ use gengap_core::record::Epoch;
 use gengap_core::{Dataset, Error, ErrorKind, Observer, Result, Targets};
 use gengap_kernels::{Operand, Start, Target, Team, Update, product};
 
-use crate::trunk::tensors;
+use crate::network::tensors;
 use error::smooth_error;
 use layers::{Convolutions, Dense};
 use tensor::Tensor;
