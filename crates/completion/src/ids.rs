@@ -9,9 +9,15 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 #[derive(Clone, Debug, Default)]
 pub struct Ids {
     spellings: Spellings,
-    numbers: HashTable<u32>,
+    numbers: HashTable<(Key, u32)>,
     hasher: DefaultHashBuilder,
 }
+
+/// A short id itself, after padding with a byte that no text has; or a long one's hash, which ends
+/// in that byte. Among many ids each look at a spelling misses the cache, and this spares most.
+type Key = [u8; 8];
+
+const NOT_TEXT: u8 = 0xff;
 
 /// All ids in one allocation.
 #[derive(Clone, Debug, Default)]
@@ -25,18 +31,6 @@ impl Spellings {
     fn span(&self, number: u32) -> std::ops::Range<usize> {
         let start = number.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
         start as usize..self.ends[number as usize] as usize
-    }
-
-    #[inline]
-    fn bytes(&self, number: u32) -> &[u8] {
-        &self.text.as_bytes()[self.span(number)]
-    }
-
-    /// Ids are short, so a loop beats a call to `memcmp`.
-    #[inline]
-    fn spells(&self, number: u32, id: &str) -> bool {
-        let held = self.bytes(number);
-        held.len() == id.len() && held.iter().zip(id.as_bytes()).all(|(a, b)| a == b)
     }
 }
 
@@ -59,9 +53,22 @@ impl Ids {
     }
 
     #[inline]
+    fn key(&self, id: &str) -> Key {
+        let word = match id.len() <= size_of::<Key>() {
+            true => id.bytes().fold(u64::MAX, |word, byte| word << 8 | u64::from(byte)),
+            false => self.hasher.hash_one(id) | u64::from(NOT_TEXT),
+        };
+        word.to_ne_bytes()
+    }
+
+    #[inline]
     pub fn find(&self, id: &str) -> Option<u32> {
-        let hash = self.hasher.hash_one(id.as_bytes());
-        self.numbers.find(hash, |&number| self.spellings.spells(number, id)).copied()
+        let (key, is_short) = (self.key(id), id.len() <= size_of::<Key>());
+        let is_it =
+            |&(own, number): &(Key, u32)| own == key && (is_short || self.get(number) == id);
+        self.numbers
+            .find(self.hasher.hash_one(u64::from_ne_bytes(key)), is_it)
+            .map(|&(_, number)| number)
     }
 
     /// The number of `id`, which is given one if it is new.
@@ -71,14 +78,15 @@ impl Ids {
     }
 
     fn add(&mut self, id: &str) -> Result<u32> {
+        let key = self.key(id);
         let Self { spellings, numbers, hasher } = self;
         let end = u32::try_from(spellings.text.len() + id.len())
             .map_err(|_| Error::input("the distinct ids together pass the limit of 4 GiB"))?;
         let number = spellings.ends.len() as u32;
         spellings.text.push_str(id);
         spellings.ends.push(end);
-        let hash = |&number: &u32| hasher.hash_one(spellings.bytes(number));
-        numbers.insert_unique(hash(&number), number, hash);
+        let hash = |&(key, _): &(Key, u32)| hasher.hash_one(u64::from_ne_bytes(key));
+        numbers.insert_unique(hash(&(key, number)), (key, number), hash);
         Ok(number)
     }
 }
@@ -94,5 +102,16 @@ mod tests {
         assert_eq!(numbers, [0, 1, 2, 3, 1]);
         assert_eq!(ids.iter().collect::<Vec<_>>(), ["7", "007", "7.0", "Zoë"]);
         assert_eq!((ids.find("Zoë"), ids.find("07")), (Some(3), None));
+    }
+
+    #[test]
+    fn ids_of_every_length_stay_apart() {
+        let runs = (0..12).flat_map(|length| ["\0", "7", "é"].map(|text| text.repeat(length)));
+        let all: Vec<String> =
+            runs.skip(2).chain(["87777777".into(), "877777777".into()]).collect();
+        let mut ids = Ids::default();
+        all.iter().for_each(|id| drop(ids.number(id)));
+        assert_eq!(ids.iter().collect::<Vec<_>>(), all);
+        assert!(all.iter().zip(0..).all(|(id, number)| ids.find(id) == Some(number)));
     }
 }

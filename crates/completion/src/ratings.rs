@@ -44,9 +44,7 @@ impl Ratings {
         if self.cells.len() == MAX_RATINGS {
             return Err(Error::input(format!("there may be at most {MAX_RATINGS} ratings")));
         }
-        // Files are often sorted by user.
-        let same = self.cells.last().map(|cell| cell.user).filter(|&n| self.users.get(n) == user);
-        let user = same.map_or_else(|| self.users.number(user), Ok)?;
+        let user = self.users.number(user)?;
         // Adding zero turns −0 into 0, so that equal ratings have one fingerprint.
         self.cells.push(Cell { user, item: self.items.number(item)?, value: rating + 0.0 });
         Ok(())

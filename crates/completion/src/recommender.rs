@@ -98,9 +98,16 @@ impl Recommender {
         }
         let new = (0..is_new.len() as u32).filter(|&item| is_new[item as usize]);
         let mut scored: Vec<_> = new.map(|item| (item, self.score([user, Some(item)]))).collect();
-        scored.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let best = scored.into_iter().take(count);
-        best.map(|(item, score)| (self.ids[ITEMS].get(item), self.clip(score))).collect()
+        let order = |a: &(u32, f64), b: &(u32, f64)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+        if count < scored.len() {
+            scored.select_nth_unstable_by(count, order);
+            scored.truncate(count);
+        }
+        scored.sort_unstable_by(order);
+        scored
+            .into_iter()
+            .map(|(item, score)| (self.ids[ITEMS].get(item), self.clip(score)))
+            .collect()
     }
 
     /// Whether `user` rated anything in training.

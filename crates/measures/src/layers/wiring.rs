@@ -6,9 +6,13 @@ use super::LayerNorms;
 
 /// Fills in `unit_impact` for each layer whose units go to one other layer and nowhere else.
 pub(super) fn add_unit_impact(graph: &Graph, layers: &mut [LayerNorms]) {
+    let mut readers = vec![Vec::new(); graph.nodes().len()];
+    for (index, node) in graph.nodes().iter().enumerate() {
+        node.inputs.iter().for_each(|&input| readers[input].push(index));
+    }
     for (index, node) in graph.nodes().iter().enumerate() {
         if let Some(layer) = node.operation.layer()
-            && let Some(reader) = sole_reader(graph, index)
+            && let Some(reader) = sole_reader(graph, &readers, index)
         {
             // A channel owns a run of the reader's columns: its kernel positions, or its pixels.
             let columns = &layers[reader].column_squares;
@@ -23,12 +27,10 @@ pub(super) fn add_unit_impact(graph: &Graph, layers: &mut [LayerNorms]) {
 }
 
 /// The layer that `node` reaches through steps that keep its channels apart and unscaled.
-fn sole_reader(graph: &Graph, mut node: usize) -> Option<usize> {
+fn sole_reader(graph: &Graph, readers: &[Vec<usize>], mut node: usize) -> Option<usize> {
     loop {
-        let later = graph.nodes().iter().enumerate().skip(node + 1);
-        let mut readers = later.filter(|(_, reader)| reader.inputs.contains(&node));
-        let (index, reader) = readers.next().filter(|_| readers.next().is_none())?;
-        match &reader.operation {
+        let [index] = readers[node][..] else { return None };
+        match &graph.nodes()[index].operation {
             Operation::Dense { layer } | Operation::Convolution { layer, groups: 1, .. } => {
                 return Some(*layer);
             }

@@ -4,12 +4,15 @@
 //! them, and [`LANES`] resamples go through it together.
 
 use std::array;
+use std::ops::AddAssign;
 
 pub const LANES: usize = 8;
 
 /// How often a run counts in each of several samples.
 pub type Weights = [u8; LANES];
 type Lanes = [f64; LANES];
+/// Sums of weights, which are half the size of [`Lanes`] and so stay in the cache for longer.
+type Counts = [u32; LANES];
 
 /// The pairs of one group in one sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -77,16 +80,17 @@ impl Group {
 
     /// Each run pairs with those before it. The discordant ones have a greater target, and a
     /// Fenwick tree over the places adds up their weight.
-    pub fn count(&self, weights: &[Weights], scratch: &mut Vec<Lanes>) -> [Pairs; LANES] {
+    pub fn count(&self, weights: &[Weights], scratch: &mut Vec<Counts>) -> [Pairs; LANES] {
         let size = self.0.len();
         scratch.clear();
-        scratch.resize(2 * size, [0.0; LANES]);
+        scratch.resize(2 * size, [0; LANES]);
         let (tree, at_place) = scratch.split_at_mut(size);
         let [mut seen, mut same_measure, mut same_both] = [[0.0; LANES]; 3];
         let [mut all, mut discordant, mut measure_ties, mut target_ties, mut double_ties] =
             [[0.0; LANES]; 5];
         for member in &self.0 {
-            let weight = weights[member.run].map(f64::from);
+            let count = weights[member.run].map(u32::from);
+            let weight = real(count);
             if !member.ties_measure_before {
                 same_measure = [0.0; LANES];
             }
@@ -95,18 +99,19 @@ impl Group {
             }
             pair_up(&mut all, &mut seen, weight);
             pair_up(&mut measure_ties, &mut same_measure, weight);
-            pair_up(&mut target_ties, &mut at_place[member.place], weight);
+            pair_up(&mut target_ties, &mut real(at_place[member.place]), weight);
+            add(&mut at_place[member.place], count);
             pair_up(&mut double_ties, &mut same_both, weight);
 
-            let (mut greater, mut end) = ([0.0; LANES], member.place);
+            let (mut greater, mut end) = ([0; LANES], member.place);
             while end > 0 {
                 add(&mut greater, tree[end - 1]);
                 end &= end - 1;
             }
-            pair_up(&mut discordant, &mut greater, weight);
+            pair_up(&mut discordant, &mut real(greater), weight);
             let mut node = member.place;
             while node < size {
-                add(&mut tree[node], weight);
+                add(&mut tree[node], count);
                 node |= node + 1;
             }
         }
@@ -129,7 +134,12 @@ fn pair_up(pairs: &mut Lanes, others: &mut Lanes, newcomer: Lanes) {
 }
 
 #[inline(always)]
-fn add(sum: &mut Lanes, more: Lanes) {
+fn real(counts: Counts) -> Lanes {
+    counts.map(f64::from)
+}
+
+#[inline(always)]
+fn add<T: Copy + AddAssign>(sum: &mut [T; LANES], more: [T; LANES]) {
     for lane in 0..LANES {
         sum[lane] += more[lane];
     }
