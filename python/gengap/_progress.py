@@ -18,7 +18,7 @@ class Watcher:
         self.draws = not self.quiet and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         self.due = time.monotonic() + FIRST_AFTER
         self.shown = 0
-        self.task, self.started = "", (0.0, 0)
+        self.task, self.started, self.done = "", (0.0, 0), 0
 
     def __enter__(self) -> Self:
         return self
@@ -28,8 +28,9 @@ class Watcher:
 
     def progress(self, task: str, done: int, total: int, detail: str) -> None:
         now = time.monotonic()
-        if task != self.task:
+        if task != self.task or done < self.done:
             self.task, self.started = task, (now, done)
+        self.done = done
         if not self.draws or now < self.due:
             return
         self.due = now + EVERY

@@ -113,6 +113,7 @@ impl Shared for Mixup {
         let each =
             (affordable(BUDGET, forward_cost(model), [4096, 200_000]) / classes.len()).max(8);
         let mut crew = Crew::new("mixup", &model.graph, &model.layers, data, context.observer);
+        crew.expect(classes.len());
         let (mut error, mut variance, mut total) = (0.0, None, 0);
         for (index, members) in classes.iter().enumerate() {
             let (count, label) = (members.len(), labels[members[0]] as usize);
@@ -176,6 +177,7 @@ impl Shared for Overlap {
             return skip("needs training examples of two classes");
         }
         let mut crew = Crew::new("class overlap", &graph, &model.layers, data, context.observer);
+        crew.expect(2 * classes.len());
         let mut clusters = Vec::new();
         for members in &classes {
             let (batches, share) =

@@ -18,6 +18,8 @@ use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
 const PRODUCT_BUDGET: f64 = 1.5e11;
 const TRACE_BUDGET: f64 = 1e12;
 const DENSITY_BUDGET: f64 = 1e12;
+/// About how many products a top eigenvalue takes.
+const TOP_PRODUCTS: usize = 40;
 const FEWEST_EXAMPLES: usize = 256;
 /// The trace is done when its standard error is this share of it.
 const TRACE_ERROR: f64 = 0.01;
@@ -113,7 +115,8 @@ fn sample_within(hessian: &Hessian, budget: f64) -> Picks {
 }
 
 fn top(context: &Context) -> Computed<Finding> {
-    let mut hessian = Hessian::of(context)?;
+    let mut hessian = Hessian::of(context, "Hessian's top")?;
+    hessian.expect(TOP_PRODUCTS);
     let (sample, all) = (sample_within(&hessian, PRODUCT_BUDGET), 0..hessian.layers.len());
     let Top { ritz, standard_error } = settled(&mut hessian, &sample, all)?;
     let finding = Finding::of(ritz.value).detail("residual", ritz.residual);
@@ -121,8 +124,9 @@ fn top(context: &Context) -> Computed<Finding> {
 }
 
 fn top_layer(context: &Context) -> Computed<Finding> {
-    let mut hessian = Hessian::of(context)?;
+    let mut hessian = Hessian::of(context, "Hessian by layer")?;
     let layers = hessian.layers;
+    hessian.expect(TOP_PRODUCTS * layers.len());
     let sample = sample_within(&hessian, 0.5 * PRODUCT_BUDGET / layers.len() as f64);
     let (mut rows, mut largest) = (Vec::new(), (f64::MIN, 0.0));
     for (index, layer) in layers.iter().enumerate() {
@@ -168,9 +172,10 @@ fn summed_trace(context: &Context) -> Computed<Finding> {
 }
 
 pub(super) fn probed_trace(context: &Context) -> Computed<Finding> {
-    let mut hessian = Hessian::of(context)?;
+    let mut hessian = Hessian::of(context, "Hessian's trace")?;
     let layers = hessian.layers;
     let most = affordable(TRACE_BUDGET, hessian.cost * PROBE_EXAMPLES as f64, [TRACE_ROUND, 8192]);
+    hessian.expect(most.div_ceil(TRACE_ROUND));
     let mut means = vec![Mean::default(); layers.len() + 1];
     let probes = loop {
         hessian.probe_trace(TRACE_ROUND, &mut means)?;
@@ -189,11 +194,12 @@ pub(super) fn probed_trace(context: &Context) -> Computed<Finding> {
 }
 
 fn density(context: &Context) -> Computed<Finding> {
-    let mut hessian = Hessian::of(context)?;
+    let mut hessian = Hessian::of(context, "Hessian's spectrum")?;
     // One probe's picture of the bulk sharpens as the number of weights grows.
     let size = parameters(hessian.layers);
     let probes = affordable(1e6, size as f64, [2, 8]);
     let sample = sample_within(&hessian, DENSITY_BUDGET / (probes * DENSITY_STEPS) as f64);
+    hessian.expect(probes * DENSITY_STEPS);
     let mut nodes = Vec::new();
     for probe in 0..probes {
         let found = hessian.quadrature(&sample, probe as u64, DENSITY_STEPS)?;

@@ -21,7 +21,8 @@ pub(super) fn by_example(context: &Context, sample: &Picks) -> Computed<Vec<Vec<
     let (layers, width) = (&model.layers, model.graph.outputs());
     let nodes = model.graph.nodes().iter().enumerate();
     let dense: Vec<_> = nodes.filter(|(_, node)| node.operation.layer().is_some()).collect();
-    let mut crew = Crew::new("Hessian", &model.graph, layers, context.train()?, context.observer);
+    let mut crew =
+        Crew::new("Hessian's trace", &model.graph, layers, context.train()?, context.observer);
     let batches: Vec<_> = sample.picks.chunks(crew.batch()).collect();
     let work = |worker: &mut Worker, job: usize| {
         let (count, mut values) = (batches[job].len(), Vec::new());

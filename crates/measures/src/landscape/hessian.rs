@@ -43,7 +43,7 @@ pub(super) struct Top {
 }
 
 impl<'a> Hessian<'a> {
-    pub fn of(context: &Context<'a>) -> Computed<Self> {
+    pub fn of(context: &Context<'a>, task: &'static str) -> Computed<Self> {
         let (model, observer) = (context.model()?, context.observer);
         Ok(Self {
             layers: &model.layers,
@@ -51,10 +51,15 @@ impl<'a> Hessian<'a> {
             cost: 6.0 * forward_cost(model),
             loss: context.loss()?,
             seed: context.options.seed,
-            crew: Crew::new("Hessian", &model.graph, &model.layers, context.train()?, observer),
+            crew: Crew::new(task, &model.graph, &model.layers, context.train()?, observer),
             direction: model.layers.iter().map(Layer::zeroed).collect(),
             observer,
         })
+    }
+
+    /// Makes the progress that is shown span about this many products, or rounds of probes.
+    pub fn expect(&mut self, products: usize) {
+        self.crew.expect(products);
     }
 
     /// The largest eigenvalue of the diagonal block that belongs to the layers `block`.

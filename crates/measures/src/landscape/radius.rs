@@ -15,8 +15,10 @@ use crate::{Computed, Context, Shared, skip};
 pub(super) const RISE: f64 = 0.1;
 /// The ε that keeps a magnitude-aware disturbance from vanishing with its weight.
 pub(super) const FLOOR: f64 = 1e-3;
-/// Multiply-adds for trying one radius; a search tries about eight.
+/// Multiply-adds for trying one radius.
 const BUDGET: f64 = 1e11;
+/// About how many radii a search tries.
+const TRIES: usize = 8;
 const EXAMPLES_PER_DRAW: usize = 512;
 const ASCENT_STEPS: usize = 16;
 /// Each step of the ascent adds up the gradients of this many jobs.
@@ -93,6 +95,7 @@ impl<'a> Trial<'a> {
 impl<const AWARE: bool> Shared for Noise<AWARE> {
     fn compute(context: &Context) -> Computed<Self> {
         let (trial, mut crew) = Trial::of(context, "weight noise")?;
+        crew.expect(TRIES);
         let layers = &trial.model.layers;
         let examples = EXAMPLES_PER_DRAW.min(trial.labels.len());
         let cost = examples as f64 * forward_cost(trial.model) + 200.0 * parameters(layers) as f64;
@@ -130,6 +133,7 @@ impl<const AWARE: bool> Shared for Noise<AWARE> {
 impl<const AWARE: bool> Shared for Worst<AWARE> {
     fn compute(context: &Context) -> Computed<Self> {
         let (trial, mut crew) = Trial::of(context, "worst-case weights")?;
+        crew.expect(TRIES * (ASCENT_STEPS + 1));
         let cost = forward_cost(trial.model);
         let scored = affordable(0.5 * BUDGET, cost, [2048, 16_384]);
         let scored = trial.examples(scored, &mut stream(trial.seed, "worst case scoring", 0));

@@ -1,5 +1,7 @@
+use std::sync::Mutex;
+
 use gengap_core::record::Status;
-use gengap_core::{Loss, Silent};
+use gengap_core::{Loss, Observer, Record, Silent};
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::curvature::probed_trace;
@@ -17,6 +19,26 @@ fn the_top_eigenvalue_is_within_its_residual_of_the_exact_one() {
         let residual = number(&top.details["residual"]);
         assert!((top.value.unwrap() - case.wanted("hessian_top")).abs() <= residual);
         assert!(residual <= 1e-3 * case.wanted("hessian_top") && top.standard_error.is_none());
+    }
+}
+
+#[test]
+fn a_measures_progress_never_goes_back() {
+    #[derive(Default)]
+    struct Shares(Mutex<Vec<(String, f64)>>);
+    impl Observer for Shares {
+        fn progress(&self, task: &str, done: u64, total: u64, _: &str) {
+            self.0.lock().unwrap().push((task.to_owned(), done as f64 / total as f64));
+        }
+    }
+    let mut case = Case::stored("tanh");
+    for id in ["hessian_top_layer", "hessian_density", "flatness", "sharpness", "mixup_error"] {
+        case.options.only = vec![id.to_owned()];
+        let (shares, mut record) = (Shares::default(), Record::new("measure"));
+        crate::measure(case.subject(), &case.options, &shares, &mut record).unwrap();
+        let shares = shares.0.into_inner().unwrap();
+        let last = shares.chunk_by(|a, b| a.0 == b.0).max_by_key(|task| task.len()).unwrap();
+        assert!(last.len() > 1 && last.is_sorted_by(|a, b| a.1 <= b.1), "{id}: {last:?}");
     }
 }
 
@@ -40,7 +62,7 @@ fn a_sampled_top_eigenvalue_scatters_as_its_standard_error_says() {
     for seed in 0..40 {
         case.options.seed = seed;
         let context = Context::new(case.subject(), &case.options, &Silent);
-        let mut hessian = Hessian::of(&context).unwrap();
+        let mut hessian = Hessian::of(&context, "").unwrap();
         let sample = hessian.importance.sample(400);
         let stop = Stop { residual: 1e-3, gain: 0.0, max_steps: 50 };
         let top = hessian.top(&sample, 0..3, stop).unwrap();

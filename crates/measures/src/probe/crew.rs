@@ -10,11 +10,16 @@ use super::{Pick, parameters, tensors_mut};
 const CREW_BYTES: usize = 4 << 30;
 /// Smaller derivatives count as zero: they lead to denormal products, which are very slow.
 const NEGLIGIBLE: f32 = 1e-24;
+/// Progress is told in this many parts of a pass.
+const PARTS: usize = 1000;
 
 /// A worker for each thread.
 pub(crate) struct Crew<'a> {
     workers: Vec<Worker<'a>>,
     task: &'static str,
+    /// How many calls of [`Self::run`] have ended, and about how many the task takes.
+    passes: usize,
+    expected: usize,
     observer: &'a dyn Observer,
 }
 
@@ -46,7 +51,13 @@ impl<'a> Crew<'a> {
     ) -> Self {
         let room = CREW_BYTES / (2 * size_of::<f32>() * parameters(layers));
         let count = rayon::current_num_threads().min(room).max(1);
-        Self { workers: (0..count).map(|_| Worker::new(graph, data)).collect(), task, observer }
+        let workers = (0..count).map(|_| Worker::new(graph, data)).collect();
+        Self { workers, task, passes: 0, expected: 1, observer }
+    }
+
+    /// Makes one bar of progress span about this many passes. If there are more, it slows down.
+    pub fn expect(&mut self, passes: usize) {
+        self.expected = passes;
     }
 
     pub fn batch(&self) -> usize {
@@ -65,10 +76,12 @@ impl<'a> Crew<'a> {
             self.observer.check()?;
             let busy = self.workers.par_iter_mut().zip(first..jobs);
             let results: Vec<T> = busy.map(|(worker, job)| work(worker, job)).collect();
-            let done = first + results.len();
+            let done = PARTS * self.passes + PARTS * (first + results.len()) / jobs;
+            let total = (PARTS * self.expected).max(done + PARTS * self.expected / 20);
             self.workers.iter().zip(results).for_each(|(worker, result)| gather(worker, result));
-            self.observer.progress(self.task, done as u64, jobs as u64, "");
+            self.observer.progress(self.task, done as u64, total as u64, "");
         }
+        self.passes += 1;
         Ok(())
     }
 }

@@ -54,6 +54,7 @@ pub(super) fn estimate(context: &Context) -> Computed<Finding> {
     let mut trend = weights.clone();
     let mut best = vec![0.0_f64; units];
     let steps = affordable(BUDGET, 2.0 * (units * width) as f64 * examples as f64, [8, 60]);
+    crew.expect(steps);
     for step in 0..steps {
         let work = |worker: &mut Worker, job: usize| {
             let mut stream = stream(signs.seed, "rademacher starts", job as u64);
