@@ -13,6 +13,8 @@ use crate::{Error, Observer, Result};
 const MAX_RESAMPLES: usize = 10_000;
 /// Above this training error a run is worth a warning.
 const UNFIT: f64 = 0.1;
+/// The scores in a sweep's `results.csv` that would pass for excellent measures.
+const FROM_TEST_DATA: &[&str] = &["test_error", "test_loss", "gap", "gap_loss"];
 
 /// The options of [`rank`].
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -47,6 +49,15 @@ pub struct RankOptions {
 }
 
 /// Ranks the measures of a sweep's folder, a folder of runs, or a table with a row for each run.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let table = folder.path().join("results.csv");
+/// std::fs::write(&table, "gap,norm,noise\n0.1,3,7\n0.2,5,2\n0.3,8,4\n").unwrap();
+/// let best = &gengap::rank(&Default::default(), &table, &gengap::Silent)?.ranking[0];
+/// assert_eq!((&*best.measure, best.kendall_tau), ("norm", 1.0));
+/// # Ok::<(), gengap::Error>(())
+/// ```
 pub fn rank(options: &RankOptions, source: &Path, observer: &dyn Observer) -> Result<Ranking> {
     let mut options = options.clone();
     let mut results = if source.is_dir() {
@@ -131,6 +142,21 @@ impl RankOptions {
             caveats.push(format!(
                 "runs without {:?} are left out ({count}); the first is {first}",
                 target.name
+            ));
+        }
+        if ranking.runs < ranking::FEWEST_FOR_INTERVALS {
+            caveats.push(format!(
+                "{} runs are too few for intervals, and a measure may lead them by chance",
+                ranking.runs
+            ));
+        }
+        let ranked = ranking.ranking.iter().map(|ranked| ranked.measure.as_str());
+        let tested: Vec<&str> = ranked.filter(|name| FROM_TEST_DATA.contains(name)).collect();
+        if !tested.is_empty() {
+            caveats.push(format!(
+                "these columns come from the test data, so they predict nothing: {}; a sweep's \
+                 folder is ranked without them",
+                tested.join(", ")
             ));
         }
         let partial: Vec<_> = ranking.ranking.iter().filter(|m| m.runs < ranking.runs).collect();

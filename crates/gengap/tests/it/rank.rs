@@ -66,6 +66,37 @@ fn a_table_is_ranked_best_first() {
 }
 
 #[test]
+fn a_few_runs_get_no_interval_and_a_test_score_is_no_measure() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", TABLE.replace("good", "test_error"));
+    let ranking = scratch.json("rank t.csv");
+    assert_eq!(ranking["ranking"][0]["kendall_tau"], 1.0);
+    assert!(!ranking["ranking"].to_string().contains("interval"));
+    let warnings = ranking["warnings"].to_string();
+    assert!(warnings.contains("4 runs are too few") && warnings.contains("nothing: test_error"));
+    let enough = sweep().json("rank sweep");
+    assert!(scores(&enough, "bad")["kendall_tau_interval"].is_array());
+}
+
+#[test]
+fn runs_that_differ_in_many_settings_are_listed_by_name() {
+    let scratch = Scratch::new();
+    for (name, run) in [("first", 1), ("second", 2)] {
+        let record = json!({
+            "format": 1,
+            "spec": {"lr": run, "epochs": run, "momentum": run, "limit": run, "batch_size": run},
+            "gap": {"loss": 0.1, "rmse": 0.125 * f64::from(run)},
+        });
+        scratch.write(&format!("{name}/record.json"), record.to_string());
+    }
+    let table = scratch.run("report first second").succeeded();
+    assert!(
+        table.lines().any(|line| line.contains("second") && line.contains("0.2500")),
+        "{table}"
+    );
+}
+
+#[test]
 fn bad_tables_are_refused_by_place() {
     let scratch = Scratch::new();
     scratch.write("t.csv", TABLE);

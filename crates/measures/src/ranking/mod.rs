@@ -16,6 +16,7 @@ use gengap_core::{Error, Observer, Result};
 use rayon::prelude::*;
 
 use design::Design;
+pub use scores::FEWEST_FOR_INTERVALS;
 
 /// The settings of [`rank`].
 #[derive(Clone, Copy, Debug, PartialEq)]

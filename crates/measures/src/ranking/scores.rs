@@ -9,6 +9,9 @@ use super::bootstrap::interval;
 use super::design::{Design, Partition, varies};
 use super::pairs::{Group, LANES, Pairs, Weights};
 
+/// With fewer runs, chance alone can order a measure perfectly, and then every resample agrees.
+pub const FEWEST_FOR_INTERVALS: usize = 10;
+
 /// A score in each sample of a batch, where it is defined.
 type Scores = [Option<f64>; LANES];
 
@@ -62,6 +65,8 @@ pub fn score(
     let (Some(kendall_tau), Some(information)) = (tau[0], cmi[0]) else { return Ok(None) };
     ranked.measure = measure.name.clone();
     ranked.runs = everything.runs().len();
+    let has_intervals = ranked.runs >= FEWEST_FOR_INTERVALS;
+    let interval = |samples: &[_], least| interval(samples, least).filter(|_| has_intervals);
     (ranked.kendall_tau, ranked.kendall_tau_interval) = (kendall_tau, interval(&tau, -1.0));
     (ranked.granulated_tau, ranked.granulated_tau_interval) =
         (granulated[0], interval(&granulated, -1.0));

@@ -36,12 +36,14 @@ fn chart(ranking: &Ranking, title: &str, estimate: fn(&Ranked) -> Option<Estimat
     let mut rows: Vec<_> =
         ranking.ranking.iter().filter_map(|r| Some((&r.measure, estimate(r)?))).collect();
     rows.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0));
-    let caption = format!(
-        "The best {} of {}, with 95% intervals from {} of the runs.",
-        rows.len().min(CHARTED),
-        rows.len(),
-        count(ranking.resamples, "resample")
-    );
+    let intervals = match rows.iter().any(|(_, (_, interval))| interval.is_some()) {
+        true => format!(
+            ", with 95% intervals from {} of the runs",
+            count(ranking.resamples, "resample")
+        ),
+        false => String::new(),
+    };
+    let caption = format!("The best {} of {}{intervals}.", rows.len().min(CHARTED), rows.len());
     rows.truncate(CHARTED);
     let estimates = || rows.iter().zip(0..).map(|((_, estimate), row)| (*estimate, f64::from(row)));
     let bars = estimates().filter_map(|((_, interval), row)| Some(interval?.map(|end| (end, row))));

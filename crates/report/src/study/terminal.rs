@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gengap_core::study::{Column, Ranked, Ranking, Results};
+use gengap_core::study::{Column, Ranked, Ranking, Results, Setting};
 
 use super::trends::Spread;
 use super::words::{self, interval, score};
@@ -10,6 +10,8 @@ use crate::number::count;
 use crate::text::{blocks, columns, paragraph, shortened};
 
 const MAX_CONFIGURATIONS: usize = 20;
+/// With more settings than this, runs go by their names.
+const MAX_FACTORS: usize = 4;
 const MAX_RANKED: usize = 24;
 const LEADERS: usize = 5;
 
@@ -52,24 +54,24 @@ pub fn ranking_table(ranking: &Ranking) -> String {
 }
 
 fn configurations(results: &Results) -> String {
+    let names = [Setting::new("run", &results.runs)];
+    let factors = if results.factors.len() > MAX_FACTORS { &names[..] } else { &results.factors };
     let mut repeats: BTreeMap<Vec<usize>, Vec<usize>> = BTreeMap::new();
     for run in 0..results.runs.len() {
-        let levels = results.factors.iter().map(|factor| factor.levels[run]);
+        let levels = factors.iter().map(|factor| factor.levels[run]);
         repeats.entry(levels.collect()).or_default().push(run);
     }
-    if !(1..=MAX_CONFIGURATIONS).contains(&repeats.len()) || results.factors.len() > 4 {
+    if !(1..=MAX_CONFIGURATIONS).contains(&repeats.len()) {
         return String::new();
     }
     let scores =
         ["train_error", "test_error", "gap"].into_iter().filter_map(|name| results.column(name));
-    let measures =
-        words::featured(results, None, 4_usize.saturating_sub(results.factors.len()).min(2));
+    let measures = words::featured(results, None, (MAX_FACTORS - factors.len()).min(2));
     let shown: Vec<&Column> = scores.chain(measures).collect();
-    let factors = results.factors.iter().map(|factor| factor.name.clone());
-    let mut rows =
-        vec![factors.chain(shown.iter().map(|c| words::name(results, &c.name))).collect()];
+    let heads = factors.iter().map(|factor| factor.name.clone());
+    let mut rows = vec![heads.chain(shown.iter().map(|c| words::name(results, &c.name))).collect()];
     for runs in repeats.values() {
-        let settings = results.factors.iter().map(|factor| shortened(factor.of(runs[0]), 24));
+        let settings = factors.iter().map(|factor| shortened(factor.of(runs[0]), 24));
         let medians = shown.iter().map(|column| {
             let spread = Spread::of(runs.iter().map(|&run| column.values[run]).collect());
             words::value(results, &column.name, spread.at(0.5))
@@ -81,7 +83,7 @@ fn configurations(results: &Results) -> String {
     } else {
         ""
     };
-    columns(&">".repeat(results.factors.len() + shown.len()), &rows) + note
+    columns(&">".repeat(factors.len() + shown.len()), &rows) + note
 }
 
 fn rows(ranking: &Ranking, limit: usize) -> String {
