@@ -25,6 +25,7 @@ from ._options import (
 )
 from ._ratings import Ratings
 from ._record import Fields, Record, fields
+from ._studies import load_sweep
 from ._weights import as_file, is_module
 
 
@@ -195,9 +196,11 @@ def explain(id: str | None = None) -> list[Fields]:
     return list(fields(call("explain", {"id": id})[0]))
 
 
-def load(folder: PathLike) -> Record:
-    """Opens a folder that gengap wrote: a `Network`, a `Completion`, a `Sensing` or a `Record`."""
+def load(folder: PathLike) -> Any:
+    """Opens a folder as a `Network`, a `Completion`, a `Sensing`, a `Sweep` or a bare `Record`."""
     kept = Folder(folder)
+    if (kept.path / "sweep.json").exists():
+        return load_sweep(kept)
     document = json.loads(_native.read_record(kept.path))
     if not (kept.path / "model.safetensors").exists():
         return Record(document)

@@ -118,6 +118,15 @@ def sweep(
     return result
 
 
+def load_sweep(folder: Folder) -> Sweep:
+    """A sweep's results, from its runs. Nothing in the folder changes."""
+    with TemporaryDirectory(prefix="gengap-") as scratch:
+        page = str(Path(scratch, "report.html"))
+        document, (table,) = call("report", {"folder": folder.path, "out": page})
+    own = str(folder.path / "report.html")
+    return Sweep(document | {"report": own}, table.replace(page, own), folder)
+
+
 def rank(source: Any, **options: Unpack[RankOptions]) -> Ranking:
     """Finds which measure predicts the gap, as `gengap rank` does.
 

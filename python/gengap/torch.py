@@ -54,6 +54,8 @@ class Tracker:
             wandb.log(tracker.step())
     """
 
+    init: dict[str, torch.Tensor]
+    """The weights that distances are measured from."""
     history: list[dict[str, float]]
     """What each `step` gave."""
     record: Record | None

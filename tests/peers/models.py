@@ -1,4 +1,4 @@
-"""What the tests of model files share."""
+"""What the comparisons with peers share."""
 
 import json
 import os

@@ -1,12 +1,11 @@
 """A stored certificate, recomputed from its files by NumPy, SciPy and PyTorch's distributions."""
 
 import json
-import os
-import subprocess
 
 import numpy as np
 import pytest
 import torch
+from models import gengap
 from safetensors.numpy import load_file
 from scipy.optimize import brentq
 from scipy.special import rel_entr
@@ -33,10 +32,8 @@ def test_the_files_give_the_recorded_bounds(tmp_path, fraction):
     x = (random.normal(size=(900, 6)) + 2 * np.eye(6)[y]).astype(np.float32)
     np.savez(tmp_path / "blobs.npz", x=x, y=y)
     line = f"certify --data blobs.npz --test-fraction 0 --arch mlp:8 --prior-fraction {fraction}"
-    command = [os.environ["GENGAP_BIN"], *line.split(), "--posterior-layers", "2", "--out", "run"]
-    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    found = gengap(tmp_path, f"{line} --posterior-layers 2 --out run")["measures"]
     run = tmp_path / "run"
-    found = json.loads((run / "record.json").read_text())["measures"]
     manifest = json.loads((run / "certificate.json").read_text())
     prior, posterior, drawn = (
         load_file(run / f"{name}.safetensors") for name in ("prior", "posterior", "model")

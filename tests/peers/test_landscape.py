@@ -1,12 +1,9 @@
 """The costly measures of an imported residual network, against PyTorch."""
 
-import json
-import os
-import subprocess
-
 import numpy as np
 import pytest
 import torch
+from models import gengap
 from torch import nn
 from torch.nn import functional as F
 
@@ -38,9 +35,8 @@ class Case:
         self.weights = nn.utils.parameters_to_vector(self.net.parameters()).detach()
         torch.onnx.export(self.net.eval(), (self.x[:1],), folder / "model.onnx", dynamo=False)
         np.savez(folder / "data.npz", x=self.x, y=self.y)
-        line = f"measure model.onnx --data data.npz --only {MEASURES} --json"
-        printed = subprocess.check_output([os.environ["GENGAP_BIN"], *line.split()], cwd=folder)
-        self.found = json.loads(printed)["measures"]
+        line = f"measure model.onnx --data data.npz --only {MEASURES}"
+        self.found = gengap(folder, line)["measures"]
 
     def outputs(self, weights):
         named = dict(self.net.named_parameters())

@@ -1,12 +1,9 @@
 """Training follows PyTorch, step by step, from the same start and in the same order."""
 
-import json
-import os
-import subprocess
-
 import numpy as np
 import pytest
 import torch
+from models import gengap
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.optim import SGD, Adam
@@ -79,11 +76,10 @@ def test_ten_epochs_match(tmp_path, arch, rule, examples, batch, dropout):
     np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x, y_test=y)
     save_file(net.state_dict(), tmp_path / "start.safetensors")
     line = f"train --data data.npz --arch {arch} --init start.safetensors --no-shuffle {rule}"
-    line += f" --epochs 10 --batch-size {batch} --only parameters --out run --json"
+    line += f" --epochs 10 --batch-size {batch} --only parameters --out run"
     if dropout:
         line += f" --loss squared --dropout {dropout} --dropout-form explicit"
-    command = [os.environ["GENGAP_BIN"], *line.split()]
-    record = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    record = gengap(tmp_path, line)
 
     make_optimizer, make_schedule = RULES[rule]
     optimizer = make_optimizer(net.parameters())

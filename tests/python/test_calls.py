@@ -182,6 +182,8 @@ def test_a_study_in_memory_gives_the_commands_ranking(digits, command):
     found, expected = gengap.sweep(study, "out"), command("sweep study.toml --out files")
     assert (found.runs, found.ranking) == (8, expected["ranking"])
     assert gengap.sweep(study, "out").to_dict()["reused"] == 8
+    loaded = gengap.load("out")
+    assert (loaded.runs, loaded.ranking, len(loaded.to_pandas())) == (8, found.ranking, 8)
     assert gengap.rank(found).to_dict() == command("rank out")
     table = found.to_pandas()[["arch", "lr", "gap", "distance", "margin"]]
     taus = gengap.rank(table, settings=["arch", "lr"]).to_pandas().kendall_tau
@@ -197,6 +199,8 @@ X, Y = np.eye(12), np.arange(12) % 2
     ("given", "kind", "words"),
     [
         ({"epoch": 3}, TypeError, "did you mean epochs"),
+        ({"learning_rate": 0.1}, TypeError, "did you mean lr"),
+        ({"random_state": 1}, TypeError, "did you mean seed"),
         ({"epochs": -1}, ValueError, "whole number"),
         ({"dropout": 1.5}, ValueError, "--dropout must be at least 0 and below 1, not 1.5"),
         ({"cosine": "no"}, ValueError, "True or False"),

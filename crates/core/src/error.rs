@@ -32,6 +32,7 @@ pub struct Error {
     cause: String,
 }
 
+#[doc(hidden)]
 impl Error {
     /// An error of this kind, with no file or place yet.
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
@@ -80,7 +81,9 @@ impl Error {
         self.place.get_or_insert_with(|| place.to_string());
         self
     }
+}
 
+impl Error {
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -106,11 +109,23 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// What other libraries call some options. Their spelling would suggest quite different ones.
+const ELSEWHERE: [(&str, &str); 5] = [
+    ("learning_rate", "lr"),
+    ("random_state", "seed"),
+    ("max_iter", "epochs"),
+    ("hidden_layer_sizes", "arch"),
+    ("n_jobs", "threads"),
+];
+
 /// The valid name most like a misspelt one, for "did you mean".
 pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let likeness = |name: &str| {
         let name = name.to_lowercase();
+        if ELSEWHERE.contains(&(&typed, &name)) {
+            return f64::INFINITY;
+        }
         strsim::jaro_winkler(&typed, &name) + strsim::normalized_damerau_levenshtein(&typed, &name)
     };
     valid.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))

@@ -16,6 +16,7 @@ pub trait Observer: Sync {
     }
 
     /// [`Self::interrupted`] as an error.
+    #[doc(hidden)]
     fn check(&self) -> Result<()> {
         if self.interrupted() { Err(Error::interrupted()) } else { Ok(()) }
     }

@@ -72,7 +72,7 @@ pub enum Elements<'a> {
     U8(&'a [u8]),
 }
 
-/// As [`write`], for names with their shapes and elements. Bytes go last, to keep the rest aligned.
+/// As [`write()`], for names with their shapes and elements. Bytes go last, to keep the rest aligned.
 pub fn write_mixed(
     out: &mut dyn Write,
     tensors: &[(&str, Vec<usize>, Elements<'_>)],

@@ -57,6 +57,12 @@ pub fn catalog() -> Vec<Explanation> {
 /// The entries with this id: two where networks and matrices each have one, the networks' first.
 ///
 /// An unknown id is an error that suggests the nearest.
+///
+/// ```
+/// let entries = gengap::explain("three_layer_bound")?;
+/// assert_eq!(entries[0].about.status, gengap::record::Status::Refuted);
+/// # Ok::<(), gengap::Error>(())
+/// ```
 pub fn explain(id: &str) -> Result<Vec<Explanation>> {
     let (found, others): (Vec<_>, Vec<_>) =
         catalog().into_iter().partition(|entry| entry.about.id == id);

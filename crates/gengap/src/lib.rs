@@ -1,8 +1,43 @@
 //! Why a model generalizes, and how well it is guaranteed to.
+//!
+//! Each command of `gengap` is a function here, and its long options are the fields of that
+//! function's options. Start from the options' `new` or `default`, and set what you need.
+//!
+//! ```
+//! use gengap::{Dropout, Silent, TrainOptions};
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let (run, onnx) = (folder.path().join("run"), folder.path().join("model.onnx"));
+//!
+//! let mut options = TrainOptions::new("digits", "mlp:64")?;
+//! options.dropout = Dropout::Rate(0.25);
+//! options.epochs = Some(5);
+//! let record = gengap::train(&options, &run, false, &Silent)?;
+//! assert!(record.gap.unwrap().error.unwrap() < 0.1);
+//! assert!(record.value("path_norm_l2").unwrap() > 0.0);
+//!
+//! gengap::export(&run, &onnx, &Default::default())?;
+//! let found = gengap::predict(&onnx, "digits", &Default::default(), &Silent)?;
+//! assert_eq!(found.predictions.len(), 1797);
+//! # Ok::<(), gengap::Error>(())
+//! ```
+//!
+//! | to | call |
+//! | --- | --- |
+//! | train a network, or measure a model in a file | [`train()`], [`measure()`] |
+//! | bound its error, and check the bound | [`certify()`], [`certify_holdout`], [`verify`] |
+//! | use it | [`predict()`], [`export()`] |
+//! | complete a matrix | [`completion`] |
+//! | find which measure predicts the gap | [`sweep()`], [`rank()`], [`report()`] |
+//! | learn what a measure is | [`explain()`], [`catalog`] |
+//!
+//! Nothing here prints. An [`Observer`] hears the progress of long work and can stop it, and
+//! [`with_threads`] limits the threads. The options implement `clap`'s traits for the command's own
+//! use, and a later release may change that.
 
 #![warn(missing_docs)]
 
 mod certify;
+mod choices;
 #[doc(hidden)]
 pub mod cli;
 pub mod completion;
@@ -19,6 +54,7 @@ mod rank;
 mod report;
 mod reproduce;
 mod results;
+mod spec;
 mod spreadsheet;
 mod stored;
 mod sweep;

@@ -90,6 +90,11 @@ impl Call<'_> {
                 let ranking = gengap::rank(&keywords.parse()?, &source, observer)?;
                 return self.with_table(json(&ranking)?, host::ranking_table(&ranking));
             }
+            "report" => {
+                let folder = keywords.path("folder")?;
+                let (document, table) = host::report(&keywords.parse()?, folder, observer)?;
+                return self.with_table(document, table);
+            }
             "sweep" => {
                 let (study, out) = (keywords.path("study")?, keywords.path("out")?);
                 let dry_run = keywords.switch("dry_run");

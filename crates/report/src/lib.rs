@@ -15,4 +15,4 @@ pub use document::is_page;
 pub use reproduction::{figure_file, reproduction_page, reproduction_table};
 pub use run::{page, table};
 pub use study::{ranking_table, study_page, study_table};
-pub use text::list;
+pub use text::{hanging_within, list};

@@ -41,9 +41,14 @@ pub fn paragraph(text: &str) -> String {
 
 /// A paragraph that starts with `label`, and is indented by its length.
 pub fn hanging(label: &str, text: &str) -> String {
+    hanging_within(WIDTH, label, text)
+}
+
+/// A paragraph that hangs from `label`, in lines of at most `width` characters.
+pub fn hanging_within(width: usize, label: &str, text: &str) -> String {
     let indent = " ".repeat(label.chars().count());
     let starts = [label].into_iter().chain(std::iter::repeat(indent.as_str()));
-    let lines = starts.zip(wrap(text, WIDTH - indent.len()));
+    let lines = starts.zip(wrap(text, width - indent.len()));
     lines.map(|(start, line)| format!("{start}{line}\n")).collect()
 }
 

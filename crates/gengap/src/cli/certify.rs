@@ -8,7 +8,6 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::terminal::Common;
 use crate::data::{DataOptions, Source};
-use crate::folder::REPORT;
 use crate::{Architecture, CertifyOptions, HoldoutOptions, MeasureOptions, Result};
 use crate::{certify, certify_holdout};
 
@@ -144,10 +143,6 @@ impl Certify {
             }
             Work::Holdout(model, options) => certify_holdout(model, options, observer),
         })?;
-        self.common.show(&record, &record.warnings, || {
-            let report =
-                out.as_ref().map(|out| format!("Report: {}\n\n", out.join(REPORT).display()));
-            report.unwrap_or_default() + &gengap_report::table(&record)
-        })
+        self.common.show_record(&record, out.as_deref())
     }
 }

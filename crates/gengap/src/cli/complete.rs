@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use super::terminal::Common;
-use crate::folder::REPORT;
-use crate::{CompleteOptions, Record, Result, SenseOptions, complete, sense};
+use crate::{CompleteOptions, Result, SenseOptions, complete, sense};
 
 /// Complete a matrix of ratings, and measure it
 #[derive(clap::Args)]
@@ -47,21 +46,12 @@ struct Out {
     overwrite: bool,
 }
 
-impl Out {
-    fn show(&self, record: &Record, common: &Common) -> Result<()> {
-        common.show(record, &record.warnings, || {
-            let report = self.out.join(REPORT);
-            format!("Report: {}\n\n{}", report.display(), gengap_report::table(record))
-        })
-    }
-}
-
 impl Complete {
     pub fn run(self) -> Result<()> {
         let Self { out, options, common } = self;
         let record =
             common.run(|observer| complete(&options, &out.out, out.overwrite, observer))?;
-        out.show(&record, &common)
+        common.show_record(&record, Some(&out.out))
     }
 }
 
@@ -69,6 +59,6 @@ impl Sense {
     pub fn run(self) -> Result<()> {
         let Self { out, options, common } = self;
         let record = common.run(|observer| sense(&options, &out.out, out.overwrite, observer))?;
-        out.show(&record, &common)
+        common.show_record(&record, Some(&out.out))
     }
 }

@@ -88,23 +88,8 @@ fn families(entries: &[Explanation]) -> impl Iterator<Item = (&'static str, &[Ex
     families.map(|family| (family[0].about.family, family))
 }
 
-/// `lead`, then `text` in lines that all start where `lead` ends.
-fn hanging(lead: &str, text: &str) -> String {
-    let indent = lead.chars().count();
-    let (mut lines, mut column) = (lead.to_owned(), indent);
-    for word in text.split(' ') {
-        let length = word.chars().count();
-        if column > indent && column + 1 + length > WIDTH {
-            lines += &format!("\n{:indent$}", "");
-            column = indent;
-        } else if column > indent {
-            lines.push(' ');
-            column += 1;
-        }
-        lines += word;
-        column += length;
-    }
-    lines + "\n"
+fn hanging(label: &str, text: &str) -> String {
+    gengap_report::hanging_within(WIDTH, label, text)
 }
 
 fn list(entries: &[Explanation]) -> String {

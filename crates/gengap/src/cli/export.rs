@@ -9,9 +9,11 @@ const SHOWN: usize = 12;
 
 /// Write a run's network as ONNX, with its normalization
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  gengap export run --to model.onnx")]
+#[command(after_help = "Examples:
+  gengap export run --to model.onnx
+  gengap export trained.pt --arch mlp --to model.onnx")]
 pub struct Export {
-    /// A run folder
+    /// A run folder, or a file of weights with --arch
     #[arg(value_name = "DIR")]
     model: PathBuf,
     /// The file to write

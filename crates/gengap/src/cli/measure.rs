@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use super::terminal::Common;
-use crate::folder::REPORT;
 use crate::{ModelOptions, Result, measure};
 
 const EXAMPLES: &str = "\
@@ -28,10 +27,6 @@ pub struct Measure {
 impl Measure {
     pub fn run(self) -> Result<()> {
         let record = self.common.run(|observer| measure(&self.model, &self.options, observer))?;
-        self.common.show(&record, &record.warnings, || {
-            let page = self.options.out.as_ref().map(|out| out.join(REPORT));
-            let page = page.map(|page| format!("Report: {}\n\n", page.display()));
-            page.unwrap_or_default() + &gengap_report::table(&record)
-        })
+        self.common.show_record(&record, self.options.out.as_deref())
     }
 }

@@ -2,6 +2,7 @@
 
 mod certify;
 mod complete;
+mod completions;
 mod explain;
 mod export;
 mod fetch;
@@ -17,7 +18,7 @@ mod verify;
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{ErrorKind, Result};
 
@@ -47,6 +48,7 @@ enum Command {
     Rank(rank::Rank),
     Report(report::Report),
     Explain(explain::Explain),
+    Completions(completions::Completions),
     #[command(hide = true)]
     Work(sweep::Work),
 }
@@ -70,8 +72,19 @@ impl Command {
             Self::Rank(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Explain(command) => command.run(),
+            Self::Completions(command) => command.run(),
         }
     }
+}
+
+/// The parser of every command.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+/// Whether `arguments` spell a command, the program's name first. Nothing is run.
+pub fn check(arguments: &[String]) -> Result<(), clap::Error> {
+    Cli::try_parse_from(arguments).map(drop)
 }
 
 /// Runs the command that `arguments` spell, the program's name first, and gives its exit status.

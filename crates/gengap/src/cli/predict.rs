@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::terminal::{self, Common};
+use super::terminal::Common;
 use crate::completion::{self, PairOptions};
 use crate::{Error, PredictOptions, Result};
 
@@ -35,11 +35,7 @@ impl Predict {
             let found = common.run(|observer| {
                 completion::predict(&model, input.as_deref(), (&pairs, &network), observer)
             })?;
-            if common.json {
-                return common.show(&found, &found.warnings, String::new);
-            }
-            common.warn(&found.warnings);
-            return terminal::print(|out| found.write_csv(out));
+            return common.stream(&found, &found.warnings, |out| found.write_csv(out));
         }
         if pairs != PairOptions::default() {
             let cause =
@@ -48,10 +44,6 @@ impl Predict {
         }
         let input = input.ok_or_else(|| Error::input("give the INPUT to predict"))?;
         let found = common.run(|observer| crate::predict(&model, input, &network, observer))?;
-        if common.json {
-            return common.show(&found, &found.warnings, String::new);
-        }
-        common.warn(&found.warnings);
-        terminal::print(|out| found.write_csv(out))
+        common.stream(&found, &found.warnings, |out| found.write_csv(out))
     }
 }

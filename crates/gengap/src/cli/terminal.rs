@@ -7,10 +7,23 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
-use crate::{Error, Observer, Result, with_threads};
+use crate::folder::REPORT;
+use crate::{Error, Observer, Record, Result, with_threads};
 
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// Whether a signal has asked for a clean stop. A second Ctrl-C ends the process at once.
+///
+/// A hangup is left as it is: `nohup` must hold, and a lost terminal must cancel no jobs.
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let asked = Arc::default();
+    let _ = flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&asked));
+    for signal in [SIGINT, SIGTERM] {
+        let _ = flag::register(signal, Arc::clone(&asked));
+    }
+    asked
+});
 
 /// The options of every command that computes.
 #[derive(clap::Args, Clone, Debug)]
@@ -30,14 +43,7 @@ pub struct Common {
 impl Common {
     /// Runs `work` on the chosen threads, with a progress bar and Ctrl-C handled.
     pub fn run<T: Send>(&self, work: impl FnOnce(&dyn Observer) -> Result<T> + Send) -> Result<T> {
-        // The first signal asks for a clean stop; the second ends the process at once.
-        let _ = ctrlc::set_handler(|| {
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(130);
-            }
-        });
-        // A hangup is left as it is: `nohup` must hold, and a lost terminal must cancel no jobs.
-        let _ = signal_hook::flag::register(signal_hook::consts::SIGTERM, INTERRUPTED.clone());
+        LazyLock::force(&INTERRUPTED);
         let terminal = Terminal {
             quiet: self.quiet,
             draws: !self.quiet && io::stderr().is_terminal(),
@@ -54,20 +60,34 @@ impl Common {
         warnings: &[String],
         table: impl FnOnce() -> String,
     ) -> Result<()> {
-        self.warn(warnings);
+        self.stream(result, warnings, |out| out.write_all(table().as_bytes()))
+    }
+
+    /// Prints a record, after the place of its report if that was written into `out`.
+    pub fn show_record(&self, record: &Record, out: Option<&Path>) -> Result<()> {
+        self.show(record, &record.warnings, || {
+            let report = out.map(|out| format!("Report: {}\n\n", out.join(REPORT).display()));
+            report.unwrap_or_default() + &gengap_report::table(record)
+        })
+    }
+
+    /// As [`Self::show`], for text that is too long to gather.
+    pub fn stream(
+        &self,
+        result: &impl Serialize,
+        warnings: &[String],
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        if !self.quiet {
+            warnings.iter().for_each(|warning| say("warning", warning));
+        }
         if !self.json {
-            return print(|out| out.write_all(table().as_bytes()));
+            return print(write);
         }
         print(|out| {
             serde_json::to_writer_pretty(&mut *out, result)?;
             out.write_all(b"\n")
         })
-    }
-
-    pub fn warn(&self, warnings: &[String]) {
-        if !self.quiet {
-            warnings.iter().for_each(|warning| say("warning", warning));
-        }
     }
 }
 
@@ -101,7 +121,7 @@ impl Observer for Terminal {
             return;
         }
         let Ok(mut shown) = self.bar.lock() else { return };
-        if let Some(old) = shown.take_if(|bar| bar.prefix() != task) {
+        if let Some(old) = shown.take_if(|bar| bar.prefix() != task || done < bar.position()) {
             old.finish_and_clear();
         }
         let bar = shown.get_or_insert_with(|| {

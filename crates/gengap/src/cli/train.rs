@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use super::terminal::Common;
-use crate::folder::REPORT;
 use crate::{Result, TrainOptions, train};
 
 const EXAMPLES: &str = "\
 Examples:
   gengap train --data digits --arch mlp:128 --out run
   gengap train --data mnist --arch mlp:1024,1024 --stop-loss 0.01 --out run
-  gengap train --data mnist --arch mlp:512 --loss squared --dropout 0.5 --dropout-form explicit --out run
+  gengap train --data mnist --arch mlp:512 --loss squared --dropout 0.5 \\
+      --dropout-form explicit --out run
   gengap train --data cifar-10 --arch alexnet:512 --augment shift:4,flip --cosine --out run
   gengap train --data patients.csv --label outcome --arch mlp:64 --dropout auto --out run";
 
@@ -35,12 +35,6 @@ impl Train {
         let record = self
             .common
             .run(|observer| train(&self.options, &self.out, self.overwrite, observer))?;
-        self.common.show(&record, &record.warnings, || {
-            format!(
-                "Report: {}\n\n{}",
-                self.out.join(REPORT).display(),
-                gengap_report::table(&record)
-            )
-        })
+        self.common.show_record(&record, Some(&self.out))
     }
 }

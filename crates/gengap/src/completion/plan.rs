@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::options::spec_of;
 use super::{CompleteOptions, Loaded, Recommender, run, stored};
 use crate::folder::{Folder, run_id};
+use crate::spec::given;
 use crate::train::Keep;
 use crate::{Error, Observer, Record, Result};
 
@@ -37,25 +38,23 @@ impl<'a> Plan<'a> {
 
         let mut deciding = spec_of(&settings);
         let bias_ridge = own.bias_ridge.map_or(json!("auto"), Value::from);
-        let more = [
-            ("no_bias", Some(options.no_bias.into())),
-            ("bias_ridge", own.biases.then_some(bias_ridge)),
-            ("no_implicit", Some(options.no_implicit.into())),
-            ("implicit_ridge", own.implicit_ridge.map(Value::from)),
-            ("range", own.range.map(|[low, high]| format!("{low},{high}").into())),
-            ("test_fraction", options.test_fraction.filter(|&f| f > 0.0).map(Value::from)),
-        ];
-        deciding.extend(given(more));
+        deciding.extend(given(json!({
+            "no_bias": options.no_bias,
+            "bias_ridge": own.biases.then_some(bias_ridge),
+            "no_implicit": options.no_implicit,
+            "implicit_ridge": own.implicit_ridge,
+            "range": own.range.map(|[low, high]| format!("{low},{high}")),
+            "test_fraction": options.test_fraction.filter(|&share| share > 0.0),
+        })));
         let id =
             run_id(&json!({"command": "complete", "settings": deciding, "data": data.identity}))?;
 
-        let mut spec: Map<_, _> = given([
-            ("ratings", Some(options.ratings.to_string().into())),
-            ("test", options.test.as_ref().map(|test| test.to_string().into())),
-            ("columns", (!options.columns.is_empty()).then(|| options.columns.join(",").into())),
-            ("missing", options.missing.map(|missing| json!(missing))),
-        ])
-        .collect();
+        let mut spec = given(json!({
+            "ratings": options.ratings.to_string(),
+            "test": options.test.as_ref().map(ToString::to_string),
+            "columns": (!options.columns.is_empty()).then(|| options.columns.join(",")),
+            "missing": options.missing,
+        }));
         spec.extend(deciding);
         spec.insert("delta".to_owned(), own.delta.into());
         let multiply_adds = cost.multiply_adds;
@@ -93,8 +92,4 @@ impl<'a> Plan<'a> {
         run::label(&mut record, &self.id, &self.spec, warnings);
         Ok((model, record))
     }
-}
-
-fn given<const N: usize>(all: [(&str, Option<Value>); N]) -> impl Iterator<Item = (String, Value)> {
-    all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)))
 }

@@ -119,6 +119,8 @@ const SETS: &[Set] = &[
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Fetched {
+    /// The version of this layout.
+    pub format: u32,
     /// The set's name.
     pub name: String,
     /// Its folder, or its file of ratings. `None` for `digits`, which is part of the program.
@@ -141,7 +143,7 @@ pub fn fetch(name: &str, observer: &dyn Observer) -> Result<Fetched> {
             )));
         }
     };
-    Ok(Fetched { name: name.to_owned(), path, credit: credit.to_owned() })
+    Ok(Fetched { format: 1, name: name.to_owned(), path, credit: credit.to_owned() })
 }
 
 /// The file of the MovieLens set that `typed` names, or else `typed` itself.

@@ -160,7 +160,7 @@ impl fmt::Display for Source {
 impl DataOptions {
     /// The data options in a record's `spec`. With the record's seed, they give the run's own
     /// examples again.
-    pub fn from_spec(spec: &Map<String, Value>) -> Result<Self> {
+    pub(crate) fn from_spec(spec: &Map<String, Value>) -> Result<Self> {
         Self::deserialize(spec).map_err(|error| {
             Error::input(format!("the record's data options cannot be read: {error}"))
         })

@@ -304,7 +304,7 @@ fn check_against_training(
     if trained_on.is_some_and(|fingerprint| *fingerprint != train.fingerprint()) {
         warnings.push(
             "the examples under \"train\" are not the ones that this model was trained on, so the \
-             gap is not its generalization gap"
+             gap is not its generalization gap; new examples go under --test"
                 .to_owned(),
         );
     }

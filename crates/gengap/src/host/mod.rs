@@ -5,7 +5,7 @@ mod keywords;
 mod module;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use gengap_formats::table::Table;
@@ -21,7 +21,7 @@ pub use crate::data::lent::{Cells, Layout, Lent, Raw, raw};
 pub use crate::sweep::dask::{Cluster, Ended, Files, Worker};
 
 use crate::folder::{Folder, SWEEP};
-use crate::{Error, Observer, Record, Result, SweepOptions, memory};
+use crate::{Error, Observer, Record, ReportOptions, Result, SweepOptions, memory};
 
 static HOST: OnceLock<&'static dyn Host> = OnceLock::new();
 
@@ -86,6 +86,16 @@ pub fn sweep(
     }
     let summary = crate::sweep(&options, study, out, observer)?;
     Ok((json(&summary)?, summary.results.table))
+}
+
+/// What `gengap report` prints with `--json`, and without.
+pub fn report(
+    options: &ReportOptions,
+    folder: PathBuf,
+    observer: &dyn Observer,
+) -> Result<(String, String)> {
+    let summary = crate::report(options, &[folder], observer)?;
+    Ok((json(&summary)?, summary.table))
 }
 
 /// A result as the command's `--json` has it.

@@ -8,7 +8,7 @@ mod stand_in;
 use std::path::{Path, PathBuf};
 
 use gengap_measures::{Subject, Supplied};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use options::MeasureOptions;
 pub(crate) use options::ends;
@@ -16,6 +16,7 @@ pub(crate) use stand_in::StandIn;
 
 use crate::data::{Data, DataOptions};
 use crate::folder::{RECORD, read_record};
+use crate::spec::given;
 use crate::stored::{self, Content};
 use crate::{Error, Loss, Observer, Record, Result, completion};
 
@@ -33,9 +34,9 @@ pub struct ModelOptions {
     /// The probability of dropping a unit that it was trained with [default: a run's own]
     #[arg(long, value_name = "P", allow_negative_numbers = true)]
     pub dropout: Option<f64>,
-    /// cross-entropy or squared [default: a run's own; else cross-entropy, or squared for
+    /// What it was trained to minimize [default: a run's own; else cross-entropy, or squared for
     /// regression]
-    #[arg(long, value_parser = crate::train::parse_loss)]
+    #[arg(long, value_parser = crate::train::LOSSES)]
     pub loss: Option<Loss>,
     /// For the measures that draw random numbers [default: a run's own, else 0]
     #[arg(long, value_name = "N")]
@@ -141,15 +142,14 @@ pub(crate) fn measure_content(
         record.spec.extend(spec.clone());
         record.warnings.extend(warnings.iter().cloned());
     }
-    let given = [
-        ("arch", options.arch.clone().filter(|_| run.is_none()).map(Value::from)),
-        ("init", options.init.as_ref().map(|file| file.display().to_string().into())),
-        ("loss", options.loss.map(|loss| serde_json::json!(loss))),
-        ("dropout", dropout.map(Value::from)),
-        ("seed", Some(run_seed.unwrap_or(seed).into())),
-        ("measure_seed", run_seed.filter(|&own| own != seed).map(|_| seed.into())),
-    ];
-    record.spec.extend(given.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+    record.spec.extend(given(json!({
+        "arch": options.arch.as_ref().filter(|_| run.is_none()),
+        "init": options.init.as_ref().map(|file| file.display().to_string()),
+        "loss": options.loss,
+        "dropout": dropout,
+        "seed": run_seed.unwrap_or(seed),
+        "measure_seed": run_seed.filter(|&own| own != seed).map(|_| seed),
+    })));
     record.spec.extend(measures.spec());
 
     let subject = match &content {
@@ -180,7 +180,7 @@ pub(crate) fn measure_content(
 
 /// A run's settings without those of its data and its measuring, which may differ this time.
 fn training_settings(run: &Record) -> impl Iterator<Item = (String, Value)> {
-    let data = serde_json::json!(DataOptions::default());
+    let data = json!(DataOptions::default());
     let is_training =
         move |name: &str| data.get(name).is_none() && !MeasureOptions::KEYS.contains(&name);
     run.spec.clone().into_iter().filter(move |(name, _)| is_training(name))

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::spec::given;
 use crate::{Error, Result};
 
 /// Which measures to compute, and with what settings.
@@ -69,13 +70,12 @@ impl MeasureOptions {
 
     /// The settings for a record's `spec`. Those that were not given are left out, but for `delta`.
     pub(crate) fn spec(&self) -> Map<String, Value> {
-        let settings = [
-            ("margin", self.margin.map(Value::from)),
-            ("delta", Some(self.delta.into())),
-            ("only", (!self.only.is_empty()).then(|| self.only.join(",").into())),
-            ("all", self.all.then_some(json!(true))),
-            ("range", self.range.map(|[low, high]| format!("{low},{high}").into())),
-        ];
-        settings.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+        given(json!({
+            "margin": self.margin,
+            "delta": self.delta,
+            "only": (!self.only.is_empty()).then(|| self.only.join(",")),
+            "all": self.all.then_some(true),
+            "range": self.range.map(|[low, high]| format!("{low},{high}")),
+        }))
     }
 }

@@ -6,9 +6,10 @@ use gengap_core::Dataset;
 use gengap_core::model::LayerStore;
 use gengap_measures::Subject;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
-use crate::folder::{Folder, REPORT, run_id, write_whole};
+use crate::folder::{Folder, run_id};
+use crate::spec::fingerprint;
+use crate::train::write_report;
 use crate::{Record, Result};
 
 /// Takes `path` for this measurement, whose id goes into `record`.
@@ -38,19 +39,6 @@ pub fn claim(
 }
 
 pub fn write(folder: &Folder, record: &Record) -> Result<()> {
-    write_whole(&folder.file(REPORT), |out| out.write_all(gengap_report::page(record).as_bytes()))?;
+    write_report(folder, record)?;
     folder.finish(record)
-}
-
-fn fingerprint(layers: &dyn LayerStore) -> Result<String> {
-    let (mut hash, mut bytes) = (Sha256::new(), Vec::new());
-    for index in 0..layers.count() {
-        let layer = layers.load(index)?;
-        for values in layer.weight.chunks(1 << 12).chain(layer.bias.as_deref()) {
-            bytes.clear();
-            bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));
-            hash.update(&bytes);
-        }
-    }
-    Ok(format!("{:x}", hash.finalize()))
 }

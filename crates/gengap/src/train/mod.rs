@@ -14,7 +14,7 @@ use gengap_core::model::Model;
 use gengap_measures::Subject;
 use gengap_train::DROPOUT_RATES;
 
-pub(crate) use options::parse_loss;
+pub(crate) use options::LOSSES;
 pub use options::{Dropout, TrainOptions};
 pub(crate) use plan::Plan;
 

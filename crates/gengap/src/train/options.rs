@@ -8,7 +8,9 @@ use gengap_train::{Augment, DropoutForm, Optimizer, Schedule, Settings};
 use serde_json::{Map, Value, json};
 
 use super::engine::Engine;
+use crate::choices::Choices;
 use crate::data::{DataOptions, Source};
+use crate::spec::given;
 use crate::{Error, Loss, MeasureOptions, Result};
 
 const MOMENTUM: f64 = 0.9;
@@ -21,15 +23,16 @@ pub struct TrainOptions {
     /// linear, mlp:1024,1024, cnn:256, alexnet:512, or a stack such as conv:32,pool,dense:256
     #[arg(long)]
     pub arch: Architecture,
-    /// cross-entropy or squared [default: cross-entropy; squared for regression]
-    #[arg(long, value_parser = parse_loss)]
+    /// What training minimizes [default: cross-entropy; squared for regression]
+    #[arg(long, value_parser = LOSSES)]
     pub loss: Option<Loss>,
     /// The probability of dropping a unit of the top hidden layer, or auto to choose it on a
     /// validation slice
     #[arg(long, value_name = "P", default_value = "0", allow_negative_numbers = true)]
     pub dropout: Dropout,
-    /// sampled (masks), or explicit (their exact expectation, with the squared loss)
+    /// Masks, or with the squared loss their exact expectation
     #[arg(long, value_name = "FORM", default_value = "sampled")]
+    #[arg(value_parser = Choices(&["sampled", "explicit"], DropoutForm::from_str))]
     pub dropout_form: DropoutForm,
     /// Stop after this many epochs [default: 30; 1000 with --stop-loss]
     #[arg(long, value_name = "N")]
@@ -37,8 +40,8 @@ pub struct TrainOptions {
     /// Stop when an epoch's mean loss is below this
     #[arg(long, value_name = "L", allow_negative_numbers = true)]
     pub stop_loss: Option<f64>,
-    /// sgd or adam
-    #[arg(long, default_value = "sgd")]
+    /// The rule for a step, as PyTorch has it
+    #[arg(long, default_value = "sgd", value_parser = Choices(&["sgd", "adam"], Optimizer::from_str))]
     pub optimizer: Optimizer,
     /// The learning rate
     #[arg(long, default_value_t = 0.01, allow_negative_numbers = true)]
@@ -112,7 +115,9 @@ impl FromStr for Dropout {
     }
 }
 
-pub(crate) fn parse_loss(text: &str) -> Result<Loss> {
+pub(crate) const LOSSES: Choices<Loss> = Choices(&["cross-entropy", "squared"], parse_loss);
+
+fn parse_loss(text: &str) -> Result<Loss> {
     serde_json::from_value(text.to_lowercase().replace('_', "-").into())
         .map_err(|_| Error::input("write cross-entropy or squared"))
 }
@@ -198,7 +203,7 @@ impl TrainOptions {
             _ => (None, None),
         };
         let flag = |set: bool| set.then_some(true);
-        let spec = json!({
+        given(json!({
             "arch": self.arch,
             "loss": settings.loss,
             "dropout": if self.dropout == Dropout::Auto { json!("auto") } else { json!(settings.dropout) },
@@ -218,9 +223,7 @@ impl TrainOptions {
             "no_bias": flag(self.no_bias),
             "seed": settings.seed,
             "engine": (self.engine == Engine::Torch).then_some("torch"),
-        });
-        let settings = spec.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        settings.map(|(name, value)| (name.clone(), value.clone())).collect()
+        }))
     }
 }
 

@@ -5,12 +5,12 @@ use gengap_core::{Inputs, Targets};
 use gengap_kernels::Kernel;
 use gengap_train::{DROPOUT_RATES, Settings, Validation};
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
 
 use super::target_scale::TargetScale;
 use super::{Dropout, TrainOptions};
 use crate::data::Data;
 use crate::folder::run_id;
+use crate::spec::fingerprint;
 use crate::{Error, Loss, Result, memory, stored};
 
 const TOO_LARGE: &str = "choose a smaller --arch or --batch-size";
@@ -34,6 +34,9 @@ pub(crate) struct Plan<'a> {
     pub graph: Graph,
     /// Where the inputs are standardized, so are the targets, unless `--init` sets their units.
     pub(super) target_scale: Option<TargetScale>,
+    /// The weights of `--init`. They are read once, because the file may change during the run.
+    init: Option<Vec<Layer>>,
+    init_was_trained: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -50,8 +53,9 @@ impl<'a> Plan<'a> {
         }
         settings.augment.check(train.shape())?;
 
-        // The weights, the optimizer's moments, and a copy of one layer while it is saved.
-        let (limit, copies) = (memory::limit(), settings.moments() + 2);
+        // The weights, their moments, those of `--init`, and a copy of a layer while it is saved.
+        let copies = settings.moments() + 2 + usize::from(options.init.is_some());
+        let limit = memory::limit();
         let fits = |parameters: usize| {
             memory::check(parameters.saturating_mul(4 * copies), limit, TOO_LARGE)
         };
@@ -85,9 +89,10 @@ impl<'a> Plan<'a> {
         let training = options.spec(&settings);
         let init =
             options.init.as_ref().map(|file| stored::read_init(file, &layers)).transpose()?;
-        let init = init.as_deref().map(fingerprint);
+        let init_was_trained = options.init.as_deref().is_some_and(stored::was_trained);
+        let start = init.as_ref().map(|layers| fingerprint(layers)).transpose()?;
         let id = run_id(
-            &json!({"command": "train", "settings": training, "data": data.identity(), "init": init}),
+            &json!({"command": "train", "settings": training, "data": data.identity(), "init": start}),
         )?;
         let mut spec = data.spec.clone();
         spec.extend(training);
@@ -111,26 +116,26 @@ impl<'a> Plan<'a> {
             settings,
             graph,
             target_scale,
+            init,
+            init_was_trained,
         })
     }
 
-    /// The weights that training starts from. They are made again when they are needed, rather
-    /// than kept in memory beside the trained ones.
+    /// The weights that training starts from. Random ones are drawn again when they are needed,
+    /// rather than kept in memory beside the trained ones.
     pub fn initial_layers(&self) -> Result<Vec<Layer>> {
-        let TrainOptions { arch, no_bias, init, seed, .. } = self.options;
+        if let Some(init) = &self.init {
+            return Ok(init.clone());
+        }
+        let TrainOptions { arch, no_bias, seed, .. } = self.options;
         let (_, mut layers) =
             arch.build(self.data.train.shape(), self.graph.outputs(), !no_bias, &|_| Ok(()))?;
-        match init {
-            Some(file) => stored::read_init(file, &layers),
-            None => {
-                Architecture::initialize(&mut layers, *seed);
-                Ok(layers)
-            }
-        }
+        Architecture::initialize(&mut layers, *seed);
+        Ok(layers)
     }
 
     pub fn model(&self, layers: Vec<Layer>) -> Result<Model> {
-        let init_was_trained = self.options.init.as_deref().is_some_and(stored::was_trained);
+        let init_was_trained = self.init_was_trained;
         let mut init = self.initial_layers()?;
         self.target_scale.iter().for_each(|scale| scale.fold_into(&mut init));
         Ok(Model {
@@ -141,10 +146,4 @@ impl<'a> Plan<'a> {
             loss: Some(self.settings.loss),
         })
     }
-}
-
-fn fingerprint(layers: &[Layer]) -> String {
-    let mut hash = Sha256::new();
-    layers.iter().flat_map(Layer::values).for_each(|value| hash.update(value.to_le_bytes()));
-    format!("{:x}", hash.finalize())
 }

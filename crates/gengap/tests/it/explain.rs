@@ -13,7 +13,6 @@ fn the_list_has_every_id_and_at_least_sixty_distinct_measures() {
     assert!(ids.iter().all(|id| list.contains(&format!("\n  {id} "))));
     assert!(list.lines().all(|line| line.chars().count() <= 100));
     assert!(ids.iter().filter(|id| !id.ends_with("_over_margin")).count() >= 60);
-    assert!(ids.iter().filter(|id| !id.ends_with("_over_margin")).count() >= 60);
 }
 
 #[test]

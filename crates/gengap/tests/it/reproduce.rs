@@ -31,7 +31,7 @@ fn with_stand_ins() -> Scratch {
     scratch
 }
 
-fn ratings() -> String {
+pub fn ratings() -> String {
     (0..300).fold(String::new(), |mut text, cell| {
         let (user, item) = (cell / 15, cell % 15);
         writeln!(text, "u{user}\ti{item}\t{}", 1 + (user * item + user / 3) % 5).unwrap();

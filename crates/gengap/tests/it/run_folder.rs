@@ -111,6 +111,26 @@ fn a_folder_with_anything_else_is_refused_and_overwrite_spares_the_users_files()
     assert_eq!(scratch.read("run/notes.txt"), b"mine");
 }
 
+#[test]
+fn the_initial_weights_are_those_that_init_held_at_the_start() {
+    struct Remover(std::path::PathBuf);
+    impl Observer for Remover {
+        fn progress(&self, _: &str, _: u64, _: u64, _: &str) {
+            let _ = std::fs::remove_file(&self.0);
+        }
+    }
+    let scratch = Scratch::new();
+    let first = scratch.json(SMALL);
+    scratch.write("start", scratch.read("run/init.safetensors"));
+    let mut options = TrainOptions::new("digits", "mlp:8").unwrap();
+    (options.data.limit, options.epochs) = (Some(200), Some(2));
+    options.init = Some(scratch.path("start"));
+    let remover = Remover(scratch.path("start"));
+    let record = gengap::train(&options, &scratch.path("again"), false, &remover).unwrap();
+    assert!(!scratch.path("start").exists());
+    assert_eq!(record.value("distance"), first["measures"]["distance"]["value"].as_f64());
+}
+
 /// The command that made the folders in `fixtures/run-1`, with the first format of each file.
 const STORED: &str = "train --data digits --limit 200 --arch conv:2,pool,dense:6 --epochs 3 \
                       --optimizer adam --dropout 0.25 --out .";

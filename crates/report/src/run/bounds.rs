@@ -39,8 +39,9 @@ fn chart(record: &Record, bounds: &[(&str, &Measurement)]) -> Html {
     let gap = record.gap.map(bounded);
     let variance = bounds.iter().find_map(|(_, b)| b.details.get("target_variance")?.as_f64());
     let guessing = words::guessing(record).or(variance);
+    let gap_name = if record.classes.is_some() { "gap" } else { "squared error’s gap" };
     let references = [
-        ("gap".to_owned(), gap, Pen::PINK, "none"),
+        (gap_name.to_owned(), gap, Pen::PINK, "none"),
         (
             format!("test {quantity}"),
             record.test.map(|test| bounded(test.scores)),

@@ -48,7 +48,10 @@ fn why_none(record: &Record) -> String {
             }
             _ => format!("No certified bound was computed. {CERTIFY}"),
         },
-        (Some(_), None) => "No certified bound was computed.".to_owned(),
+        (Some(_), None) if record.command == "sense" => "Sensing has no bounds.".to_owned(),
+        (Some(_), None) => "No certified bound was computed. For a useful guarantee, give \
+                            `gengap certify` this model, a --holdout and a --range."
+            .to_owned(),
         (None, _) => {
             "These numbers describe the weights alone; errors and bounds need data.".into()
         }
