@@ -8,6 +8,7 @@ mod completion;
 mod explain;
 mod export;
 mod fetch;
+mod help;
 mod holdout;
 mod measure;
 mod plain_build;
@@ -16,6 +17,8 @@ mod reproduce;
 mod run_folder;
 #[cfg(unix)]
 mod slurm;
+mod stored;
+mod surface;
 mod sweep;
 mod train;
 mod verify;
