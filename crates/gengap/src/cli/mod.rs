@@ -3,6 +3,7 @@
 mod certify;
 mod complete;
 mod completions;
+mod demo;
 mod explain;
 mod export;
 mod fetch;
@@ -33,7 +34,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Demo(sweep::Demo),
+    Demo(demo::Demo),
     Train(Box<train::Train>),
     Measure(Box<measure::Measure>),
     Certify(Box<certify::Certify>),

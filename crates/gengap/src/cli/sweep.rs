@@ -1,11 +1,11 @@
-//! `gengap sweep`, `gengap demo`, and the worker that a sweep's Slurm jobs start.
+//! `gengap sweep`, and the worker that its Slurm jobs start.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::terminal::Common;
-use crate::sweep::{Study, forecast, sweep_text, work};
-use crate::{CertifyOptions, Error, Result, SweepOptions, SweepSummary, sweep};
+use crate::sweep::{Study, forecast, work};
+use crate::{Error, Result, SweepOptions, SweepSummary, sweep};
 
 const EXAMPLES: &str = r#"Examples:
   gengap sweep study.toml --dry-run
@@ -63,40 +63,6 @@ impl Sweep {
     }
 }
 
-/// Train small networks on built-in digits, and see how width and dropout move the gap
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  gengap demo
-  gengap rank gengap-demo
-  gengap verify gengap-demo/certified")]
-pub struct Demo {
-    /// The folder for report.html, results.csv and the runs
-    #[arg(long, value_name = "DIR", default_value = "gengap-demo")]
-    out: PathBuf,
-    /// Run every trial again, and accept a folder that holds other files, which are left alone
-    #[arg(long)]
-    overwrite: bool,
-    /// The first of the seeds with which each network is trained
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u32,
-    #[command(flatten)]
-    common: Common,
-}
-
-impl Demo {
-    pub fn run(self) -> Result<()> {
-        let options = SweepOptions { overwrite: self.overwrite, ..SweepOptions::default() };
-        let seeds = [0, 1, 2].map(|offset| u64::from(self.seed) + offset);
-        let study = format!("{}seed = {seeds:?}\n", include_str!("../../assets/demo.toml"));
-        let mut closing = CertifyOptions::new("digits", "mlp:100")?;
-        closing.train.seed = self.seed.into();
-        let summary = self.common.run(|observer| {
-            sweep_text(&options, "demo.toml", &study, &closing, &self.out, observer)
-        })?;
-        show(&self.common, &summary)
-    }
-}
-
 /// Run one task of a sweep's job array
 #[derive(clap::Args)]
 pub struct Work {
@@ -117,7 +83,7 @@ impl Work {
     }
 }
 
-fn show(common: &Common, summary: &SweepSummary) -> Result<()> {
+pub fn show(common: &Common, summary: &SweepSummary) -> Result<()> {
     let SweepSummary { trials, results, .. } = summary;
     common.show(summary, &results.warnings, || results.table.clone())?;
     match results.failed {

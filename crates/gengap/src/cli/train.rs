@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use super::terminal::Common;
 use crate::{Result, TrainOptions, train};
 
+const USAGE: &str = "gengap train --data <SRC> --arch <ARCH> --out <DIR> [OPTIONS]";
+
 const EXAMPLES: &str = "\
 Examples:
   gengap train --data digits --arch mlp:128 --out run
@@ -16,7 +18,7 @@ Examples:
 
 /// Train a network and measure it
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(override_usage = USAGE, after_help = EXAMPLES)]
 pub struct Train {
     /// The run folder. If it holds the same run, that is resumed or reused
     #[arg(long, value_name = "DIR")]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gengap_formats::ratings::{Columns, Request, Summary, read_ratings};
 use serde_json::{Value, json};
 
-use super::options::Place;
+use super::input::Place;
 use super::stored::{self, Matrix};
 use super::{CompleteOptions, Input, Ratings, Recommender};
 use crate::data::ratings_file;

@@ -21,6 +21,7 @@
 //! # Ok::<(), gengap::Error>(())
 //! ```
 
+mod input;
 mod loaded;
 mod options;
 mod plan;
@@ -32,7 +33,8 @@ mod stored;
 use std::path::Path;
 
 pub use gengap_completion::{Factors, Measurements, Ratings, Recommender};
-pub use options::{CompleteOptions, FactorOptions, Input, SenseOptions, Solver};
+pub use input::Input;
+pub use options::{CompleteOptions, FactorOptions, SenseOptions, Solver};
 pub use sensing::{recover, sense};
 pub use stored::{open, open_factors};
 

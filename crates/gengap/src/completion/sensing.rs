@@ -7,7 +7,8 @@ use gengap_completion::Settings;
 use gengap_formats::npy::{Arrays, Entry};
 use serde_json::{Map, Value, json};
 
-use super::options::{Place, spec_of};
+use super::input::Place;
+use super::options::spec_of;
 use super::{Factors, Input, Measurements, SenseOptions, run, stored};
 use crate::folder::{Folder, INIT, MODEL, run_id};
 use crate::train::Keep;

@@ -18,7 +18,7 @@ use gengap_formats::safetensors::{self, Elements, Safetensors};
 use serde::{Deserialize, Serialize};
 
 use super::{Factors, Recommender};
-use crate::folder::{Folder, INIT, MODEL, RECORD, read_record, write_whole};
+use crate::folder::{Folder, INIT, MODEL, RECORD, parse_versioned, read_record, write_whole};
 use crate::{Error, Result};
 
 /// The key of the [`Description`] in a file's metadata.
@@ -139,19 +139,10 @@ pub(super) fn read(path: &Path) -> Result<Matrix> {
 }
 
 fn rebuild(file: &Safetensors) -> Result<Matrix> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
     let damaged = |cause: &dyn std::fmt::Display| Error::input(format!("it is damaged: {cause}"));
     let foreign = || Error::input("it was not written by gengap complete or gengap sense");
     let text = file.metadata.get(KEY).ok_or_else(foreign)?;
-    let Version { format } = serde_json::from_str(text).map_err(|error| damaged(&error))?;
-    if format > FORMAT {
-        let cause = format!("format {format} is newer than this gengap's {FORMAT}; upgrade gengap");
-        return Err(Error::input(cause));
-    }
-    let Description { ratings, .. } = serde_json::from_str(text).map_err(|e| damaged(&e))?;
+    let Description { ratings, .. } = parse_versioned(text.as_bytes(), FORMAT, damaged)?;
 
     let (left, right) = (file.tensor(FACTORS[0])?, file.tensor(FACTORS[1])?);
     let (shape, rank) = match (left.shape(), right.shape()) {

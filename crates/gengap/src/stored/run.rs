@@ -8,7 +8,7 @@ use gengap_formats::safetensors::{self, Safetensors, View};
 use serde::{Deserialize, Serialize};
 
 use crate::data::edge_features;
-use crate::folder::{Folder, INIT, MODEL, write_whole};
+use crate::folder::{Folder, INIT, MODEL, parse_versioned, write_whole};
 use crate::{Error, Loss, Result};
 
 /// The key of the [`Description`] in a file's metadata.
@@ -81,21 +81,12 @@ pub fn read(path: &Path) -> Result<Model> {
 }
 
 fn rebuild(file: &Safetensors) -> Result<Model> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
     let damaged = |cause: &dyn std::fmt::Display| {
         Error::input(format!("its description of the network is damaged: {cause}"))
     };
     let text = file.metadata.get(KEY).ok_or_else(|| damaged(&"it is missing"))?;
-    let Version { format } = serde_json::from_str(text).map_err(|error| damaged(&error))?;
-    if format > FORMAT {
-        let cause = format!("format {format} is newer than this gengap's {FORMAT}; upgrade gengap");
-        return Err(Error::input(cause));
-    }
     let Description { arch, input, outputs, biases, loss, preprocessing, .. } =
-        serde_json::from_str(text).map_err(|error| damaged(&error))?;
+        parse_versioned(text.as_bytes(), FORMAT, damaged)?;
 
     let readable = file.tensors.iter().filter(|tensor| tensor.holds_instead().is_none());
     let stored: usize = readable.map(|tensor| tensor.shape().iter().product::<usize>()).sum();

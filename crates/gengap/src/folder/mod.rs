@@ -1,15 +1,19 @@
-//! Output folders: whose they are, and writes that a kill cannot tear.
+//! Output folders, and whose they are.
+
+mod files;
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use gengap_core::record::FORMAT;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+pub use files::{parse_versioned, read_versioned, remove, write_json, write_whole};
+
 use crate::{Error, Record, Result};
+use files::PARTIAL_PREFIX;
 
 pub const RECORD: &str = "record.json";
 pub const MODEL: &str = "model.safetensors";
@@ -30,7 +34,6 @@ pub const OWN_FILES: &[&str] =
     &[RECORD, MODEL, INIT, REPORT, PRIOR, POSTERIOR, CERTIFICATE, CHECKPOINT, FAILURE];
 /// Holds the id of the folder's run from its first moment, and carries the lock.
 const MARKER: &str = ".gengap";
-const PARTIAL_PREFIX: &str = ".gengap-partial-";
 const LOCKED: &str = "another gengap process is writing here";
 
 /// The id of the run that `identity` decides: its settings and its data's fingerprints.
@@ -147,62 +150,7 @@ fn names_in(folder: &Path) -> Result<Vec<String>> {
     names.map_err(|error| Error::reading(folder, error))
 }
 
-/// Removes a file, if it is there.
-pub fn remove(file: &Path) -> Result<()> {
-    match fs::remove_file(file) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::writing(file, error)),
-        _ => Ok(()),
-    }
-}
-
-/// Writes a file under a temporary name and renames it, so that it is whole or absent.
-pub fn write_whole(
-    path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<()> {
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    let attempt = || {
-        // Created by hand, because a temporary file's own permissions would hide it from others.
-        let partial = tempfile::Builder::new()
-            .prefix(PARTIAL_PREFIX)
-            .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
-        let mut buffered = BufWriter::with_capacity(1 << 16, partial.as_file());
-        write(&mut buffered)?;
-        let file = buffered.into_inner()?;
-        // A page can be drawn again after a power cut, so nobody waits for it to reach the disk.
-        if !path.ends_with(REPORT) {
-            file.sync_data()?;
-        }
-        partial.persist(path)?;
-        Ok(())
-    };
-    attempt().map_err(|error| Error::writing(path, error))
-}
-
-pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_whole(path, |file| {
-        serde_json::to_writer_pretty(&mut *file, value)?;
-        file.write_all(b"\n")
-    })
-}
-
 /// Reads a `record.json` of this or any earlier format.
 pub fn read_record(file: &Path) -> Result<Record> {
     read_versioned(file, "record", FORMAT)
-}
-
-/// Reads a JSON file whose `format` is at most `newest`. Errors call it `what`.
-pub fn read_versioned<T: DeserializeOwned>(file: &Path, what: &str, newest: u32) -> Result<T> {
-    #[derive(serde::Deserialize)]
-    struct Version {
-        format: u32,
-    }
-    let text = fs::read(file).map_err(|error| Error::reading(file, error))?;
-    let damaged = |error| Error::input(format!("not a whole gengap {what}: {error}")).in_file(file);
-    let Version { format } = serde_json::from_slice(&text).map_err(damaged)?;
-    if format > newest {
-        let cause = format!("format {format} is newer than this gengap's {newest}; upgrade gengap");
-        return Err(Error::input(cause).in_file(file));
-    }
-    serde_json::from_slice(&text).map_err(damaged)
 }

@@ -1,4 +1,6 @@
-//! `gengap explain`, and the reference page that it writes.
+//! `gengap explain`.
+
+mod reference;
 
 use serde::Serialize;
 
@@ -74,7 +76,7 @@ impl Explain {
         };
         print(|out| match document {
             _ if self.json => writeln!(out, "{}", serde_json::to_string_pretty(&document)?),
-            _ if self.markdown => write!(out, "{}", reference(&entries)),
+            _ if self.markdown => write!(out, "{}", reference::page(&entries)),
             Document::Catalog { .. } => write!(out, "{}", list(&entries)),
             Document::One { .. } => {
                 write!(out, "{}", entries.iter().map(card).collect::<Vec<_>>().join("\n"))
@@ -139,31 +141,4 @@ fn card(entry: &Explanation) -> String {
         text += &row("Notation", format!("{NOTATION} {grid}").trim_end());
     }
     text
-}
-
-/// Formulas have characters that Markdown would take for emphasis or for tags.
-fn escaped(text: &str) -> String {
-    text.replace('*', "\\*").replace('<', "\\<").replace("‖_", "‖\\_").replace(")_", ")\\_")
-}
-
-fn reference(entries: &[Explanation]) -> String {
-    let mut page = String::from(
-        "# Reference: every measure and bound\n\n\
-         <!-- Written by `gengap explain --markdown > docs/reference.md`. Edit the catalog. -->\n\n\
-         | status | meaning |\n| --- | --- |\n",
-    );
-    page.extend(STATUSES.map(|(status, meaning)| format!("| `{status}` | {meaning} |\n")));
-    page += &format!("\n{}", hanging("", &format!("For networks: {NOTATION} {GRID_NOTATION}")));
-    for (name, family) in families(entries) {
-        page += &format!("\n## {name}\n");
-        for entry in family {
-            let about = &entry.about;
-            page += &format!("\n### `{}`\n\n{}.\n\n", about.id, escaped(about.summary));
-            page += &format!("- **Status:** {}\n", about.status);
-            page.extend(
-                fields(entry).map(|(label, text)| format!("- **{label}:** {}\n", escaped(&text))),
-            );
-        }
-    }
-    page
 }

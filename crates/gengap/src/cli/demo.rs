@@ -1,0 +1,42 @@
+//! `gengap demo`.
+
+use std::path::PathBuf;
+
+use super::sweep::show;
+use super::terminal::Common;
+use crate::sweep::sweep_text;
+use crate::{CertifyOptions, Result, SweepOptions};
+
+/// Train small networks on built-in digits, and see how width and dropout move the gap
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gengap demo
+  gengap rank gengap-demo
+  gengap verify gengap-demo/certified")]
+pub struct Demo {
+    /// The folder for report.html, results.csv and the runs
+    #[arg(long, value_name = "DIR", default_value = "gengap-demo")]
+    out: PathBuf,
+    /// Run every trial again, and accept a folder that holds other files, which are left alone
+    #[arg(long)]
+    overwrite: bool,
+    /// The first of the seeds with which each network is trained
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u32,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<()> {
+        let options = SweepOptions { overwrite: self.overwrite, ..SweepOptions::default() };
+        let seeds = [0, 1, 2].map(|offset| u64::from(self.seed) + offset);
+        let study = format!("{}seed = {seeds:?}\n", include_str!("../../assets/demo.toml"));
+        let mut closing = CertifyOptions::new("digits", "mlp:100")?;
+        closing.train.seed = self.seed.into();
+        let summary = self.common.run(|observer| {
+            sweep_text(&options, "demo.toml", &study, &closing, &self.out, observer)
+        })?;
+        show(&self.common, &summary)
+    }
+}
