@@ -66,16 +66,18 @@ class Session:
 
     def submit(self, index: int, trial: str, paths: list[str]) -> None:
         files = {typed: self._sent(typed) for typed in paths}
+        places = {typed: str(Path(typed).absolute()) for typed in paths}
         key = f"gengap-{self._name}-{index}"
-        future = self._client.submit(_run, self._name, trial, files, key=key, priority=-index)
+        future = self._client.submit(
+            _run, self._name, trial, places, files, key=key, priority=-index
+        )
         self._running[index] = future
         future.add_done_callback(lambda _: self._ended.put(index))
 
     def _sent(self, typed: str) -> Any:
-        """A file's content, or else its full path."""
+        """A file's content, unless it is too large or a folder."""
         if typed not in self._files:
-            path = Path(typed).absolute()
-            self._files[typed] = str(path)
+            path, self._files[typed] = Path(typed), None
             if path.is_file() and path.stat().st_size <= MOST_SENT:
                 # Unlike scattered data, a task's argument outlives the workers that held it.
                 with warnings.catch_warnings(action="ignore"):
@@ -120,16 +122,29 @@ class _Workplace:
     def __init__(self, folder: str) -> None:
         self.worker = _native.Worker()
         self.folder = TemporaryDirectory(prefix="gengap-", dir=folder)
+        self.paths: dict[str, str] = {}
 
-    def path(self, typed: str, content: bytes | str) -> str:
-        if isinstance(content, str):
-            return content
+    def path(self, typed: str, place: str, content: bytes | None) -> str:
+        if typed not in self.paths:
+            # The original comes first: idx labels, shards and ONNX's external data lie beside it.
+            is_shared = content is None or _holds(Path(place), content)
+            self.paths[typed] = place if is_shared else self._copy(typed, content or b"")
+        return self.paths[typed]
+
+    def _copy(self, typed: str, content: bytes) -> str:
         file = Path(self.folder.name, uuid.uuid5(uuid.NAMESPACE_URL, typed).hex, Path(typed).name)
         if not file.exists():
             file.parent.mkdir(exist_ok=True)
             (partial := file.with_name(uuid.uuid4().hex)).write_bytes(content)
             partial.replace(file)
         return str(file)
+
+
+def _holds(file: Path, content: bytes) -> bool:
+    try:
+        return file.stat().st_size == len(content) and file.read_bytes() == content
+    except OSError:
+        return False
 
 
 @functools.lru_cache(maxsize=2)
@@ -160,10 +175,12 @@ class _Task:
         return is_closing or task is None or task.state == "cancelled"
 
 
-def _run(sweep: str, trial: str, files: dict[str, bytes | str]) -> dict[str, bytes]:
+def _run(
+    sweep: str, trial: str, places: dict[str, str], files: dict[str, bytes | None]
+) -> dict[str, bytes]:
     task = _Task()
     place = _workplace(sweep, task.worker.local_directory)
-    moved = {typed: place.path(typed, content) for typed, content in files.items()}
+    moved = {typed: place.path(typed, places[typed], content) for typed, content in files.items()}
     with TemporaryDirectory(dir=place.folder.name) as scratch:
         try:
             return place.worker.run(trial, moved, scratch, task)

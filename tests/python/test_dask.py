@@ -107,3 +107,12 @@ def test_without_a_scheduler_a_cluster_is_started_here(digits):
     study = {"run": {"data": digits[0], "epochs": 2}, "grid": {"arch": ["linear", "mlp:8"]}}
     found, expected = gengap.sweep(study, executor="dask"), gengap.sweep(study)
     assert found.to_pandas().gap_loss.tolist() == expected.to_pandas().gap_loss.tolist()
+
+
+def test_a_worker_finds_the_labels_beside_a_file_of_images(cluster):
+    pixels = bytes([0, 0, 8, 2, 0, 0, 0, 20, 0, 0, 0, 2, *range(40)])
+    Path("train-images-idx3-ubyte").write_bytes(pixels)
+    Path("train-labels-idx1-ubyte").write_bytes(bytes([0, 0, 8, 1, 0, 0, 0, 20, *[0, 1] * 10]))
+    Path("s.toml").write_text('run = { data = "train-images-idx3-ubyte", arch = "linear" }')
+    gengap.sweep("s.toml", "out", client=cluster[0])
+    assert results("out").failure.isna().all()

@@ -22,6 +22,10 @@ const ENDINGS: &[&str] = &[
     "TIMEOUT",
 ];
 
+/// The first would make sbatch block. The others are those of a job in which the sweep itself runs:
+/// sbatch passes them on, and Slurm replaces them only in a job that sets their options.
+const UNSET: [&str; 3] = ["SBATCH_WAIT", "SLURM_ARRAY_TASK_ID", "SLURM_CPUS_PER_TASK"];
+
 pub struct Cluster {
     /// The most tasks in one array; 0 if the cluster has no arrays.
     pub(super) array_size: usize,
@@ -67,7 +71,7 @@ impl Cluster {
             let names = format!("--name={}", names.join(","));
             let format = "--format=%j|%K|%F|%T|%r";
             let arguments = ["--noheader", "--array", "--all", "--states=all", format, &names];
-            queue.extend(call("squeue", arguments)?.lines().flat_map(tasks));
+            add_tasks(&mut queue, &call("squeue", arguments)?);
         }
         Ok(queue)
     }
@@ -86,8 +90,18 @@ fn array_size(configuration: &str) -> usize {
     most.min(number_after("max_array_tasks").unwrap_or(most))
 }
 
+/// An array's own record has no index once its waiting tasks are cancelled. It then reads as task
+/// 0, and must not hide a task 0 that runs.
+fn add_tasks(queue: &mut Queue, listing: &str) {
+    for (key, task) in listing.lines().flat_map(task) {
+        if queue.get(&key).is_none_or(Task::has_ended) {
+            queue.insert(key, task);
+        }
+    }
+}
+
 /// A job that is no array has the one task 0.
-fn tasks(line: &str) -> Option<((String, usize), Task)> {
+fn task(line: &str) -> Option<((String, usize), Task)> {
     let [name, index, job, state, reason] = line.trim().splitn(5, '|').collect::<Vec<_>>()[..]
     else {
         return None;
@@ -96,18 +110,24 @@ fn tasks(line: &str) -> Option<((String, usize), Task)> {
     Some(((name.to_owned(), index.parse().unwrap_or(0)), task))
 }
 
+fn command(program: &str) -> Command {
+    let mut command = Command::new(program);
+    // These variables are filters, which would hide the sweep's jobs.
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let filters = names.filter(|name| name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_"));
+    for name in filters.chain(UNSET.map(String::from)) {
+        command.env_remove(name);
+    }
+    // Only sbatch reads the one, and the jobs must be looked for where they were sent.
+    command.envs(std::env::var_os("SBATCH_CLUSTERS").map(|clusters| ("SLURM_CLUSTERS", clusters)));
+    command
+}
+
 fn call(
     program: &str,
     arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
 ) -> Result<String> {
-    let mut command = Command::new(program);
-    // These variables are filters, which would hide the sweep's jobs, and this one would block.
-    for (name, _) in std::env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("SQUEUE_") || text.starts_with("SCANCEL_") || text == "SBATCH_WAIT" {
-            command.env_remove(&name);
-        }
-    }
+    let mut command = command(program);
     let output = command.args(arguments).stdin(Stdio::null()).output().map_err(|error| {
         Error::input(match error.kind() {
             NotFound => format!("--executor slurm needs {program}, which is not on the PATH"),
@@ -124,6 +144,22 @@ fn call(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cancelled_array_does_not_hide_its_running_task() {
+        let lines = ["a|0|7|RUNNING|None", "a|N/A|7|CANCELLED|None"];
+        for listing in [lines, [lines[1], lines[0]]] {
+            let mut queue = Queue::new();
+            add_tasks(&mut queue, &listing.join("\n"));
+            assert_eq!(queue[&("a".to_owned(), 0)].state, "RUNNING");
+        }
+    }
+
+    #[test]
+    fn a_task_does_not_inherit_the_threads_of_the_job_that_submits_it() {
+        let sbatch = command("sbatch");
+        assert!(sbatch.get_envs().any(|it| it == ("SLURM_CPUS_PER_TASK".as_ref(), None)));
+    }
 
     #[test]
     fn the_lower_of_the_two_limits_on_arrays_holds() {

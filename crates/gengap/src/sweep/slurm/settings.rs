@@ -106,7 +106,8 @@ fn extra(setting: &Setting, written: &str) -> Result<String> {
             "extra takes options of sbatch, such as [\"--qos=high\"], and not {written:?}"
         )));
     };
-    if RESERVED.contains(&name) || name == "--" {
+    // sbatch takes any start of a long option for the whole.
+    if RESERVED.iter().any(|reserved| reserved.starts_with(name)) {
         return Err(
             setting.error(format!("extra cannot set {name}, which gengap needs for itself"))
         );
@@ -143,6 +144,7 @@ mod tests {
             "memory = '1.5G'",
             "cpus = 0",
             "extra = ['-Jx']",
+            "extra = ['--cluster=other']",
             "extra = 'qos'",
             "mem = 1",
         ];
