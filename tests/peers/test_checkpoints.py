@@ -1,5 +1,8 @@
 """Checkpoints give the norms of the weights that PyTorch would use."""
 
+import os
+import subprocess
+
 import pytest
 import torch
 from models import gengap
@@ -63,6 +66,32 @@ def test_reparametrized_weights(tmp_path, change):
         parameter.data += 0.1 * torch.randn_like(parameter)
     torch.save(model.state_dict(), tmp_path / "saved.pt")
     check(tmp_path, model)
+
+
+@pytest.mark.parametrize("change", [nn.utils.spectral_norm, parametrizations.spectral_norm])
+@pytest.mark.parametrize("kind", [nn.Conv2d, nn.ConvTranspose2d])
+@pytest.mark.parametrize("outputs", [4, 5])
+def test_spectral_norm_along_either_axis(tmp_path, change, kind, outputs):
+    torch.manual_seed(0)
+    model = nn.Sequential(change(kind(4, outputs, 3)))
+    model(torch.ones(1, 4, 3, 3))
+    torch.save(model.eval().state_dict(), tmp_path / "saved.pt")
+    [layer] = gengap(tmp_path, "measure saved.pt")["layers"]
+    assert layer["frobenius"] == pytest.approx(model[0].weight.norm().item(), rel=1e-5)
+
+
+def test_an_unknown_parametrization_is_named(tmp_path):
+    model = nn.Sequential(parametrizations.orthogonal(nn.Linear(3, 3)))
+    torch.save(model.state_dict(), tmp_path / "saved.pt")
+    assert "measured as stored" in " ".join(gengap(tmp_path, "measure saved.pt")["warnings"])
+
+
+def test_views_cannot_multiply_a_small_file(tmp_path):
+    values = torch.ones(100)
+    views = {f"{at}.weight": values[at].expand(2000, 2000) for at in range(100)}
+    torch.save(views, tmp_path / "saved.pt")
+    command = [os.environ["GENGAP_BIN"], "measure", tmp_path / "saved.pt"]
+    assert "repeat 100 stored" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_nothing_in_a_pickle_is_run(tmp_path):

@@ -115,17 +115,30 @@ def test_a_graph_is_measured_as_its_bare_weights_are(tmp_path, last, dynamo):
     assert all(graph[part] == bare[part] for part in ["train", "layers", "measures"])
 
 
-@pytest.mark.parametrize(("width", "last"), [(1, nn.Sigmoid()), (3, nn.Softmax(1))])
-def test_logits_never_pass_for_regression_values(tmp_path, width, last):
+def test_logits_never_pass_for_regression_values(tmp_path):
     torch.manual_seed(0)
     x = torch.randn(20, 6)
-    y = exported(tmp_path, nn.Sequential(nn.Linear(6, width), last), x, dynamo=False)
+    y = exported(tmp_path, nn.Sequential(nn.Linear(6, 3), nn.Softmax(1)), x, dynamo=False)
     np.savez(tmp_path / "data.npz", x=x, y=y)
     for line in ["measure model.onnx --data data.npz --loss squared", "predict model.onnx x.npy"]:
         command = [os.environ["GENGAP_BIN"], *line.split(), "--task", "regression"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 2
         assert "cannot be used in regression" in done.stderr
+
+
+def test_a_regression_keeps_its_final_sigmoid(tmp_path):
+    torch.manual_seed(0)
+    x = torch.randn(20, 6)
+    y = exported(tmp_path, nn.Sequential(nn.Linear(6, 1), nn.Sigmoid()), x, dynamo=False)
+    np.savez(tmp_path / "data.npz", x=x, y=y + 0.25)
+    found = outputs(tmp_path, "model.onnx --task regression", "x.npy")
+    np.testing.assert_allclose(found, y, atol=1e-6)
+    record = gengap(tmp_path, "measure model.onnx --data data.npz --task regression")
+    assert record["train"]["rmse"] == pytest.approx(0.25, abs=1e-6)
+    assert "left off" not in " ".join(record["warnings"])
+    record = gengap(tmp_path, "certify model.onnx --holdout data.npz --task regression --range 0,2")
+    assert record["test"]["rmse"] == pytest.approx(0.25, abs=1e-6)
 
 
 class Recurrent(nn.Module):

@@ -120,9 +120,11 @@ const ELSEWHERE: [(&str, &str); 5] = [
 
 /// The valid name most like a misspelt one, for "did you mean".
 pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
+    // The comparison takes the product of the lengths, in time and in memory.
+    let start = |name: &str| name.chars().take(64).collect::<String>().to_lowercase();
+    let typed = start(typed);
     let likeness = |name: &str| {
-        let name = name.to_lowercase();
+        let name = start(name);
         if ELSEWHERE.contains(&(&typed, &name)) {
             return f64::INFINITY;
         }

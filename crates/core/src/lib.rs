@@ -7,6 +7,7 @@ mod engine;
 mod error;
 mod loss;
 mod memo;
+pub mod memory;
 pub mod model;
 mod observer;
 pub mod random;

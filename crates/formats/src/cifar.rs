@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use gengap_core::memory::Gauge;
 use gengap_core::{Error, Result};
 
 use crate::diagnosis::{truncated, unreadable};
@@ -20,8 +21,6 @@ pub const BATCHES: [&str; 6] = [
     "test_batch.bin",
 ];
 const RECORD: usize = 1 + 3 * 32 * 32;
-/// A real batch has 10,000. The limit bounds what a gzipped file can unpack to.
-const MAX_RECORDS: usize = 1 << 20;
 
 /// The path of each of [`BATCHES`] that is in `folder`, or in the official archive's folder below
 /// it, gzipped or not.
@@ -36,12 +35,15 @@ pub fn find(folder: &Path) -> [Option<PathBuf>; 6] {
 /// Adds one batch's pixels and labels.
 pub fn read(path: &Path, pixels: &mut Vec<u8>, labels: &mut Vec<u8>) -> Result<()> {
     let mut reader = Source::open(path)?.reader;
-    let mut record = Vec::with_capacity(RECORD);
-    for image in 1..=MAX_RECORDS {
+    let (mut record, mut gauge) = (Vec::with_capacity(RECORD), Gauge::default());
+    for image in 1_usize.. {
+        if image.is_multiple_of(1024) {
+            gauge.check("the batch is too large").map_err(|error| error.in_file(path))?;
+        }
         record.clear();
         let read = reader.by_ref().take(RECORD as u64).read_to_end(&mut record);
         match read.map_err(|error| unreadable(path, error))? {
-            0 => return Ok(()),
+            0 => break,
             _ if record[0] > 9 => {
                 let cause = format!("{} is not a label of CIFAR-10's binary version", record[0]);
                 return Err(Error::input(cause).in_file(path).at(format!("image {image}")));
@@ -53,7 +55,7 @@ pub fn read(path: &Path, pixels: &mut Vec<u8>, labels: &mut Vec<u8>) -> Result<(
             _ => return Err(truncated(path, format!("it ends inside image {image}"))),
         }
     }
-    Err(Error::input(format!("a batch must have under {MAX_RECORDS} images")).in_file(path))
+    Ok(())
 }
 
 #[cfg(test)]

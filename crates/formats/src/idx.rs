@@ -24,7 +24,7 @@ pub(crate) fn is_idx(head: &[u8]) -> bool {
 
 /// Reads a file of unsigned bytes, gzipped or not.
 pub fn read(path: &Path) -> Result<Tensor> {
-    let Source { mut reader, head, most } = Source::open(path)?;
+    let Source { mut reader, head, most, .. } = Source::open(path)?;
     let refuse = |cause: &str| Err(Error::input(cause).in_file(path));
     if !is_idx(&head) {
         return refuse("this is not an idx file");
@@ -40,7 +40,7 @@ pub fn read(path: &Path) -> Result<Tensor> {
     let count = shape.iter().try_fold(1_usize, |count, &size| count.checked_mul(size));
     let count = count.filter(|&count| count as u64 <= most).ok_or_else(too_short)?;
     // One byte more shows a surplus, and makes gzip compare its checksum.
-    let mut values = room_for(count + 1).map_err(|error| error.in_file(path))?;
+    let mut values = room_for(count.saturating_add(1)).map_err(|error| error.in_file(path))?;
     let read = reader.take(count as u64 + 1).read_to_end(&mut values);
     match read.map_err(|error| unreadable(path, error))? {
         read if read < count => Err(too_short()),

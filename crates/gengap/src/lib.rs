@@ -46,9 +46,10 @@ mod explain;
 mod export;
 mod folder;
 #[doc(hidden)]
+pub mod fuzzing;
+#[doc(hidden)]
 pub mod host;
 mod measure;
-mod memory;
 mod predict;
 mod rank;
 mod report;
@@ -60,6 +61,8 @@ mod stored;
 mod sweep;
 mod threads;
 mod train;
+
+use gengap_core::memory;
 
 pub use certify::{
     CertifyOptions, Features, HoldoutOptions, Recomputed, Verification, VerifyOptions, certify,

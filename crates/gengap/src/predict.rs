@@ -76,7 +76,8 @@ pub fn predict(
     options: &PredictOptions,
     observer: &dyn Observer,
 ) -> Result<Predictions> {
-    let (model, mut warnings) = stored::open(model, options.arch.as_deref())?.into_network()?;
+    let opened = stored::open(model, options.arch.as_deref())?.for_task(options.task)?;
+    let (model, mut warnings) = opened.into_network()?;
     let classes = class_names(&model, options.task, &mut warnings)?;
     let data = DataOptions {
         data: Some(input.into()),
@@ -111,9 +112,6 @@ fn class_names(
         let trained = if stored.is_empty() { Task::Regression } else { Task::Classification };
         if task.is_some_and(|task| task != trained) {
             return Err(Error::input("--task is not the task that the model was trained for"));
-        }
-        if !stored.is_empty() && stored.len() != outputs.max(2) {
-            return Err(Error::input("the model's list of classes does not fit its outputs"));
         }
         return Ok(stored.clone());
     }

@@ -26,9 +26,10 @@ pub fn columns(alignment: &str, rows: &[Vec<String>]) -> String {
     let layout: Vec<(char, usize)> =
         alignment.chars().enumerate().map(|(column, side)| (side, width(column))).collect();
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&layout).map(|(cell, &(side, width))| match side {
-            '>' => format!("{:>width$}  ", printable(cell)),
-            _ => format!("{:<width$}  ", printable(cell)),
+        // A width in a format string panics past 65,535.
+        let cells = row.iter().zip(&layout).map(|(cell, &(side, width))| {
+            let (cell, padding) = (printable(cell), " ".repeat(width - cell.chars().count()));
+            if side == '>' { format!("{padding}{cell}  ") } else { format!("{cell}{padding}  ") }
         });
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
@@ -78,5 +79,14 @@ pub fn list(heading: &str, items: &[String]) -> String {
         String::new()
     } else {
         paragraph(heading) + &items.iter().map(item).collect::<String>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_column_may_be_of_any_width() {
+        let text = super::columns(">", &[vec!["a".repeat(70_000)], vec!["b".into()]]);
+        assert!(text.lines().map(str::len).eq([70_000; 2]));
     }
 }

@@ -4,7 +4,7 @@ use super::{Activation, Layer, Operation};
 use crate::{Error, Result};
 
 /// The most values that one example may have at one node.
-const MAX_NODE_VALUES: usize = 1 << 28;
+pub const MAX_NODE_VALUES: usize = 1 << 28;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -195,11 +195,11 @@ fn output_shape(
         Operation::Pool { window, .. } => {
             let reads_the_image = |shape: &Vec<usize>| {
                 (0..2).all(|axis| {
-                    let reads = |at| {
-                        let mut taps = 0..window.kernel[axis];
-                        taps.any(|tap| window.source(axis, at, tap, input[axis + 1]).is_some())
-                    };
-                    (0..shape[axis + 1]).all(reads)
+                    // Between the windows that start in the padding and the last one, all do.
+                    let (last, stride) = (shape[axis + 1] - 1, window.stride[axis]);
+                    let inside = window.before[axis]..window.before[axis] + input[axis + 1];
+                    let mut edges = (0..last.min(inside.start.div_ceil(stride))).chain([last]);
+                    edges.all(|at| window.taps_within(axis, at, inside.clone()) > 0)
                 })
             };
             slide(window, input[0]).filter(reads_the_image).ok_or_else(|| {

@@ -9,7 +9,7 @@ mod preprocessing;
 
 pub use architecture::{Architecture, Stage};
 pub use gaussian::{Posterior, Prior};
-pub use graph::{Graph, Node};
+pub use graph::{Graph, MAX_NODE_VALUES, Node};
 pub use layer::{Layer, LayerStore};
 pub use operation::{Activation, Operation, Pooling, Window};
 pub use preprocessing::{Column, Features, Normalization, Preprocessing};

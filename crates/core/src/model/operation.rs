@@ -1,6 +1,7 @@
 //! The closed set of things that a node of a graph can do.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::ops::Range;
 
 /// Shapes here are one example's: `[features]` or `[channels, height, width]`. A feature of a
 /// vector counts as a channel.
@@ -80,6 +81,15 @@ impl Window {
             Some(padded.checked_sub(reach)?.checked_div(self.stride[axis])? + 1)
         };
         Some([along(0)?, along(1)?])
+    }
+
+    /// How many taps for output coordinate `at` lie in `span`, which counts from the padding's start.
+    pub fn taps_within(&self, axis: usize, at: usize, span: Range<usize>) -> usize {
+        let before = |end: usize| {
+            let reach = end.saturating_sub(at * self.stride[axis]);
+            reach.div_ceil(self.dilation[axis]).min(self.kernel[axis])
+        };
+        before(span.end) - before(span.start)
     }
 
     /// The input coordinate that kernel coordinate `tap` reads for output coordinate `at`, or

@@ -66,6 +66,11 @@ impl Entry {
         if !start.starts_with(MAGIC) {
             return Ok(Err(Error::input("this is not a NumPy array")));
         }
+        if let version @ (0 | 4..) = start[6] {
+            return Ok(Err(Error::input(format!(
+                "version {version} of the npy format is unknown"
+            ))));
+        }
         let mut length = [0; 4];
         let length_bytes = if start[6] == 1 { 2 } else { 4 };
         reader.read_exact(&mut length[..length_bytes])?;

@@ -5,26 +5,30 @@ mod header;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, memory};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
 pub use header::{Entry, Kind};
 
 use crate::diagnosis::{self, truncated, unreadable};
-use crate::source::{MAX_DEFLATE_RATIO, Source, room_for};
+use crate::source::{MAX_DEFLATE_RATIO, Source, read_all, room_for};
 
 const BLOCK: usize = 1 << 16;
+
+/// A file, or the unpacked bytes of a gzipped one.
+trait Seekable: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Seekable for T {}
 
 /// The arrays of an npz file, or the one array of an npy file.
 pub struct Arrays {
     path: PathBuf,
-    archive: Option<Mutex<ZipArchive<BufReader<File>>>>,
+    archive: Option<Mutex<ZipArchive<Box<dyn Seekable>>>>,
     entries: Vec<Entry>,
 }
 
@@ -36,7 +40,10 @@ impl Arrays {
             let entries = vec![checked_entry(path, "", &mut source.reader, source.most)?];
             return Ok(Self { path: path.to_owned(), archive: None, entries });
         }
-        let file = BufReader::with_capacity(BLOCK, diagnosis::open(path)?);
+        let file: Box<dyn Seekable> = match source.is_gzipped {
+            true => Box::new(Cursor::new(read_all(path, source.reader)?)),
+            false => Box::new(BufReader::with_capacity(BLOCK, diagnosis::open(path)?)),
+        };
         let mut archive = ZipArchive::new(file).map_err(|error| match error {
             ZipError::InvalidArchive(_) => truncated(path, "its zip directory is missing"),
             error => bad_zip(path, error),
@@ -44,9 +51,9 @@ impl Arrays {
         let mut entries = Vec::new();
         for member in 0..archive.len() {
             let mut stored = archive.by_index(member).map_err(|error| bad_zip(path, error))?;
-            let Some(name) = stored.name().strip_suffix(".npy").map(str::to_owned) else {
-                continue;
-            };
+            // macOS adds a member with each file's attributes, under that file's ending.
+            let name = stored.name().strip_suffix(".npy").filter(|n| !n.starts_with("__MACOSX/"));
+            let Some(name) = name.map(str::to_owned) else { continue };
             let packed = stored.compressed_size().min(source.most);
             let most = stored.size().min(packed.saturating_mul(MAX_DEFLATE_RATIO));
             entries.push(Entry { member, ..checked_entry(path, &name, &mut stored, most)? });
@@ -114,6 +121,9 @@ impl Arrays {
         if !entry.is_text() {
             return Err(self.wrong_type(entry, "text"));
         }
+        // Each text is an allocation of its own.
+        memory::check_more(entry.count().saturating_mul(entry.size + 56), "it has too many texts")
+            .map_err(|error| self.about(entry, error))?;
         let character = |&unit: &[u8; 4]| {
             let order = if entry.is_big_endian() { u32::from_be_bytes } else { u32::from_le_bytes };
             char::from_u32(order(unit)).unwrap_or(char::REPLACEMENT_CHARACTER)
@@ -193,7 +203,10 @@ impl Arrays {
             }
         };
         outcome.map_err(|error| self.about(entry, unreadable(&self.path, error)))?;
-        Ok(if entry.fortran_order { to_c_order(values, &entry.shape) } else { values })
+        if !entry.fortran_order {
+            return Ok(values);
+        }
+        to_c_order(values, &entry.shape).map_err(|error| self.about(entry, error))
     }
 
     fn wrong_type(&self, entry: &Entry, wanted: &str) -> Error {
@@ -243,7 +256,8 @@ fn little_endian<const N: usize>(mut element: [u8; N], is_big_endian: bool) -> [
     element
 }
 
-fn to_c_order<T: Default>(mut values: Vec<T>, shape: &[usize]) -> Vec<T> {
+fn to_c_order<T: Default>(mut values: Vec<T>, shape: &[usize]) -> Result<Vec<T>> {
+    let mut ordered = room_for(values.len())?;
     let strides: Vec<usize> = (0..shape.len()).map(|axis| shape[..axis].iter().product()).collect();
     let (mut indices, mut source) = (vec![0; shape.len()], 0);
     let next = |_| {
@@ -257,5 +271,6 @@ fn to_c_order<T: Default>(mut values: Vec<T>, shape: &[usize]) -> Vec<T> {
         }
         value
     };
-    (0..shape.iter().product()).map(next).collect()
+    ordered.extend((0..shape.iter().product()).map(next));
+    Ok(ordered)
 }

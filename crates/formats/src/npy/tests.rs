@@ -54,3 +54,27 @@ fn damage_is_found_before_or_while_reading() {
     };
     assert!(open_altered("fortran.npy", enlarge).contains("more than it has"));
 }
+
+#[test]
+fn an_archive_may_be_gzipped_or_zipped_by_macos() {
+    use std::io::Write;
+
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let array = std::fs::read(fixture("fortran.npy")).unwrap();
+    for (name, bytes) in [("x.npy", &array[..]), ("__MACOSX/._x.npy", b"attributes")] {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut packer = flate2::write::GzEncoder::new(&file, flate2::Compression::fast());
+    packer.write_all(archive.finish().unwrap().get_ref()).unwrap();
+    packer.finish().unwrap();
+    let arrays = Arrays::open(file.path()).unwrap();
+    let counting: Vec<f32> = (0..24_u8).map(f32::from).collect();
+    assert_eq!(arrays.floats(arrays.get("x").unwrap()).unwrap(), counting);
+}
+
+#[test]
+fn a_later_version_of_the_format_is_refused() {
+    assert!(open_altered("fortran.npy", |bytes| bytes[6] = 4).contains("version 4"));
+}

@@ -6,19 +6,39 @@ use gengap_core::model::{Graph, Layer, Operation};
 use gengap_core::{Error, Result};
 
 use super::value::{Constant, Signal, Stop, Translated, unsupported};
+use crate::weights::tensor::{MAX_REPEATED_VALUES, MAX_USES, count};
 
 pub struct Draft {
     pub graph: Graph,
     layers: Vec<Layer>,
-    /// The batch size that the file fixes, or 1.
-    pub batch: usize,
-    /// How many weights, scales and shifts it holds.
-    pub held: usize,
+    /// The batch size, if the file fixes it.
+    pub batch: Option<usize>,
+    /// The most values in one constant that the graph computes.
+    largest: usize,
+    /// How many more values its weights and constants may have.
+    allowance: usize,
 }
 
 impl Draft {
-    pub fn new(input: &[usize], batch: usize) -> Translated<Self> {
-        Ok(Self { graph: Graph::new(input).map_err(misfit)?, layers: Vec::new(), batch, held: 0 })
+    /// `stored` counts the values that the file holds.
+    pub fn new(input: &[usize], batch: Option<usize>, stored: usize) -> Translated<Self> {
+        Ok(Self {
+            graph: Graph::new(input).map_err(misfit)?,
+            layers: Vec::new(),
+            batch,
+            largest: MAX_REPEATED_VALUES + stored,
+            allowance: 4 * MAX_REPEATED_VALUES + MAX_USES * stored,
+        })
+    }
+
+    /// Accounts for weights or a constant of this shape, before they are made. An operator takes a
+    /// few bytes of the file, and could otherwise ask for any amount of memory and time.
+    pub fn admit(&mut self, shape: &[usize]) -> Translated<()> {
+        let Some(values) = count(shape).filter(|&it| it <= self.largest.min(self.allowance)) else {
+            return unsupported("it computes too many constants, or repeats its weights too often");
+        };
+        self.allowance -= values;
+        Ok(())
     }
 
     pub fn push(&mut self, operation: Operation, inputs: &[usize]) -> Translated<usize> {
@@ -26,7 +46,6 @@ impl Draft {
     }
 
     pub fn add_layer(&mut self, layer: Layer) -> usize {
-        self.held += layer.parameters();
         self.layers.push(layer);
         self.layers.len() - 1
     }
@@ -53,20 +72,34 @@ impl Draft {
         scale: &Constant,
         shift: &Constant,
     ) -> Translated<Signal> {
-        let (scale, shift) = (scale.expanded(&signal.shape)?, shift.expanded(&signal.shape)?);
+        let channels = self.shape(signal.node)[0];
+        // The last axes need no spreading out if they lie within a channel and no constant has them.
+        let mut spread = signal.shape.clone();
+        for back in 1..=spread.len() {
+            let lacks = |it: &Constant| it.shape.iter().rev().nth(back - 1).is_none_or(|&n| n == 1);
+            let axis = spread.len() - back;
+            let front: usize = spread[..axis].iter().product();
+            if !(lacks(scale) && lacks(shift) && front.is_multiple_of(channels)) {
+                break;
+            }
+            spread[axis] = 1;
+        }
+        self.admit(&spread)?;
+        let (mut scale, mut shift) = (scale.expanded(&spread)?, shift.expanded(&spread)?);
         let both = || [&scale.values, &shift.values].into_iter();
         if !both().all(|values| values.iter().all(|&value| (value as f32).is_finite())) {
             return unsupported("it scales or shifts by a number that is not finite");
         }
-        let (mut node, mut run) = (signal.node, signal.count() / self.shape(signal.node)[0]);
+        let (mut node, mut run) = (signal.node, scale.values.len() / channels);
         let is_even = |run: &[f64]| run.iter().all(|&value| value == run[0]);
         // Constants that vary within a channel need each value to be a channel of its own.
         if !both().all(|values| values.chunks(run).all(is_even)) {
+            self.admit(&signal.shape)?;
+            (scale, shift) = (scale.expanded(&signal.shape)?, shift.expanded(&signal.shape)?);
             (node, run) = (self.shaped(node, &[signal.count()])?, 1);
         }
         let each = |all: &[f64]| all.iter().step_by(run).map(|&value| value as f32).collect();
-        let (scale, shift): (Vec<f32>, _) = (each(&scale.values), each(&shift.values));
-        self.held += 2 * scale.len();
+        let (scale, shift) = (each(&scale.values), each(&shift.values));
         let node = self.push(Operation::Affine { scale, shift }, &[node])?;
         Ok(Signal { node, shape: signal.shape.clone() })
     }

@@ -45,15 +45,8 @@ impl Description {
         Ok(is_intact.then_some(own))
     }
 
-    pub fn restore(self, model: &mut Model) -> Result<()> {
-        let width = model.graph.nodes()[0].width();
-        if let Normalization::Standard { mean, deviation } = &self.preprocessing.normalization
-            && [mean.len(), deviation.len()] != [width; 2]
-        {
-            return Err(Error::input("its description of the network does not fit its graph"));
-        }
+    pub fn restore(self, model: &mut Model) {
         (model.loss, model.preprocessing) = (self.loss, self.preprocessing);
-        Ok(())
     }
 }
 

@@ -74,9 +74,10 @@ impl Formula {
 
     /// The activation that this formula in the node `argument` is, if it is one.
     pub fn activation(&self, graph: &Graph, argument: usize) -> Option<Activation> {
-        let near = (-320..=320).map(|step| f64::from(step) / 32.0);
-        let far = (4..40).flat_map(|power| [1.0, -1.0].map(|sign| sign * 1.5_f64.powi(power)));
-        let points = near.chain(far).map(|x| (x, self.at(graph, argument, x)));
+        // Round points would miss a rounding, and evenly spaced ones a threshold near zero.
+        let even = (-320..=320).map(|step| f64::from(step) / 31.7);
+        let scales = (-30..40).flat_map(|power| [1.0, -1.0].map(|sign| sign * 1.5_f64.powi(power)));
+        let points = even.chain(scales).map(|x| (x, self.at(graph, argument, x)));
         let points: Vec<(f64, f64)> = points.collect();
         SPELT_OUT.into_iter().find(|activation| {
             points.iter().all(|&(x, y)| {

@@ -39,6 +39,7 @@ pub fn dense(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     }
     shape[summed] = rows;
 
+    draft.admit(&[rows, columns])?;
     let mut weight = weights.weights()?;
     weight.iter_mut().for_each(|weight| *weight *= alpha);
     let bias = step.optional(2).filter(|_| is_gemm).map(|bias| {
@@ -68,6 +69,10 @@ pub fn convolution(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     };
     let window = sliding.window;
     let shape = vec![filters, channels, window.kernel[0], window.kernel[1]];
+    if !window.kernel.ends_with(kernel) {
+        return unsupported(format!("its kernel_shape is not its weights' {kernel:?}"));
+    }
+    draft.admit(&shape)?;
     let layer = Layer { name: name(step, weights, 1), shape, weight: weights.weights()?, bias };
     let layer = draft.add_layer(layer);
     sliding.apply(draft, Operation::Convolution { layer, window, groups }).map(Value::Signal)

@@ -31,6 +31,9 @@ use export::Description;
 use translate::{Source, translate};
 use value::Stop;
 
+/// The warning for a graph that ends in a single sigmoid, which is taken for a classifier's.
+pub const SIGMOID_LEFT_OFF: &str = "the final sigmoid is left off: the output is a two-class logit";
+
 pub(crate) fn read(whole: &Region) -> Result<Imported> {
     let cut_short = || truncated(whole.file(), "its ONNX graph stops short");
     let model = proto::Model::decode(whole.bytes()).map_err(|error| match stops_short(whole) {
@@ -40,7 +43,8 @@ pub(crate) fn read(whole: &Region) -> Result<Imported> {
     let (Some(graph), [_, ..]) = (&model.graph, &model.opset_import[..]) else {
         return Err(cut_short());
     };
-    let standard = model.opset_import.iter().find(|set| matches!(&*set.domain, "" | "ai.onnx"));
+    let standard = model.opset_import.iter().filter(|set| matches!(&*set.domain, "" | "ai.onnx"));
+    let opset = standard.map(|set| set.version).max().unwrap_or(0);
     let mut files = Files::new(whole);
     let mut stored = HashMap::new();
     for tensor in &graph.initializer {
@@ -48,12 +52,11 @@ pub(crate) fn read(whole: &Region) -> Result<Imported> {
     }
     let own = Description::of(&model)?;
     let start = own.as_ref().and_then(|own| own.start.as_deref());
-    let source =
-        Source { graph, opset: standard.map_or(0, |set| set.version), stored: &stored, start };
+    let source = Source { graph, opset, stored: &stored, start, bytes: whole.len() };
     match translate(&source, &mut files) {
         Ok((mut model, mut warnings)) => {
             match own {
-                Some(own) => own.restore(&mut model)?,
+                Some(own) => own.restore(&mut model),
                 None if divides_by_255(&model) => warnings.push(
                     "the graph divides its input by 255 itself; give bytes with --normalize none"
                         .into(),

@@ -56,7 +56,8 @@ fn apply(draft: &mut Draft, operator: &str, operands: &[&Value]) -> Translated<V
     let shape =
         operands.iter().try_fold(Vec::new(), |shape, each| broadcast(&shape, each.shape()?))?;
     if operands.iter().all(|operand| operand.is_constant()) {
-        return of_constants(function, operands, shape);
+        draft.admit(&shape)?;
+        return of_constants(operator, function, operands, shape);
     }
     for operand in operands.iter().filter(|operand| !operand.is_constant()) {
         if operand.shape()?.iter().product::<usize>() != shape.iter().product::<usize>() {
@@ -96,10 +97,17 @@ fn number(value: f32) -> Constant {
     Constant::floats(&[], &[value])
 }
 
-fn of_constants(function: Function, operands: &[&Value], shape: Vec<usize>) -> Translated<Value> {
+fn of_constants(
+    operator: &str,
+    function: Function,
+    operands: &[&Value],
+    shape: Vec<usize>,
+) -> Translated<Value> {
     let operands = operands.iter().map(|operand| operand.constant()?.expanded(&shape));
     let operands = operands.collect::<Translated<Vec<_>>>()?;
-    let is_integer = operands.iter().all(|operand| operand.is_integer);
+    // A power has its base's type, a choice that of its branches, and a comparison gives flags.
+    let is_integer = matches!(operator, "Equal" | "Greater" | "Less")
+        || operands[usize::from(operator == "Where")].is_integer;
     let at = |index: usize| {
         let value = function([0, 1, 2].map(|n| operands.get(n).map_or(0.0, |it| it.values[index])));
         if is_integer { value.trunc() } else { value }
@@ -153,6 +161,7 @@ pub fn activation(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
         "Relu" => Activation::Relu,
         "LeakyRelu" => leaky(finite("alpha", 0.01)?),
         "PRelu" => match step.input(1)?.weights()?[..] {
+            [slope, ..] if !slope.is_finite() => return unsupported("its slope is not finite"),
             [slope, ref rest @ ..] if rest.iter().all(|&other| other == slope) => leaky(slope),
             _ => return unsupported("its slope differs between channels"),
         },
@@ -221,6 +230,9 @@ pub fn softmax(_: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     let spanned = &signal.shape[first..if is_old { signal.shape.len() } else { first + 1 }];
     if spanned.iter().product::<usize>() != signal.count() {
         return unsupported("it does not span all of an example's outputs");
+    }
+    if signal.count() == 1 {
+        return unsupported("it has one value, and so is constant");
     }
     Ok(Value::Probabilities(signal.clone()))
 }

@@ -22,8 +22,17 @@ pub fn identity(_: &mut Draft, step: &Step<'_>) -> Translated<Value> {
 /// `Cast` and `CastLike`. All floats are `f32` here, so a cast between them changes nothing.
 pub fn cast(_: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     step.ignore(&["saturate", "round_mode"]);
+    let could_be_flags = |all: &Constant| all.values.iter().all(|&it| it == 0.0 || it == 1.0);
     let to = match step.optional(1) {
-        Some(Value::Constant(like)) if like.is_integer => data_type::INT64,
+        // A constant does not remember which kind of integer it is.
+        Some(Value::Constant(like)) if like.is_integer => match step.input(0)? {
+            _ if !could_be_flags(like) => data_type::INT64,
+            Value::Constant(own) if could_be_flags(own) => data_type::INT64,
+            _ => return unsupported("it is unclear whether it casts to integers or to flags"),
+        },
+        Some(Value::Stored(like)) if like.holds_instead().is_some() => {
+            return unsupported("it casts to a type that gengap does not implement");
+        }
         Some(_) => data_type::FLOAT,
         None => step.integer("to").unwrap_or(0) as i32,
     };
@@ -72,8 +81,12 @@ pub fn reshape(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
         "Squeeze" => {
             let listed =
                 step.list("axes", 1)?.map(|listed| axes(&listed, old.len())).transpose()?;
-            let goes =
-                |axis| listed.as_ref().map_or(old[axis] == 1, |listed| listed.contains(&axis));
+            // The batch's axis has size 1 only here.
+            let first = usize::from(!input.is_constant() && draft.batch != Some(1));
+            let goes = |axis| match listed.as_ref().filter(|listed| !listed.is_empty()) {
+                Some(listed) => listed.contains(&axis),
+                None => old[axis] == 1 && axis >= first,
+            };
             (0..old.len()).filter(|&axis| !goes(axis)).map(|axis| old[axis]).collect()
         }
         "Unsqueeze" => {
@@ -89,7 +102,7 @@ pub fn reshape(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
             // A fixed batch size is written into the graph's shapes too.
             if !input.is_constant()
                 && old.first() == Some(&1)
-                && asked.first() == Some(&(draft.batch as i64))
+                && draft.batch.is_some_and(|batch| asked.first() == Some(&(batch as i64)))
             {
                 asked[0] = 1;
             }
@@ -147,6 +160,8 @@ pub fn concatenate(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     check_size(&shape)?;
     let outer: usize = shape[..axis].iter().product();
     if step.inputs().all(Value::is_constant) {
+        // Every row visits every input, even an empty one.
+        draft.admit(&shape).and_then(|()| draft.admit(&[outer, step.inputs().count()]))?;
         let parts = step.inputs().map(Value::constant).collect::<Translated<Vec<_>>>()?;
         let rows = (0..outer).flat_map(|row| parts.iter().map(move |part| (row, &part.values)));
         let values =
@@ -168,12 +183,12 @@ pub fn concatenate(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     Ok(Value::Signal(Signal { node, shape }))
 }
 
-pub fn gather(_: &mut Draft, step: &Step<'_>) -> Translated<Value> {
+pub fn gather(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     let (data, indices) = (step.input(0)?.constant()?, step.input(1)?.constant()?);
     let along = axis(step.integer("axis").unwrap_or(0), data.shape.len())?;
     let (size, inner) = (data.shape[along], row_major(&data.shape)[along]);
     let shape = [&data.shape[..along], &indices.shape, &data.shape[along + 1..]].concat();
-    check_size(&shape)?;
+    check_size(&shape).and_then(|()| draft.admit(&shape))?;
     let picked: Vec<i64> = indices.values.iter().map(|&index| index as i64).collect();
     let picked = axes(&picked, size)?;
     let blocks = data.values.chunks((size * inner).max(1));
@@ -215,9 +230,16 @@ pub fn slice(_: &mut Draft, step: &Step<'_>) -> Translated<Value> {
 }
 
 /// `Expand`, or `ConstantOfShape` with the `filling` that it repeats.
-pub fn expand(step: &Step<'_>, filling: &Value, sizes: usize) -> Translated<Value> {
+pub fn expand(
+    draft: &mut Draft,
+    step: &Step<'_>,
+    filling: &Value,
+    sizes: usize,
+) -> Translated<Value> {
     let sizes = step.list("shape", sizes)?.unwrap_or_default();
     let shape: Vec<usize> = sizes.iter().map(|&size| size as usize).collect();
     let filling = filling.constant()?;
-    filling.expanded(&broadcast(&filling.shape, &shape)?).map(Value::Constant)
+    let shape = broadcast(&filling.shape, &shape)?;
+    draft.admit(&shape)?;
+    filling.expanded(&shape).map(Value::Constant)
 }

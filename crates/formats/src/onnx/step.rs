@@ -5,6 +5,7 @@ use std::cell::Cell;
 
 use super::proto::{self, attribute_type};
 use super::value::{Signal, Translated, Value, unsupported};
+use crate::weights::tensor::{MAX_AXES, count};
 
 pub struct Step<'a> {
     pub node: &'a proto::Node,
@@ -116,6 +117,9 @@ impl<'a> Step<'a> {
         let Some(input) = self.optional(index) else {
             return Ok(self.integers(name).map(<[i64]>::to_vec));
         };
+        if count(input.shape()?).is_none_or(|count| count > MAX_AXES) {
+            return unsupported(format!("its {name} has too many numbers"));
+        }
         Ok(Some(input.constant()?.values.iter().map(|&value| value as i64).collect()))
     }
 

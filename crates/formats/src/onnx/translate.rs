@@ -8,17 +8,13 @@ use gengap_core::model::{Activation, Model, Operation, Preprocessing};
 use super::data::{Files, float};
 use super::draft::Draft;
 use super::step::Step;
-use super::value::{Constant, MAX_CONSTANT_VALUES, Signal, Stop, Translated, Value, unsupported};
+use super::value::{Constant, Signal, Stop, Translated, Value, unsupported};
 use super::{layers, pointwise, proto, shapes, windows};
 use crate::weights::some_of;
 use crate::weights::tensor::count;
 
 /// Earlier versions broadcast by other rules.
 const FIRST_OPSET: i64 = 7;
-/// The most values in all the constants that the graph computes.
-const MAX_COMPUTED_VALUES: usize = 4 * MAX_CONSTANT_VALUES;
-/// How many times over a graph may use its stored weights, each use being a copy.
-const MAX_USES: usize = 16;
 
 type Operator = fn(&mut Draft, &Step<'_>) -> Translated<Value>;
 
@@ -42,9 +38,9 @@ fn operator(node: &proto::Node) -> Option<Operator> {
         "Shape" => shapes::shape,
         "Gather" => shapes::gather,
         "Slice" => shapes::slice,
-        "Expand" => |_, step| shapes::expand(step, step.input(0)?, 1),
+        "Expand" => |draft, step| shapes::expand(draft, step, step.input(0)?, 1),
         "Constant" => |_, step| step.input(0).cloned(),
-        "ConstantOfShape" => |_, step| shapes::expand(step, step.input(1)?, 0),
+        "ConstantOfShape" => |draft, step| shapes::expand(draft, step, step.input(1)?, 0),
         name => pointwise::function(name).map(|_| pointwise::arithmetic)?,
     })
 }
@@ -56,10 +52,12 @@ pub struct Source<'a> {
     pub stored: &'a HashMap<&'a str, Value>,
     /// The value that stands for the input, where that is not the graph's own input.
     pub start: Option<&'a str>,
+    /// The length of the model's own file.
+    pub bytes: usize,
 }
 
 pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, Vec<String>)> {
-    let Source { graph, opset, stored, start } = *source;
+    let Source { graph, opset, stored, start, bytes } = *source;
     let Some(output) = graph.output.first() else { return unsupported("it has no output") };
     let mut warnings = Vec::new();
     if graph.output.len() > 1 {
@@ -75,23 +73,21 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, V
     let [input] = graph.input.iter().filter(is_free).collect::<Vec<_>>()[..] else {
         return unsupported("it does not have exactly one input");
     };
-    let (mut draft, signal) = start_from(input)?;
-    let mut values = stored.clone();
-    values.insert(start.unwrap_or(&input.name), Value::Signal(signal));
-    let mut computed = 0;
-    let in_file = stored.values().filter_map(|value| match value {
+    let initialized = stored.values().filter_map(|value| match value {
         Value::Stored(tensor) if tensor.holds_instead().is_none() => count(tensor.shape()),
         _ => None,
     });
-    let most_held = MAX_COMPUTED_VALUES + MAX_USES * in_file.sum::<usize>();
+    // Weights may also be the attributes of `Constant` nodes.
+    let (mut draft, signal) = start_from(input, initialized.sum::<usize>().max(bytes / 2))?;
+    let mut values = stored.clone();
+    values.insert(start.unwrap_or(&input.name), Value::Signal(signal));
     for node in nodes {
         let value = run(node, opset, &values, &mut draft, files).map_err(|stop| match stop {
             Stop::Unsupported(cause) => Stop::Unsupported(format!("{}: {cause}", describe(node))),
             bad_file => bad_file,
         })?;
-        computed += if let Value::Constant(constant) = &value { constant.values.len() } else { 0 };
-        if computed > MAX_COMPUTED_VALUES || draft.held > most_held {
-            return unsupported("it computes too many constants, or repeats its weights too often");
+        if let Value::Constant(constant) = &value {
+            draft.admit(&constant.shape)?;
         }
         values.insert(&node.output[0], value);
     }
@@ -104,7 +100,7 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, V
     let node = &draft.graph.nodes()[last];
     if node.operation == Operation::Activation(Activation::Sigmoid) && node.width() == 1 {
         (last, loss) = (node.inputs[0], Some(Loss::CrossEntropy));
-        warnings.push("the final sigmoid is left off: the output is a two-class logit".to_owned());
+        warnings.push(super::SIGMOID_LEFT_OFF.to_owned());
     }
     let outputs = draft.graph.nodes()[last].width();
     let last = draft.shaped(last, &[outputs])?;
@@ -152,7 +148,7 @@ fn check_operators(nodes: &[&proto::Node], opset: i64) -> Translated<()> {
     Ok(())
 }
 
-fn start_from(input: &proto::ValueInfo) -> Translated<(Draft, Signal)> {
+fn start_from(input: &proto::ValueInfo, stored: usize) -> Translated<(Draft, Signal)> {
     let name = &input.name;
     let kind = input.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref());
     let Some(kind) = kind.filter(|kind| float(kind.elem_type).is_some()) else {
@@ -163,7 +159,7 @@ fn start_from(input: &proto::ValueInfo) -> Translated<(Draft, Signal)> {
     let sizes: Vec<Option<usize>> =
         kind.shape.iter().flat_map(|shape| &shape.dim).map(fixed).collect();
     let (batch, shape) = match sizes[..] {
-        [Some(features)] => (None, Some(vec![features])),
+        [Some(features)] => (Some(1), Some(vec![features])),
         [batch, ref rest @ ..] if (1..=3).contains(&rest.len()) => {
             (batch, [Some(1)].iter().chain(rest).copied().collect())
         }
@@ -175,7 +171,7 @@ fn start_from(input: &proto::ValueInfo) -> Translated<(Draft, Signal)> {
         ));
     };
     let example = if shape.len() == 4 || shape.len() == 2 { &shape[1..] } else { &shape[..] };
-    Ok((Draft::new(example, batch.unwrap_or(1))?, Signal { node: 0, shape }))
+    Ok((Draft::new(example, batch, stored)?, Signal { node: 0, shape }))
 }
 
 fn run(

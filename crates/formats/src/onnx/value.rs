@@ -5,14 +5,14 @@
 
 use std::rc::Rc;
 
-use gengap_core::Error;
+use gengap_core::model::MAX_NODE_VALUES;
+use gengap_core::{Error, memory};
 
 use super::formula::Formula;
 use crate::weights::Tensor;
 use crate::weights::tensor::{count, gather, row_major};
 
-/// The most values in a constant that the graph computes.
-pub const MAX_CONSTANT_VALUES: usize = 1 << 26;
+const MAX_RANK: usize = 8;
 
 /// Why a translation ended.
 pub enum Stop {
@@ -134,7 +134,7 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Translated<Vec<usize>> {
 
 pub fn check_size(shape: &[usize]) -> Translated<()> {
     match count(shape) {
-        Some(..=MAX_CONSTANT_VALUES) if shape.len() <= 8 => Ok(()),
+        Some(..=MAX_NODE_VALUES) if shape.len() <= MAX_RANK => Ok(()),
         _ => unsupported(format!("a value of shape {shape:?} is too large")),
     }
 }
@@ -167,6 +167,8 @@ impl Value {
             Self::Constant(constant) => Ok(constant.clone()),
             Self::Stored(tensor) => {
                 check_floats(tensor).and(check_size(tensor.shape()))?;
+                let bytes = tensor.shape().iter().product::<usize>() * (4 + 8);
+                memory::check_more(bytes, "fold the graph's constants before saving it")?;
                 Ok(Constant::floats(tensor.shape(), &tensor.any_values()?))
             }
             _ => unsupported("it needs a constant where it has a value computed from the input"),

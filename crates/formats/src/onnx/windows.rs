@@ -121,11 +121,10 @@ pub fn pool(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     let correction = |axis: usize, at: usize| {
         let counted =
             window.before[axis] - before[axis]..window.before[axis] + size[axis] + after[axis];
-        let taps = (0..window.kernel[axis])
-            .map(|tap| at * window.stride[axis] + tap * window.dilation[axis]);
-        window.kernel[axis] as f64 / taps.filter(|tap| counted.contains(tap)).count() as f64
+        window.kernel[axis] as f64 / window.taps_within(axis, at, counted) as f64
     };
     let [_, height, width] = mean.image()?;
+    draft.admit(&[height, width])?;
     let values =
         (0..height * width).map(|at| correction(0, at / width) * correction(1, at % width));
     let scale =

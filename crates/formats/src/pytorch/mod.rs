@@ -14,7 +14,7 @@ use zip::{CompressionMethod, ZipArchive};
 use crate::diagnosis::truncated;
 use crate::import::Contents;
 use crate::weights::{Blob, Region};
-use pickle::Pickle;
+use pickle::{ADVICE, Pickle};
 use tensors::{Reference, Storages};
 
 /// The integer that is the first pickle of the legacy format.
@@ -51,7 +51,7 @@ pub(crate) fn read_archive(whole: &Region) -> Result<Option<Contents>> {
     }
     let mut text = |name: &str| match members.remove(name) {
         Some(blob) if blob.length() > MAX_PICKLE_BYTES => {
-            Err(Error::input(format!("its {name} is over 1 GiB; save the state_dict alone")))
+            Err(Error::input(format!("its {name} is over 1 GiB; {ADVICE}")))
         }
         blob => blob.map(|blob| blob.open()).transpose(),
     };

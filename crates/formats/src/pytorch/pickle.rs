@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
+use gengap_core::memory::Gauge;
 use gengap_core::{Error, Result};
 
 /// Some ten times what a checkpoint of a hundred thousand tensors needs.
-const MAX_VALUES: usize = 20_000_000;
+const MAX_OPCODES: usize = 50_000_000;
+pub const ADVICE: &str = "save the state_dict alone";
 
 /// An index into [`Pickle::values`]. Values refer to one another by index, so that neither cycles
 /// nor deep nesting cost anything.
@@ -56,9 +58,8 @@ impl<'a> Pickle<'a> {
             Ok(root) => return Ok(Self { values: machine.values, root, length }),
             Err(Fault::Short) => "the file is truncated: its pickle stops short".to_owned(),
             Err(Fault::Damaged) => format!("its pickle is damaged at byte {length}"),
-            Err(Fault::Large) => {
-                format!("its pickle has over {MAX_VALUES} values; save the state_dict alone")
-            }
+            Err(Fault::Long) => format!("its pickle has over {MAX_OPCODES} opcodes; {ADVICE}"),
+            Err(Fault::Large(error)) => return Err(error),
         };
         Err(Error::input(cause))
     }
@@ -98,7 +99,8 @@ impl<'a> Pickle<'a> {
 enum Fault {
     Short,
     Damaged,
-    Large,
+    Long,
+    Large(Error),
 }
 
 #[derive(Default)]
@@ -112,10 +114,10 @@ struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     fn run(&mut self) -> Result<Id, Fault> {
-        loop {
-            let sizes = [self.values.len(), self.stack.len(), self.marks.len(), self.memo.len()];
-            if sizes.iter().any(|&size| size > MAX_VALUES) {
-                return Err(Fault::Large);
+        let mut gauge = Gauge::default();
+        for count in 1..=MAX_OPCODES {
+            if count.is_multiple_of(1 << 16) {
+                gauge.check(ADVICE).map_err(Fault::Large)?;
             }
             let opcode = self.take(1)?[0];
             if opcode == b'.' {
@@ -129,6 +131,7 @@ impl<'a> Machine<'a> {
                 None => self.rearrange(opcode)?,
             }
         }
+        Err(Fault::Long)
     }
 
     /// The new value, for an opcode that makes one. The opcodes are those of `pickletools`.
@@ -136,6 +139,9 @@ impl<'a> Machine<'a> {
         Ok(Some(match opcode {
             b'N' | 0x8f => Value::Other,
             b'G' => self.take(8).map(|_| Value::Other)?,
+            // A class by its number in `copyreg`'s registry, and a buffer that lies elsewhere.
+            0x82..=0x84 => self.take(1 << (opcode - 0x82)).map(|_| Value::Other)?,
+            0x97 => Value::Other,
             b'F' | b'P' => self.line().map(|_| Value::Other)?,
             0x91 => self.since_mark().map(|_| Value::Other)?,
             0x88 | 0x89 => Value::Integer((opcode == 0x88).into()),
@@ -188,6 +194,7 @@ impl<'a> Machine<'a> {
         match opcode {
             0x80 => drop(self.take(1)?),
             0x95 => drop(self.take(8)?),
+            0x98 => {}
             b'(' => self.marks.push(self.stack.len()),
             b'0' => drop(self.pop()?),
             b'1' | 0x90 => drop(self.since_mark()?),

@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 
+use gengap_core::memory::Gauge;
 use gengap_core::{Error, Result};
 
-use super::pickle::{Id, Pickle, Value};
+use super::pickle::{ADVICE, Id, Pickle, Value};
 use super::tensors::{Storages, tensor};
 use crate::import::Contents;
 use crate::weights::{Tensor, some_of};
 
 const MAX_DEPTH: usize = 200;
-/// Shared values are visited once for each way to them, which a small file can make endless. Each
-/// visit costs one, and each tensor the length of its name.
-const MAX_WORK: usize = 200_000_000;
+/// Shared values are visited once for each way to them, which a small file can make endless. A
+/// visit costs one, and a key or a tensor about its bytes. A pickle may cost the first of these,
+/// and the second for each of its own bytes.
+const MAX_WORK: [usize; 2] = [1 << 23, 64];
 /// Where checkpoints keep their weights, the likeliest first.
 const WEIGHT_KEYS: [&str; 10] = [
     "state_dict",
@@ -41,6 +43,7 @@ pub fn contents(pickle: &Pickle<'_>, storages: &Storages) -> Result<Contents> {
         has_tensors: HashMap::new(),
         found: Vec::new(),
         work: 0,
+        gauge: Gauge::default(),
     };
     walk.visit(pickle.root)?;
     let mut notes = Vec::new();
@@ -120,19 +123,30 @@ struct Walk<'a> {
     has_tensors: HashMap<Id, bool>,
     found: Vec<Found>,
     work: usize,
+    gauge: Gauge,
 }
 
 impl<'a> Walk<'a> {
-    fn visit(&mut self, id: Id) -> Result<()> {
-        self.work += 1;
-        if self.open.len() > MAX_DEPTH || self.work > MAX_WORK {
-            return Err(Error::input("its pickle nests too deeply; save the state_dict alone"));
+    fn spend(&mut self, work: usize) -> Result<()> {
+        self.work += work;
+        let most = MAX_WORK[0] + MAX_WORK[1] * self.pickle.length;
+        if self.open.len() > MAX_DEPTH || self.work > most {
+            let cause = "its pickle nests too deeply, or repeats its parts too often";
+            return Err(Error::input(format!("{cause}; {ADVICE}")));
         }
+        Ok(())
+    }
+
+    fn visit(&mut self, id: Id) -> Result<()> {
+        self.spend(1)?;
         if let Some(tensor) = tensor(self.pickle, id, self.storages) {
             let name = self.path.join(".");
             self.work += name.len() + 100 + 10 * self.path.len();
             let place = |error: Error| Error::input(error.cause()).at(format!("tensor {name:?}"));
             self.found.push((self.path.clone(), tensor.map_err(place)?));
+            if self.found.len().is_multiple_of(1024) {
+                self.gauge.check(ADVICE)?;
+            }
             return Ok(());
         }
         let is_container = matches!(
@@ -164,6 +178,7 @@ impl<'a> Walk<'a> {
                     && let Some(&[pairs]) = pickle.sequence(call.arguments)
                 {
                     let pairs = pickle.sequence(pairs).unwrap_or_default().iter();
+                    self.work += pairs.len();
                     let pairs = pairs.filter_map(|&pair| pickle.sequence(pair)?.first_chunk::<2>());
                     self.visit_items(&pairs.flatten().copied().collect::<Vec<_>>())?;
                 }
@@ -178,7 +193,8 @@ impl<'a> Walk<'a> {
         let pickle = self.pickle;
         let pairs = items.as_chunks::<2>().0;
         let has = |name| pairs.iter().any(|&[key, _]| pickle.text(key) == Some(name));
-        self.work += pairs.len();
+        let bytes = |key| if let Value::Text(text) = pickle.get(key) { text.len() } else { 0 };
+        self.spend(pairs.iter().map(|&[key, _]| 1 + bytes(key)).sum())?;
         // An optimizer's moments have the weights' own shapes, whatever key they are under.
         if has("param_groups") {
             return Ok(());
@@ -189,7 +205,6 @@ impl<'a> Walk<'a> {
             match (pickle.text(key), pickle.size(key)) {
                 (Some(key), _) if is_module && MODULE_KEYS.contains(&key) => self.visit(value)?,
                 (Some(key), _) if !is_module && (!is_training_state(key) || is_tensor()) => {
-                    self.work += key.len();
                     self.visit_under(key.to_owned(), value)?;
                 }
                 (None, index) => self.visit_under(index.unwrap_or(key).to_string(), value)?,

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use gengap_core::{Error, Result};
 
 use super::pickle::{Id, Pickle, Value};
+use crate::weights::tensor::MAX_AXES;
 use crate::weights::{Blob, Float, Storage, Tensor};
 
 /// A parameter of a subclass of tensor is wrapped twice.
@@ -112,7 +113,8 @@ pub fn tensor(pickle: &Pickle<'_>, id: Id, storages: &Storages) -> Option<Result
         return unreadable("storages that pickle.dump wrote, not torch.save");
     };
     let sizes = |index: usize| {
-        let sizes = pickle.sequence(*arguments.get(index)?)?;
+        let sizes =
+            pickle.sequence(*arguments.get(index)?).filter(|sizes| sizes.len() <= MAX_AXES)?;
         sizes.iter().map(|&size| pickle.size(size)).collect::<Option<Vec<_>>>()
     };
     let read = || {

@@ -99,3 +99,33 @@ fn among_words_nan_is_a_name() {
         read_with("user,item,rating\nann,Up,4\nnan,NA,2\n", Request::default()).unwrap();
     assert_eq!(rows[1], ("nan".to_owned(), "NA".to_owned(), 2.0));
 }
+
+#[test]
+fn a_first_row_that_lacks_its_rating_is_no_title() {
+    let rows = "bob,Up,4\ncy,Up,2\nbob,It,3\n";
+    for (head, line) in [
+        ("user,item,rating\nann,Ran\n", "line 2"),
+        ("who,what,liking\nann,,\n", "line 2"),
+        ("ann,Up\n", "line 1"),
+        ("user,item,rating\n\"ann,Up,3\n", "line 2"),
+        ("\"ann,Up,3\n", "line 1"),
+    ] {
+        for delimiter in [",", "\t", " "] {
+            let text = format!("{head}{rows}").replace(',', delimiter);
+            assert_refused(&text, Request::default(), &[line]);
+        }
+    }
+    let titled = format!("\"Films\nuser,item,rating\n{rows}");
+    assert_eq!(read_with(&titled, Request::default()).unwrap().0.len(), 3);
+}
+
+#[test]
+fn a_last_row_of_totals_gets_a_warning() {
+    let notes = |rows: &str| {
+        read_with(&format!("user,item,rating\n{rows}"), Request::default()).unwrap().1.notes
+    };
+    assert!(
+        notes("ann,1,4\nbob,2,3\nTotal,3,7\n\n")[0].contains("line 4 looks like a row of totals")
+    );
+    assert!(notes("sum,1,4\nbob,2,3\n").is_empty());
+}

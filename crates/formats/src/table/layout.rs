@@ -6,7 +6,7 @@ use gengap_core::{Error, Result};
 
 use super::cell::{Cell, Marks};
 use super::sample::{Sample, SampleRow};
-use super::split::{Delimiter, count_line_breaks, line_at};
+use super::split::{BadRow, Delimiter, count_line_breaks, line_at};
 
 /// Words that name a column and hardly ever fill one, after [`squeezed`].
 const COMMON_NAMES: &[&str] = &[
@@ -64,9 +64,14 @@ impl Layout {
             }
             _ => Sample::best(text, 0),
         };
-        let body = Body::of(&sample, expected)
-            .ok_or_else(|| Error::input("the table has no rows of data"))?;
-        let line = |row: &SampleRow| 1 + count_line_breaks(&text.as_bytes()[..row.start]);
+        let line_of = |start: usize| 1 + count_line_breaks(&text.as_bytes()[..start]);
+        let line = |row: &SampleRow| line_of(row.start);
+        let refusal = |&(start, bad): &(usize, BadRow)| {
+            Error::input(bad.cause()).at(format!("line {}", line_of(start)))
+        };
+        let body = Body::of(&sample, expected).ok_or_else(|| {
+            sample.broken.first().map_or(Error::input("the table has no rows of data"), refusal)
+        })?;
 
         let (above, data) = sample.rows.split_at(body.start());
         let headers = above.iter().filter_map(|row| Some((row, body.names_in(row)?)));
@@ -74,6 +79,13 @@ impl Layout {
             let distinct = names.iter().collect::<HashSet<_>>().len() == names.len();
             (!row.hashed, body.has_known_name(row), distinct)
         });
+        // Only above a header can a line that does not split be a title. Below the first row of
+        // data, its quote may close past the end of `text`.
+        let (top, end) = (header.as_ref().map_or(0, |(row, _)| row.start), text.len());
+        let skipped = top..data.first().map_or(end, |row| row.start);
+        if let Some(broken) = sample.broken.iter().find(|(start, _)| skipped.contains(start)) {
+            return Err(refusal(broken));
+        }
         let is_title = |row: &&SampleRow| {
             !row.hashed && header.as_ref().is_none_or(|(header, _)| header.start != row.start)
         };
@@ -187,7 +199,19 @@ impl<'a> Body<'a> {
             below_header |= is_full && numbers == 0 && self.sample.delimiter != Delimiter::Spaces;
             has_slip || self.is_data(row)
         };
-        self.sample.rows.iter().position(starts).unwrap_or(self.sample.rows.len())
+        let rows = &self.sample.rows;
+        let first = rows.iter().position(starts).unwrap_or(rows.len());
+        let is_short = |row: &&SampleRow| {
+            let lacks_values = row.filled < self.width && self.count(row).1 == 0;
+            row.hashed || (lacks_values && !self.has_known_name(row))
+        };
+        // Rows that stop before their numbers are data under a header, or if their ids recur.
+        let short = first - rows[..first].iter().rev().take_while(is_short).count();
+        let has_header = rows[..short].iter().any(|row| self.names_in(row).is_some());
+        let is_data = |row: &SampleRow| {
+            !row.hashed && (has_header || (0..row.filled).any(|at| self.recurs(row, at)))
+        };
+        (short..first).find(|&at| is_data(&rows[at])).unwrap_or(first)
     }
 
     /// Whether `row` can be the first row of data. A ragged one can, so that it is refused later

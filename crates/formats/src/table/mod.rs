@@ -36,8 +36,10 @@ use crate::diagnosis::truncated;
 use crate::source::Source;
 use layout::Layout;
 use market::Market;
-use split::{BadQuote, Cells, count_line_breaks, line_at};
+use split::{BadRow, Cells, count_line_breaks, line_at};
 use text::{MAX_ROW, Text};
+
+const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 /// An open table, before the row that [`Table::next_row`] gives next.
 pub struct Table {
@@ -50,6 +52,8 @@ pub struct Table {
     cells: Cells,
     /// The line on which `cells` start.
     line: u64,
+    /// The line of the last row that was given, if that is labelled as a total.
+    total: Option<u64>,
 }
 
 impl Table {
@@ -103,6 +107,7 @@ impl Table {
             next,
             cells: Cells::default(),
             line,
+            total: None,
         })
     }
 
@@ -123,6 +128,12 @@ impl Table {
     /// What was skipped or dropped, for the record's warnings. Each starts with the file's name.
     pub fn notes(&self) -> &[String] {
         &self.layout.notes
+    }
+
+    /// Once every row is read: a warning if the last looks like a spreadsheet's totals.
+    pub fn closing_note(&self) -> Option<String> {
+        let (line, file) = (self.total?, self.path.file_name().unwrap_or_default().display());
+        Some(format!("{file}: line {line} looks like a row of totals, and was read as data"))
     }
 
     /// The first column that the header calls `name`: exactly, else in any letter case, else
@@ -198,13 +209,16 @@ impl Table {
             let lines = &self.text.lines;
             match self.cells.split(lines, start, self.layout.delimiter) {
                 Ok(extent) => self.next = (extent.next, line + extent.lines),
-                Err(BadQuote::Open) if !self.text.ended && lines.len() - start < MAX_ROW => {
+                Err(BadRow::Open) if !self.text.ended && lines.len() - start < MAX_ROW => {
                     self.refill()?;
                     continue;
                 }
-                Err(_) => return Err(self.error("a quote opens here and is never closed")),
+                Err(bad) => return Err(self.error(bad.cause())),
             }
             if self.cells.filled() > 0 {
+                let first = self.cells.get(&self.text.lines, 0);
+                self.total =
+                    TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word)).then_some(line);
                 return Ok(true);
             }
         }

@@ -1,11 +1,11 @@
 //! A table's first rows, and the delimiter that suits them best.
 
 use super::cell::{Cell, is_comment};
-use super::split::{Cells, Delimiter, line_at};
+use super::split::{BadRow, Cells, Delimiter, line_at};
 
 const MAX_ROWS: usize = 500;
-const MAX_CELLS: usize = 50_000;
-/// However wide the rows are, the sample has this many.
+/// The sample ends at the first count of cells if it has [`MIN_ROWS`], and at the second in any case.
+const MAX_CELLS: [usize; 2] = [50_000, 1 << 22];
 pub(super) const MIN_ROWS: usize = 30;
 
 /// On a tie the earlier one wins.
@@ -34,6 +34,8 @@ pub(super) struct Sample {
     pub rows: Vec<SampleRow>,
     /// The commonest number of cells in a row.
     pub cells: usize,
+    /// Where each line starts that could not be split, and why.
+    pub broken: Vec<(usize, BadRow)>,
 }
 
 impl Sample {
@@ -51,27 +53,39 @@ impl Sample {
     }
 
     pub fn split(text: &str, mut start: usize, delimiter: Delimiter) -> Self {
-        let (mut rows, mut split) = (Vec::new(), Cells::default());
-        let (mut counted, mut total) = (0, 0);
-        while start < text.len() && counted < MAX_ROWS && (counted < MIN_ROWS || total < MAX_CELLS)
+        let (mut rows, mut broken) = (Vec::<SampleRow>::new(), Vec::new());
+        let (mut split, mut counted, mut total) = (Cells::default(), 0, 0);
+        while start < text.len()
+            && counted + broken.len() < MAX_ROWS
+            && total < MAX_CELLS[usize::from(counted < MIN_ROWS)]
         {
             let (line, after_line) = line_at(text, start);
             let hashed = is_comment(line.trim_start());
-            // A quote in a comment must not swallow the lines below it.
-            let reach = if hashed { &text[..after_line] } else { text };
-            let Ok(extent) = split.split(reach, start, delimiter) else {
+            // Of a long run of comments only the first, which may be data, and the last matter.
+            let is_inner = hashed && text[after_line..].starts_with('#');
+            if is_inner && rows.len() >= 2 * MAX_ROWS {
                 start = after_line;
                 continue;
-            };
-            if split.filled() > 0 {
-                let cells = (0..split.len()).map(|at| split.get(text, at).to_owned()).collect();
-                rows.push(SampleRow { start, cells, filled: split.filled(), hashed });
-                counted += usize::from(!hashed);
-                total += split.len();
             }
-            start = extent.next;
+            // A quote in a comment must not swallow the lines below it.
+            let reach = if hashed { &text[..after_line] } else { text };
+            let next = match split.split(reach, start, delimiter) {
+                Ok(extent) if split.filled() > 0 => {
+                    let cells = (0..split.len()).map(|at| split.get(text, at).to_owned()).collect();
+                    rows.push(SampleRow { start, cells, filled: split.filled(), hashed });
+                    counted += usize::from(!hashed || rows.len() > 2 * MAX_ROWS);
+                    total += split.len();
+                    extent.next
+                }
+                Ok(extent) => extent.next,
+                Err(bad) => {
+                    broken.extend((!hashed).then_some((start, bad)));
+                    after_line
+                }
+            };
+            start = next;
         }
-        let mut sample = Self { delimiter, rows, cells: 0 };
+        let mut sample = Self { delimiter, rows, cells: 0, broken };
         let mut counts = std::collections::HashMap::new();
         for (index, row) in sample.uncommented().enumerate() {
             // Titles come first, so on a tie the later rows win.

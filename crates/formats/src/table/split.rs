@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+const MAX_CELLS: usize = 1 << 20;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Delimiter {
     Byte(u8),
@@ -59,12 +61,22 @@ pub(super) struct Extent {
     pub lines: u64,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum BadQuote {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum BadRow {
     /// The text ends inside the quotes; more text may close them.
     Open,
     /// The next quote is lines away and in the middle of a cell.
     Stray,
+    Wide,
+}
+
+impl BadRow {
+    pub fn cause(self) -> String {
+        match self {
+            Self::Open | Self::Stray => "a quote opens here and is never closed".to_owned(),
+            Self::Wide => format!("the row has more than {MAX_CELLS} cells, which is the limit"),
+        }
+    }
 }
 
 impl Cells {
@@ -94,7 +106,7 @@ impl Cells {
         text: &str,
         mut at: usize,
         delimiter: Delimiter,
-    ) -> Result<Extent, BadQuote> {
+    ) -> Result<Extent, BadRow> {
         let bytes = text.as_bytes();
         self.spans.clear();
         self.unescaped.clear();
@@ -121,6 +133,7 @@ impl Cells {
                 None | Some(b'\n' | b'\r') => {
                     return Ok(Extent { next: after_line_break(bytes, at), lines });
                 }
+                Some(_) if self.spans.len() == MAX_CELLS => return Err(BadRow::Wide),
                 Some(_) => match delimiter {
                     Delimiter::Byte(_) => at += 1,
                     Delimiter::DoubleColon => at += 2,
@@ -138,11 +151,11 @@ impl Cells {
         open: usize,
         delimiter: Delimiter,
         lines: &mut u64,
-    ) -> Result<Option<usize>, BadQuote> {
+    ) -> Result<Option<usize>, BadRow> {
         let bytes = text.as_bytes();
         let (mut close, mut escapes) = (open + 1, false);
         loop {
-            close += memchr::memchr(b'"', &bytes[close..]).ok_or(BadQuote::Open)?;
+            close += memchr::memchr(b'"', &bytes[close..]).ok_or(BadRow::Open)?;
             if bytes.get(close + 1) != Some(&b'"') {
                 break;
             }
@@ -152,7 +165,7 @@ impl Cells {
         let breaks = count_line_breaks(inside.as_bytes());
         let end = delimiter.cell_end(bytes, close + 1);
         if delimiter.skip_padding(bytes, close + 1) < end {
-            return if breaks == 0 { Ok(None) } else { Err(BadQuote::Stray) };
+            return if breaks == 0 { Ok(None) } else { Err(BadRow::Stray) };
         }
         *lines += breaks;
         let trimmed = inside.trim_ascii();

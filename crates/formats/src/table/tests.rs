@@ -211,3 +211,9 @@ fn thousands_separators_are_read_where_they_can_be_nothing_else() {
     assert_eq!(read("a;b\n1,234.5;1\n2,500;2\n").unwrap()[1..], ["1234.5|1", "2,500|2"]);
     assert_eq!(read("a;b\n1.234.567;1\n2.500;2\n").unwrap()[1..], ["1234567|1", "2.500|2"]);
 }
+
+#[test]
+fn thousands_of_comments_or_hashed_ids_lose_no_row() {
+    assert_eq!(read(format!("{}# {CLEAN}", "# remark\n".repeat(5000))).unwrap(), ROWS);
+    assert_eq!(read("#ann,dune,3\n".repeat(5000)).unwrap().len(), 5001);
+}

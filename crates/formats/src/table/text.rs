@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{Decoder, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use gengap_core::memory::Gauge;
 use gengap_core::{Error, Result};
 
 use crate::diagnosis::unreadable;
@@ -19,6 +20,9 @@ pub(super) struct Text {
     utf16: Option<Decoder>,
     /// Bytes read that do not yet end a line.
     pending: Vec<u8>,
+    /// The blocks read so far, and the memory that the reader's caller has made of them.
+    blocks: usize,
+    gauge: Gauge,
     /// Whole lines.
     pub lines: String,
     /// Whether `lines` reaches the end of the file.
@@ -37,6 +41,8 @@ impl Text {
             reader: source.reader,
             utf16,
             pending: Vec::new(),
+            blocks: 0,
+            gauge: Gauge::default(),
             lines: String::new(),
             ended: false,
         };
@@ -74,6 +80,10 @@ impl Text {
     }
 
     fn read_block(&mut self) -> Result<usize> {
+        self.blocks += 1;
+        if self.blocks.is_multiple_of(4) {
+            self.gauge.check("give fewer rows").map_err(|error| error.in_file(&self.path))?;
+        }
         let start = self.pending.len();
         let block = self.reader.by_ref().take(BLOCK).read_to_end(&mut self.pending);
         let count = block.map_err(|error| unreadable(&self.path, error))?;

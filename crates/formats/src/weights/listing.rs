@@ -127,13 +127,25 @@ fn reparametrized<'a>(
                 };
                 fits.then(|| Recipe::Normed { length: length.clone() })
             }
-            [left, right] => (left.shape() == [shape[0]]
-                && right.shape() == [shape[1..].iter().product::<usize>()])
-            .then(|| Recipe::Spectral { left: left.clone(), right: right.clone() }),
+            [left, right] => {
+                let fits = |&axis: &usize| {
+                    let others = shape.iter().product::<usize>() / shape[axis];
+                    left.shape() == [shape[axis]] && right.shape() == [others]
+                };
+                let axes: Vec<usize> = (0..2.min(shape.len() - 1)).filter(fits).collect();
+                let (left, right) = (left.clone(), right.clone());
+                (!axes.is_empty()).then_some(Recipe::Spectral { left, right, axes })
+            }
             _ => None,
         }?;
         Some((format!("{stem}weight"), Some(recipe), found))
     })
+}
+
+/// Whether the matrix is only the raw material of a weight, made in a way that is not known.
+pub fn lacks_recipe(matrix: &Matrix) -> bool {
+    let name = &matrix.weight.name;
+    matrix.recipe.is_none() && (name.contains("parametrizations.") || name.ends_with("_orig"))
 }
 
 /// The tensor in PyTorch's layout, where its name shows that it has another.

@@ -12,8 +12,9 @@ pub enum Recipe {
     Normed { length: Tensor },
     /// Pruning: `stored · mask`.
     Pruned { mask: Tensor },
-    /// Spectral norm: `stored / (leftᵀ · stored · right)`.
-    Spectral { left: Tensor, right: Tensor },
+    /// Spectral norm: `stored / (leftᵀ · stored · right)`, with the rows along one of `axes`. That
+    /// is the second in a transposed convolution, and the file does not say which it holds.
+    Spectral { left: Tensor, right: Tensor, axes: Vec<usize> },
 }
 
 #[derive(Clone)]
@@ -37,13 +38,19 @@ impl Matrix {
             None => {}
             Some(Recipe::Normed { length }) => normalize(&mut weight, self.shape(), length)?,
             Some(Recipe::Pruned { mask }) => prune(&mut weight, mask)?,
-            Some(Recipe::Spectral { left, right }) => {
+            Some(Recipe::Spectral { left, right, axes }) => {
                 let (left, right) = (left.values()?, right.values()?);
-                let dot = |row: &[f32]| -> f64 {
-                    row.iter().zip(&right).map(|(&w, &v)| f64::from(w) * f64::from(v)).sum()
+                let along = |&axis: &usize| -> f64 {
+                    let run = self.shape()[axis + 1..].iter().product();
+                    let parts = weight.chunks(run).enumerate().map(|(index, part)| {
+                        let pairs = part.iter().zip(&right[index / left.len() * run..]);
+                        let dot: f64 = pairs.map(|(&w, &v)| f64::from(w) * f64::from(v)).sum();
+                        f64::from(left[index % left.len()]) * dot
+                    });
+                    parts.sum()
                 };
-                let rows = weight.chunks(right.len()).zip(left);
-                let norm: f64 = rows.map(|(row, u)| f64::from(u) * dot(row)).sum();
+                // The vectors are the top singular pair only of the matrix that they were fitted to.
+                let norm = axes.iter().map(along).fold(f64::NEG_INFINITY, f64::max);
                 weight.iter_mut().for_each(|value| *value /= norm as f32);
             }
         }

@@ -41,18 +41,26 @@ impl Weights {
         file: &Path,
         tensors: &[Tensor],
         ordered: bool,
-        notes: Vec<String>,
+        mut notes: Vec<String>,
     ) -> Result<Self> {
         let (mut matrices, others) = listing::list(tensors);
         if !(ordered && order::numbers_rise(matrices.iter().map(|matrix| &*matrix.name))) {
             order::by_name(&mut matrices, |matrix| &matrix.name);
         }
         // A diverged run shows in its normalization too. Masks may rightly be infinite.
-        for (tensor, _) in &others {
+        for tensor in tensor::distinct(tensors)? {
             let is_parameter = matches!(listing::leaf(&tensor.name), "weight" | "bias");
-            if is_parameter && tensor.shape().len() == 1 && tensor.holds_instead().is_none() {
+            if is_parameter && tensor.shape().len() == 1 {
                 tensor.values()?;
             }
+        }
+        let raw = matrices.iter().filter(|matrix| listing::lacks_recipe(matrix));
+        let raw = some_of(raw.map(|matrix| &*matrix.weight.name), 3);
+        if !raw.is_empty() {
+            notes.push(format!(
+                "these are measured as stored, and are not the weights that PyTorch makes of \
+                 them: {raw}; remove their parametrization before saving"
+            ));
         }
         let weights = Self { file: file.to_owned(), matrices, others, notes };
         if weights.matrices.is_empty() {

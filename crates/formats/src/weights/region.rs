@@ -1,7 +1,6 @@
 //! Parts of a memory-mapped file, whose pages are given back once they have been read.
 
 use std::fs::File;
-use std::io::Read;
 use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,6 +8,8 @@ use std::sync::Arc;
 use gengap_core::{Error, Result};
 use memmap2::Mmap;
 use prost::bytes::Bytes;
+
+use crate::source::read_all;
 
 /// Bytes that know which file they came from. A clone shares them.
 #[derive(Clone)]
@@ -30,7 +31,7 @@ impl Region {
     /// A whole file. One that cannot be mapped, such as a pipe, is read into memory.
     pub fn open(path: &Path) -> Result<Self> {
         let reading = |error| Error::reading(path, error);
-        let mut file = File::open(path).map_err(reading)?;
+        let file = File::open(path).map_err(reading)?;
         let empty = Self { bytes: Bytes::new(), map: None, file: path.into() };
         #[allow(unsafe_code)]
         // SAFETY: the map is only read, and any bytes are valid. As with every reader that maps
@@ -44,11 +45,7 @@ impl Region {
                     ..empty
                 })
             }
-            _ => {
-                let mut bytes = Vec::new();
-                file.read_to_end(&mut bytes).map_err(reading)?;
-                Ok(empty.holding(bytes))
-            }
+            _ => Ok(empty.holding(read_all(path, file)?)),
         }
     }
 

@@ -1,5 +1,7 @@
 //! A tensor that still lies in its file.
 
+use std::collections::{HashMap, HashSet};
+
 use gengap_core::{Error, Result};
 use gengap_kernels::transpose;
 
@@ -7,8 +9,10 @@ use super::Storage;
 use crate::source::room_for;
 
 /// The most values that a view may have beyond those stored for it, as `expand` makes them.
-const MAX_REPEATED_VALUES: usize = 1 << 22;
-const MAX_AXES: usize = 64;
+pub const MAX_REPEATED_VALUES: usize = 1 << 22;
+/// How many times over a file may use the values that it stores.
+pub const MAX_USES: usize = 16;
+pub const MAX_AXES: usize = 64;
 
 #[derive(Clone)]
 struct View {
@@ -150,6 +154,24 @@ impl Tensor {
         };
         read().map_err(|error: Error| self.error(error.cause()))
     }
+}
+
+/// The tensors that can be read, without those tied to an earlier one. Views cost a file only a
+/// few bytes each, so they are refused if together they have far more values than it stores.
+pub fn distinct(tensors: &[Tensor]) -> Result<Vec<&Tensor>> {
+    let mut seen = HashSet::new();
+    let distinct: Vec<&Tensor> =
+        tensors.iter().filter(|each| each.identity().is_some_and(|it| seen.insert(it))).collect();
+    let views = distinct.iter().filter_map(|tensor| tensor.view.as_ref().ok());
+    let storages: HashMap<_, _> =
+        views.map(|view| (view.storage.address(), view.storage.count())).collect();
+    let stored: usize = storages.values().sum();
+    let viewed: usize = distinct.iter().map(|each| each.shape.iter().product::<usize>()).sum();
+    if viewed > MAX_REPEATED_VALUES + MAX_USES * stored {
+        let cause = format!("its tensors repeat {stored} stored values to make {viewed}");
+        return Err(Error::input(format!("{cause}; clone them before saving")));
+    }
+    Ok(distinct)
 }
 
 fn misfit(name: &str, shape: &[usize], storage: &Storage) -> Error {

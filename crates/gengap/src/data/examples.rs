@@ -9,7 +9,11 @@ use gengap_core::model::Column;
 
 use super::labels::Labels;
 use super::options::IN_MEMORY;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
+
+/// What an example takes beside its inputs: its row, its label as read and as a target, its split.
+const BYTES_PER_EXAMPLE: usize = 32;
+pub(super) const FEWER: &str = "give fewer examples";
 
 /// Examples in memory, to use in place of a file. They are treated as those of an `.npz` file are.
 ///
@@ -85,6 +89,8 @@ impl Examples {
         if shape.iter().try_fold(1_usize, |all, &size| all.checked_mul(size)) != Some(values) {
             return refuse(format!("{values} values do not make an array of shape {shape:?}"));
         }
+        memory::check_more(count * BYTES_PER_EXAMPLE, FEWER)
+            .map_err(|error| error.in_file(origin))?;
         Ok(Self {
             origin: origin.to_owned(),
             shape: example,
@@ -96,12 +102,18 @@ impl Examples {
     }
 
     pub(super) fn labelled(self, labels: Labels) -> Result<Self> {
-        let (examples, found) = (self.rows.len(), labels.values.len());
-        if examples * labels.width != found {
-            let found = if found % labels.width == 0 { found / labels.width } else { found };
+        self.check_labels(labels.values.len(), labels.width)?;
+        Ok(Self { labels: Some(Arc::new(labels)), ..self })
+    }
+
+    /// Refuses `found` numbers unless they are `width` for each example.
+    pub(super) fn check_labels(&self, found: usize, width: usize) -> Result<()> {
+        let examples = self.rows.len();
+        if examples.checked_mul(width) != Some(found) {
+            let found = if found.is_multiple_of(width) { found / width } else { found };
             return Err(self.error(format!("there are {examples} examples and {found} labels")));
         }
-        Ok(Self { labels: Some(Arc::new(labels)), ..self })
+        Ok(())
     }
 
     pub(super) fn labels(&self) -> Result<&Labels> {

@@ -18,10 +18,16 @@ pub(crate) fn is_imported(model: &Model) -> bool {
 /// with a loss.
 pub(crate) fn check_regression(model: &Model) -> Result<()> {
     if is_imported(model) && model.loss == Some(Loss::CrossEntropy) {
-        return Err(Error::input(
-            "the model ends in a softmax or a sigmoid, which gengap leaves off, so its outputs are \
-             logits and cannot be used in regression; for classes give --task classification",
-        ));
+        return Err(Error::input(match model.graph.outputs() {
+            1 => {
+                "the model ends in a sigmoid, which gengap leaves off a classifier; give --task \
+                  regression to keep it"
+            }
+            _ => {
+                "the model ends in a softmax, which gengap leaves off, so its outputs are logits \
+                  and cannot be used in regression; for classes give --task classification"
+            }
+        }));
     }
     Ok(())
 }

@@ -93,7 +93,11 @@ pub(super) fn idx(pair: &idx::Pair, request: &Request) -> Result<Examples> {
     let examples = Examples::new(&pair.images, &shape, Inputs::Bytes { values, divisor: 255.0 })?;
     match &pair.labels {
         _ if !request.labelled => Ok(examples),
-        Some(labels) => examples.labelled(byte_labels(idx::read(labels)?.values)),
+        Some(labels) => {
+            let labels = idx::read(labels)?.values;
+            examples.check_labels(labels.len(), 1)?;
+            examples.labelled(byte_labels(labels))
+        }
         None => Err(examples.error("its labels-idx1-ubyte file is not beside it")),
     }
 }

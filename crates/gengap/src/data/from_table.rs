@@ -8,10 +8,10 @@ use gengap_formats::table::{Cell, Row, Table, squeezed};
 use indexmap::IndexSet;
 
 use super::columns::Choice;
-use super::examples::{Examples, TableFacts};
+use super::examples::{Examples, FEWER, TableFacts};
 use super::labels::{Labels, lookalikes};
 use super::read::Request;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// A text column with more values than this is refused as ids.
 const MAX_CATEGORIES: usize = 1000;
@@ -43,15 +43,18 @@ pub(super) fn read(
     let is_text = |index: usize| known.get(index).map(|column| !column.categories.is_empty());
     let mut features: Vec<Feature> =
         (0..choice.features.len()).map(|index| Feature::new(is_text(index))).collect();
-    let strict = request.options.missing.is_none();
+    let (strict, path) = (request.options.missing.is_none(), table.path().to_owned());
     let (mut values, mut lines) = (Vec::new(), Vec::new());
     let mut labels = Labels::of_numbers(Vec::new(), 1);
     while let Some(row) = table.next_row_even_if_ragged()? {
         if lines.len() % 1024 == 0 {
             request.observer.check()?;
         }
-        if values.try_reserve(features.len()).is_err() {
-            return Err(row.error(0, "the table is too large for this machine's memory"));
+        // A ragged row costs the file a few bytes and the inputs a whole row, so this can outrun
+        // the reader's own watch on memory.
+        if values.capacity() - values.len() < features.len() {
+            memory::check_more(size_of_val(&values[..]), FEWER)
+                .map_err(|error| error.in_file(&path))?;
         }
         let index = lines.len();
         lines.push(row.line());
@@ -73,6 +76,7 @@ pub(super) fn read(
     if lines.is_empty() {
         return Err(Error::input("the table has no rows of data").in_file(table.path()));
     }
+    warnings.extend(table.closing_note());
 
     let (width, mut columns) = (features.len(), Vec::new());
     for (index, (feature, &column)) in features.into_iter().zip(&choice.features).enumerate() {

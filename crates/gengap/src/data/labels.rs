@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use gengap_core::{Dataset, Targets};
 use gengap_formats::table::Cell;
 use indexmap::{IndexMap, IndexSet};
+use unicode_normalization::UnicodeNormalization;
 
 use super::Examples;
 use crate::{Error, Result};
@@ -210,13 +211,14 @@ pub(super) fn odd_classes(train: &Dataset, classes: &[String]) -> Vec<String> {
     warnings.into_iter().flatten().collect()
 }
 
-/// Two of `texts` that differ only in letter case or spacing.
+/// Two of `texts` that differ only in letter case, spacing, a final period or Unicode form.
 pub(super) fn lookalikes<'a>(
     texts: impl IntoIterator<Item = &'a String>,
 ) -> Option<[&'a String; 2]> {
     let mut seen = HashMap::new();
     texts.into_iter().find_map(|text| {
-        let folded: String = text.to_lowercase().split_whitespace().collect();
+        let plain = text.nfkc().collect::<String>().to_lowercase();
+        let folded: String = plain.trim_end_matches('.').split_whitespace().collect();
         seen.insert(folded, text).map(|earlier| [earlier, text])
     })
 }
@@ -272,5 +274,15 @@ pub(super) fn check_present(wanted: &[String], present: &[String]) -> Result<()>
             "--classes names {absent:?}, and the classes are {}",
             listed(present)
         ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn slips_of_the_pen_look_alike() {
+        let looks_alike = |other: &str| super::lookalikes(&["café".into(), other.into()]).is_some();
+        assert!(["Café", "ca fé", "café.", "cafe\u{301}", "ｃａｆé"].into_iter().all(looks_alike));
+        assert!(!["cafe", "café+"].into_iter().any(looks_alike));
     }
 }

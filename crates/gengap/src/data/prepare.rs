@@ -252,7 +252,7 @@ pub(super) fn encode(
             return Err(part.error(format!("column {:?} is text; training had none", column.name)));
         }
         let origin = part.origin.clone();
-        encoded.insert(0, (Encoded::of(part, &preprocessing.columns, warnings), origin));
+        encoded.insert(0, (Encoded::of(part, &preprocessing.columns, warnings)?, origin));
     }
     let first_shape = encoded[0].0.shape.clone();
     for (part, origin) in &mut encoded {

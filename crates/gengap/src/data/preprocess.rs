@@ -7,7 +7,7 @@ use gengap_core::model::{Column, Normalization, Preprocessing};
 
 use super::labels::Class;
 use super::{Examples, Normalize};
-use crate::Result;
+use crate::{Result, memory};
 
 /// The examples' columns, each text column with the categories that their rows have, sorted.
 pub(super) fn fit_columns(examples: &Examples) -> Vec<Column> {
@@ -36,12 +36,19 @@ pub(crate) struct Encoded {
 
 impl Encoded {
     /// The examples' inputs, with text columns made one-hot over the categories of `columns`.
-    pub(super) fn of(examples: Examples, columns: &[Column], warnings: &mut Vec<String>) -> Self {
+    pub(super) fn of(
+        examples: Examples,
+        columns: &[Column],
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
         let has_text = columns.iter().any(|column| !column.categories.is_empty());
         if examples.table.is_none() || !has_text {
-            return Self { shape: examples.shape.clone(), inputs: examples.into_inputs() };
+            return Ok(Self { shape: examples.shape.clone(), inputs: examples.into_inputs() });
         }
         let width = columns.iter().map(|column| column.categories.len().max(1)).sum();
+        let advice = "each value of a text column is an input; --ignore leaves a column out";
+        memory::check_more(4 * examples.rows.len() * width, advice)
+            .map_err(|error| error.in_file(&examples.origin))?;
         let (mut values, mut start) = (vec![0.0; examples.rows.len() * width], 0);
         for (index, (column, own)) in columns.iter().zip(examples.columns()).enumerate() {
             let places: HashMap<&String, usize> = column.categories.iter().zip(0..).collect();
@@ -67,7 +74,7 @@ impl Encoded {
             }
             start += span;
         }
-        Self { shape: vec![width], inputs: Inputs::Floats(values) }
+        Ok(Self { shape: vec![width], inputs: Inputs::Floats(values) })
     }
 
     pub fn width(&self) -> usize {
@@ -164,6 +171,11 @@ impl Encoded {
 
     /// Fills, normalizes and transforms as `preprocessing` says. The widths must agree.
     pub(super) fn apply(&mut self, preprocessing: &Preprocessing) -> Result<()> {
+        if let (Inputs::Bytes { values, .. }, Normalization::Standard { .. }) =
+            (&self.inputs, &preprocessing.normalization)
+        {
+            memory::check_more(4 * values.len(), "bytes that are only divided take a quarter")?;
+        }
         self.fill(&preprocessing.means);
         self.normalize(&preprocessing.normalization);
         if self.lacks_values() {

@@ -85,7 +85,9 @@ impl Module {
             only.extend(only.is_empty().then(|| "parameters".to_owned()));
         }
         options.measures.checked(options.dropout, 0)?;
-        let mut opened = stored::open(file, None)?.with_init(options.init.as_deref())?;
+        let mut opened = stored::open(file, None)?
+            .with_init(options.init.as_deref())?
+            .for_task(options.data.task)?;
         options.init = self.init_name.take().map(PathBuf::from).or(options.init);
         if let (Content::Weights { no_graph, .. }, Some(why)) =
             (&mut opened.content, &self.no_graph)

@@ -77,6 +77,7 @@ pub fn measure(model: &Path, options: &ModelOptions, observer: &dyn Observer) ->
     }
     let opened =
         stored::open(model, options.arch.as_deref())?.with_init(options.init.as_deref())?;
+    let opened = opened.for_task(options.data.task)?;
     let mut record = Record::new("measure");
     record.spec.insert("model".to_owned(), model.display().to_string().into());
     record.warnings = opened.warnings;

@@ -6,13 +6,16 @@ mod run;
 use std::path::{Path, PathBuf};
 
 use gengap_core::model::{
-    Architecture, Graph, Layer, LayerStore, Model, Node, Preprocessing, Stage,
+    Activation, Architecture, Graph, Layer, LayerStore, Model, Node, Operation, Preprocessing,
+    Stage,
 };
 use gengap_formats::import::{self, Imported};
+use gengap_formats::onnx::SIGMOID_LEFT_OFF;
 
 pub use init::read_init;
 pub use run::{save, save_as, was_trained};
 
+use crate::data::Task;
 use crate::folder::{CHECKPOINT, INIT, MODEL, RECORD, read_record};
 use crate::{Error, Record, Result, memory};
 
@@ -47,13 +50,21 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
     let imported = import::open(&file)?;
     let is_onnx = matches!(imported, Imported::Network { .. });
     let (content, warnings) = match imported {
-        Imported::Network { model, warnings } => (Content::Network(model), warnings),
+        Imported::Network { model, warnings } => {
+            (Content::Network(run::checked(model).map_err(|error| error.in_file(path))?), warnings)
+        }
         Imported::Weights { metadata, .. } if metadata.contains_key(run::KEY) => {
             let file = if file.is_dir() { file.join(MODEL) } else { file };
             (Content::Network(run::read(&file)?), Vec::new())
         }
         Imported::Weights { weights, no_graph: None, .. } if arch.is_some() => {
             let chain = weights.into_chain()?;
+            let sizes = (0..chain.count()).map(|at| chain.shape(at).iter().product::<usize>());
+            memory::check_more(
+                4 * sizes.sum::<usize>(),
+                "leave out --arch to read a layer at a time",
+            )
+            .map_err(|error| error.in_file(path))?;
             let layers = chain.read()?;
             let (graph, preprocessing) = (Graph::chain(&layers)?, Preprocessing::default());
             let model = Model { graph, layers, init: None, preprocessing, loss: None };
@@ -99,6 +110,19 @@ impl Stored {
         Ok(self)
     }
 
+    /// Gives a regression back the final sigmoid that was left off as if from a classifier.
+    pub fn for_task(mut self, task: Option<Task>) -> Result<Self> {
+        let left_off = self.warnings.iter().position(|warning| warning == SIGMOID_LEFT_OFF);
+        if let (Content::Network(model), Some(warning), Some(Task::Regression)) =
+            (&mut self.content, left_off, task)
+        {
+            model.graph.then(Operation::Activation(Activation::Sigmoid), &model.layers)?;
+            model.loss = None;
+            self.warnings.remove(warning);
+        }
+        Ok(self)
+    }
+
     /// The network and the warnings, or an error that says why it cannot be run.
     pub fn into_network(self) -> Result<(Model, Vec<String>)> {
         match self.content {
@@ -113,7 +137,16 @@ impl Stored {
 
 /// A file only declares the size of its input, so a small one can ask for any amount of memory.
 fn check_memory(model: &Model) -> Result<()> {
-    let values: usize = model.graph.nodes().iter().map(Node::width).sum();
+    // Beside its values, a pooling lists the places under each of its windows.
+    let numbers = |node: &Node| match node.operation {
+        Operation::Pool { window, .. } => {
+            let input = &model.graph.nodes()[node.inputs[0]].shape;
+            let taps = window.kernel[0].min(input[1]) * window.kernel[1].min(input[2]);
+            node.width() + node.shape[1] * node.shape[2] * (taps + 10)
+        }
+        _ => node.width(),
+    };
+    let values = model.graph.nodes().iter().map(numbers).fold(0, usize::saturating_add);
     let bytes = values.saturating_mul(size_of::<f32>() * rayon::current_num_threads());
     memory::check(bytes, memory::limit(), "use fewer --threads, or export it for smaller inputs")
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use gengap_core::model::{Architecture, Features, Layer, Model, Normalization, Preprocessing};
+use gengap_core::model::{
+    Architecture, Features, Graph, Layer, Model, Normalization, Preprocessing,
+};
 use gengap_formats::safetensors::{self, Safetensors, View};
 use serde::{Deserialize, Serialize};
 
@@ -90,19 +92,7 @@ fn rebuild(file: &Safetensors) -> Result<Model> {
 
     let readable = file.tensors.iter().filter(|tensor| tensor.holds_instead().is_none());
     let stored: usize = readable.map(|tensor| tensor.shape().iter().product::<usize>()).sum();
-    let width = input.iter().try_fold(1_usize, |width, &size| width.checked_mul(size));
-    let statistics_fit = match &preprocessing.normalization {
-        Normalization::Standard { mean, deviation } => {
-            width == Some(mean.len()) && width == Some(deviation.len())
-        }
-        _ => width.is_some(),
-    };
-    let features_fit = preprocessing.features.as_ref().is_none_or(|Features::Edges { image }| {
-        let pixels = image.iter().try_fold(1_usize, |all, &size| all.checked_mul(size));
-        let is_scaled = matches!(preprocessing.normalization, Normalization::Standard { .. });
-        pixels.is_some() && !is_scaled && width == Some(edge_features(*image))
-    });
-    if !statistics_fit || !features_fit || outputs > stored {
+    if Graph::new(&input).is_err() || outputs > stored {
         return Err(damaged(&"its sizes disagree"));
     }
     // The count includes biases even where there are none, and so may be twice the truth.
@@ -115,5 +105,56 @@ fn rebuild(file: &Safetensors) -> Result<Model> {
     if file.tensors.len() != View::of_layers("", &layers).len() {
         return Err(damaged(&format!("the file has tensors for which {arch} has no place")));
     }
-    Ok(Model { graph, layers, init: None, preprocessing, loss })
+    checked(Model { graph, layers, init: None, preprocessing, loss })
+}
+
+/// The model, unless the preprocessing that its file describes does not fit its graph.
+pub fn checked(model: Model) -> Result<Model> {
+    let Preprocessing { columns, means, normalization, features, classes, .. } =
+        &model.preprocessing;
+    let (width, outputs) = (model.graph.nodes()[0].width(), model.graph.outputs());
+    let values = model.example_shape().iter().try_fold(1_usize, |all, &size| all.checked_mul(size));
+    let fits = |count: usize| Some(count) == values;
+    let one_hot = columns.iter().map(|column| column.categories.len().max(1)).sum();
+    let is_sound = values.is_some()
+        && (columns.is_empty() || fits(one_hot))
+        && (means.is_empty() || fits(means.len()))
+        && (classes.is_empty() || classes.len() == outputs.max(2))
+        && features.iter().all(|Features::Edges { image }| edge_features(*image) == width)
+        && match normalization {
+            Normalization::None => true,
+            Normalization::Divide { by } => by.is_normal(),
+            Normalization::Standard { mean, deviation } => {
+                fits(mean.len()) && fits(deviation.len())
+            }
+        };
+    let cause = "its description of the network is damaged: its sizes disagree";
+    if is_sound { Ok(model) } else { Err(Error::input(cause)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_description_must_fit_its_network() {
+        let fits = |key: &str, value: Value| {
+            let arch: Architecture = "linear".parse().unwrap();
+            let (graph, layers) = arch.build(&[2], 3, true, &|_| Ok(())).unwrap();
+            let mut described = json!({"normalization": {"kind": "none"}});
+            described[key] = value;
+            let preprocessing = serde_json::from_value(described).unwrap();
+            checked(Model { graph, layers, init: None, preprocessing, loss: None }).is_ok()
+        };
+        assert!(fits("classes", json!(["a", "b", "c"])));
+        assert!(fits("columns", json!([{"name": "a", "categories": ["x", "y"]}])));
+        assert!(!fits("classes", json!(["a", "b", "c", "d"])));
+        assert!(!fits("columns", json!([{"name": "a"}])));
+        assert!(!fits("means", json!([0.5])));
+        assert!(!fits("features", json!({"kind": "edges", "image": [1, 8, 8]})));
+        assert!(!fits("normalization", json!({"kind": "divide", "by": 0})));
+        assert!(!fits("normalization", json!({"kind": "standard", "mean": [], "deviation": []})));
+    }
 }

@@ -1,5 +1,6 @@
 //! The study file: its TOML, and the combinations of settings that it spells.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use gengap_core::nearest;
@@ -8,10 +9,13 @@ use toml::de::{DeTable, DeValue};
 
 use super::jobs::{COMMANDS, Command};
 use super::slurm;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_TRIALS: usize = 100_000;
+const MAX_KEY_BYTES: usize = 100;
+/// What the TOML parser holds for each comma or line: tokens, events and a value.
+const BYTES_PER_VALUE: usize = 400;
 const KEYS: &[&str] = &["command", "title", "keep_weights", "run", "grid", "slurm"];
 
 pub struct Study {
@@ -85,9 +89,10 @@ impl Study {
             (0..size(grid)).map(move |mut index| {
                 let mut chosen: Vec<&Setting> = self.fixed.iter().collect();
                 for values in grid.iter().rev() {
-                    chosen.insert(self.fixed.len(), &values[index % values.len()]);
+                    chosen.push(&values[index % values.len()]);
                     index /= values.len();
                 }
+                chosen[self.fixed.len()..].reverse();
                 chosen
             })
         })
@@ -99,6 +104,8 @@ impl Study {
     }
 
     fn fill(&mut self, text: &str) -> Result<()> {
+        let values = text.matches([',', '.', '[', '\n']).count();
+        memory::check_more(values * BYTES_PER_VALUE, "split the study")?;
         let lines = Lines(text.match_indices('\n').map(|(at, _)| at).collect());
         let document = DeTable::parse(text).map_err(|error| {
             let line = lines.at(error.span().map_or(0, |span| span.start));
@@ -144,13 +151,17 @@ impl Study {
     }
 
     fn check(&self) -> Result<()> {
+        let mut lines = HashMap::new();
+        let twice = |setting: &Setting, line: Option<usize>| match line {
+            Some(line) => Err(setting.error(format!("{} is also set on line {line}", setting.key))),
+            None => Ok(()),
+        };
+        self.fixed.iter().try_for_each(|it| twice(it, lines.insert(&it.key, it.line)))?;
         for grid in &self.grids {
-            let keys: Vec<&Setting> = self.fixed.iter().chain(grid.iter().map(|v| &v[0])).collect();
-            for (index, setting @ Setting { key, .. }) in keys.iter().enumerate() {
-                if let Some(first) = keys[..index].iter().find(|other| other.key == *key) {
-                    let line = first.line;
-                    return Err(setting.error(format!("{key} is also set on line {line}")));
-                }
+            let firsts = || grid.iter().map(|values| &values[0]);
+            firsts().try_for_each(|it| twice(it, lines.insert(&it.key, it.line)))?;
+            for setting in firsts() {
+                lines.remove(&setting.key);
             }
         }
         match self.grids.iter().map(|grid| size(grid)).fold(0, usize::saturating_add) {
@@ -195,6 +206,9 @@ impl Lines {
 
     fn setting(&self, key: &str, value: &Spanned<DeValue>) -> Result<Setting> {
         let (key, line) = (normal(key), self.of(value));
+        if key.len() > MAX_KEY_BYTES {
+            return Err(on_line(line, "this key is too long to be an option"));
+        }
         let typed = |value: &DeValue| match value {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Float(number) => Ok(number.as_str().to_owned()),

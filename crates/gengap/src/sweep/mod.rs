@@ -23,6 +23,7 @@ pub(crate) use arguments::usage_error;
 pub(crate) use file::Study;
 pub(crate) use forecast::{Forecast, duration, forecast};
 pub(crate) use slurm::work;
+pub(crate) use trial::checked_jobs;
 
 use crate::folder::{FAILURE, Folder, SWEEP, remove};
 use crate::results::{Manifest, StudySummary, publish};

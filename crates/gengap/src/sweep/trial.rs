@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::arguments::{arguments, blame, label};
-use super::file::Study;
-use super::jobs::{Command, Context, Cost, Outline};
+use super::file::{Setting, Study};
+use super::jobs::{Command, Context, Cost, Job, Outline};
 use super::shelf::Shelf;
 use crate::folder::{FAILURE, Folder, MODEL, RECORD, is_locked, read_record, remove, run_id};
+use crate::memory::Gauge;
 use crate::results::{Failure, RUNS};
 use crate::train::Keep;
 use crate::{Error, ErrorKind, MeasureOptions, Observer, Result};
@@ -42,16 +43,27 @@ pub enum State {
     Failed(Failure),
 }
 
+/// A trial's options, the words that spell them, and the settings that those come from.
+type Checked<'a> = (Box<dyn Job>, Vec<String>, Vec<&'a Setting>);
+
+/// Each of the study's combinations, checked as far as it can be without its data.
+pub fn checked_jobs(study: &Study) -> impl Iterator<Item = Result<Checked<'_>>> {
+    let mut parser = study.command.parser();
+    let mut gauge = Gauge::default();
+    study.combinations().enumerate().map(move |(index, settings)| {
+        if index % 16 == 15 {
+            gauge.check("split the study").map_err(|error| error.in_file(&study.path))?;
+        }
+        let arguments = arguments(study, &parser, &settings)?;
+        let job = study.command.job(&mut parser, &arguments);
+        Ok((job.map_err(|error| blame(study, &settings, error))?, arguments, settings))
+    })
+}
+
 impl Trial {
     /// The study's distinct trials. Every value is checked before any data is read.
     pub fn all(study: &Study, shelf: &Shelf, observer: &dyn Observer) -> Result<Vec<Self>> {
-        let mut parser = study.command.parser();
-        let mut jobs = Vec::new();
-        for settings in study.combinations() {
-            let arguments = arguments(study, &parser, &settings)?;
-            let job = study.command.job(&mut parser, &arguments);
-            jobs.push((job.map_err(|error| blame(study, &settings, error))?, arguments, settings));
-        }
+        let jobs = checked_jobs(study).collect::<Result<Vec<_>>>()?;
         let context = Context { shelf, trials: jobs.len(), observer };
         let mut measured: HashMap<String, HashSet<String>> = HashMap::new();
         let mut trials = Vec::new();

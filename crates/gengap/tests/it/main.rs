@@ -8,8 +8,11 @@ mod completion;
 mod explain;
 mod export;
 mod fetch;
+mod fuzz;
 mod help;
 mod holdout;
+#[cfg(target_os = "linux")]
+mod limits;
 mod measure;
 mod plain_build;
 mod rank;

@@ -154,7 +154,8 @@ pub(crate) fn certify_finished(
     let mut found = if holds_matrix(model) {
         matrix::certify(model, run.as_ref(), options, &mut record, observer)?
     } else {
-        let open = || stored::open(model, options.arch.as_deref())?.into_network();
+        let open =
+            || stored::open(model, options.arch.as_deref())?.for_task(given.task)?.into_network();
         let opened = stand_in.map_or_else(open, |stand_in| Ok((stand_in, Vec::new())))?;
         network::certify(opened, run.as_ref(), options, &mut record, observer)?
     };

@@ -1,0 +1,82 @@
+//! How much memory this process may use, so that work which cannot fit is refused up front.
+
+use std::fs::read_to_string;
+use std::path::Path;
+
+use crate::{Error, Result};
+
+/// Less than this is not worth asking the system about.
+const NEGLIGIBLE: usize = 1 << 24;
+
+/// The least of the machine's memory, the control group's limit and the limit on address space, in
+/// bytes. Where the system does not tell, a terabyte.
+pub fn limit() -> usize {
+    let [resident, address_space] = limits();
+    resident.min(address_space)
+}
+
+/// The limits on resident memory and on address space.
+fn limits() -> [usize; 2] {
+    let text = |file: &str| read_to_string(file).unwrap_or_default();
+    let machine = number_after(&text("/proc/meminfo"), "MemTotal:").map(|kib| kib << 10);
+    let groups = text("/proc/self/cgroup");
+    let group = groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
+    let files = Path::new(group)
+        .ancestors()
+        .map(|group| format!("/sys/fs/cgroup{}/memory.max", group.display()));
+    let files = files.chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".to_owned()]);
+    let resident = files.filter_map(|file| number_after(&text(&file), "")).chain(machine).min();
+    let address_space = number_after(&text("/proc/self/limits"), "Max address space");
+    let terabyte = usize::try_from(1_u64 << 40).unwrap_or(usize::MAX);
+    [resident.unwrap_or(terabyte), address_space.unwrap_or(usize::MAX)]
+}
+
+/// What is in use of each of the [`limits`]. Mapped files can be paged out, and are not resident.
+fn used() -> [usize; 2] {
+    let status = read_to_string("/proc/self/status").unwrap_or_default();
+    ["RssAnon:", "VmSize:"].map(|label| number_after(&status, label).unwrap_or(0) << 10)
+}
+
+fn number_after(text: &str, label: &str) -> Option<usize> {
+    text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
+}
+
+/// Refuses work of `bytes` if that passes `limit`.
+pub fn check(bytes: usize, limit: usize, advice: &str) -> Result<()> {
+    if bytes <= limit {
+        return Ok(());
+    }
+    let [needed, limit] = [bytes, limit].map(|bytes| bytes as f64 / f64::from(1 << 30));
+    Err(Error::input(format!(
+        "this needs at least {needed:.1} GiB of memory, and there are {limit:.1} GiB; {advice}"
+    )))
+}
+
+/// Refuses to take `bytes` beyond what the process holds now, if they cannot fit.
+pub fn check_more(bytes: usize, advice: &str) -> Result<()> {
+    if bytes < NEGLIGIBLE {
+        return Ok(());
+    }
+    let mut both = used().into_iter().zip(limits());
+    both.try_for_each(|(used, limit)| check(used.saturating_add(bytes), limit, advice))
+}
+
+/// Watches work whose size is not known in advance, such as reading a stream.
+#[derive(Default)]
+pub struct Gauge {
+    /// What was in use at the first look, and the limits.
+    start: Option<[[usize; 2]; 2]>,
+}
+
+impl Gauge {
+    /// Refuses to go on once there is no room for what the work has taken to double. A table that
+    /// doubles holds its old and its new address range at once.
+    pub fn check(&mut self, advice: &str) -> Result<()> {
+        let now = used();
+        let [first, limits] = *self.start.get_or_insert_with(|| [now, limits()]);
+        (0..2).try_for_each(|kind| {
+            let grown = now[kind].saturating_sub(first[kind]);
+            check(now[kind] + (1 + kind) * grown, limits[kind], advice)
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! The readers that the fuzz targets cannot reach through the public API without also training or
+//! downloading. None of this is stable.
+
+use std::path::Path;
+
+use gengap_core::model::Model;
+
+use crate::data::{self, DataOptions, Missing};
+use crate::stored::{self, Content};
+use crate::sweep::{Study, checked_jobs};
+use crate::{Error, Result, Silent, results};
+
+/// Reads and prepares examples, as training does.
+pub fn examples(options: &DataOptions) -> Result<()> {
+    data::for_training(options, 0, &Silent).map(drop)
+}
+
+/// Reads a table of results, as `rank` does.
+pub fn results(table: &Path) -> Result<()> {
+    results::read_table(table, "gap", &[]).map(drop)
+}
+
+/// Reads a study, and checks its first trials' settings without their data.
+pub fn study(file: &Path) -> Result<()> {
+    checked_jobs(&Study::read(file)?).take(8).try_for_each(|job| job.map(drop))
+}
+
+/// Reads every weight of a model file, and gives its network if it has one.
+pub fn model(file: &Path, arch: Option<&str>) -> Result<Option<Model>> {
+    match stored::open(file, arch)?.with_init(Some(file))?.content {
+        Content::Network(model) => Ok(Some(model)),
+        Content::Weights { layers, .. } => {
+            (0..layers.count()).try_for_each(|index| layers.load(index).map(drop)).map(|()| None)
+        }
+    }
+}
+
+/// Writes a row of a table to `file`, and prepares it as the model's stored preprocessing says.
+pub fn inputs_for(model: &Model, file: &Path) -> Result<()> {
+    let width = match model.preprocessing.columns.len() {
+        0 => model.example_shape().iter().product::<usize>().min(1 << 12),
+        columns => columns,
+    };
+    if data::is_imported(model) {
+        return Ok(());
+    }
+    std::fs::write(file, "1,".repeat(width)).map_err(|error| Error::writing(file, error))?;
+    let (data, missing) = (Some(file.into()), Some(Missing::Mean));
+    let options = DataOptions { data, missing, ..DataOptions::default() };
+    data::for_prediction(&options, false, model, &Silent).map(drop)
+}
