@@ -10,7 +10,6 @@ import pandas as pd
 from harness import gengap
 from numpy.typing import ArrayLike, NDArray
 
-ML_1M = (6_040, 3_706)
 ML_10M = (69_878, 10_677)
 COLUMNS = ["user", "item", "rating"]
 

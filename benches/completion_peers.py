@@ -20,6 +20,7 @@ LIBMF_CRATE = 'libmf = "=0.4.0"'
 class Outcome:
     rmse: float
     seconds: float
+    peak_bytes: int | None = None
 
 
 def surprise(data: Split) -> Outcome:
@@ -80,7 +81,9 @@ class Libmf:
 
     def predict(self, data: Split, setting: Sequence[float]) -> Outcome:
         done = run([self.driver, "predict", data.train, data.test, *setting])
-        return Outcome(data.rmse(np.array(done.output.split(), np.float64)), done.seconds)
+        return Outcome(
+            data.rmse(np.array(done.output.split(), np.float64)), done.seconds, done.peak_bytes
+        )
 
     def tune(self, data: Split) -> tuple[float, list[float]]:
         """Its best test RMSE over a grid, and its cheapest setting that comes within 0.001."""

@@ -1,4 +1,4 @@
-"""What every benchmark shares: finding the command, naming the CPU, and timing a process."""
+"""What every benchmark shares: finding the command, the machine's limits, timing, and a figure."""
 
 import json
 import os
@@ -40,6 +40,35 @@ class Finished:
         return json.loads(self.output)
 
 
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    seconds: float
+    peak_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A row of the manual's table."""
+
+    work: str
+    seconds: float
+    threads: int = 1
+    peer: Peer | None = None
+    share: str = ""
+    peak_bytes: int | None = None
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """One core's f32 operations a second with this kernel, and its bytes a second of memory."""
+
+    kernel: str
+    flops: float
+    bandwidth: float
+
+
 @cache
 def binary() -> str:
     """The command under test: `GENGAP_BIN`, or else a fresh release build."""
@@ -47,6 +76,13 @@ def binary() -> str:
         return str(Path(given).resolve())
     subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
     return str(Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release" / "gengap")
+
+
+@cache
+def limits() -> Limits:
+    probe = ["cargo", "run", "--release", "--quiet", "-p", "gengap-kernels", "--example", "peak"]
+    kernel, flops, bandwidth = subprocess.check_output(probe, cwd=ROOT, text=True).split()
+    return Limits(kernel, float(flops), float(bandwidth))
 
 
 def cpu_name() -> str:
@@ -92,7 +128,11 @@ def best_of(rounds: int, contestants: Mapping[str, Callable[[], float]]) -> dict
     return {name: min(figure[name] for figure in figures) for name in contestants}
 
 
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """In Markdown, ready for the manual."""
+    every = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in every)
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Prints a Markdown table, ready for the manual."""
-    for row in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print(table(header, rows), flush=True)

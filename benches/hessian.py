@@ -6,20 +6,21 @@ power iteration is timed twice: until it passes gengap's test, a residual of 0.1
 oracle that knows the true value sees it within 0.1%.
 """
 
-import argparse
-import gzip
 import json
 import statistics
 import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import harness
 import numpy as np
 import torch
+from harness import Figure, Peer
+from images import examples
 from safetensors.torch import load_file
 from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor, nn
@@ -27,18 +28,11 @@ from torch.nn import functional as F
 
 ERROR_BAR = 1e-3
 PROBES = 100  # PyHessian's default limit
-MIB = 1 << 20
 
 
-def read_idx(path: Path, header: int) -> Any:
-    packed = path.with_name(path.name + ".gz")
-    content = gzip.decompress(packed.read_bytes()) if packed.exists() else path.read_bytes()
-    return np.frombuffer(content, np.uint8, offset=header)
-
-
-def prepare(source: Path, examples: int, folder: Path) -> None:
-    x = read_idx(source / "train-images-idx3-ubyte", 16).reshape(-1, 784)[:examples]
-    y = read_idx(source / "train-labels-idx1-ubyte", 8)[:examples]
+def prepare(count: int, folder: Path) -> None:
+    x, y = (part[:count] for part in examples("fashion-mnist"))
+    x = x.reshape(count, -1)
     np.savez(folder / "data.npz", x_train=x, y_train=y, x_test=x[:10], y_test=y[:10])
     training = ["--arch", "mlp:256,256", "--epochs", 10, "--out", folder / "run", "--quiet"]
     harness.gengap("train", "--data", folder / "data.npz", *training)
@@ -113,7 +107,7 @@ def peer_top(folder: Path, seed: int, truth: float) -> list[list[float]]:
 
 
 def peer_trace(folder: Path) -> list[float]:
-    """The seconds, the estimate and its standard error."""
+    """The seconds and the estimate."""
     from pyhessian import hessian
 
     net, x, y = load(folder)
@@ -121,77 +115,56 @@ def peer_trace(folder: Path) -> list[float]:
     started = time.perf_counter()
     draws = hessian(net, F.cross_entropy, data=(x, y), cuda=False).trace(PROBES, tol=-np.inf)
     seconds = time.perf_counter() - started
-    return [seconds, statistics.mean(draws), statistics.stdev(draws) / len(draws) ** 0.5]
+    return [seconds, statistics.mean(draws)]
 
 
-def compare(folder: Path, threads: int, seeds: int) -> None:
-    def ours(measure: str, seed: int = 0) -> tuple[harness.Finished, Any]:
-        options = ["--only", measure, "--seed", seed, "--threads", threads, "--json"]
+def compare(folder: Path, count: int, seeds: int) -> Iterator[Figure]:
+    def ours(measure: str, seed: int = 0) -> tuple[harness.Finished, float]:
+        options = ["--only", measure, "--seed", seed, "--threads", 1, "--json"]
         command = ["measure", folder / "run", "--data", folder / "data.npz", *options]
         done = min((harness.gengap(*command) for _ in range(2)), key=lambda done: done.seconds)
-        return done, done.json()["measures"][measure]
+        return done, done.json()["measures"][measure]["value"]
+
+    def figure(
+        work: str, done: harness.Finished, seconds: float, error: float, peer: Peer
+    ) -> Figure:
+        work = f"{work}, {count:,} examples"
+        return Figure(work, seconds, 1, peer, "", done.peak_bytes, f"error {abs(error):.0e}")
 
     net, x, y = load(folder)
     top, trace = true_top(net, x, y), true_trace(net, x)
-    print(f"true top eigenvalue {top:.5f}, true trace {trace:.3f}\n")
-    rows: list[list[object]] = []
-
-    def add(task: str, times: list[float], errors: list[str]) -> None:
-        figures = [f"{times[0]:.2f}", errors[0], f"{times[1]:.2f}", errors[1]]
-        rows.append([task, *figures, f"{times[1] / times[0]:.1f}×"])
-
     runs = []
     for seed in range(seeds):
         done, found = ours("hessian_top", seed)
-        error = abs(found["value"] / top - 1)
         course = peer_top(folder, seed, top)
         early = next(point for point in course if point[1] <= ERROR_BAR)
-        runs.append([done.seconds, error, *course[-1][:2], *early[:2]])
-    seconds, error, *peer = np.mean(runs, axis=0)
-    add("top eigenvalue, residual 0.1%", [seconds, peer[0]], [f"{error:.1e}", f"{peer[1]:.1e}"])
-    add(
-        "top eigenvalue, PyHessian with an oracle",
-        [seconds, peer[2]],
-        [f"{error:.1e}", f"{peer[3]:.1e}"],
-    )
+        runs.append([done.seconds, abs(found / top - 1), course[-1][0], early[0]])
+    seconds, error, tested, told = np.mean(runs, axis=0)
+    peer = Peer(f"PyHessian ({told:.2g} s with the oracle)", tested)
+    yield figure("top eigenvalue", done, seconds, error, peer)
 
     done, found = ours("hessian_trace")
-    script = [sys.executable, __file__, "--threads", threads, "--peer-trace", folder]
-    theirs = harness.run(script)
-    seconds, *estimate = theirs.json()
-    pairs = [[found["value"], found["standard_error"]], estimate]
-    errors = [f"{value / trace - 1:+.1e} ± {error / trace:.1e}" for value, error in pairs]
-    add("trace", [done.seconds, seconds], errors)
-    harness.print_table(["", "gengap (s)", "error", "PyHessian (s)", "error", "ratio"], rows)
-
-    idle, busy = (ours(measure)[0].peak_bytes for measure in ("parameters", "hessian_top"))
-    weights = 4 * sum(tensor.numel() for tensor in net.parameters())
-    print(
-        f"\npeak memory: gengap {max(busy, done.peak_bytes) / MIB:.0f} MiB"
-        f" ({idle / MIB:.0f} without the Hessian; the weights are {weights / MIB:.1f}),"
-        f" PyHessian {theirs.peak_bytes / MIB:.0f} MiB"
-    )
+    theirs = harness.run([sys.executable, __file__, folder])
+    seconds, estimate = theirs.json()
+    peer = Peer(f"PyHessian, error {abs(estimate / trace - 1):.0e}", seconds, theirs.peak_bytes)
+    yield figure("trace", done, done.seconds, found / trace - 1, peer)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    default = Path("/usr/share/datasets/fashion-mnist")
-    parser.add_argument("--data", type=Path, default=default, help="a folder of idx files")
-    parser.add_argument("--examples", type=int, default=10_000)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--seeds", type=int, default=3, help="random starts to average over")
-    parser.add_argument("--peer-trace", type=Path, help=argparse.SUPPRESS)
-    options = parser.parse_args()
+def settle() -> None:
     warnings.filterwarnings("ignore", "Using backward")
-    torch.set_num_threads(options.threads)
-    if options.peer_trace:
-        print(json.dumps(peer_trace(options.peer_trace)))
-        return
-    print(f"{harness.cpu_name()}, {options.threads} thread(s), {options.examples} examples")
-    with tempfile.TemporaryDirectory() as folder:
-        prepare(options.data, options.examples, Path(folder))
-        compare(Path(folder), options.threads, options.seeds)
+    torch.set_num_threads(1)
 
 
+def figures(rounds: int) -> Iterator[Figure]:
+    """A round is a random start, and the top eigenvalue's times are means over them."""
+    settle()
+    for count in (10_000, 2_000):
+        with tempfile.TemporaryDirectory() as folder:
+            prepare(count, Path(folder))
+            yield from compare(Path(folder), count, rounds)
+
+
+# PyHessian's trace runs in a process of its own, which shows its memory.
 if __name__ == "__main__":
-    main()
+    settle()
+    print(json.dumps(peer_trace(Path(sys.argv[1]))))

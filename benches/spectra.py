@@ -4,18 +4,18 @@ gengap's time is that of the whole command, from the file. WeightWatcher's is th
 alone, with the model already loaded. Memory is the peak of each process.
 """
 
-import argparse
 import json
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import harness
+from harness import Figure, Peer
 from huggingface_hub import hf_hub_download
 
 MODELS = {"resnet18": "timm/resnet18.a1_in1k", "distilgpt2": "distilbert/distilgpt2"}
-MIB = 1 << 20
 
 
 def analyze(name: str, out: Path) -> None:
@@ -39,8 +39,8 @@ def analyze(name: str, out: Path) -> None:
     out.write_text(json.dumps({"seconds": seconds, "layers": layers, "means": means}))
 
 
-def agreement(ours: list[Any], theirs: dict[str, list[float]]) -> list[object]:
-    """How many layers each fitted and how far apart their exponents are. Prints the odd ones."""
+def agreement(ours: list[Any], theirs: dict[str, list[float]]) -> str:
+    """How far apart the exponents of the layers that both fit are. Prints the odd ones."""
     fits = {layer["name"]: layer for layer in ours if "power_law_alpha" in layer}
     apart = []
     for name, (alpha, tail) in theirs.items():
@@ -53,52 +53,32 @@ def agreement(ours: list[Any], theirs: dict[str, list[float]]) -> list[object]:
             print(f"  {name}: {found:.3f} from {size} eigenvalues, not {alpha:.3f} from {tail}")
     for name in sorted(fits.keys() - theirs.keys()):
         print(f"  {name}: only gengap has a fit, {fits[name]['power_law_alpha']:.3f}")
-    within = f"{sum(difference <= 0.02 for difference in apart)} of {len(apart)}"
-    return [len(fits), len(theirs), within, f"{max(apart):.1e}"]
+    return f"{len(apart)} exponents within {max(apart):.0e}"
 
 
-def compare(name: str, threads: int, rounds: int) -> tuple[list[object], list[object]]:
+def compare(name: str, rounds: int) -> Figure:
     weights = hf_hub_download(MODELS[name], "model.safetensors")
-    limits = {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "MKL", "OPENBLAS")}
+    one_thread = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "MKL", "OPENBLAS")}
     ours, theirs = [], []
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "analysis.json"
         for _ in range(rounds):
-            ours.append(harness.gengap("measure", weights, "--threads", threads, "--json"))
-            done = harness.run([sys.executable, __file__, name, "--analyze", out], limits)
+            ours.append(harness.gengap("measure", weights, "--threads", 1, "--json"))
+            done = harness.run([sys.executable, __file__, name, out], one_thread)
             analysis = json.loads(out.read_text())
             theirs.append((analysis["seconds"], done.peak_bytes))
     best = min(ours, key=lambda done: done.seconds)
-    seconds, peak = min(theirs)
-    speed = [f"{best.seconds:.2f}", f"{seconds:.2f}", f"{seconds / best.seconds:.1f}×"]
-    memory = [best.peak_bytes // MIB, peak // MIB, f"{best.peak_bytes / peak:.2f}"]
-    print(f"{name}:")
+    record, peer = best.json(), Peer("WeightWatcher", *min(theirs))
     for measure, mean in analysis["means"].items():
-        print(f"  {measure}: {best.json()['measures'][measure]['value']:.4f}, against {mean:.4f}")
-    return [name, *speed, *memory], [name, *agreement(best.json()["layers"], analysis["layers"])]
+        print(f"  {measure}: {record['measures'][measure]['value']:.4f}, against {mean:.4f}")
+    remark = agreement(record["layers"], analysis["layers"])
+    return Figure(f"`{MODELS[name]}`", best.seconds, 1, peer, "", best.peak_bytes, remark)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--analyze", type=Path, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if unknown := set(options.models) - set(MODELS):
-        parser.error(f"unknown model {unknown.pop()}")
-    if options.analyze:
-        analyze(options.models[0], options.analyze)
-        return
-    print(f"{harness.cpu_name()}, {options.threads} thread(s)\n")
-    results = [compare(name, options.threads, options.rounds) for name in options.models]
-    print()
-    speed = ["gengap (s)", "analyze() (s)", "ratio", "gengap (MiB)", "WeightWatcher (MiB)", "share"]
-    harness.print_table(["", *speed], [costs for costs, _ in results])
-    print()
-    fits = ["gengap's fits", "WeightWatcher's fits", "within 2%", "largest difference"]
-    harness.print_table(["", *fits], [exponents for _, exponents in results])
+def figures(rounds: int) -> Iterator[Figure]:
+    return (compare(name, rounds) for name in MODELS)
 
 
+# WeightWatcher runs in a process of its own, which shows its memory.
 if __name__ == "__main__":
-    main()
+    analyze(sys.argv[1], Path(sys.argv[2]))

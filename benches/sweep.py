@@ -1,10 +1,5 @@
-"""Times a sweep of 100 small trials beside a PyTorch loop, and `rank` and `report` on 10,000 runs.
+"""A sweep of 100 small trials beside a PyTorch loop, and `rank` and `report` on 10,000 runs."""
 
-python benches/sweep.py trials
-python benches/sweep.py runs [--folder DIR]
-"""
-
-import argparse
 import csv
 import itertools
 import json
@@ -13,13 +8,13 @@ import os
 import shutil
 import statistics
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
-from harness import ROOT, best_of, cpu_name, gengap, print_table, run, seconds
+from harness import ROOT, Figure, Peer, best_of, gengap, run, seconds
 from torch import Tensor, nn
 from torch_training import eager, network
 
@@ -77,18 +72,21 @@ def warm_up(folder: Path) -> None:
     torch_trial(ARCHS[0], DROPOUTS[-1], os.getpid(), folder)
 
 
-def trials(folder: Path, rounds: int) -> None:
+def trials(folder: Path, rounds: int) -> Iterator[Figure]:
     """gengap's time is the whole command's; PyTorch's leaves out its imports and its data."""
     head = f'[run]\ndata = "digits"\nepochs = {EPOCHS}\nbatch_size = {BATCH}'
     grid: Grid = {"arch": ARCHS, "dropout": DROPOUTS, "seed": SEEDS}
     study = write_study(folder / "small.toml", head, grid)
     outs: list[str] = []
     errors: list[float] = []
+    peaks = {}
 
     def ours(threads: int) -> float:
         # Nothing is deleted between tries, because the file system would charge the next for it.
         outs.append(tempfile.mkdtemp(dir=folder))
-        return gengap("sweep", study, "--out", outs[-1], "--threads", threads).seconds
+        done = gengap("sweep", study, "--out", outs[-1], "--threads", threads)
+        peaks[threads] = done.peak_bytes
+        return done.seconds
 
     work = list(itertools.product(ARCHS[::-1], DROPOUTS, SEEDS, [folder]))
     with multiprocessing.get_context("spawn").Pool(2, warm_up, [folder]) as pool:
@@ -97,33 +95,30 @@ def trials(folder: Path, rounds: int) -> None:
         def theirs() -> float:
             return seconds(lambda: errors.extend(pool.starmap(torch_trial, work, chunksize=1)))
 
-        # A run of a few seconds is the more easily disturbed, so it gets more tries.
-        best = best_of(2 * rounds, {"one": lambda: ours(1), "two": lambda: ours(2)})
-        best |= best_of(rounds, {"torch": theirs})
+        best = best_of(rounds, {"one": lambda: ours(1), "two": lambda: ours(2)})
+        # It is the sum of a hundred trials and takes half a minute, so it is taken once.
+        peer_seconds = theirs()
     with Path(outs[-1], "results.csv").open() as table:
         error = statistics.mean(float(row["test_error"]) for row in csv.DictReader(table))
-    rows = [
-        ("gengap, one thread", best["one"], error),
-        ("gengap, two threads", best["two"], error),
-        (f"PyTorch {torch.__version__}, two processes", best["torch"], statistics.mean(errors)),
-    ]
-    print_table(
-        [f"{len(work)} trials", "seconds", "÷ two threads", "mean test error"],
-        [[name, f"{t:.2f}", f"{t / best['two']:.2f}", f"{e:.2%}"] for name, t, e in rows],
-    )
+    peer = Peer(f"PyTorch eager, test error {statistics.mean(errors):.1%}", peer_seconds)
+    label, remark = f"{len(work)} small trials", f"test error {error:.1%}"
+    yield Figure(label, best["one"], peak_bytes=peaks[1])
+    yield Figure(label, best["two"], 2, peer, "", peaks[2], remark)
 
 
-def runs(folder: Path) -> None:
+def runs(folder: Path) -> Iterator[Figure]:
     """The runs are real, if tiny, so their records are of the usual size."""
     head = 'keep_weights = false\n[run]\ndata = "digits"\nlimit = 200\nepochs = 5'
     study, out = write_study(folder / "large.toml", head, LARGE), folder / "large"
     count = gengap("sweep", study, "--out", out, "--json").json()["runs"]
-    timed = {
-        "rank": gengap("rank", out),
-        "report": gengap("report", out),
-        "sweep, with every run finished": gengap("sweep", study, "--out", out),
+    timed: dict[str, list[object]] = {
+        "`rank`": ["rank", out],
+        "`report`": ["report", out],
+        "`sweep` with nothing left to run": ["sweep", study, "--out", out],
     }
-    rows = [[name, f"{f.seconds:.1f}", f.peak_bytes >> 20] for name, f in timed.items()]
+    for name, command in timed.items():
+        done = gengap(*command, "--threads", 2)
+        yield Figure(f"{name}, {count:,} runs", done.seconds, 2, peak_bytes=done.peak_bytes)
     page = out / "report.html"
     if browser := shutil.which("chromium"):
         command = [browser, "--headless", "--disable-gpu", "--disable-background-networking"]
@@ -133,27 +128,10 @@ def runs(folder: Path) -> None:
             return min(run([*command, url]).seconds for _ in range(2))
 
         opening = shown(page.resolve().as_uri()) - shown("about:blank")
-        rows.append(
-            [f"Chromium opens the {page.stat().st_size / 1e6:.1f} MB page", f"{opening:.1f}", ""]
-        )
-    print_table([f"{count} runs", "seconds", "peak MiB"], rows)
+        yield Figure(f"Chromium opens their {page.stat().st_size / 1e6:.1f} MB page", opening, 2)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["trials", "runs"])
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--folder", type=Path, help="keep the 10,000 runs here, for the next time")
-    options = parser.parse_args()
-    print(cpu_name(), end="\n\n")
+def figures(rounds: int) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
-        if options.part == "trials":
-            trials(Path(scratch), options.rounds)
-        else:
-            folder = options.folder or Path(scratch)
-            folder.mkdir(parents=True, exist_ok=True)
-            runs(folder)
-
-
-if __name__ == "__main__":
-    main()
+        yield from trials(Path(scratch), rounds)
+        yield from runs(Path(scratch))

@@ -1,79 +1,95 @@
-"""One training step in gengap and in PyTorch, at one thread and at two.
-
-    python benches/training.py [dense] [convolutional] [--only ARCH] [--rounds N]
+"""One training step in gengap and in PyTorch.
 
 Every contestant starts from fresh weights, trains two epochs on the same slice of the data, and
 is timed on the second. They take turns, and each keeps its best round.
 """
 
-import argparse
 import ctypes
-import gzip
-import subprocess
+import multiprocessing
+import os
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
-from harness import ROOT, best_of, cpu_name, gengap, print_table, seconds
-from numpy.typing import NDArray
+from harness import Figure, Peer, best_of, gengap, limits, seconds
+from images import examples
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
 from torch_training import Step, eager, hand_written, multiply_adds, network
+
+CENTRED, NO_ZEROS = "centred Fashion-MNIST", "the same, no ReLU ever zero"
+STACK = "conv:32,conv:32,pool,conv:64,pool,dense:256"
+# Weights and moments beyond this many bytes come from memory, not from a cache.
+CACHED = 64 << 20
+ONLY_AVX2 = {
+    "GENGAP_KERNEL": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 @dataclass(frozen=True)
 class Case:
     arch: str
-    data: str
-    batch: int
     steps: int
+    data: str = "MNIST"
+    batch: int = 64
+    threads: tuple[int, ...] = (1,)
 
 
-CASES = {
-    "dense": [
-        Case("mlp:32,32", "mnist", 64, 900),
-        Case("mlp:256,256", "mnist", 64, 300),
-        Case("mlp:1024,1024", "mnist", 64, 60),
-        Case("mlp:4096,4096", "mnist", 64, 8),
-    ],
-    "convolutional": [
-        Case("cnn:256", "mnist", 256, 30),
-        Case("alexnet:512", "cifar-10", 64, 6),
-        Case("conv:32,conv:32,pool,conv:64,pool,dense:256", "mnist", 64, 12),
-    ],
-}
+CASES = [
+    Case("mlp:32,32", 900, threads=(1, 2)),
+    Case("mlp:256,256", 300, threads=(1, 2)),
+    Case("mlp:1024,1024", 60, threads=(1, 2)),
+    Case("mlp:4096,4096", 8, threads=(1, 2)),
+    Case("mlp:256,256", 300, CENTRED),
+    Case("mlp:256,256", 300, NO_ZEROS),
+    Case("mlp:1024,1024", 60, CENTRED),
+    Case("mlp:1024,1024", 60, NO_ZEROS),
+    Case("cnn:256", 30, batch=256, threads=(1, 2)),
+    Case("alexnet:512", 6, "CIFAR-10", threads=(1, 2)),
+    Case(STACK, 12, threads=(1, 2)),
+]
+AVX2_CASES = [
+    Case("mlp:256,256", 300),
+    Case("mlp:1024,1024", 60),
+    Case("mlp:1024,1024", 60, CENTRED),
+    Case("cnn:256", 30, batch=256),
+]
 
 
-def examples(name: str) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """The first training file of a named set: images (channels first) and labels."""
-    folder = Path(gengap("fetch", name, "--json").json()["path"])
-
-    def content(pattern: str) -> NDArray[np.uint8]:
-        file = min(folder.rglob(pattern))
-        data = file.read_bytes()
-        return np.frombuffer(gzip.decompress(data) if file.suffix == ".gz" else data, np.uint8)
-
-    if name == "cifar-10":
-        rows = content("data_batch_1.bin*").reshape(-1, 3073)
-        return rows[:, 1:].reshape(-1, 3, 32, 32), rows[:, 0]
-    return content("train-images*")[16:].reshape(-1, 1, 28, 28), content("train-labels*")[8:]
-
-
-def time_gengap(case: Case, file: Path, threads: int) -> float:
-    record = gengap(
-        *("train", "--data", file, "--arch", case.arch, "--batch-size", case.batch, "--epochs", 2),
-        *("--only", "parameters", "--threads", threads, "--json"),
-        *("--out", file.parent / "run", "--overwrite"),
-    ).json()
-    return float(record["history"][-1]["seconds"]) / case.steps
+def write_slice(case: Case, file: Path) -> tuple[Tensor, Tensor]:
+    """Writes the examples for gengap, and gives them for PyTorch."""
+    is_centred = case.data in (CENTRED, NO_ZEROS)
+    name = "fashion-mnist" if is_centred else case.data.lower()
+    images, labels = (part[: case.batch * case.steps] for part in examples(name))
+    x = images / np.float32(255)
+    x = x - x.mean() if is_centred else x
+    given = x if is_centred else images
+    np.savez(file, x_train=given, y_train=labels, x_test=given[:64], y_test=labels[:64])
+    inputs = torch.from_numpy(x)
+    inputs = inputs.flatten(1) if case.arch.startswith("mlp") else inputs
+    return inputs, torch.from_numpy(labels.astype(np.int64))
 
 
-def time_torch(
-    case: Case, x: torch.Tensor, y: torch.Tensor, threads: int, make: Callable[[], Step]
-) -> float:
+def always_active(net: nn.Sequential, file: Path) -> list[object]:
+    """Options under which every unit stays above zero: large biases, and a tiny rate."""
+    for index, layer in enumerate(net):
+        if isinstance(layer, nn.Linear):
+            nn.init.constant_(layer.bias, 2 + 4 * index)
+    save_file(net.state_dict(), file)
+    return ["--init", file, "--lr", 1e-7]
+
+
+def time_torch(case: Case, x: Tensor, y: Tensor, threads: int, make: Callable[[], Step]) -> float:
     torch.set_num_threads(threads)
     step = make()
 
@@ -86,13 +102,12 @@ def time_torch(
 
 
 def peers(case: Case, shape: tuple[int, ...]) -> Mapping[str, Callable[[], Step]]:
-    """Plain eager PyTorch first, then the other ways that may be faster."""
     build = partial(network, case.arch, shape)
     if case.arch.startswith("mlp"):
         return {
             "eager": lambda: eager(build()),
             "by hand": lambda: hand_written(build(), onednn=False),
-            "by hand, oneDNN": lambda: hand_written(build(), onednn=True),
+            "by hand over oneDNN": lambda: hand_written(build(), onednn=True),
         }
     return {
         "eager": lambda: eager(build()),
@@ -100,31 +115,53 @@ def peers(case: Case, shape: tuple[int, ...]) -> Mapping[str, Callable[[], Step]
     }
 
 
-def compare(case: Case, rounds: int, peak: float) -> list[list[object]]:
-    images, labels = (part[: case.batch * case.steps] for part in examples(case.data))
-    x, y = torch.from_numpy(images / np.float32(255)), torch.from_numpy(labels.astype(np.int64))
-    x = x.flatten(1) if case.arch.startswith("mlp") else x
-    others = peers(case, tuple(x.shape[1:]))
-    flops = 2 * case.batch * multiply_adds(network(case.arch, tuple(x.shape[1:])), x[:1])
+def compare(case: Case, rounds: int, label: str = "") -> list[Figure]:
+    keep_freed_memory()
+    torch.set_flush_denormal(True)
+    torch.manual_seed(0)
+    peaks = {}
     with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch) / "slice.npz"
-        np.savez(file, x_train=images, y_train=labels, x_test=images[:64], y_test=labels[:64])
+        file, out = Path(scratch, "slice.npz"), Path(scratch, "run")
+        x, y = write_slice(case, file)
+        net, others = network(case.arch, tuple(x.shape[1:])), peers(case, tuple(x.shape[1:]))
+        options = ["--data", file, "--arch", case.arch, "--batch-size", case.batch, "--epochs", 2]
+        options += ["--only", "parameters", "--json", "--out", out, "--overwrite"]
+        if case.data == NO_ZEROS:
+            options += always_active(net, Path(scratch, "init.safetensors"))
+
+        def ours(threads: int) -> float:
+            done = gengap("train", *options, "--threads", threads)
+            peaks[threads] = done.peak_bytes
+            return float(done.json()["history"][-1]["seconds"]) / case.steps
+
         contestants = {}
-        for threads in (1, 2):
-            contestants[f"gengap {threads}"] = partial(time_gengap, case, file, threads)
+        for threads in case.threads:
+            contestants[f"gengap {threads}"] = partial(ours, threads)
             for name, make in others.items():
                 contestants[f"{name} {threads}"] = partial(time_torch, case, x, y, threads, make)
         best = best_of(rounds, contestants)
-    rows: list[list[object]] = []
-    for threads in (1, 2):
-        ours, plain = best[f"gengap {threads}"], best[f"eager {threads}"]
+        if case.data == NO_ZEROS:
+            net.load_state_dict(load_file(out / "model.safetensors"))
+            assert all(net[:end](x).count_nonzero() == net[:end](x).numel() for end in (0, 2, 4))
+
+    flops, weights = 2 * case.batch * multiply_adds(net, x[:1]), 4 * parameters(net)
+    found = []
+    for threads in case.threads:
+        time, core = best[f"gengap {threads}"], limits()
+        share = f"{flops / time / (threads * core.flops):.0%} of FMA"
+        if 2 * weights > CACHED:
+            # Weights are read twice and written once, and moments read and written.
+            share += f", {5 * weights / time / (threads * core.bandwidth):.0%} of bandwidth"
         tuned, how = min((best[f"{name} {threads}"], name) for name in others)
-        rows.append(
-            [f"`{case.arch}`", case.batch, threads, f"{1e3 * ours:.3g}", f"{1e3 * plain:.3g}"]
-            + [f"{1e3 * tuned:.3g} ({how})", f"{plain / ours:.1f}×", f"{tuned / ours:.1f}×"]
-            + [f"{flops / ours / (threads * peak):.0%}"]
-        )
-    return rows
+        plain = f"{best[f'eager {threads}'] / time:.1f}× eager"
+        work = f"`{case.arch}`, {case.data}{label}"
+        peer = Peer(f"PyTorch {how}", tuned)
+        found.append(Figure(work, time, threads, peer, share, peaks[threads], plain))
+    return found
+
+
+def parameters(net: nn.Module) -> int:
+    return sum(tensor.numel() for tensor in net.parameters())
 
 
 def keep_freed_memory() -> None:
@@ -135,29 +172,16 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help="dense or convolutional")
-    parser.add_argument("--only", metavar="ARCH")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    if unknown := set(options.groups) - set(CASES):
-        parser.error(f"no group is called {unknown.pop()}")
-    keep_freed_memory()
-    torch.set_flush_denormal(True)
-    probe = ["cargo", "run", "--release", "--quiet", "-p", "gengap-kernels", "--example", "peak"]
-    kernel, peak = subprocess.check_output(probe, cwd=ROOT, text=True).split()
-    print(f"{cpu_name()}, {kernel}, FMA peak {float(peak) / 1e9:.0f} GFLOP/s a core")
-    print(f"PyTorch {torch.__version__}; ms a step, best of {options.rounds}\n")
-    cases = [case for group in options.groups or CASES for case in CASES[group]]
-    cases = [case for case in cases if options.only in (None, case.arch)]
-    header = ["network", "batch", "threads", "gengap", "PyTorch eager", "PyTorch's best"]
-    print_table(
-        [*header, "over eager", "over best", "share of peak"],
-        [row for case in cases for row in compare(case, options.rounds, float(peak))],
-    )
-    print("\nThe share of peak counts every product of a dense step, those skipped as zeros too.")
+def apart(cases: list[Case], rounds: int, label: str, env: dict[str, str]) -> Iterator[Figure]:
+    """In a process of their own: PyTorch reads `env` once, and `compare` changes the allocator."""
+    spawn = multiprocessing.get_context("spawn")
+    with patch.dict(os.environ, env), ProcessPoolExecutor(1, spawn) as pool:
+        for found in pool.map(partial(compare, rounds=rounds, label=label), cases):
+            yield from found
 
 
-if __name__ == "__main__":
-    main()
+def figures(rounds: int) -> Iterator[Figure]:
+    print(f"PyTorch {torch.__version__}")
+    yield from apart(CASES, rounds, "", {})
+    if limits().kernel == "avx512":
+        yield from apart(AVX2_CASES, rounds, ", both held to AVX2", ONLY_AVX2)

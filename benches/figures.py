@@ -1,0 +1,92 @@
+"""Reruns the benchmarks and rewrites the table in docs/speed.md.
+
+    python benches/figures.py [NAME ...] [--rounds N]
+
+With names, only those benchmarks' rows are rewritten, and the table must be of this CPU.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from harness import ROOT, Figure, cpu_name, limits, table
+
+# Each is a module here, with `figures(rounds)`.
+BENCHMARKS = [
+    "training",
+    "measures",
+    "spectra",
+    "hessian",
+    "completion",
+    "sweep",
+    "python_calls",
+    "scaling",
+]
+PAGE = ROOT / "docs" / "speed.md"
+START, END = "<!-- figures -->\n", "<!-- end of figures -->\n"
+HEADER = ["benchmark", "work", "threads", "gengap", "best peer", "ratio", "share", "peak memory"]
+
+
+def duration(seconds: float) -> str:
+    return f"{1e3 * seconds:#.3g} ms".replace(". ", " ") if seconds < 0.9995 else f"{seconds:.1f} s"
+
+
+def memory(size: int | None) -> str:
+    return "" if size is None else f"{size / (1 << 20):,.0f} MiB"
+
+
+def cells(benchmark: str, figure: Figure) -> list[str]:
+    peer, ratio, peak = "", "", memory(figure.peak_bytes)
+    if figure.peer:
+        peer = f"{duration(figure.peer.seconds)}, {figure.peer.name}"
+        ratio = f"{figure.peer.seconds / figure.seconds:.1f}×"
+        peak += f" (peer {memory(figure.peer.peak_bytes)})" if figure.peer.peak_bytes else ""
+    ours = duration(figure.seconds) + (f", {figure.remark}" if figure.remark else "")
+    return [benchmark, figure.work, str(figure.threads), ours, peer, ratio, figure.share, peak]
+
+
+def machine() -> str:
+    core = limits()
+    return (
+        f"{cpu_name()}, kernel `{core.kernel}`. One core's FMA peak is {core.flops / 1e9:.0f}"
+        f" GFLOP/s, and its memory bandwidth {core.bandwidth / 1e9:.0f} GB/s."
+    )
+
+
+def rewrite(benchmark: str, rows: Sequence[Sequence[str]]) -> None:
+    """Replaces one benchmark's rows. Those of another CPU go too."""
+    before, _, rest = PAGE.read_text().partition(START)
+    old, _, after = rest.partition(END)
+    kept = [line[2:-2].split(" | ") for line in old.splitlines() if line.startswith("| ")]
+    kept = [row for row in kept if row[0] in BENCHMARKS and row[0] != benchmark]
+    is_same = old.startswith(cpu_name())
+    every = sorted([*(kept if is_same else []), *rows], key=lambda row: BENCHMARKS.index(row[0]))
+    # The shares of the peak are in the rows of `training`, so the peak is stated with those.
+    caption = old.splitlines()[0] if is_same and benchmark != "training" else machine()
+    PAGE.write_text(f"{before}{START}{caption}\n\n{table(HEADER, every)}\n{END}{after}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--rounds", type=int, default=3, help="each time is the least of so many")
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is called {unknown.pop()}")
+    if given.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if given.names and START + cpu_name() not in PAGE.read_text():
+        print("The table is of another CPU, so these rows are only printed.", file=sys.stderr)
+    print(machine(), flush=True)
+    for name in given.names or BENCHMARKS:
+        rows = []
+        for figure in importlib.import_module(name).figures(given.rounds):
+            rows.append(cells(name, figure))
+            print(" | ".join(rows[-1]), flush=True)
+        if not given.names or START + cpu_name() in PAGE.read_text():
+            rewrite(name, rows)
+
+
+if __name__ == "__main__":
+    main()
