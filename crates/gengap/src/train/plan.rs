@@ -2,6 +2,7 @@
 
 use gengap_core::model::{Architecture, Graph, Layer, Model, Node, Preprocessing};
 use gengap_core::{Inputs, Targets};
+use gengap_kernels::Activations;
 use gengap_kernels::Kernel;
 use gengap_train::{DROPOUT_RATES, Settings, Validation};
 use serde_json::{Map, Value, json};
@@ -71,7 +72,8 @@ impl<'a> Plan<'a> {
             Inputs::Floats(values) => size_of_val(&values[..]),
         };
         let parameters: usize = layers.iter().map(Layer::parameters).sum();
-        let values: usize = graph.nodes().iter().map(Node::width).sum();
+        let padding = Activations::MOST_PADDING * layers.len();
+        let values = graph.nodes().iter().map(Node::width).sum::<usize>() + padding;
         let batch = settings.batch_size.min(train.examples());
         let mut memory = 4 * (copies * parameters + 2 * batch * values);
         let mut passes = train.examples() as f64 * settings.epochs as f64;

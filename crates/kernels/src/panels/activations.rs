@@ -25,6 +25,9 @@ pub struct Activations {
 }
 
 impl Activations {
+    /// A row takes up to so many values more than its width.
+    pub const MOST_PADDING: usize = MOST_PANEL + 16;
+
     pub fn new(width: usize, capacity: usize) -> Self {
         let masks = width.next_multiple_of(WORD) * capacity.div_ceil(WORD);
         let mut new = Self {
