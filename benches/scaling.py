@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import scaling_inputs as make
-from harness import Finished, cpu_name, gengap, print_table
+from harness import Figure, Finished, cpu_name, gengap, print_table
 
 GROWTH, LIMIT = 10, 12
 ROUNDS = 3
@@ -273,6 +273,16 @@ def rows(words: Sequence[str] = ()) -> list[Row]:
                 found.append(row := compare(case, usual, prepare, Path(scratch)))
                 print(f"{case}: {row.time_ratio:.1f}×, {row.memory_ratio:.1f}×", file=sys.stderr)
     return found
+
+
+def figures(_rounds: int) -> Iterator[Figure]:
+    """The cases whose time and whose memory grow the most, and any other that is over the limit."""
+    found = rows()
+    worst = [max(found, key=lambda it: it.time_ratio), max(found, key=lambda it: it.memory_ratio)]
+    for row in dict.fromkeys([*worst, *(row for row in found if not row.passes)]):
+        work = "{}, from {:,} to {:,}".format(row.case, *row.sizes)
+        remark = f"{row.time_ratio:.1f}× the time and {row.memory_ratio:.1f}× the memory"
+        yield Figure(work, row.seconds[1], remark=remark)
 
 
 def main() -> None:
