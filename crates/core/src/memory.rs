@@ -2,11 +2,15 @@
 
 use std::fs::read_to_string;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::{Error, Result};
 
 /// Less than this is not worth asking the system about.
 const NEGLIGIBLE: usize = 1 << 24;
+/// A sweep asks for the limits at each trial, and yet a notebook's can change while it runs.
+const FRESH: Duration = Duration::from_secs(1);
 
 /// The least of the machine's memory, the control group's limit and the limit on address space, in
 /// bytes. Where the system does not tell, a terabyte.
@@ -17,6 +21,13 @@ pub fn limit() -> usize {
 
 /// The limits on resident memory and on address space.
 fn limits() -> [usize; 2] {
+    static KNOWN: Mutex<Option<(Instant, [usize; 2])>> = Mutex::new(None);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    known.take_if(|(read, _)| read.elapsed() > FRESH);
+    known.get_or_insert_with(|| (Instant::now(), read_limits())).1
+}
+
+fn read_limits() -> [usize; 2] {
     let text = |file: &str| read_to_string(file).unwrap_or_default();
     let machine = number_after(&text("/proc/meminfo"), "MemTotal:").map(|kib| kib << 10);
     let groups = text("/proc/self/cgroup");

@@ -2,7 +2,7 @@
 
 pub mod cifar;
 pub mod data_file;
-pub mod diagnosis;
+mod diagnosis;
 pub mod idx;
 pub mod import;
 pub mod npy;
