@@ -116,20 +116,24 @@ class Runner:
         shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
         raise ValueError(f"the module cannot run on a batch{shape}: {refusal}") from refusal
 
+    def taken(self, inputs: Any) -> Any:
+        """A batch's inputs without a data set's other columns, such as an index."""
+        if not isinstance(inputs, Mapping):
+            return inputs
+        given = {name: it for name, it in inputs.items() if hasattr(it, "shape")}
+        known = inspect.signature(self.module.forward).parameters
+        named = {name: it for name, it in given.items() if name in known}
+        return named or (tuple(given.values()) if len(given) == 1 else given)
+
     def arguments(self, inputs: Any, divisor: float) -> tuple[list[Tensor], dict[str, Tensor]]:
         """Copies of a batch's inputs, on the module's device and in its precision."""
+        inputs = self.taken(inputs)
         if isinstance(inputs, tuple):
             return [self._tensor(it, divisor) for it in inputs], {}
         if not isinstance(inputs, Mapping):
             return [LAYOUTS[self.layout](self._tensor(inputs, divisor)).contiguous()], {}
-        given = {name: it for name, it in inputs.items() if hasattr(it, "shape")}
-        # A data set's other columns, such as an index, are not for the module.
-        known = inspect.signature(self.module.forward).parameters
-        names = [name for name in given if name in known]
-        if not names and len(given) == 1:
-            return self.arguments(tuple(given.values()), divisor)
         return [], {
-            n: self._tensor(given[n], None if "mask" in n else divisor) for n in names or given
+            n: self._tensor(it, None if "mask" in n else divisor) for n, it in inputs.items()
         }
 
     def _tensor(self, values: Any, divisor: float | None) -> Tensor:

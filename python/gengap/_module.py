@@ -239,7 +239,7 @@ class Examination:
     ) -> Array:
         """A batch's top hidden units, or else a hash of its inputs, and then its outputs."""
         outputs, last = runner.watched([head.layer] if head else [], inputs, divisor)
-        keys = _keys(inputs, len(outputs))
+        keys = _keys(runner.taken(inputs), outputs)
         leading = np.frombuffer(b"".join(keys), np.uint16).reshape(len(keys), -1)[:, :4]
         if head:
             if last is None or not (head.is_squashed or torch.equal(rows(last[2]), outputs)):
@@ -278,10 +278,13 @@ def _split(name: str, layout: Mapping[str, Any], inputs: bytearray, targets: byt
     return Batches((x, y), name, layout["divisor"] or 1)
 
 
-def _keys(inputs: Any, count: int) -> list[bytes]:
-    """A hash of each example's inputs."""
+def _keys(inputs: Any, outputs: Tensor) -> list[bytes]:
+    """A hash of each example's inputs. The outputs stand in for inputs that are packed in some other
+    way than a row for each example, such as a graph's edges."""
     parts = inputs.values() if isinstance(inputs, Mapping) else inputs
-    parts = parts if isinstance(inputs, Mapping | tuple) else [inputs]
-    arrays = [array(part) for part in parts if getattr(part, "shape", ())[:1] == (count,)]
-    rows = (b"".join(part[index].tobytes() for part in arrays) for index in range(count))
+    parts = [array(it) for it in (parts if isinstance(inputs, Mapping | tuple) else [inputs])]
+    arrays = [part for part in parts if part.shape[:1] == (len(outputs),)]
+    if any(part.shape[:1] not in [(), (1,), (len(outputs),)] for part in parts):
+        arrays.append(outputs.numpy())
+    rows = (b"".join(part[index].tobytes() for part in arrays) for index in range(len(outputs)))
     return [hashlib.sha256(row).digest() for row in rows]

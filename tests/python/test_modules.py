@@ -186,6 +186,34 @@ def test_a_forward_of_its_own_is_what_is_measured(step, digits):
     assert record.train.loss == pytest.approx(loss.item(), 1e-4)
 
 
+class Packed(nn.Module):
+    """Takes the same prompt for every example, and all of the batch's pixels in one vector."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = mlp()
+
+    def forward(self, prompt, pixels):
+        return self.body(pixels.view(len(prompt), -1))
+
+
+def test_examples_that_differ_only_in_packed_inputs_keep_their_own_outputs(digits):
+    (x, y), model = map(torch.tensor, digits[0]), Packed()
+    batches = [
+        {"prompt": torch.ones(len(x), 1), "pixels": x.flatten(), "labels": y}
+        for x, y in zip(x.split(50), y.split(50), strict=True)
+    ]
+    loss = nn.functional.cross_entropy(model.body(x), y).item()
+    assert gengap.measure(model, batches, only=["margin"]).train.loss == pytest.approx(loss, 1e-5)
+
+
+def test_an_index_column_hides_no_repeated_example(digits):
+    (x, y), model = map(torch.tensor, digits[0]), Own(lambda body, x: body(x))
+    data, holdout = ([{"x": x, "idx": torch.arange(300) + first, "y": y}] for first in (0, 300))
+    with pytest.raises(ValueError, match="300 of the 300 held-out examples repeat"):
+        gengap.certify(model, holdout, data=data)
+
+
 def test_shapes_and_constants_in_a_forward_keep_its_graph(digits):
     def step(body, x):
         assert x.shape[1] == 8
