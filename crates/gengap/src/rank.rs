@@ -14,7 +14,8 @@ const MAX_RESAMPLES: usize = 10_000;
 /// Above this training error a run is worth a warning.
 const UNFIT: f64 = 0.1;
 /// The scores in a sweep's `results.csv` that would pass for excellent measures.
-const FROM_TEST_DATA: &[&str] = &["test_error", "test_loss", "gap", "gap_loss"];
+const FROM_TEST_DATA: &[&str] =
+    &["test_error", "test_loss", "test_rmse", "test_mae", "gap", "gap_loss", "gap_rmse", "gap_mae"];
 
 /// The options of [`rank`].
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -120,7 +121,7 @@ impl RankOptions {
     pub(crate) fn rank(&self, results: &Results, observer: &dyn Observer) -> Result<Ranking> {
         let target = column(results, self.target())?;
         let is_error_rate =
-            results.is_classification && matches!(self.target(), "gap" | "test_error");
+            results.is_classification && matches!(&*target.name, "gap" | "test_error");
         let test_examples = self.test_examples.or(results.test_examples.filter(|_| is_error_rate));
         let options = ranking::Options {
             resamples: self.resamples,
@@ -157,6 +158,17 @@ impl RankOptions {
                 "these columns come from the test data, so they predict nothing: {}; a sweep's \
                  folder is ranked without them",
                 tested.join(", ")
+            ));
+        }
+        let is_scored =
+            |name: &str| ranking.ranking.iter().any(|it| it.tau_by_setting.contains_key(name));
+        let unscored = ranking.settings.iter().map(String::as_str).filter(|name| !is_scored(name));
+        let unscored: Vec<&str> = unscored.collect();
+        if (1..ranking.settings.len()).contains(&unscored.len()) {
+            caveats.push(format!(
+                "granulated τ leaves out {}: no runs with unequal targets differ in one of these \
+                 alone; --settings chooses the settings",
+                unscored.join(", ")
             ));
         }
         let partial: Vec<_> = ranking.ranking.iter().filter(|m| m.runs < ranking.runs).collect();

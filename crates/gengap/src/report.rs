@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::folder::{RECORD, REPORT, read_record, write_whole};
+use crate::folder::{CLAIMS, RECORD, REPORT, RUNS_PAGE, read_record, write_whole};
 use crate::results::{Manifest, StudySummary, read_rows, run_folders, tabulate, write_page};
 use crate::{Error, Observer, RankOptions, Result};
 
@@ -32,7 +32,9 @@ pub fn report(
         [one] => (one.as_path(), title(one)),
         _ => (Path::new(""), "Runs compared".to_owned()),
     };
-    let file = options.out.clone().unwrap_or_else(|| home.join(REPORT));
+    // A reproduction's report holds its verdicts.
+    let name = if home.join(CLAIMS).exists() { RUNS_PAGE } else { REPORT };
+    let file = options.out.clone().unwrap_or_else(|| home.join(name));
     refuse_if_foreign(&file)?;
     if runs != [home] {
         let results = tabulate(read_rows(&runs, observer)?);

@@ -116,6 +116,7 @@ impl<'a> Plan<'a> {
         let chosen = record.validation.iter().find(|candidate| candidate.chosen);
         if let Some(&rate) = chosen.and_then(|chosen| chosen.settings.get("dropout")) {
             record.spec["dropout"] = rate.into();
+            record.chosen = vec!["dropout".to_owned()];
         }
         record.warnings = self.warnings();
         remove(&folder.file(RECORD))?;

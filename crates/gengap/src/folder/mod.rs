@@ -25,11 +25,16 @@ pub const POSTERIOR: &str = "posterior.safetensors";
 pub const CERTIFICATE: &str = "certificate.json";
 /// Stands in place of the record of a sweep's trial that failed.
 pub const FAILURE: &str = "failure.json";
+pub const MANIFEST: &str = "sweep.json";
+pub const RESULTS: &str = "results.csv";
+pub const CLAIMS: &str = "claims.json";
+/// Where a sweep's own page goes, to make room for a reproduction's.
+pub const RUNS_PAGE: &str = "runs.html";
 
 /// What claims a sweep's folder, as an id does a run's. Any study may go on in it.
 pub const SWEEP: &str = "sweep";
 
-/// All that `--overwrite` may remove. The record goes first, because it marks a finished run.
+/// All that a run may write. The record goes first, because it marks a finished run.
 pub const OWN_FILES: &[&str] =
     &[RECORD, MODEL, INIT, REPORT, PRIOR, POSTERIOR, CERTIFICATE, CHECKPOINT, FAILURE];
 /// Holds the id of the folder's run from its first moment, and carries the lock.
@@ -76,7 +81,7 @@ impl Folder {
             remove(&path.join(name))?;
         }
         if overwrite {
-            OWN_FILES.iter().try_for_each(|name| remove(&path.join(name)))?;
+            replaced(id, &held).try_for_each(|name| remove(&path.join(name)))?;
         }
         if held != id {
             marker.set_len(0).and_then(|()| marker.rewind()).map_err(writing)?;
@@ -121,6 +126,14 @@ pub fn is_locked(error: &Error) -> bool {
     error.cause() == LOCKED
 }
 
+/// What `--overwrite` removes for `id` from a folder that `held` has claimed. A sweep's runs have
+/// folders of their own, so it leaves any weights alone.
+fn replaced(id: &str, held: &str) -> impl Iterator<Item = &'static str> + use<> {
+    let own = if id == SWEEP { &[REPORT, RESULTS, MANIFEST] } else { OWN_FILES };
+    let earlier = (held == SWEEP && id != SWEEP).then_some([MANIFEST, CLAIMS]);
+    own.iter().copied().chain(earlier.into_iter().flatten())
+}
+
 fn refuse_if_foreign(path: &Path, id: &str) -> Result<()> {
     if !path.exists() {
         return Ok(());
@@ -130,16 +143,20 @@ fn refuse_if_foreign(path: &Path, id: &str) -> Result<()> {
     // A run that failed before it stored anything leaves only its marker, which guards nothing.
     let is_empty =
         names_in(path)?.iter().all(|name| name == MARKER || name.starts_with(PARTIAL_PREFIX));
-    let holds = match held {
+    let holds = match held.as_deref() {
         _ if is_empty => return Ok(()),
         Some(held) if held == id => return Ok(()),
-        Some(held) if held == SWEEP => "a sweep",
+        Some(SWEEP) => "a sweep",
         Some(_) if id == SWEEP => "a single run",
         Some(_) => "a run with other settings or data",
         None => "files that are not a gengap run",
     };
-    let advice =
-        "choose another --out, or give --overwrite, which replaces only gengap's own files";
+    let lost = replaced(id, &held.unwrap_or_default()).filter(|name| path.join(name).exists());
+    let effect = match lost.collect::<Vec<_>>().join(", ") {
+        none if none.is_empty() => "leaves those files alone".to_owned(),
+        lost => format!("removes {lost} and no other file"),
+    };
+    let advice = format!("choose another --out, or give --overwrite, which {effect}");
     Err(Error::input(format!("this folder holds {holds}; {advice}")).in_file(path))
 }
 

@@ -136,6 +136,7 @@ pub(crate) fn measure_content(
     };
     if let Some(run) = run {
         (record.history, record.validation) = (run.history.clone(), run.validation.clone());
+        record.chosen = run.chosen.iter().filter(|_| options.dropout.is_none()).cloned().collect();
         record.spec.extend(training_settings(run));
     }
     if let Some(Data { sampling, spec, warnings, .. }) = &data {

@@ -18,17 +18,16 @@ use serde::Serialize;
 pub use choice::Choice;
 pub use papers::{RECIPES, Recipe};
 
-use crate::folder::{Folder, RECORD, REPORT, SWEEP, read_record, write_json, write_whole};
+use crate::folder::{
+    CLAIMS, Folder, RECORD, REPORT, RUNS_PAGE, SWEEP, read_record, write_json, write_whole,
+};
 use crate::results::{Failure, run_folders};
 use crate::sweep::{self, Forecast, Study, duration};
 use crate::{Error, Observer, Result, SweepOptions};
 use papers::Scale;
 use runs::Run;
 
-const CLAIMS: &str = "claims.json";
 const FIGURES: &str = "figures";
-/// Where the sweep's own page goes, to make room for the reproduction's.
-const RUNS_PAGE: &str = "runs.html";
 
 /// What `--json` prints and `claims.json` holds.
 #[derive(Serialize)]

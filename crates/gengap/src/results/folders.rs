@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::{Failure, Manifest, RUNS, Row};
-use crate::folder::{RECORD, read_record};
+use crate::folder::{FAILURE, RECORD, read_record};
 use crate::{Error, Observer, Result};
 
 /// The run folders that `paths` name, each once. A path is a run's folder, a sweep's, or a folder
 /// of runs.
 pub fn run_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
+    let has_ended = |run: &PathBuf| [RECORD, FAILURE].iter().any(|name| run.join(name).exists());
     for path in paths {
         fs::metadata(path).map_err(|error| Error::reading(path, error))?;
         let found = match Manifest::read(path)? {
@@ -21,7 +22,7 @@ pub fn run_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
             _ if !path.is_dir() => Vec::new(),
             _ if path.join(RECORD).exists() => vec![path.clone()],
             _ if path.join(RUNS).is_dir() => folders_in(&path.join(RUNS))?,
-            _ => folders_in(path)?.into_iter().filter(|run| run.join(RECORD).exists()).collect(),
+            _ => folders_in(path)?.into_iter().filter(has_ended).collect(),
         };
         if found.is_empty() {
             let cause = format!("expected a sweep's folder, or a run's with its {RECORD}");

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::RUNS;
-use crate::folder::{FAILURE, Folder, read_versioned, write_json};
+use crate::folder::{FAILURE, Folder, MANIFEST, read_versioned, write_json};
 use crate::{Error, ErrorKind, Result};
 
-const MANIFEST: &str = "sweep.json";
 const FORMAT: u32 = 1;
 
 /// The study that was last swept into a folder. Runs of earlier ones may lie there too.

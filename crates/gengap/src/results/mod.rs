@@ -20,12 +20,11 @@ pub use row::Row;
 pub use rows::tabulate;
 pub use table::read_table;
 
-use crate::folder::{REPORT, write_whole};
+use crate::folder::{REPORT, RESULTS, write_whole};
 use crate::{ErrorKind, Observer, RankOptions, Record, Result};
 
 /// The folder in a sweep's that holds a folder for each run.
 pub const RUNS: &str = "runs";
-pub const RESULTS: &str = "results.csv";
 
 /// What a study's page shows, in short.
 #[derive(Clone, Debug, Serialize)]

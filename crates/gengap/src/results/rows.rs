@@ -9,6 +9,17 @@ use indexmap::{IndexMap, IndexSet};
 use super::row::{CHOSEN, Reading, Row};
 use crate::spreadsheet::{inert, io_error};
 
+/// Settings whose default or whose presence another decides, and that other.
+const FOLLOWERS: [(&str, &str); 7] = [
+    ("momentum", "optimizer"),
+    ("epochs", "stop_loss"),
+    ("lr_decay_every", "lr_decay"),
+    ("implicit_ridge", "no_implicit"),
+    ("bias_ridge", "no_bias"),
+    ("lr", "solver"),
+    ("batch_size", "solver"),
+];
+
 pub fn tabulate(rows: Vec<Row>) -> Results {
     let failures =
         rows.iter().filter_map(|row| Some((row.name.clone(), row.failure.clone()?))).collect();
@@ -21,9 +32,13 @@ pub fn tabulate(rows: Vec<Row>) -> Results {
     if let Some((arch, sizes)) = sizes {
         told_apart.extend(settings.splice(arch..=arch, sizes));
     }
+    let followers = followers(&settings);
     let (factors, other_settings): (_, Vec<_>) =
         settings.into_iter().partition(|Setting { name, values, .. }| {
-            values.len() > 1 && name != "seed" && !name.starts_with(CHOSEN)
+            values.len() > 1
+                && name != "seed"
+                && !name.starts_with(CHOSEN)
+                && !followers.contains(&name.as_str())
         });
     let classifiers = rows.iter().filter(|row| row.is_classification).count();
     let scored = rows.iter().filter(|row| !row.scores.is_empty()).count();
@@ -53,6 +68,19 @@ fn settings(rows: &[Row]) -> Vec<Setting> {
         Setting::new(name, &cells.collect::<Vec<_>>())
     };
     names.into_iter().map(setting).collect()
+}
+
+/// Those that vary only with the setting that they follow. As factors they would keep it from ever
+/// varying alone.
+fn followers(settings: &[Setting]) -> Vec<&'static str> {
+    let named = |name: &str| settings.iter().find(|setting| setting.name == name);
+    let follows = |(follower, leader): &(&str, &str)| {
+        named(follower).zip(named(leader)).is_some_and(|(follower, leader)| {
+            let pairs: IndexSet<_> = leader.levels.iter().zip(&follower.levels).collect();
+            pairs.len() == leader.values.len()
+        })
+    };
+    FOLLOWERS.into_iter().filter(follows).map(|(follower, _)| follower).collect()
 }
 
 /// `width` and `depth`, where the two say all that tells the architectures apart, as they do for

@@ -6,6 +6,7 @@ use std::path::Path;
 use gengap_core::model::{
     Architecture, Features, Graph, Layer, Model, Normalization, Preprocessing,
 };
+use gengap_formats::import::{self, Imported};
 use gengap_formats::safetensors::{self, Safetensors, View};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,8 @@ use crate::{Error, Loss, Result};
 
 /// The key of the [`Description`] in a file's metadata.
 pub const KEY: &str = "gengap.network";
+/// The key that marks a checkpoint.
+pub const CHECKPOINT_KEY: &str = "gengap.checkpoint";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -68,13 +71,16 @@ pub fn save_as(
     write(name, &model.layers, true)
 }
 
-/// Whether `path` is a run folder or a file with weights that gengap has trained.
+/// Whether `path` has weights that gengap has trained: a run, its checkpoint or its export.
 pub fn was_trained(path: &Path) -> bool {
-    let file = if path.is_dir() { path.join(MODEL) } else { path.to_owned() };
-    let description = Safetensors::open(&file)
-        .ok()
-        .and_then(|file| serde_json::from_str::<Description>(file.metadata.get(KEY)?).ok());
-    description.is_some_and(|description| description.trained)
+    match import::open(path) {
+        Ok(Imported::Network { model, .. }) => model.preprocessing.trained_on.is_some(),
+        Ok(Imported::Weights { metadata, .. }) => {
+            let own = metadata.get(KEY).and_then(|it| serde_json::from_str::<Description>(it).ok());
+            own.is_some_and(|own| own.trained) || metadata.contains_key(CHECKPOINT_KEY)
+        }
+        Err(_) => false,
+    }
 }
 
 /// The network in a file that [`save`] wrote, without its initial weights.

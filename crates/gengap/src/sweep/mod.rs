@@ -209,7 +209,7 @@ fn due<'a>(
         if overwrite {
             trial.clear(out, observer)?;
         }
-        if !is_due(&trial.state(out)) {
+        if !is_due(&trial.take_up(out)?) {
             return Ok(None);
         }
         remove(&trial.folder(out).join(FAILURE)).map(|()| Some(trial))

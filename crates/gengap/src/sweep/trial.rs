@@ -8,15 +8,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::arguments::{arguments, blame, label};
+use super::arguments::{PATHS, arguments, blame, label};
 use super::file::{Setting, Study};
 use super::jobs::{Command, Context, Cost, Job, Outline};
 use super::shelf::Shelf;
-use crate::folder::{FAILURE, Folder, MODEL, RECORD, is_locked, read_record, remove, run_id};
+use crate::folder::{
+    FAILURE, Folder, MODEL, RECORD, is_locked, read_record, remove, run_id, write_json,
+};
 use crate::memory::Gauge;
 use crate::results::{Failure, RUNS};
 use crate::train::Keep;
-use crate::{Error, ErrorKind, MeasureOptions, Observer, Result};
+use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result};
 
 /// All that a worker in another process needs, beside the sweep's folder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,16 +99,37 @@ impl Trial {
 
     /// What the trial's folder shows. A damaged file counts as absent.
     pub fn state(&self, sweep: &Path) -> State {
+        self.look(&self.folder(sweep)).0
+    }
+
+    /// As [`Self::state`], and gives a finished run the paths by which the study now names its files.
+    /// The id ignores paths, so two spellings of one would pass for a setting that varies.
+    pub fn take_up(&self, sweep: &Path) -> Result<State> {
         let folder = self.folder(sweep);
-        if let Some(failure) = Failure::read(&folder) {
-            return State::Failed(failure);
+        let (state, record) = self.look(&folder);
+        if let Some(mut record) = record {
+            let paths = self.spec.iter().filter(|(name, _)| PATHS.contains(&name.as_str()));
+            let moved = paths.filter(|&(name, path)| record.spec.get(name) != Some(path));
+            let moved: Vec<_> = moved.map(|(name, path)| (name.clone(), path.clone())).collect();
+            if !moved.is_empty() {
+                record.spec.extend(moved);
+                write_json(&folder.join(RECORD), &record)?;
+            }
         }
-        let is_finished = read_record(&folder.join(RECORD)).is_ok_and(|record| {
+        Ok(state)
+    }
+
+    /// The state, with the record of a finished run.
+    fn look(&self, folder: &Path) -> (State, Option<Record>) {
+        if let Some(failure) = Failure::read(folder) {
+            return (State::Failed(failure), None);
+        }
+        let record = read_record(&folder.join(RECORD)).ok().filter(|record| {
             record.id.as_ref() == Some(&self.id)
                 && measuring(&record.spec) == measuring(&self.spec)
                 && (!self.keep_weights || folder.join(MODEL).exists())
         });
-        if is_finished { State::Finished } else { State::Unfinished }
+        (if record.is_some() { State::Finished } else { State::Unfinished }, record)
     }
 
     /// Brings the trial to a record or to a noted failure, from wherever it stands. It can be called

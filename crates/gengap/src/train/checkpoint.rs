@@ -10,9 +10,9 @@ use gengap_train::{Position, Trainer};
 use serde::{Deserialize, Serialize};
 
 use crate::folder::write_whole;
+use crate::stored::CHECKPOINT_KEY;
 use crate::{Error, Result};
 
-const KEY: &str = "gengap.checkpoint";
 const FORMAT: u32 = 1;
 
 /// Where a run stands. With `--dropout auto` it trains several networks, one after another.
@@ -44,7 +44,7 @@ pub fn write(
 ) -> Result<()> {
     let description = Description { format: FORMAT, id: id.to_owned(), progress };
     let description = serde_json::to_string(&description).map_err(Error::failed)?;
-    let metadata = BTreeMap::from([(KEY.to_owned(), description)]);
+    let metadata = BTreeMap::from([(CHECKPOINT_KEY.to_owned(), description)]);
     write_whole(path, |out| {
         let state = trainer.as_ref().map(|trainer| trainer.state()).unwrap_or_default();
         safetensors::write_header(
@@ -71,7 +71,7 @@ impl Checkpoint {
             return Ok(None);
         }
         let file = Safetensors::open(path)?;
-        let text = file.metadata.get(KEY).map_or("", String::as_str);
+        let text = file.metadata.get(CHECKPOINT_KEY).map_or("", String::as_str);
         match serde_json::from_str(text) {
             Ok(Description { format: FORMAT, id: held, progress }) if held == id => {
                 Ok(Some(Self { progress, file }))

@@ -79,11 +79,27 @@ fn a_start_that_was_trained_certifies_no_distance() {
     assert_eq!(ids("--init first/init.safetensors", "again"), all);
     assert_eq!(ids("--init first/model.safetensors", "second"), "whitened_path_bound");
     assert_eq!(ids("--init second/init.safetensors", "third"), "whitened_path_bound");
+    scratch.json("export first --to first.onnx");
+    assert_eq!(ids("--init first.onnx", "exported"), "whitened_path_bound");
     let count = |line: &str| certified(&scratch.json(line)).len();
     assert_eq!(
         ["measure first", "measure second", "measure again --init second"].map(count),
         [3, 1, 1]
     );
+}
+
+#[test]
+fn a_bound_on_squared_error_that_the_test_data_contradicts_is_not_certified() {
+    let scratch = Scratch::new();
+    let rows = (1..6000).map(|i| format!("{},{}\n", i % 7, if i < 3000 { 0.05 } else { 0.95 }));
+    scratch.write("sorted.csv", format!("a,y\n0,0.06\n{}", String::from_iter(rows)));
+    let train = "train --data sorted.csv --limit 2300 --arch mlp:2 --epochs 20 --weight-decay 0.01 \
+                 --normalize none --out run";
+    for (range, why) in [("0,1", "well above it"), ("0,0.1", "outside --range")] {
+        let record = scratch.json(&format!("{train} --range {range}"));
+        let bound = &record["measures"]["whitened_path_bound"];
+        assert!(bound["status"] == "estimate" && bound["note"].as_str().unwrap().contains(why));
+    }
 }
 
 #[test]

@@ -200,3 +200,11 @@ fn a_sweep_shares_delta_among_its_trials_even_as_it_grows() {
         assert!((total - 0.05).abs() < 1e-12);
     }
 }
+
+#[test]
+fn a_rate_that_was_chosen_is_recorded_as_such() {
+    let scratch = Scratch::new();
+    let record = scratch.json(&format!("{SMALL} --arch mlp:8 --dropout auto --out auto"));
+    assert_eq!(record["chosen"][0], "dropout");
+    assert_eq!(scratch.json("measure auto --only parameters")["chosen"][0], "dropout");
+}

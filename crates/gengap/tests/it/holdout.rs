@@ -115,3 +115,16 @@ fn a_completed_matrix_is_certified_on_ratings_that_it_never_saw() {
     assert_eq!(scratch.json("verify held")["verified"], true);
     scratch.run("certify run --holdout mixed.csv").failed(2, &["more than chance"]);
 }
+
+#[test]
+fn only_a_runs_own_model_on_all_its_classes_gets_its_training_scores() {
+    let scratch = Scratch::new();
+    scratch.json("train --data digits --arch linear --epochs 1 --only parameters --out run");
+    let has_gap = |model: &str| {
+        let record = scratch.json(&format!("certify {model} --holdout digits"));
+        assert!(!record["warnings"].to_string().contains("no longer"));
+        record["gap"].is_object()
+    };
+    let models = ["run", "run/model.safetensors", "run/init.safetensors", "run --classes 3,8"];
+    assert_eq!(models.map(has_gap), [true, true, false, false]);
+}

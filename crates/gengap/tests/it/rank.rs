@@ -74,6 +74,8 @@ fn a_few_runs_get_no_interval_and_a_test_score_is_no_measure() {
     assert!(!ranking["ranking"].to_string().contains("interval"));
     let warnings = ranking["warnings"].to_string();
     assert!(warnings.contains("4 runs are too few") && warnings.contains("nothing: test_error"));
+    scratch.write("t.csv", TABLE.replace("good", "gap_rmse"));
+    assert!(scratch.json("rank t.csv")["warnings"].to_string().contains("nothing: gap_rmse"));
     let enough = sweep().json("rank sweep");
     assert!(scores(&enough, "bad")["kendall_tau_interval"].is_array());
 }
@@ -120,7 +122,7 @@ fn a_sweep_is_ranked_by_width_and_depth_with_seeds_as_repeats() {
     assert_eq!(scores(&ranking, "bad")["worst_sign_error"], 1.0);
     assert_eq!(scores(&ranking, "log10_huge")["tau_by_setting"]["depth"], 0.0);
     assert!(ranking["warnings"][0].as_str().unwrap().contains("cut"));
-    assert_eq!(ranking, scratch.json("rank sweep --threads 2"));
+    assert_eq!(ranking, scratch.json("rank sweep --threads 2 --target Gap"));
     assert_eq!(scratch.json("rank sweep --settings arch")["settings"], json!(["arch"]));
 }
 

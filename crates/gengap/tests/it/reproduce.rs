@@ -94,6 +94,7 @@ fn every_recipe_gives_verdicts_figures_and_departures_and_resumes() {
         }
         let departure = "epochs is 3; the paper has";
         assert!(first["departures"].to_string().contains(departure), "{}", first["departures"]);
+        scratch.json(&format!("report {recipe}"));
         let page = String::from_utf8(scratch.read(&format!("{recipe}/report.html"))).unwrap();
         assert!(page.contains(departure) && page.contains("<svg"));
         let figures = first["figures"].as_array().unwrap();

@@ -146,6 +146,7 @@ fn a_diverged_trial_is_recorded_once_and_the_rest_go_on() {
     assert_eq!([&failed["lr"], &failed["gap"], &good["failure"]], ["1000000000", "", ""]);
     assert!(failed["failure"].contains("diverged") && !good["gap"].is_empty());
     scratch.run("sweep s.toml --out out").failed(1, &["2 of 2 trials had already ended"]);
+    assert_eq!(scratch.json("report out/runs")["failed"], 1);
 
     rewrite(&scratch, "arch = 'mlp:8'\nloss = 'squared'\nlr = 1e9");
     scratch.run("sweep s.toml --out all").failed(1, &["1 of 1 trials failed"]);
@@ -246,12 +247,42 @@ fn a_completion_trial_is_the_run_that_complete_makes() {
 fn other_folders_are_left_alone() {
     let scratch = study(GRID);
     scratch.write("mine/results.csv", "mine");
-    scratch.run("sweep s.toml --out mine").failed(2, &["mine", "--overwrite"]);
+    scratch.write("mine/model.safetensors", "weights");
+    scratch.run("sweep s.toml --out mine").failed(2, &["mine", "removes results.csv and no other"]);
     assert_eq!(scratch.read("mine/results.csv"), b"mine");
+    scratch.json("sweep s.toml --out mine --overwrite");
+    assert_eq!(scratch.read("mine/model.safetensors"), b"weights");
     assert!(scratch.run("sweep s.toml --out new --dry-run").succeeded().contains("4 of 4 trials"));
     assert!(!scratch.path("new").exists());
     scratch.json("sweep s.toml --out out");
     scratch.run("train --data points.csv --arch linear --out out").failed(2, &["holds a sweep"]);
+    scratch.json("train --data points.csv --arch linear --out out --overwrite");
+    assert_eq!(scratch.json("report out")["runs"], 1);
+}
+
+#[test]
+fn another_path_to_the_same_data_is_no_setting() {
+    let scratch = study(GRID);
+    scratch.json("sweep s.toml --out out");
+    scratch.write("moved.csv", scratch.read("points.csv"));
+    let grown = GRID.replace("[0, 1]", "[0, 1, 2]");
+    scratch.write("s.toml", format!("[run]\ndata = 'moved.csv'\n{grown}"));
+    assert_eq!(scratch.json("sweep s.toml --out out")["reused"], 4);
+    assert_eq!(scratch.json("rank out")["settings"], json!(["width"]));
+}
+
+#[test]
+fn a_setting_that_only_follows_another_is_not_ranked_by() {
+    let ranked = |grids: &str| {
+        let scratch = study(&format!("epochs = 3\narch = 'mlp:4'\n{grids}"));
+        scratch.json("sweep s.toml --out out");
+        scratch.json("rank out --target gap_loss")
+    };
+    let crossed = ranked("[grid]\noptimizer = ['sgd', 'adam']\nlr = [0.01, 0.1]");
+    assert_eq!(crossed["settings"], json!(["optimizer", "lr"]));
+    assert!(!crossed["warnings"].to_string().contains("leaves out"));
+    let apart = ranked("[[grid]]\nlr = [0.01, 0.1]\n[[grid]]\noptimizer = 'adam'\nlr = 0.001");
+    assert!(apart["warnings"].to_string().contains("τ leaves out optimizer:"));
 }
 
 #[test]

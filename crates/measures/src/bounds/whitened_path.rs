@@ -6,13 +6,14 @@ use gengap_core::About;
 use gengap_core::confidence::{GridPoint, deviation};
 use gengap_core::record::Status;
 
-use super::trust::{Reference, guarantee};
+use super::trust::{Reference, contradiction, guarantee};
 use super::whitening::{Candidates, Geometry};
 use super::{CERTIFIED, chance, clipped_square, scalar_targets, variance};
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
+use crate::certificate::outputs;
 use crate::margins::Ramp;
 use crate::sample::TrainPass;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
+use crate::{Computed, Context, Cost, Finding, Measure, Need, Subject, skip};
 
 /// How many grid points are tried for α/γ: twenty doublings.
 const MARGIN_STEPS: i32 = 160;
@@ -142,8 +143,7 @@ fn regression(context: &Context) -> Computed<Finding> {
     let seen =
         targets.iter().fold([f64::MAX, f64::MIN], |[low, high], &y| [low.min(y), high.max(y)]);
     let range @ [low, high] = context.options.range.unwrap_or(seen);
-    // Targets are f32, and one at an end of the scale may have been rounded past it.
-    if (seen[0] as f32) < low as f32 || seen[1] as f32 > high as f32 {
+    if !lie_within(&seen, range) {
         return skip(format_args!("targets from {} to {} lie outside --range", seen[0], seen[1]));
     }
     if low == high {
@@ -168,10 +168,37 @@ fn regression(context: &Context) -> Computed<Finding> {
         .assuming(format_args!(
             "targets lie from {low} to {high}, and outputs are clipped to that"
         ));
-    Ok(match context.options.range {
-        Some(_) => finding,
-        None => finding.demoted("the scale's ends were read from the targets; give --range"),
+    let doubt = match context.options.range {
+        Some(_) => refutation(context, finding.value(), range)?,
+        None => Some("the scale's ends were read from the targets; give --range"),
+    };
+    Ok(match doubt {
+        Some(reason) => finding.demoted(reason),
+        None => finding,
     })
+}
+
+/// Targets are f32, and one at an end of the scale may have been rounded past it.
+fn lie_within(targets: &[f64], [low, high]: [f64; 2]) -> bool {
+    targets.iter().all(|&target| (low as f32..=high as f32).contains(&(target as f32)))
+}
+
+/// How the test examples show that a bound on the clipped squared error is no guarantee.
+fn refutation(
+    context: &Context,
+    bound: Option<f64>,
+    range: [f64; 2],
+) -> Computed<Option<&'static str>> {
+    let Subject::Model { model, test: Some(test), .. } = context.subject else { return Ok(None) };
+    let (targets, scale) = (scalar_targets(test), (range[1] - range[0]).powi(2));
+    if !lie_within(&targets, range) {
+        return Ok(Some("some test targets lie outside --range"));
+    }
+    let Some(bound) = bound.filter(|&bound| bound < scale) else { return Ok(None) };
+    let found = outputs(&model.graph, &model.layers, test, context.observer)?;
+    let squares = found.iter().zip(&targets).map(|(&f, &y)| clipped_square(f.into(), y, range));
+    let error = (squares.sum::<f64>() / targets.len() as f64 / scale).min(1.0);
+    Ok(contradiction(bound / scale, (error, targets.len())))
 }
 
 #[cfg(test)]

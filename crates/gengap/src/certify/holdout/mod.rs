@@ -138,7 +138,12 @@ pub(crate) fn certify_finished(
         ));
     }
     let folder = if model.is_dir() { Some(model) } else { model.parent() };
-    let run = folder.and_then(|folder| read_record(&folder.join(RECORD)).ok());
+    let mut run = folder.and_then(|folder| read_record(&folder.join(RECORD)).ok());
+    // The run's scores are those of its own model, on all of its classes.
+    let has_its_scores = (model.is_dir() || model.ends_with(MODEL)) && given.classes.is_empty();
+    if let Some(run) = run.as_mut().filter(|_| !has_its_scores) {
+        run.train = None;
+    }
     let range = options.range.or_else(|| recorded_range(&run.as_ref()?.spec));
     let options = &HoldoutOptions { range, ..options.clone() };
 

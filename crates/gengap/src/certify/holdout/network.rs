@@ -106,7 +106,8 @@ fn training_examples(
     match data::for_model(&options, model, recorded("seed").unwrap_or(0), observer) {
         Ok(found) => {
             let trained_on = model.preprocessing.trained_on.as_ref();
-            let is_plain = !run.is_some_and(|run| run.spec.contains_key("symmetrize"));
+            let is_plain = given.classes.is_empty()
+                && !run.is_some_and(|run| run.spec.contains_key("symmetrize"));
             if is_plain && trained_on.is_some_and(|own| *own != found.train.fingerprint()) {
                 warnings.push(
                     "the training examples are no longer the ones that the model was trained on, \
