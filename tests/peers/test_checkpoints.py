@@ -103,3 +103,34 @@ def test_nothing_in_a_pickle_is_run(tmp_path):
     torch.save({"extra": Touch(), "model": model.state_dict()}, tmp_path / "saved.pt")
     check(tmp_path, model)
     assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.parametrize("pack", [lambda m: m, lambda m: {k: c.state_dict() for k, c in m.items()}])
+def test_a_child_is_not_taken_for_an_optimizer(tmp_path, pack):
+    model = nn.ModuleDict({"opt_encoder": nn.Linear(4, 5), "head": nn.Linear(5, 2)})
+    torch.save(pack(model), tmp_path / "saved.pt")
+    layers = gengap(tmp_path, "measure saved.pt")["layers"]
+    assert [layer["name"] for layer in layers] == ["opt_encoder", "head"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        nn.utils.weight_norm,
+        nn.utils.spectral_norm,
+        parametrizations.weight_norm,
+        parametrizations.spectral_norm,
+        lambda module, name: prune.l1_unstructured(module, name, 0.5),
+    ],
+)
+def test_a_reparametrized_weight_may_have_any_name(tmp_path, change):
+    torch.manual_seed(0)
+    model = nn.LSTMCell(3, 4)
+    change(model, "weight_hh")
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    model.eval()(torch.ones(3))
+    torch.save(model.state_dict(), tmp_path / "saved.pt")
+    found = {it["name"]: it["frobenius"] for it in gengap(tmp_path, "measure saved.pt")["layers"]}
+    expected = {name: getattr(model, name).norm().item() for name in ("weight_ih", "weight_hh")}
+    assert found == pytest.approx(expected, rel=1e-5)

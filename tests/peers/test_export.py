@@ -65,3 +65,15 @@ def test_tables(tmp_path, options):
     inputs = gengap(tmp_path, "export run --to model.onnx")["inputs"]
     assert inputs == ["a", "kind=p", "kind=q", "kind=r", "b"]
     check_export(tmp_path, np.column_stack([x[:, 0], np.eye(3)[kinds], x[:, 1]]), "t.csv")
+
+
+def test_an_edited_export_is_run_as_it_stands(tmp_path):
+    x, _, _ = trained_on_images(tmp_path, "mlp:9", "--normalize standard")
+    shape = gengap(tmp_path, "export run --to model.onnx")["input_shape"]
+    model = onnx.load(tmp_path / "model.onnx")
+    [mean] = [tensor for tensor in model.graph.initializer if tensor.name == "mean"]
+    mean.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(mean) + 50, "mean"))
+    onnx.save(model, tmp_path / "edited.onnx")
+    np.save(tmp_path / "x.npy", x := x.astype(np.float32).reshape(-1, *shape))
+    [expected] = onnxruntime.InferenceSession(tmp_path / "edited.onnx").run(None, {"input": x})
+    np.testing.assert_allclose(outputs(tmp_path, "edited.onnx", "x.npy"), expected, atol=1e-4)

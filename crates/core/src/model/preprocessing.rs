@@ -13,6 +13,9 @@ pub struct Preprocessing {
     /// Its index among the table's columns, for new tables that have no header.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_position: Option<usize>,
+    /// How many of the table's columns were left out, if any were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ignored: Option<usize>,
     /// Each input's mean over the training examples, before normalization, to stand in for
     /// missing values. Empty for arrays that had none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

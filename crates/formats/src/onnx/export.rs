@@ -1,5 +1,6 @@
 //! Writing a network as ONNX, with its normalization in front.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use gengap_core::model::{
@@ -10,6 +11,7 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::proto::{self, attribute_type, data_type};
+use super::value::Value;
 use crate::safetensors::write_values;
 
 /// Old enough for every runtime in use, and the version of the IR that came with it.
@@ -37,12 +39,25 @@ impl Description {
         let Some(text) = proto::lookup(&model.metadata_props, KEY) else { return Ok(None) };
         let own = serde_json::from_str::<Self>(text).ok().filter(|own| own.format <= FORMAT);
         let cause = "its description of the network is damaged, or from a newer gengap";
-        let own = own.ok_or_else(|| Error::input(cause))?;
-        // Another tool may have rewritten the graph and kept the metadata.
-        let mut names =
-            model.graph.iter().flat_map(|graph| &graph.node).flat_map(|node| &node.output);
-        let is_intact = own.start.as_ref().is_none_or(|start| names.any(|name| name == start));
-        Ok(is_intact.then_some(own))
+        own.map(Some).ok_or_else(|| Error::input(cause))
+    }
+
+    /// Whether `graph` still starts with just the normalization that this describes. Another tool
+    /// may have rewritten it and kept the metadata.
+    pub fn fits(&self, graph: &proto::Graph, stored: &HashMap<&str, Value>) -> bool {
+        let Some(start) = &self.start else { return true };
+        let backwards: Vec<(&str, &[f32])> = match &self.preprocessing.normalization {
+            Normalization::None => Vec::new(),
+            Normalization::Divide { by } => vec![("Div", std::slice::from_ref(by))],
+            Normalization::Standard { mean, deviation } => vec![("Div", deviation), ("Sub", mean)],
+        };
+        let first = backwards.into_iter().try_fold(start, |name, (operator, values)| {
+            let node = graph.node.iter().find(|node| node.output.contains(name))?;
+            let [input, constant] = &node.input[..] else { return None };
+            let is_same = stored.get(&**constant)?.weights().is_ok_and(|found| found == values);
+            (node.op_type == operator && is_same).then_some(input)
+        });
+        graph.input.iter().any(|input| Some(&input.name) == first)
     }
 
     pub fn restore(self, model: &mut Model) {

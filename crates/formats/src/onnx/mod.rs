@@ -50,7 +50,7 @@ pub(crate) fn read(whole: &Region) -> Result<Imported> {
     for tensor in &graph.initializer {
         stored.insert(&*tensor.name, files.value(&tensor.name, tensor)?);
     }
-    let own = Description::of(&model)?;
+    let own = Description::of(&model)?.filter(|own| own.fits(graph, &stored));
     let start = own.as_ref().and_then(|own| own.start.as_deref());
     let source = Source { graph, opset, stored: &stored, start, bytes: whole.len() };
     match translate(&source, &mut files) {

@@ -202,9 +202,13 @@ impl<'a> Walk<'a> {
         let (is_module, before) = (has("_parameters"), self.found.len());
         for &[key, value] in pairs {
             let is_tensor = || tensor(pickle, value, self.storages).is_some();
+            // A module is an object with a state, and so is a state dict, for its `_metadata`.
+            let is_object = matches!(pickle.get(value), Value::Call(call) if call.state.is_some());
             match (pickle.text(key), pickle.size(key)) {
                 (Some(key), _) if is_module && MODULE_KEYS.contains(&key) => self.visit(value)?,
-                (Some(key), _) if !is_module && (!is_training_state(key) || is_tensor()) => {
+                (Some(key), _)
+                    if !is_module && (!is_training_state(key) || is_object || is_tensor()) =>
+                {
                     self.visit_under(key.to_owned(), value)?;
                 }
                 (None, index) => self.visit_under(index.unwrap_or(key).to_string(), value)?,

@@ -121,7 +121,7 @@ fn read<const WANTED: usize>(
     if kept == 0 {
         return Err(Error::input("the table has no complete rows of data").in_file(path));
     }
-    notes.extend(table.closing_note());
+    notes.extend(table.closing_notes());
     if dropped > 0 {
         notes.push(format!(
             "{file}: {dropped} of {} rows lacked a value and were dropped",

@@ -30,7 +30,7 @@ impl Marks {
 
     /// Semicolons separate cells where the comma is the decimal mark, so they speak for it.
     pub fn infer<'a>(cells: impl Iterator<Item = &'a str>, semicolons: bool) -> Self {
-        let (mut any_comma, mut sure_comma, mut sure_point) = (false, false, false);
+        let (mut sure_comma, mut sure_point) = (false, false);
         let (mut comma_groups, mut point_groups) = (false, false);
         for cell in cells.filter(|cell| matches!(Self::EITHER.read(cell), Cell::Number(_))) {
             let plain = ungrouped(cell);
@@ -39,14 +39,13 @@ impl Marks {
                 None => cell.contains(mark) && !could_be_thousands(cell, mark),
             };
             let groups = |mark| plain.is_some() && cell.contains(mark) && !is_sure(mark);
-            any_comma |= cell.contains(',');
             sure_comma |= is_sure(',');
             sure_point |= is_sure('.');
             comma_groups |= groups(',');
             point_groups |= groups('.');
         }
         let comma_is_decimal = !comma_groups && (sure_comma || (semicolons && !sure_point));
-        let point_is_decimal = !point_groups && (sure_point || !(any_comma && comma_is_decimal));
+        let point_is_decimal = !point_groups && (sure_point || !comma_is_decimal);
         Self { comma_is_decimal, point_is_decimal }
     }
 

@@ -195,7 +195,8 @@ impl<'a> Body<'a> {
             let (numbers, is_full) = (self.count(row).0, row.filled == self.width && !row.hashed);
             let has_values = || numbers > 0 || (0..self.width).any(|at| self.recurs(row, at));
             let has_names = self.has_known_name(row) || self.counts_columns(row);
-            let has_slip = below_header && is_full && !has_names && has_values();
+            let is_row = is_full && has_values() || row.hashed && self.starts_with_tag(row);
+            let has_slip = below_header && !has_names && is_row;
             below_header |= is_full && numbers == 0 && self.sample.delimiter != Delimiter::Spaces;
             has_slip || self.is_data(row)
         };
@@ -219,8 +220,8 @@ impl<'a> Body<'a> {
     fn is_data(&self, row: &SampleRow) -> bool {
         let (numbers, words) = self.count(row);
         if row.hashed {
-            let is_id = row.cells[0].len() > 1 && !row.cells[0].starts_with("# ");
-            return is_id && row.filled == self.width && !self.numeric[0] && numbers > words;
+            let recurs = || numbers + words == 0 && (0..self.width).any(|at| self.recurs(row, at));
+            return self.starts_with_tag(row) && (numbers > words || recurs());
         }
         if self.has_known_name(row) || self.counts_columns(row) {
             return false;
@@ -238,6 +239,12 @@ impl<'a> Body<'a> {
         };
         let is_blank = numbers + words == 0 && row.filled > 1;
         is_blank || (numbers > words && !row.cells.iter().zip(&self.numeric).any(is_name))
+    }
+
+    /// Whether `row`, which starts with `#`, is whole and could start with an id such as `#0f0`.
+    fn starts_with_tag(&self, row: &SampleRow) -> bool {
+        let is_id = row.cells[0].len() > 1 && !row.cells[0].starts_with("# ");
+        is_id && row.filled == self.width && !self.numeric[0]
     }
 
     /// Whether `row` is the `0,1,2,3` that pandas writes for columns without names.

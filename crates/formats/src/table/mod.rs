@@ -54,6 +54,8 @@ pub struct Table {
     line: u64,
     /// The line of the last row that was given, if that is labelled as a total.
     total: Option<u64>,
+    /// The line of the first row of empty cells, and whether a row has been given since.
+    empty: Option<(u64, bool)>,
 }
 
 impl Table {
@@ -108,6 +110,7 @@ impl Table {
             cells: Cells::default(),
             line,
             total: None,
+            empty: None,
         })
     }
 
@@ -130,10 +133,17 @@ impl Table {
         &self.layout.notes
     }
 
-    /// Once every row is read: a warning if the last looks like a spreadsheet's totals.
-    pub fn closing_note(&self) -> Option<String> {
-        let (line, file) = (self.total?, self.path.file_name().unwrap_or_default().display());
-        Some(format!("{file}: line {line} looks like a row of totals, and was read as data"))
+    /// Once every row is read: warnings of a last row of totals, and of empty cells among the rows.
+    pub fn closing_notes(&self) -> Vec<String> {
+        let file = self.path.file_name().unwrap_or_default().display();
+        let empty = self.empty.and_then(|(line, is_inside)| is_inside.then_some(line));
+        let notes = [
+            (empty, "has only empty cells, and such rows were passed over"),
+            (self.total, "looks like a row of totals, and was read as data"),
+        ];
+        let note =
+            |(line, what): (Option<u64>, &str)| Some(format!("{file}: line {} {what}", line?));
+        notes.into_iter().filter_map(note).collect()
     }
 
     /// The first column that the header calls `name`: exactly, else in any letter case, else
@@ -219,7 +229,11 @@ impl Table {
                 let first = self.cells.get(&self.text.lines, 0);
                 self.total =
                     TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word)).then_some(line);
+                self.empty = self.empty.map(|(line, _)| (line, true));
                 return Ok(true);
+            }
+            if self.cells.len() > 1 {
+                self.empty.get_or_insert((line, false));
             }
         }
     }

@@ -134,7 +134,26 @@ fn a_possible_thousands_separator_is_never_guessed() {
     assert_eq!(read("a\tb\n1,234\t2.5\n7\t1\n").unwrap()[1], "1,234|2.5");
     assert_eq!(read("a;b\n1,234;2\n7;1\n").unwrap()[1], "1.234|2");
     assert_eq!(read("a;b\n1.230;2,5\n7;1\n").unwrap()[1], "1.230|2.5");
-    assert_eq!(read("a;b\n1.230;2\n7;1\n").unwrap()[1], "1.23|2");
+    assert_eq!(read("a;b\n1.230;2\n7;1\n").unwrap()[1], "1.230|2");
+    assert_eq!(read("a;b\n1.230;0.5\n7;1\n").unwrap()[1], "1.23|0.5");
+    assert_eq!(read("a,b\n1.230,2\n7,1\n").unwrap()[1], "1.23|2");
+}
+
+#[test]
+fn a_first_row_of_words_may_start_with_a_hash() {
+    assert_eq!(read("colour,label\n#0f0,x\nred,y\nblue,z\n").unwrap()[1], "#0f0|x");
+    assert_eq!(read("#0f0,x\nred,y\nblue,x\n").unwrap()[1], "#0f0|x");
+}
+
+#[test]
+fn a_row_of_empty_cells_is_noted_only_if_it_shifts_others() {
+    let notes = |text: &'static str| {
+        let mut table = Table::from_bytes("t.csv", text).unwrap();
+        while table.next_row().unwrap().is_some() {}
+        table.closing_notes().concat()
+    };
+    assert!(notes("a,b\n1,2\n,\n3,4\n").contains("line 3 has only empty cells"));
+    assert_eq!(notes("a,b\n1,2\n\n3,4\n,\n,\n"), "");
 }
 
 #[test]

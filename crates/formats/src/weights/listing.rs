@@ -82,8 +82,9 @@ fn why_not(tensor: &Tensor, named: &HashMap<&str, &Tensor>) -> Option<String> {
     let long_axes = shape.iter().filter(|&&size| size > 1).count();
     let is_companion = || {
         let stem = |ending| tensor.name.strip_suffix(ending);
-        [("weight_g", "weight_v"), ("original0", "original1")].iter().any(|(own, other)| {
-            stem(own).is_some_and(|stem| named.contains_key(&*format!("{stem}{other}")))
+        [("_g", "_v"), ("original0", "original1")].iter().any(|(own, other)| {
+            let direction = stem(own).map(|stem| format!("{stem}{other}"));
+            direction.is_some_and(|name| parameter(&name).is_some() && named.contains_key(&*name))
         })
     };
     let has_bias_of_its_shape = || {
@@ -104,15 +105,25 @@ fn why_not(tensor: &Tensor, named: &HashMap<&str, &Tensor>) -> Option<String> {
     Some(reason.to_owned())
 }
 
+/// The weight that a stored tensor may be the raw material of, such as `weight` or `weight_hh_l0`.
+fn parameter(name: &str) -> Option<&str> {
+    let own = match name.rsplit_once("parametrizations.") {
+        Some((_, rest)) => rest.split('.').next(),
+        None => ["_v", "_orig"].iter().find_map(|ending| leaf(name).strip_suffix(ending)),
+    };
+    own.filter(|own| own.contains("weight"))
+}
+
 /// The name of the weight that `tensor` stands for, its recipe, and the tensors that this uses.
 fn reparametrized<'a>(
     tensor: &Tensor,
     named: &HashMap<&str, &'a Tensor>,
 ) -> Option<(String, Option<Recipe>, Vec<&'a Tensor>)> {
-    let shape = tensor.shape();
+    let (shape, own) = (tensor.shape(), parameter(&tensor.name)?);
+    let spelt = |ending: &str| ending.replace("weight", own);
     REPARAMETRIZATIONS.iter().find_map(|(ending, companions)| {
-        let stem = tensor.name.strip_suffix(ending)?;
-        let find = |ending| named.get(&*format!("{stem}{ending}")).copied();
+        let stem = tensor.name.strip_suffix(&spelt(ending))?;
+        let find = |ending: &&str| named.get(&*format!("{stem}{}", spelt(ending))).copied();
         let found: Vec<&Tensor> = companions.iter().map(find).collect::<Option<_>>()?;
         let recipe = match found[..] {
             [mask] if *ending == "weight_orig" => {
@@ -138,7 +149,7 @@ fn reparametrized<'a>(
             }
             _ => None,
         }?;
-        Some((format!("{stem}weight"), Some(recipe), found))
+        Some((format!("{stem}{own}"), Some(recipe), found))
     })
 }
 

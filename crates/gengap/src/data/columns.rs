@@ -18,6 +18,8 @@ pub(super) struct Choice {
     pub label: Option<usize>,
     /// The label's place among the columns that are not ignored.
     pub label_position: Option<usize>,
+    /// How many columns are ignored, if any are.
+    pub ignored: Option<usize>,
 }
 
 impl Choice {
@@ -40,7 +42,8 @@ impl Choice {
             _ => by_position(table, known, request, usable.clone())?,
         };
         let label_position = usable.iter().position(|&column| Some(column) == label);
-        Ok(Self { features, label: label.filter(|_| request.labelled), label_position })
+        let ignored = Some(table.names().len() - usable.len()).filter(|&count| count > 0);
+        Ok(Self { features, label: label.filter(|_| request.labelled), label_position, ignored })
     }
 }
 
@@ -103,6 +106,19 @@ fn by_position(
     let wanted = known.map(|known| known.columns.len());
     let width = wanted.or(request.input_shape.map(|shape| shape.iter().product()));
     let is_bare = !request.labelled && width == Some(usable.len());
+    let is_told = request.options.label.is_some() || usable.len() < table.names().len();
+    let has_one_more = wanted == usable.len().checked_sub(1);
+    if !request.labelled
+        && !is_told
+        && has_one_more
+        && known.is_some_and(|it| it.ignored == Some(1))
+    {
+        return refuse(
+            "this table has one column more than the model takes, which could be the label or the \
+             column that training ignored; name it with --label or --ignore"
+                .to_owned(),
+        );
+    }
     // A name says nothing in a table without a header, but training knows where that column was.
     let typed = request.options.label.as_deref().map(|typed| table.column(typed));
     let label = match typed.filter(|found| found.is_ok() || known.is_none()).transpose()? {

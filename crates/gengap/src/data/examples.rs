@@ -46,6 +46,7 @@ pub(super) struct TableFacts {
     /// `None` without a header.
     pub label: Option<String>,
     pub label_position: Option<usize>,
+    pub ignored: Option<usize>,
     /// Each row's line in the file; empty for a data frame.
     pub lines: Vec<u64>,
 }

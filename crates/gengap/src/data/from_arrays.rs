@@ -27,6 +27,10 @@ const TEST_KEYS: &[[&str; 2]] =
 
 /// The entries of the training inputs and of the test inputs, each with its labels' name.
 pub(super) fn find_in(arrays: &Arrays) -> Result<[Option<(&Entry, &'static str)>; 2]> {
+    if arrays.find("arr_0").is_some() && arrays.find("arr_2").is_some() {
+        let cause = "its arrays have no names; save them as x_train, y_train, x_test and y_test";
+        return Err(Error::input(cause).in_file(arrays.path()));
+    }
     let found = [TRAIN_KEYS, TEST_KEYS]
         .map(|keys| keys.iter().find_map(|&[inputs, labels]| Some((arrays.find(inputs)?, labels))));
     match (found, arrays.entries()) {

@@ -17,6 +17,8 @@ use crate::{Error, Result, memory};
 const MAX_CATEGORIES: usize = 1000;
 /// With no more values than this, a column is never taken for ids merely because rows are few.
 const FEW_CATEGORIES: usize = 20;
+/// Up to here 32-bit floats hold every whole number.
+const LONGEST_CODE: f64 = 16_777_216.0;
 pub(super) const GO_ON: &str = "give --missing drop-rows or --missing mean to go on";
 
 /// One feature column while it is read. Its numbers go straight into the inputs.
@@ -30,6 +32,8 @@ pub(super) struct Feature {
     worded: Vec<(usize, u32)>,
     /// The error to give if this turns out to be a column of numbers.
     first_word: Option<Error>,
+    /// The error to give if it turns out to be text, whose numbers are spelt from their 32 bits.
+    first_rounded: Option<Error>,
 }
 
 pub(super) fn read(
@@ -76,7 +80,7 @@ pub(super) fn read(
     if lines.is_empty() {
         return Err(Error::input("the table has no rows of data").in_file(table.path()));
     }
-    warnings.extend(table.closing_note());
+    warnings.extend(table.closing_notes());
 
     let (width, mut columns) = (features.len(), Vec::new());
     for (index, (feature, &column)) in features.into_iter().zip(&choice.features).enumerate() {
@@ -87,8 +91,8 @@ pub(super) fn read(
     }
     let mut examples = Examples::new(table.path(), &[lines.len(), width], Inputs::Floats(values))?;
     let label = choice.label.filter(|_| table.has_header()).map(|at| table.names()[at].clone());
-    let label_position = choice.label_position;
-    examples.table = Some(Arc::new(TableFacts { columns, label, label_position, lines }));
+    let Choice { label_position, ignored, .. } = choice;
+    examples.table = Some(Arc::new(TableFacts { columns, label, label_position, ignored, lines }));
     if choice.label.is_some() { examples.labelled(labels) } else { Ok(examples) }
 }
 
@@ -138,6 +142,12 @@ impl Feature {
             }
             Cell::Number(number) => {
                 self.numbers += 1;
+                let is_rounded = number.abs() > LONGEST_CODE && f64::from(number as f32) != number;
+                if is_rounded && self.first_rounded.is_none() {
+                    let cause = "this code is too long to tell from others in a text column; put \
+                                 a letter before it, or leave the column out with --ignore";
+                    self.first_rounded = Some(row.error(column, cause));
+                }
                 return Ok(number as f32);
             }
             Cell::Text => {
@@ -204,6 +214,7 @@ impl Feature {
             }
             _ => warnings.push(format!("text column {name:?} is one-hot: an input for each value")),
         }
+        self.first_rounded.map_or(Ok(()), Err)?;
         if let Some([one, other]) = lookalikes(&self.words) {
             warnings.push(format!("column {name:?} has both {one:?} and {other:?}, kept apart"));
         }

@@ -105,6 +105,7 @@ impl Lent {
             columns,
             label: choice.label.map(|column| names[column].clone()),
             label_position: choice.label_position,
+            ignored: choice.ignored,
             lines: Vec::new(),
         }));
         match choice.label {

@@ -172,6 +172,7 @@ fn layout_of(examples: &Examples) -> Preprocessing {
         columns: table.columns.clone(),
         label: table.label.clone(),
         label_position: table.label_position,
+        ignored: table.ignored,
         ..Preprocessing::default()
     }
 }

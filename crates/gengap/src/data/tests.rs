@@ -110,6 +110,8 @@ fn missing_values_stop_or_are_dropped_or_filled() {
 
 #[test]
 fn slips_and_ids_are_refused_by_name() {
+    let codes = format!("code,y\n{}40000001,0\n", "V10,0\nE80,1\n".repeat(5));
+    refused(table(&codes, json!({})), "line 12, column \"code\": this code is too long");
     refused(
         table("a,y\n1.5,0\n2,1\n3o,1\n4,0\n", json!({})),
         "line 4, column \"a\": \"3o\" is not",

@@ -56,7 +56,7 @@ pub fn read_table(path: &Path, target: &str, settings: &[String]) -> Result<Resu
         }
     }
 
-    results.warnings.extend(table.closing_note());
+    results.warnings.extend(table.closing_notes());
     results.guaranteed = vec![false; results.runs.len()];
     results.factors =
         settings.iter().zip(&levels).map(|(&i, cells)| Setting::new(&names[i], cells)).collect();

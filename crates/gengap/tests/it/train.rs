@@ -166,3 +166,16 @@ fn bad_settings_are_refused_by_name_before_a_folder_is_made() {
         assert!(!scratch.path("run").exists(), "{settings}");
     }
 }
+
+#[test]
+fn an_ignored_column_is_never_predicted_from_in_place_of_a_feature() {
+    let scratch = Scratch::new();
+    let rows = |row: fn(u32) -> String| String::from_iter((0..40).map(row));
+    scratch.write("train.csv", rows(|i| format!("{},{},{},{}\n", 900 + i, i % 3, i % 5, i % 2)));
+    scratch.write("ids.csv", rows(|i| format!("{},{},{}\n", 900 + i, i % 3, i % 5)));
+    scratch.write("bare.csv", rows(|i| format!("{},{}\n", i % 3, i % 5)));
+    scratch.json("train --data train.csv --ignore 1 --arch linear --only parameters --out run");
+    scratch.run("predict run ids.csv").failed(2, &["ids.csv", "--label or --ignore"]);
+    let outputs = |input: &str| scratch.run(&format!("predict run {input} --outputs")).succeeded();
+    assert_eq!(outputs("ids.csv --ignore 1"), outputs("bare.csv"));
+}
