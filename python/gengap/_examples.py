@@ -9,6 +9,7 @@ import numpy as np
 from ._arrays import Array, array, floats, is_frame, text
 from ._batches import Batches, is_pair
 from ._call import is_path
+from ._errors import warn
 
 # Converting this many values at a time keeps the extra memory small, and in the cache.
 PIECE = 1 << 18
@@ -60,10 +61,16 @@ class Frame:
         if labels is not None:
             if len(labels) != len(frame):
                 raise ValueError(f"there are {len(frame)} examples and {len(labels)} labels")
-            # The first column called "label" is the label.
-            at = 0 if "label" in self.columns else len(self.columns)
-            self.series.insert(at, sys.modules["pandas"].Series(array(labels).ravel()))
-            self.columns.insert(at, "label")
+            if "label" in self.columns:
+                raise ValueError(
+                    'the frame has a column called "label", and labels are given too; give the '
+                    "frame alone, or drop or rename that column"
+                )
+            index = getattr(labels, "index", None)
+            if index is not None and hasattr(index, "equals") and _is_reordered(index, frame.index):
+                warn(["the labels' index is in another order; rows are paired by position"])
+            self.series.append(sys.modules["pandas"].Series(array(labels).ravel()))
+            self.columns.append("label")
 
     def column(self, index: int) -> tuple[Array, list[str], bool]:
         """Numbers, or indices into the texts that follow; and whether it is categorical."""
@@ -81,14 +88,27 @@ class Frame:
         return floats(values, "values", np.float64), texts, series.dtype.name == "category"
 
 
+def _is_reordered(one: Any, other: Any) -> bool:
+    return bool(not one.equals(other) and one.isin(other).all() and other.isin(one).all())
+
+
+def is_table(data: Any) -> bool:
+    """Whether `data` is a frame, or a frame with one label for each row."""
+    return is_frame(data) or (
+        is_pair(data) and is_frame(data[0]) and np.shape(data[1])[1:] in ((), (1,))
+    )
+
+
 def lender(data: Any) -> Pieces | Frame:
     """Whatever lends these examples, which are in memory."""
     if isinstance(data, Pieces | Frame):
         return data
     if is_frame(data):
         return Frame(data)
-    if is_pair(data) and is_frame(data[0]) and np.shape(data[1])[1:] in ((), (1,)):
+    if is_table(data):
         return Frame(*data)
+    if is_pair(data) and is_frame(data[0]):
+        warn(["with several targets a frame is read as an array: by position, and not scaled"])
     return Pieces(Batches(data))
 
 

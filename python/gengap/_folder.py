@@ -1,5 +1,6 @@
 """Output folders, which are temporary where the user names none."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from . import _native
 from ._call import call
 from ._options import PathLike
 from ._record import Record
@@ -64,6 +66,15 @@ class Run(Record, Kept):
     def __init__(self, document: Mapping[str, Any], folder: Folder) -> None:
         super().__init__(document)
         self._folder = folder
+
+    @property
+    def folder(self) -> Path:
+        """Without `out`, this is a temporary folder that goes when this object does."""
+        if not self._folder.is_temporary:
+            found = json.loads(_native.read_record(self._folder.path))
+            if found.get("id") != self._document.get("id"):
+                raise ValueError(f"{self._folder.path}: another run has replaced this one")
+        return self._folder.path
 
 
 def fit(command: str, options: dict[str, Any], lent: Mapping[str, object]) -> tuple[Any, Folder]:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ._arrays import array, floats
+from ._batches import kept_random_state
 
 # Ways to hand images to a module, in the order in which they are tried.
 LAYOUTS: dict[str, Callable[[Any], Any]] = {
@@ -161,6 +162,25 @@ class Runner:
                 f"it gave outputs of shape {tuple(outputs.shape)} for {count} examples"
             )
         return rows(outputs)
+
+    def mixes_examples(self, sample: Any, divisor: float) -> bool:
+        """Whether an example's outputs change when the rest of its batch does."""
+        sample, outputs = self.taken(sample), self.outputs(sample, divisor)
+        count, half = len(outputs), len(outputs) // 2
+        is_named = isinstance(sample, Mapping)
+        parts = sample.values() if is_named else sample if isinstance(sample, tuple) else [sample]
+        if not half or any(getattr(it, "shape", ())[:1] != (count,) for it in parts):
+            return False
+        # The shape stays, and so does the rounding. The second half repeats the first example.
+        places = [*range(half), *[0] * (count - half)]
+        changed = [it[places] for it in parts]
+        other: Any = tuple(changed) if isinstance(sample, tuple) else changed[0]
+        other = dict(zip(sample, changed, strict=True)) if is_named else other
+        found = []
+        for inputs in (sample, other):
+            with kept_random_state():
+                found.append(self.outputs(inputs, divisor)[:half])
+        return not agree(*found, max(1e-3, 8 * torch.finfo(self.dtype).eps))
 
     def watched(
         self, layers: list[nn.Linear], inputs: Any, divisor: float

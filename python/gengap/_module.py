@@ -17,11 +17,11 @@ import torch
 from torch import Tensor, nn
 
 from . import _weights
-from ._arrays import Array, array, is_frame
+from ._arrays import Array, array
 from ._batches import Batches, kept_random_state, length
 from ._call import call, is_path
 from ._errors import calling
-from ._examples import Pieces, lend
+from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import LAYOUTS, Head, Runner, evaluating, rows, unwrapped
 from ._progress import Watcher
@@ -77,7 +77,7 @@ class Examination:
         given = {role: options.pop(role, None) for role in ("data", self.other)}
         # Each is either read by the extension, or in batches here.
         self.sets = {
-            role: it if is_path(it) or is_frame(it) else Batches(it)
+            role: it if is_path(it) or is_table(it) else Batches(it)
             for role, it in given.items()
             if it is not None
         }
@@ -104,6 +104,14 @@ class Examination:
             if self.engine is None and self.command == "measure":
                 skipped = "the measures that need its graph are skipped"
                 self.facts.warnings.append(f"gengap cannot run this module, as {why}; {skipped}")
+            if self.sets and runner.mixes_examples(inputs, divisor):
+                cause = (
+                    "the module's output for an example depends on the rest of its batch, as with "
+                    "track_running_stats=False or a missing batch_first=True"
+                )
+                if self.other in self._in_batches(SAMPLE):
+                    raise ValueError(f"{cause}, so held-out examples certify nothing") from None
+                self.facts.warnings.append(cause)
             head = runner.head(inputs, divisor)
             head = None if head and head.is_squashed and is_regression else head
             try:
@@ -279,8 +287,8 @@ def _split(name: str, layout: Mapping[str, Any], inputs: bytearray, targets: byt
 
 
 def _keys(inputs: Any, outputs: Tensor) -> list[bytes]:
-    """A hash of each example's inputs. The outputs stand in for inputs that are packed in some other
-    way than a row for each example, such as a graph's edges."""
+    """A hash of each example's inputs. The outputs stand in for inputs that are packed in some
+    other way than a row for each example, such as a graph's edges."""
     parts = inputs.values() if isinstance(inputs, Mapping) else inputs
     parts = [array(it) for it in (parts if isinstance(inputs, Mapping | tuple) else [inputs])]
     arrays = [part for part in parts if part.shape[:1] == (len(outputs),)]

@@ -44,7 +44,8 @@ class Network(Run):
         if not classes:
             return outputs[:, 0] if outputs.shape[1] == 1 else outputs
         found = np.array(classes)
-        for kind in () if self._has_words else (np.int64, np.float64):
+        is_padded = any(it[:1] == "0" and it[1:2].isdigit() for it in classes)
+        for kind in () if self._has_words or is_padded else (np.int64, np.float64):
             try:
                 found = found.astype(kind)
                 break
@@ -168,7 +169,9 @@ def certify(
     """
     given = {"data": data, "arch": arch, **options}
     if isinstance(model, Completion) and holdout is not None and not is_path(holdout):
-        ratings = Ratings(holdout, options.get("columns"), (), bool(options.get("missing")))
+        columns, trained = options.get("columns"), model.spec.get("columns")
+        like = trained.split(",") if trained and not columns else ()
+        ratings = Ratings(holdout, columns, like, bool(options.get("missing")))
         with TemporaryDirectory(prefix="gengap-") as folder:
             file = ratings.write(Path(folder, "ratings-in-memory"))
             with calling(file, ratings.name):

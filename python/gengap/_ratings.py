@@ -28,6 +28,13 @@ def ids(values: Array) -> Array | list[str]:
     return [it if type(it) is str else text(it) for it in whole]
 
 
+def _whole(part: Any) -> Array:
+    """NumPy would make floats of nullable integers with a gap, and so merge long ids."""
+    values = array(part)
+    is_widened = values.dtype.kind == "f" and part.dtype.kind != "f"
+    return array(part.astype(object)) if is_widened else values
+
+
 class Ratings:
     """Ratings in memory. `like` names the training frame's columns, for a test frame."""
 
@@ -79,7 +86,8 @@ class Ratings:
     def __iter__(self) -> Iterator[list[Any]]:
         count, dropped = len(self.parts[0]), 0
         for start in range(0, count, PIECE):
-            users, items, values = (array(part[start : start + PIECE]) for part in self.parts)
+            users, items = (_whole(part[start : start + PIECE]) for part in self.parts[:2])
+            values = array(self.parts[2][start : start + PIECE])
             piece: list[Any] = [ids(users), ids(items), floats(values, "ratings", np.float64)]
             lacking = ~np.isfinite(piece[2])
             for texts in piece[:2]:

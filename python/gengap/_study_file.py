@@ -32,7 +32,7 @@ def write_study(study: Mapping[str, Any], scratch: Path, out: Path, overwrite: b
             file, names = ratings.write(stem), ratings.names
             run.pop("columns", None)
         else:
-            file = _write_examples(run[key], stem)
+            file = _write_examples(run[key], stem, run.get("label"))
         # Named by content, so that earlier runs keep their data when the study's changes.
         with file.open("rb") as opened:
             digest = hashlib.file_digest(opened, "sha256").hexdigest()[:12]
@@ -53,14 +53,33 @@ def _toml(key: str, value: Any) -> str:
     return str(word) if is_number else json.dumps(word or False, ensure_ascii=False)
 
 
-def _write_examples(data: Any, stem: Path) -> Path:
+def _label_place(columns: list[str], label: Any) -> int:
+    """The label's column, as a table's reader finds it."""
+    lower = [it.lower() for it in columns]
+    for name in ("label", "target", "class", "y") if label is None else (str(label),):
+        for names, wanted in ((columns, name), (lower, name.lower())):
+            if wanted in names:
+                return names.index(wanted)
+    return int(label) - 1 if str(label).isdigit() else len(columns) - 1
+
+
+def _as_read(feature: Any) -> Any:
+    """A column that a file's reader takes as `train` takes the frame's."""
+    if feature.dtype.name == "category" and feature.cat.categories.dtype.kind in "iuf":
+        return feature.cat.rename_categories(lambda it: f"is {it}")
+    return feature.astype("Int8") if feature.dtype.kind == "b" else feature
+
+
+def _write_examples(data: Any, stem: Path, label: Any) -> Path:
     examples = lender(data)
     if isinstance(examples, Frame):
         import pandas
 
         # A header of numbers would pass for a row.
         names = [f"column {it}" if it.isdigit() else it for it in examples.columns]
-        frame = pandas.concat([it.reset_index(drop=True) for it in examples.series], axis=1)
+        place = _label_place(examples.columns, label)
+        series = (it if at == place else _as_read(it) for at, it in enumerate(examples.series))
+        frame = pandas.concat([it.reset_index(drop=True) for it in series], axis=1)
         frame.to_csv(file := stem.with_suffix(".csv"), header=names, index=False)
         return file
     pieces = list(examples)

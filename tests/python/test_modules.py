@@ -207,6 +207,15 @@ def test_examples_that_differ_only_in_packed_inputs_keep_their_own_outputs(digit
     assert gengap.measure(model, batches, only=["margin"]).train.loss == pytest.approx(loss, 1e-5)
 
 
+def test_a_module_that_mixes_its_examples_is_not_certified(digits):
+    (data, test), model = digits, mlp(nn.BatchNorm1d(24, track_running_stats=False))
+    with pytest.raises(ValueError, match="rest of its batch"):
+        gengap.certify(model, test)
+    with pytest.raises(ValueError, match="rest of its batch"):
+        gengap.measure(model, "digits.npz")
+    assert "rest of its batch" in str(gengap.measure(model, data, quiet=True).warnings)
+
+
 def test_an_index_column_hides_no_repeated_example(digits):
     (x, y), model = map(torch.tensor, digits[0]), Own(lambda body, x: body(x))
     data, holdout = ([{"x": x, "idx": torch.arange(300) + first, "y": y}] for first in (0, 300))

@@ -1,0 +1,79 @@
+"""Data frames mean the same wherever they are given, and slips with them are named."""
+
+import gengap
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+
+QUICK = {"only": ["parameters"], "quiet": True}
+
+
+@pytest.fixture
+def table():
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    return x, (x.a > 0).astype(int)
+
+
+def test_a_feature_called_label_is_refused_beside_labels(table):
+    x, y = table
+    with pytest.raises(ValueError, match='column called "label"'):
+        gengap.train((x.assign(label=1.5), y), "linear", **QUICK)
+
+
+def test_long_codes_are_not_merged():
+    x = pd.DataFrame({"code": pd.Categorical([100_000_000, 100_000_001, 5, 6] * 10)})
+    with pytest.raises(ValueError, match="code is too long"):
+        gengap.train((x, [0, 1] * 20), "linear", **QUICK)
+
+
+def test_what_is_read_by_position_is_warned_of(table):
+    x, y = table
+    with pytest.warns(gengap.GengapWarning, match="another order"):
+        gengap.train((x, y[::-1]), "linear", epochs=1)
+    with pytest.warns(gengap.GengapWarning, match="several targets"):
+        gengap.train((x, x.to_numpy()), "linear", epochs=1)
+
+
+def test_a_sweep_reads_a_frame_as_train_does():
+    kind = np.arange(90) % 3
+    frame = pd.DataFrame({"kind": pd.Categorical(kind), "flag": kind > 1, "y": kind % 2})
+    [row] = gengap.sweep({"run": {"data": frame, "arch": "linear"}}).to_pandas().itertuples()
+    run = gengap.train(frame, "linear", **QUICK)
+    assert row.parameters == run.measures["parameters"].value == 10
+    assert row.train_loss == pytest.approx(run.train.loss)
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_a_module_gets_test_columns_by_name(table, engine):
+    (x, y), model = table, nn.Linear(2, 2, bias=False)
+    model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])
+    test = (x[["b", "a"]][100:], y[100:])
+    record = gengap.measure(model, (x[:100], y[:100]), test=test, engine=engine, **QUICK)
+    assert (record.train.error, record.test.error) == (0, 0)
+
+
+def test_held_out_ratings_have_the_training_frames_columns():
+    cells = [(1 + user % 5, f"i{item}", f"u{user}") for user in range(20) for item in range(15)]
+    frame = pd.DataFrame(cells, columns=["s", "p", "q"]).sample(frac=1, random_state=0)
+    frame, columns = frame[["p", "q", "s"]], ["q", "p", "s"]
+    fit = gengap.complete(frame[:200], columns=columns, rank=2, range=(1, 5), quiet=True)
+    told = gengap.certify(fit, frame[200:], columns=columns)
+    assert gengap.certify(fit, frame[200:]).test == told.test
+
+
+def test_long_nullable_ids_stay_apart():
+    users = pd.array([None, *(2**60 + at % 20 for at in range(100))], "Int64")
+    frame = pd.DataFrame({"user": users, "item": np.arange(101) // 20, "rating": 3.0})
+    frame.loc[::2, "rating"] = 4
+    assert len(gengap.complete(frame, rank=2, missing="drop-rows", quiet=True).users) == 20
+
+
+def test_a_run_knows_its_folder_and_its_labels(table):
+    x, y = table
+    first = gengap.train((x, y.map({0: "01", 1: "02"})), "linear", out="run", **QUICK)
+    assert set(gengap.load("run").predict(x)) == {"01", "02"}
+    gengap.train((x, 1 - y), "linear", out="run", overwrite=True, **QUICK)
+    with pytest.raises(ValueError, match="another run has replaced"):
+        first.predict(x)
