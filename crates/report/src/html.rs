@@ -65,7 +65,8 @@ impl ToHtml for str {
                 '"' => escaped.push_str("&quot;"),
                 '\'' => escaped.push_str("&#39;"),
                 // XML forbids these, so a chart that held one could not be saved.
-                c if c.is_control() && !c.is_ascii_whitespace() => escaped.push('\u{fffd}'),
+                '\u{fffe}' | '\u{ffff}' => escaped.push('\u{fffd}'),
+                c if c.is_control() && !matches!(c, '\t' | '\n' | '\r') => escaped.push('\u{fffd}'),
                 c => escaped.push(c),
             }
         }

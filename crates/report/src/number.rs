@@ -1,6 +1,6 @@
 //! Numbers as a person reads them.
 
-use gengap_core::record::Measurement;
+use gengap_core::record::{Measurement, Status};
 
 /// Four significant digits; whole numbers in full up to a billion.
 pub fn number(value: f64) -> String {
@@ -26,15 +26,28 @@ pub fn power_of_ten(log10: f64) -> String {
     }
 }
 
+/// To four significant digits, so that what is printed of a bound is still one.
+pub fn rounded_up(value: f64) -> f64 {
+    let step = 10f64.powf(value.log10().floor() - 3.0);
+    // The division's own rounding must not add a step.
+    if step.is_normal() { (value / step - 1e-9).ceil() * step } else { value }
+}
+
 /// A measure's value, with its standard error where it has one.
 pub fn measured(measurement: &Measurement) -> String {
-    let value = measurement.value.map(number).or(measurement.log10.map(power_of_ten));
+    let is_guarantee = measurement.status == Status::Certified;
+    let shown = |value| number(if is_guarantee { rounded_up(value) } else { value });
+    let value = measurement.value.map(shown).or(measurement.log10.map(power_of_ten));
     let error = measurement.standard_error.map(|error| format!(" ± {}", number(error)));
     value.unwrap_or_default() + &error.unwrap_or_default()
 }
 
+/// Two decimals, or as many more as keep a share that is not zero from looking like it.
 pub fn percent(share: f64) -> String {
-    format!("{:.2}%", 100.0 * share)
+    let value = 100.0 * share;
+    let is_tiny = (1e-9..0.005).contains(&value.abs());
+    let decimals = if is_tiny { -value.abs().log10().floor() as usize } else { 2 };
+    format!("{value:.decimals$}%")
 }
 
 /// "1 layer", "2 layers".
@@ -60,6 +73,12 @@ mod tests {
         for (value, text) in cases {
             assert_eq!(number(value), text);
         }
+    }
+
+    #[test]
+    fn one_error_in_many_is_not_shown_as_none() {
+        let shares = [1.0 / 30_000.0, -1.0 / 30_000.0, 0.0, 0.018_44];
+        assert_eq!(shares.map(percent), ["0.003%", "-0.003%", "0.00%", "1.84%"]);
     }
 
     #[test]

@@ -6,8 +6,12 @@ pub mod reproduction;
 pub use ranking::{Ranked, Ranking};
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 
 use crate::record::Status;
+
+/// Before the name of a setting, for the value that a run chose for itself.
+pub const CHOSEN: &str = "chosen_";
 
 /// A table with a row for each run.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +27,8 @@ pub struct Results {
     pub measures: Vec<Column>,
     /// Whether `train_error`, `test_error` and `gap` are shares of examples, and not RMSEs.
     pub is_classification: bool,
+    /// Whether they are shares in some runs and RMSEs in others.
+    pub is_mixed: bool,
     /// Whether each run has a certified bound that is better than guessing.
     pub guaranteed: Vec<bool>,
     /// The size of the smallest test set.
@@ -35,6 +41,19 @@ pub struct Results {
 }
 
 impl Results {
+    /// Whether runs that agree in `held` differ in nothing but the seed and what they chose.
+    pub fn only_seeds_differ<'a>(&self, held: impl IntoIterator<Item = &'a Setting>) -> bool {
+        let is_given = |it: &&Setting| it.name != "seed" && !it.name.starts_with(CHOSEN);
+        let given =
+            Vec::from_iter(self.factors.iter().chain(&self.other_settings).filter(is_given));
+        let (held, mut firsts) = (Vec::from_iter(held), HashMap::new());
+        (0..self.runs.len()).all(|run| {
+            let levels = Vec::from_iter(held.iter().map(|setting| setting.levels[run]));
+            let first = *firsts.entry(levels).or_insert(run);
+            given.iter().all(|setting| setting.levels[run] == setting.levels[first])
+        })
+    }
+
     /// The scores, then the measures.
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
         self.scores.iter().chain(&self.measures)

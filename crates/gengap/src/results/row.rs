@@ -1,7 +1,7 @@
 //! What a study keeps of one run: little enough to hold tens of thousands.
 
 use gengap_core::record::{Scores, Status};
-use gengap_core::study::typed;
+use gengap_core::study::{CHOSEN, typed};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
@@ -69,9 +69,6 @@ impl Row {
         Self { name: name.to_owned(), settings: settings(spec), failure, ..Self::default() }
     }
 }
-
-/// What the name of a setting starts with if it holds the value that a run chose for itself.
-pub(super) const CHOSEN: &str = "chosen_";
 
 /// The record's settings, with `auto` for those that the run chose. Their values are outcomes,
 /// and as settings they would split every group of repeats.

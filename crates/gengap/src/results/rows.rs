@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use gengap_core::record::Status;
-use gengap_core::study::{Column, Results, Setting};
+use gengap_core::study::{CHOSEN, Column, Results, Setting};
 use indexmap::{IndexMap, IndexSet};
 
-use super::row::{CHOSEN, Reading, Row};
+use super::row::{Reading, Row};
 use crate::spreadsheet::{inert, io_error};
 
 /// Settings whose default or whose presence another decides, and that other.
@@ -43,6 +43,7 @@ pub fn tabulate(rows: Vec<Row>) -> Results {
     let classifiers = rows.iter().filter(|row| row.is_classification).count();
     let scored = rows.iter().filter(|row| !row.scores.is_empty()).count();
     let mixed = "these runs mix error rates with RMSEs, so their gaps cannot be compared";
+    let is_mixed = 0 < classifiers && classifiers < scored;
     Results {
         runs: rows.iter().map(|row| row.name.clone()).collect(),
         factors,
@@ -50,14 +51,12 @@ pub fn tabulate(rows: Vec<Row>) -> Results {
         scores: scores(&rows),
         measures: measures(&rows),
         is_classification: classifiers == scored,
+        is_mixed,
         guaranteed: rows.iter().map(|row| row.is_guaranteed).collect(),
         test_examples: rows.iter().filter_map(|row| row.test_examples).min(),
         failures,
         certificate: None,
-        warnings: (0 < classifiers && classifiers < scored)
-            .then(|| mixed.to_owned())
-            .into_iter()
-            .collect(),
+        warnings: is_mixed.then(|| mixed.to_owned()).into_iter().collect(),
     }
 }
 

@@ -149,3 +149,23 @@ fn a_report_replaces_only_a_report() {
     assert_eq!(scratch.read("notes.txt"), b"mine");
     scratch.run("report notes.txt").failed(2, &["notes.txt", "record.json"]);
 }
+
+#[test]
+fn a_report_says_what_its_numbers_are_of() {
+    let scratch = sweep();
+    let both = |options: &str| {
+        let table = scratch.run(&format!("report sweep {options}")).succeeded();
+        let page = String::from_utf8(scratch.read("sweep/report.html")).unwrap();
+        table + page.split("<script>").next().unwrap()
+    };
+    let plain = both("");
+    assert!(plain.contains("over seeds") && plain.contains("Best test error"));
+    let pooled = both("--settings width --target test_error");
+    assert!(!pooled.contains("over seeds") && !pooled.contains("Against the gap"));
+
+    let scores = json!({"examples": 9, "loss": 4.0, "rmse": 2.0, "mae": 1.0});
+    let regression = json!({"format": 1, "spec": {}, "train": scores, "test": scores});
+    scratch.write("sweep/runs/other/record.json", regression.to_string());
+    let mixed = both("");
+    assert!(mixed.contains("test error or RMSE") && !mixed.contains("Best test"));
+}

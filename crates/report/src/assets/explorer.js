@@ -53,10 +53,11 @@ if (study.columns.length > 0) {
 
     const shown = [along, colour, ...fixed.map(([setting]) => setting)];
     const pooled = study.settings.filter((setting) => setting.isFactor && !shown.includes(setting));
+    const over = study.repeatsAreSeeds ? pooled.map(named).join(", ") : "all other settings";
     const isCurve = along.levels && along.values.length <= MAX_LEVELS;
     const summary = ({ runs }) => {
       const sorted = runs.map(y.at).sort((a, b) => a - b);
-      const shares = pooled.length ? [0.5, 0.25, 0.75] : [0.5, 0, 1];
+      const shares = over ? [0.5, 0.25, 0.75] : [0.5, 0, 1];
       return [x.at(runs[0]), ...shares.map((share) => quantile(sorted, share))];
     };
     const series = grouped(runs, colour?.levels).map(({ runs, level }) => ({
@@ -67,7 +68,7 @@ if (study.columns.length > 0) {
 
     const title = `${column.name} against ${along.name}`;
     const reading = !isCurve ? "A point for each."
-      : pooled.length ? `The median over ${pooled.map(named).join(", ")}, in a band that holds half of the runs.`
+      : over ? `The median over ${over}, in a band that holds half of the runs.`
       : "The median over seeds, in a band from the least to the greatest.";
     explorer.querySelector("h3").textContent = title;
     explorer.querySelector("svg").replaceWith(chart(title, x, y, series));

@@ -4,7 +4,7 @@ use gengap_core::Record;
 use gengap_core::record::{Entry, Measurement, Status};
 
 use super::words::{bounds, guessing};
-use crate::number::{measured, number, percent};
+use crate::number::{measured, number, percent, rounded_up};
 
 pub struct Verdict {
     /// Whether some guarantee is known to be better than guessing.
@@ -77,12 +77,6 @@ fn promise(record: &Record, id: &str, bound: &Measurement, among: usize) -> Stri
         "Under its listed assumptions and with probability at least 1 − {delta}, {id} puts the \
          {quantity} on new data at no more than {limit}.{choice}"
     )
-}
-
-/// To four significant digits.
-pub fn rounded_up(value: f64) -> f64 {
-    let step = 10f64.powf(value.log10().floor() - 3.0);
-    if step.is_normal() { (value / step).ceil() * step } else { value }
 }
 
 fn vacuous(record: &Record, id: &str, bound: &Measurement) -> String {

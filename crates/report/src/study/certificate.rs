@@ -5,7 +5,7 @@ use gengap_core::record::Status;
 use gengap_core::study::Results;
 
 use crate::document::{self, Section};
-use crate::number::number;
+use crate::number::{number, rounded_up};
 use crate::run::{certificate, words};
 use crate::text::paragraph;
 
@@ -14,7 +14,10 @@ fn contrast(results: &Results, record: &Record) -> String {
     let values = certified.filter(|it| !it.name.starts_with("log10_")).flat_map(|it| &it.values);
     let least = values.copied().filter(|value| !value.is_nan()).reduce(f64::min).map(|least| {
         let worth = if least >= 1.0 { ", which is vacuous: no error is above 1" } else { "" };
-        format!("The lowest norm-based guarantee of these runs is {}{worth}. ", number(least))
+        format!(
+            "The lowest norm-based guarantee of these runs is {}{worth}. ",
+            number(rounded_up(least))
+        )
     });
     format!(
         "{}`gengap certify` trained {} with a certificate.",

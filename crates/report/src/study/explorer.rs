@@ -73,6 +73,7 @@ pub fn scripts(results: &Results) -> Html {
         "runs": results.runs,
         "settings": varying(results).enumerate().map(setting).collect::<Vec<_>>(),
         "columns": results.columns().map(column).collect::<Vec<_>>(),
+        "repeatsAreSeeds": results.only_seeds_differ(&results.factors),
         "pens": STYLES,
     });
     // A script ends only at a `<`, and JSON has one only inside a string, where it can be escaped.

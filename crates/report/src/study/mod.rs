@@ -25,10 +25,12 @@ pub fn study_page(title: &str, results: &Results, ranking: Option<&Ranking>) -> 
         tiles(results),
         document::warnings(&warnings.concat()),
     ];
+    let is_gap = ranking.is_none_or(|ranking| ranking.target == "gap");
+    let against = if is_gap { "Against the gap" } else { "Against the target" };
     let sections = [
         trends::section(results, ranking),
         section("Ranking", ranking.map(|ranking| ranking::overview(results, ranking))),
-        section("Against the gap", ranking.map(|ranking| ranking::scatters(results, ranking))),
+        section(against, ranking.map(|ranking| ranking::scatters(results, ranking))),
         certificate::section(results),
         explorer::section(results),
         explorer::runs(results, ranking),
@@ -49,7 +51,7 @@ fn tiles(results: &Results) -> Html {
         ("Least", "gap", f64::min),
         ("Greatest", "gap", f64::max),
     ];
-    for (adjective, name, pick) in extremes {
+    for (adjective, name, pick) in extremes.into_iter().filter(|_| !results.is_mixed) {
         let value =
             results.column(name).and_then(|score| score.values.iter().copied().reduce(pick));
         tiles.extend(value.filter(|value| !value.is_nan()).map(|value| {

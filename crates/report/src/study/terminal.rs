@@ -78,10 +78,10 @@ fn configurations(results: &Results) -> String {
         });
         rows.push(settings.chain(medians).collect());
     }
-    let note = if repeats.len() < results.runs.len() {
-        "Each line is the median over seeds.\n"
-    } else {
-        ""
+    let note = match (repeats.len() < results.runs.len(), results.only_seeds_differ(factors)) {
+        (false, _) => "",
+        (true, true) => "Each line is the median over seeds.\n",
+        (true, false) => "Each line is the median over all other settings.\n",
     };
     columns(&">".repeat(factors.len() + shown.len()), &rows) + note
 }

@@ -87,7 +87,7 @@ fn chart(results: &Results, column: &Column, along: &Setting, split: Option<&Set
         curve.entry(along.levels[run]).or_default().push(unit * value);
     }
     let has_repeats = curves.values().flat_map(BTreeMap::values).any(|values| values.len() > 1);
-    let pools_seeds_alone = results.factors.len() == 1 + usize::from(split.is_some());
+    let pools_seeds_alone = results.only_seeds_differ([along].into_iter().chain(split));
     let (caption, [low, high]) = match (has_repeats, pools_seeds_alone) {
         _ if along.values.len() > MAX_LEVELS => ("A point for each run.", [0.0, 1.0]),
         (false, _) => ("A point for each run.", [0.0, 1.0]),

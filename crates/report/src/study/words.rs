@@ -35,7 +35,11 @@ pub fn featured<'a>(
 
 /// A column's name for a reader.
 pub fn name(results: &Results, column: &str) -> String {
-    let score = if results.is_classification { "error" } else { "RMSE" };
+    let score = match (results.is_mixed, results.is_classification) {
+        (true, _) => "error or RMSE",
+        (_, true) => "error",
+        _ => "RMSE",
+    };
     match column {
         "train_error" => format!("train {score}"),
         "test_error" => format!("test {score}"),

@@ -29,6 +29,13 @@ fn both(record: &Record) -> [String; 2] {
 }
 
 #[test]
+fn a_guarantee_is_rounded_up() {
+    for text in both(&classifier(json!({"distance_bound": bound("certified", 0.412_31)}))) {
+        assert!(text.contains("0.4124") && !text.contains(">0.4123"), "{text}");
+    }
+}
+
+#[test]
 fn the_table_ends_in_plain_words() {
     let record = classifier(json!({
         "margin": {"status": "measure", "value": 3.2},

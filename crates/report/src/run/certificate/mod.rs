@@ -6,11 +6,11 @@ use gengap_core::Record;
 use gengap_core::record::{Measurement, Status};
 use indexmap::IndexSet;
 
-use super::verdict::{Verdict, rounded_up};
+use super::verdict::Verdict;
 use super::words;
 use crate::document::{self, Column, Section, badge, cells, grid, items};
 use crate::html::Html;
-use crate::number::{count, number, percent};
+use crate::number::{count, number, percent, rounded_up};
 use crate::text::{blocks, columns, list, paragraph};
 
 struct Certificate<'a> {
