@@ -1,5 +1,6 @@
 //! Ratings that were read once, for any number of runs.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -42,9 +43,19 @@ impl Loaded {
         let (train, columns) = load(&options.ratings, None)?;
         let test = options.test.as_ref().map(|test| load(test, columns.as_ref())).transpose()?;
         let test = test.map(|(ratings, _)| ratings);
+        if columns.is_some() && could_be_an_index(&train) {
+            let advice = "if that column is a row index, give --columns";
+            warnings.push(format!("no user has two ratings; {advice}"));
+        }
         let identity = json!([train.fingerprint(), test.as_deref().map(Ratings::fingerprint)]);
         Ok(Self { train, test, columns, warnings, identity })
     }
+}
+
+/// Whether the users are many, and each on one row alone.
+fn could_be_an_index(ratings: &Ratings) -> bool {
+    let mut seen = HashSet::new();
+    ratings.len() >= 20 && ratings.iter().all(|(user, ..)| seen.insert(user))
 }
 
 /// Reads a file or a named set, all of whose ratings must lie in `range`.

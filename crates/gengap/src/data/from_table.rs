@@ -26,7 +26,7 @@ pub(super) const GO_ON: &str = "give --missing drop-rows or --missing mean to go
 pub(super) struct Feature {
     /// Whether it is text, where training has decided that.
     is_text: Option<bool>,
-    pub numbers: usize,
+    numbers: usize,
     words: IndexSet<String>,
     /// Each row that has a word, and the word's index.
     worded: Vec<(usize, u32)>,
@@ -137,24 +137,30 @@ impl Feature {
     fn read(&mut self, row: Row, column: usize, index: usize, strict: bool) -> Result<f32> {
         match checked_cell(row, column, strict)? {
             Cell::Missing => {}
-            Cell::Number(number) if (number as f32).is_infinite() => {
-                return Err(row.error(column, format!("{number:e} is too large for 32 bits")));
-            }
             Cell::Number(number) => {
-                self.numbers += 1;
-                let is_rounded = number.abs() > LONGEST_CODE && f64::from(number as f32) != number;
-                if is_rounded && self.first_rounded.is_none() {
-                    let cause = "this code is too long to tell from others in a text column; put \
-                                 a letter before it, or leave the column out with --ignore";
-                    self.first_rounded = Some(row.error(column, cause));
-                }
-                return Ok(number as f32);
+                return self.add_number(number, |cause| row.error(column, cause));
             }
             Cell::Text => {
                 self.add_word(index, row.text(column), || row.error(column, row.complaint(column)))?
             }
         }
         Ok(f32::NAN)
+    }
+
+    /// Notes a number, and gives it as an input. `error` places a cause at its cell.
+    #[inline]
+    pub fn add_number(&mut self, number: f64, error: impl Fn(&str) -> Error) -> Result<f32> {
+        let input = number as f32;
+        if input.is_infinite() {
+            return Err(error(&format!("{number:e} is too large for 32 bits")));
+        }
+        if number.abs() > LONGEST_CODE && f64::from(input) != number {
+            let cause = "this code is too long to tell from others in a text column; put a letter \
+                         before it, or leave the column out with --ignore";
+            self.first_rounded.get_or_insert_with(|| error(cause));
+        }
+        self.numbers += 1;
+        Ok(input)
     }
 
     /// Notes the word in the row `index`. `error` says why it cannot stand among numbers.

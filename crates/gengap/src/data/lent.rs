@@ -154,11 +154,8 @@ impl<'a> Series<'a> {
             *value = f32::NAN;
             match self.cell(row)? {
                 (Cell::Missing, _) => {}
-                (Cell::Number(number), _) if (number as f32).is_infinite() => {
-                    return Err(self.error(row, format!("{number:e} is too large for 32 bits")));
-                }
                 (Cell::Number(number), _) => {
-                    (*value, feature.numbers) = (number as f32, feature.numbers + 1);
+                    *value = feature.add_number(number, |cause| self.error(row, cause))?;
                 }
                 (Cell::Text, text) => {
                     let error = || self.error(row, format!("{text:?} is not a number"));

@@ -98,7 +98,7 @@ impl Loaded {
             Some(model) => fit_to_model::coding(model, &parts, options, &mut warnings)?,
             None => new_coding(&parts, options, &mut warnings)?,
         };
-        let test_fraction = split(&mut parts, options, model.is_none(), seed, &mut warnings)?;
+        let test_fraction = split(&mut parts, options, model, seed, &mut warnings)?;
         let targets: Vec<Targets> =
             parts.iter().map(|part| coding.targets(part)).collect::<Result<_>>()?;
         let (mut preprocessing, encoded) = encode(parts, &mut warnings)?;
@@ -212,17 +212,26 @@ fn new_coding(
 fn split(
     parts: &mut Vec<Examples>,
     options: &DataOptions,
-    is_training: bool,
+    model: Option<&Model>,
     seed: u64,
     warnings: &mut Vec<String>,
 ) -> Result<Option<f64>> {
-    let mut fraction = options.test_fraction.or(is_training.then_some(TEST_FRACTION));
-    if parts.len() > 1 && fraction.take().is_some() && options.test_fraction.is_some() {
+    let mut fraction = options.test_fraction.or(model.is_none().then_some(TEST_FRACTION));
+    // What a run held out stays out of its training examples when another test set takes its place.
+    let is_run = model.is_some_and(|model| model.preprocessing.trained_on.is_some());
+    let keeps_split = is_run && options.test.is_some();
+    if parts.len() > 1
+        && !keeps_split
+        && fraction.take().is_some()
+        && options.test_fraction.is_some()
+    {
         warnings.push("--test-fraction is not used, because there is test data".to_owned());
     }
     if let Some(fraction) = fraction.filter(|&fraction| fraction > 0.0) {
         let test = parts[0].hold_out(fraction, seed)?;
-        parts.push(test);
+        if parts.len() == 1 {
+            parts.push(test);
+        }
     }
     let rows = &mut parts[0].rows;
     if let Some(limit) = options.limit.filter(|&limit| limit > rows.len()) {

@@ -26,6 +26,9 @@ fn settings(study: &Study) -> Settings {
             let value = value.parse().map_or(value, |number: f64| number.to_string());
             of_data.entry(setting.key.clone()).or_default().insert(value);
         }
+        if combination.iter().all(|setting| setting.key != "optimizer") {
+            of_data.entry("optimizer".to_owned()).or_default().insert("sgd".to_owned());
+        }
     }
     all
 }
@@ -97,13 +100,14 @@ mod tests {
     fn each_changed_setting_is_named_with_the_sets_that_it_touches() {
         let paper = "run = { lr = 1.0, no_bias = true }\n\
                      grid = { data = ['a', 'b', 'c'], arch = ['mlp:1', 'mlp:2'], seed = [0, 1] }";
-        let ours = "run = { lr = 1, limit = 9 }\n\
+        let ours = "run = { lr = 1, limit = 9, optimizer = 'adam' }\n\
                     grid = [{ data = 'a', arch = ['mlp:2', 'mlp:1'] }, { data = 'b', arch = 'mlp:1' }]";
         assert_eq!(
             of_settings(&study(ours), &study(paper)),
             [
                 "The data is a and b; the paper has a, b and c.",
                 "limit is 9; the paper has none.",
+                "optimizer is adam; the paper has sgd.",
                 "no_bias is unset; the paper has true.",
                 "On b, arch is mlp:1; the paper has mlp:1 and mlp:2.",
             ]

@@ -8,6 +8,11 @@ use gengap_formats::weights::counterparts;
 
 use crate::{Error, Result};
 
+/// An exporter may have folded them already, so the file cannot show whether there were any.
+const MIXED: &str = "only one of the model and its initial weights is ONNX, whose batch norm and \
+    constant scales are folded into its layers; if it has any, distances are wrong, so give both in \
+    one format";
+
 /// The weights in `path` to start training from, named and shaped as `like`. Their biases are
 /// dropped where `like` has none.
 pub fn read_init(path: &Path, like: &[Layer]) -> Result<Vec<Layer>> {
@@ -51,6 +56,7 @@ pub fn of_weights(
     Ok(match import::open(path)? {
         Imported::Network { model, .. } => {
             let indices = find(&model.layers)?;
+            notes.push(MIXED.to_owned());
             Box::new(indices.iter().map(|&index| model.layers[index].clone()).collect::<Vec<_>>())
         }
         Imported::Weights { weights, .. } => {
@@ -77,10 +83,13 @@ fn matching(
     folded: bool,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Layer>> {
+    let imported = import::open(path)?;
+    let is_mixed = folded != matches!(imported, Imported::Network { .. });
+    notes.extend(is_mixed.then(|| MIXED.to_owned()));
     let mut find = |init: &dyn LayerStore| {
         counterparts(&outline(like), init, notes).map_err(|error| error.in_file(path))
     };
-    let mut init: Vec<Layer> = match import::open(path)? {
+    let mut init: Vec<Layer> = match imported {
         Imported::Network { model, .. } => {
             find(&model.layers)?.iter().map(|&index| model.layers[index].clone()).collect()
         }

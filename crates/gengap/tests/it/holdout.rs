@@ -114,6 +114,12 @@ fn a_completed_matrix_is_certified_on_ratings_that_it_never_saw() {
     assert_eq!(record["measures"][ID]["status"], "certified");
     assert_eq!(scratch.json("verify held")["verified"], true);
     scratch.run("certify run --holdout mixed.csv").failed(2, &["more than chance"]);
+    scratch.write("other.csv", ratings(&|part| part == 0).replace("\nu", "\nU"));
+    assert!(scratch.run("certify run --holdout other.csv").stderr.contains("user was unseen"));
+
+    let indexed = (0..40).map(|row| format!("{row},{},{},3\n", row % 5, row % 7));
+    scratch.write("indexed.csv", String::from_iter(indexed));
+    assert!(scratch.run("complete indexed.csv --out indexed").stderr.contains("row index"));
 }
 
 #[test]
@@ -127,4 +133,54 @@ fn only_a_runs_own_model_on_all_its_classes_gets_its_training_scores() {
     };
     let models = ["run", "run/model.safetensors", "run/init.safetensors", "run --classes 3,8"];
     assert_eq!(models.map(has_gap), [true, true, false, false]);
+}
+
+#[test]
+fn chosen_classes_and_signs_change_nothing_in_the_search_for_repeats() {
+    for (training, holding) in [("", "--classes 0,1"), ("--symmetrize", "")] {
+        let scratch = Scratch::new();
+        let three = |range| rows(range, true).replace("1,0\n", "1,2\n").replace("2,0\n", "2,2\n");
+        scratch.write("train.csv", three(0..400));
+        scratch.write("fresh.csv", three(100..400));
+        let train = "train --data train.csv --limit 100 --test-fraction 0 --arch linear --out run";
+        scratch.json(&format!("{train} --only parameters {training}"));
+        let certify = format!("certify run --holdout fresh.csv {holding}");
+        let record = scratch.json(&certify);
+        assert_eq!(number(&record, ID, "repeats"), 0.0);
+        assert!(!record["warnings"].to_string().contains("no longer"));
+        scratch.write("train.csv", three(400..800));
+        assert!(scratch.run(&certify).stderr.contains("no longer"));
+    }
+}
+
+#[test]
+fn an_imported_model_reads_held_out_columns_by_the_training_files_names() {
+    let scratch = trained(true);
+    // Without its description the run's file is anybody's.
+    let mut weights = scratch.read("run/model.safetensors");
+    let key = weights.windows(14).position(|bytes| bytes == b"gengap.network").unwrap();
+    weights[key] = b'x';
+    scratch.write("bare.safetensors", weights);
+    let swapped = |range| {
+        let swap = |row: &str| format!("{},{}{}\n", &row[9..17], &row[..8], &row[17..]);
+        format!("b,a,y\n{}", String::from_iter(rows(range, true).lines().map(swap)))
+    };
+    scratch.write("swapped.csv", swapped(400..700));
+    scratch.write("seen.csv", swapped(0..300));
+    let line =
+        |file| format!("certify bare.safetensors --arch mlp --data train.csv --holdout {file}");
+    assert_eq!(
+        scratch.json(&line("swapped.csv"))["test"],
+        scratch.json(&line("fresh.csv"))["test"]
+    );
+    scratch.run(&line("seen.csv")).failed(2, &["more than chance"]);
+}
+
+#[test]
+fn another_test_set_leaves_a_runs_training_examples_as_they_were() {
+    let scratch = trained(true);
+    let own = scratch.json("measure run --only margin");
+    let other = scratch.json("measure run --only margin --test fresh.csv");
+    assert_eq!((&other["train"], &other["test"]["examples"]), (&own["train"], &300.into()));
+    assert_eq!(other["warnings"], own["warnings"]);
 }

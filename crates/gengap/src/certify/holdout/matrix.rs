@@ -31,6 +31,18 @@ pub fn certify(
     let (model, ratings, notes) =
         open_with_ratings(path, (file.as_ref(), &options.columns, drops), observer)?;
     record.warnings = notes;
+    let users = ratings.iter().map(|(user, ..)| user).filter(|id| !model.knows_user(id));
+    let items = ratings.iter().map(|(_, item, _)| item).filter(|id| !model.knows_item(id));
+    for (role, unseen) in [("user", Vec::from_iter(users)), ("item", Vec::from_iter(items))] {
+        record.warnings.extend(unseen.first().map(|id| {
+            format!(
+                "in {} of {} held-out ratings the {role} was unseen in training, as {id:?} was; ids \
+                 are compared as text",
+                unseen.len(),
+                ratings.len()
+            )
+        }));
+    }
 
     // The model remembers which pairs it was fitted on.
     let (items, rated) = (model.items().collect::<Vec<_>>(), model.rated());

@@ -1,5 +1,7 @@
 //! The hold-out certificate of a network.
 
+use std::collections::HashSet;
+
 use gengap_core::model::Model;
 use gengap_core::record::{Evaluation, Measurement, Scores};
 use gengap_core::{Dataset, Loss, Targets};
@@ -9,7 +11,7 @@ use super::HoldoutOptions;
 use super::independence::independence;
 use super::squared::of_squared_error;
 use crate::certify::assess::{about_examples, measurement};
-use crate::data::{self, DataOptions, Missing, Normalize};
+use crate::data::{self, Data, DataOptions, Missing, Normalize};
 use crate::{Error, ErrorKind, Observer, Record, Result};
 
 /// Fills `record`'s scores and warnings. `run` is the record of the run that trained the model.
@@ -47,7 +49,7 @@ pub fn certify(
         limit,
         ..Default::default()
     };
-    let held = data::held_out(&reading, &model, observer)?;
+    let held = held_out(reading, given, &model, observer)?;
     record.warnings.extend(held.warnings.iter().cloned());
     let (examples, fingerprint) = (&held.train, held.train.fingerprint());
     if model.preprocessing.trained_on.as_ref() == Some(&fingerprint) {
@@ -56,7 +58,17 @@ pub fn certify(
     }
     let training = training_examples(&model, run, own, given, &mut record.warnings, observer)?;
     let held_keys = keys(examples);
-    let repeats = training.as_ref().map(|train| Repeats::among(&keys(train), &held_keys));
+    let repeats = training.as_ref().map(|train| {
+        let mut seen = keys(train);
+        // The test of chance takes both sets to be of one kind.
+        if let (Targets::Classes { labels, .. }, Targets::Classes { labels: kept, .. }, [_, ..]) =
+            (train.targets(), examples.targets(), &given.classes[..])
+        {
+            let (kept, mut labels) = (HashSet::<&u32>::from_iter(kept), labels.iter());
+            seen.retain(|_| labels.next().is_some_and(|label| kept.contains(label)));
+        }
+        Repeats::among(&seen, &held_keys)
+    });
     let mut assumptions = about_examples(&held.sampling, &held.spec);
     assumptions.extend(independence(repeats, &held_keys, options, &mut record.warnings)?);
 
@@ -87,6 +99,36 @@ pub fn certify(
     Ok(certificate)
 }
 
+/// The held-out examples, as `train`. Of an imported model, only the training file knows the order
+/// of a table's columns and their categories.
+fn held_out(
+    reading: DataOptions,
+    given: &DataOptions,
+    model: &Model,
+    observer: &dyn Observer,
+) -> Result<Data> {
+    if !data::is_imported(model) || given.data.is_none() {
+        let held = data::held_out(&reading, model, observer)?;
+        if data::is_imported(model) && held.sampling.categorical {
+            return Err(Error::input(
+                "a text column's categories would be read from the held-out examples; give the \
+                 training table with --data",
+            ));
+        }
+        return Ok(held);
+    }
+    let (data, test) = (given.data.clone(), reading.data.clone());
+    let both = DataOptions { data, test, limit: None, ..reading.clone() };
+    let mut held = data::for_model(&both, model, 0, observer)?;
+    let test = held.test.take().ok_or_else(|| Error::input("there are no held-out examples"))?;
+    held.train = match reading.limit.filter(|&limit| limit < test.examples()) {
+        Some(limit) => test.select(&Vec::from_iter(0..limit))?,
+        None => test,
+    };
+    held.spec = reading.spec();
+    Ok(held)
+}
+
 /// The examples that the model was trained on, where they can be had.
 fn training_examples(
     model: &Model,
@@ -101,14 +143,26 @@ fn training_examples(
     }
     let recorded = |name: &str| run?.spec.get(name)?.as_u64();
     let limit = recorded("limit").map(|limit| limit as usize);
-    // Signs would hide a copy, and the test examples are not needed.
-    let options = DataOptions { limit, symmetrize: false, test: None, ..own };
-    match data::for_model(&options, model, recorded("seed").unwrap_or(0), observer) {
+    // Other classes would change which rows the run's split and limit took.
+    let classes = match run {
+        Some(run) => DataOptions::from_spec(&run.spec)?.classes,
+        None => own.classes.clone(),
+    };
+    let options = DataOptions { limit, classes, test: None, ..own };
+    let load = |symmetrize| {
+        let options = DataOptions { symmetrize, ..options.clone() };
+        data::for_model(&options, model, recorded("seed").unwrap_or(0), observer)
+    };
+    // Signs would hide a copy.
+    match load(false) {
         Ok(found) => {
+            let fingerprint = match options.symmetrize {
+                true => load(true)?.train.fingerprint(),
+                false => found.train.fingerprint(),
+            };
+            let is_whole = run.is_some() || given.classes.is_empty();
             let trained_on = model.preprocessing.trained_on.as_ref();
-            let is_plain = given.classes.is_empty()
-                && !run.is_some_and(|run| run.spec.contains_key("symmetrize"));
-            if is_plain && trained_on.is_some_and(|own| *own != found.train.fingerprint()) {
+            if is_whole && trained_on.is_some_and(|own| *own != fingerprint) {
                 warnings.push(
                     "the training examples are no longer the ones that the model was trained on, \
                      so repeats of those may have been missed"
