@@ -180,7 +180,7 @@ class Runner:
         for inputs in (sample, other):
             with kept_random_state():
                 found.append(self.outputs(inputs, divisor)[:half])
-        return not agree(*found, max(1e-3, 8 * torch.finfo(self.dtype).eps))
+        return not agree(found[0], found[1], max(1e-3, 8 * torch.finfo(self.dtype).eps))
 
     def watched(
         self, layers: list[nn.Linear], inputs: Any, divisor: float
