@@ -182,6 +182,8 @@ def apart(cases: list[Case], rounds: int, label: str, env: dict[str, str]) -> It
 
 def figures(rounds: int) -> Iterator[Figure]:
     print(f"PyTorch {torch.__version__}")
+    # A round lasts a fraction of a second, and on a shared machine few find both cores quiet.
+    rounds *= 2
     yield from apart(CASES, rounds, "", {})
     if limits().kernel == "avx512":
         yield from apart(AVX2_CASES, rounds, ", both held to AVX2", ONLY_AVX2)
