@@ -70,7 +70,8 @@ def rewrite(benchmark: str, rows: Sequence[Sequence[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--rounds", type=int, default=3, help="each time is the least of so many")
+    least = "each time is the least of so many, and in training of twice as many"
+    parser.add_argument("--rounds", type=int, default=3, help=least)
     given = parser.parse_args()
     if unknown := set(given.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is called {unknown.pop()}")
