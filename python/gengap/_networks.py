@@ -168,14 +168,19 @@ def certify(
     True
     """
     given = {"data": data, "arch": arch, **options}
-    if isinstance(model, Completion) and holdout is not None and not is_path(holdout):
+    if isinstance(model, Completion) and holdout is not None:
         columns, trained = options.get("columns"), model.spec.get("columns")
         like = trained.split(",") if trained and not columns else ()
-        ratings = Ratings(holdout, columns, like, bool(options.get("missing")))
-        with TemporaryDirectory(prefix="gengap-") as folder:
-            file = ratings.write(Path(folder, "ratings-in-memory"))
-            with calling(file, ratings.name):
-                return _examined("holdout", model, given | {"holdout": file, "columns": (1, 2, 3)})
+        if not is_path(holdout):
+            ratings = Ratings(holdout, columns, like, bool(options.get("missing")))
+            with TemporaryDirectory(prefix="gengap-") as folder:
+                file = ratings.write(Path(folder, "ratings-in-memory"))
+                given |= {"holdout": file, "columns": (1, 2, 3)}
+                with calling(file, ratings.name):
+                    return _examined("holdout", model, given)
+        # A model file keeps the columns of a training file, but not those of data in memory.
+        if like and model.spec.get("ratings") == "(data in memory)":
+            given["columns"] = like
     if model is not None and holdout is not None:
         return _examined("holdout", model, given | {"holdout": holdout})
     if model is not None or holdout is not None or data is None or arch is None:

@@ -1,5 +1,6 @@
 """Tools for a PyTorch training loop of your own."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ._errors import needed
@@ -69,6 +70,10 @@ class Tracker:
         self.history, self.record = [], None
         self._model = model
         self._options: dict[str, Any] = {"data": data, "init": self.init, "quiet": True, **options}
+        # An iterator gives its batches once, and every step needs them.
+        self._options |= {
+            name: list(it) for name, it in self._options.items() if isinstance(it, Iterator)
+        }
 
     def step(self) -> dict[str, float]:
         """Measures the module, and gives a flat dict of finite numbers for any logger.

@@ -77,3 +77,15 @@ def test_a_run_knows_its_folder_and_its_labels(table):
     gengap.train((x, 1 - y), "linear", out="run", overwrite=True, **QUICK)
     with pytest.raises(ValueError, match="another run has replaced"):
         first.predict(x)
+
+
+def test_a_held_out_file_is_read_by_the_training_frames_columns():
+    random = np.random.default_rng(0)
+    highs = {"stars": 6, "who": 400, "day": 6, "what": 400}
+    whole = pd.DataFrame({name: random.integers(1, high, 3500) for name, high in highs.items()})
+    columns = ("who", "what", "stars")
+    fit = gengap.complete(whole[:3000], columns=columns, rank=2, range=(1, 5))
+    whole[3000:].to_csv("held.csv", index=False)
+    from_file, from_frame = (gengap.certify(fit, holdout=it) for it in ("held.csv", whole[3000:]))
+    certificate = from_frame.measures["holdout_certificate"].value
+    assert certificate and from_file.measures["holdout_certificate"].value == certificate

@@ -277,6 +277,13 @@ def test_slips_with_a_module_are_named(digits):
         gengap.measure(model, (x, y))
 
 
+def test_a_tracker_keeps_the_batches_of_iterators(digits):
+    (data, test), model = digits, mlp()
+    tracker = gengap.torch.Tracker(model, iter([data]), test=iter([test]), only=["margin"])
+    assert tracker.step() | {"epoch": 2} == tracker.step()
+    assert (tracker.record.train.examples, tracker.record.test.examples) == (300, 100)
+
+
 def test_a_tracker_follows_a_loop(digits):
     (data, test), model = digits, mlp()
     tracker = gengap.torch.Tracker(model, data, test=test, only=["distance", "margin"])
