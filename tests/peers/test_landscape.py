@@ -22,20 +22,21 @@ class Residual(nn.Module):
 
 
 class Case:
-    def __init__(self, folder):
-        torch.manual_seed(0)
+    def __init__(self, folder, seed=0, measures=MEASURES):
+        torch.manual_seed(seed)
         self.y = torch.arange(400) % 4
-        self.x = torch.randn(400, 1, 8, 8) + 0.5 * torch.randn(4, 1, 8, 8)[self.y]
-        self.net = Residual()
+        x = torch.randn(400, 1, 8, 8) + 0.5 * torch.randn(4, 1, 8, 8)[self.y]
+        # In single precision, each processor's rounding would train a different network.
+        self.x, self.net = x.double(), Residual().double()
         optimizer = torch.optim.Adam(self.net.parameters(), 0.02)
         for _ in range(40):
             optimizer.zero_grad()
             F.cross_entropy(self.net(self.x), self.y).backward()
             optimizer.step()
-        self.weights = nn.utils.parameters_to_vector(self.net.parameters()).detach()
-        torch.onnx.export(self.net.eval(), (self.x[:1],), folder / "model.onnx", dynamo=False)
-        np.savez(folder / "data.npz", x=self.x, y=self.y)
-        line = f"measure model.onnx --data data.npz --only {MEASURES}"
+        torch.onnx.export(self.net.float().eval(), (x[:1],), folder / "model.onnx", dynamo=False)
+        self.weights = nn.utils.parameters_to_vector(self.net.double().parameters()).detach()
+        np.savez(folder / "data.npz", x=x, y=self.y)
+        line = f"measure model.onnx --data data.npz --only {measures}"
         self.found = gengap(folder, line)["measures"]
 
     def outputs(self, weights):
@@ -52,13 +53,22 @@ class Case:
         return (wrong[0] - wrong[1]).item() / len(self.y)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """On a busy machine, PyTorch's threads wait for each other far longer than they work here."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="module")
 def case(tmp_path_factory):
     return Case(tmp_path_factory.mktemp("landscape"))
 
 
 def test_error_bars_cover_the_exact_hessian(case):
-    hessian = torch.autograd.functional.hessian(case.loss, case.weights).double()
+    hessian = torch.autograd.functional.hessian(case.loss, case.weights)
     top, trace = case.found["hessian_top"], case.found["hessian_trace"]
     exact = torch.linalg.eigvalsh(hessian)[-1].item()
     assert abs(top["value"] - exact) <= top["details"]["residual"] <= 1e-3 * exact
@@ -76,8 +86,16 @@ def test_noise_of_that_size_raises_the_error_by_a_tenth(case, name):
     assert rise == pytest.approx(0.1, abs=0.015)
 
 
+# On these networks, an ascent on the count of errors alone ends at a poor local maximum.
+@pytest.fixture(scope="module", params=[0, 2, 5, 14])
+def rugged(request, tmp_path_factory):
+    return Case(tmp_path_factory.mktemp("rugged"), request.param, "sharpness,sharpness_magnitude")
+
+
 @pytest.mark.parametrize("name", ["sharpness", "sharpness_magnitude"])
-def test_plain_projected_ascent_finds_no_much_smaller_worst_case(case, name):
+def test_plain_projected_ascent_finds_no_much_smaller_worst_case(rugged, name):
+    case = rugged
+
     def worst_rise(alpha):
         reach = alpha if name == "sharpness" else alpha * (case.weights.abs() + 1e-3)
         weights = case.weights

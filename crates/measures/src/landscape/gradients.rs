@@ -66,8 +66,7 @@ fn gradient_noise(context: &Context) -> Computed<Finding> {
     let mut squares = Vec::new();
     let work = |worker: &mut Worker, job: usize| {
         worker.clear_sums(layers);
-        worker.loss_slopes(layers, loss, &sample.picks[job..=job]);
-        worker.engine.backward(layers, &worker.slopes, Some(&mut worker.sums), None);
+        worker.add_loss_gradient(layers, loss, &[sample.picks[job].example]);
         (inner(&worker.sums, &worker.sums), sample.picks[job].weight / sample.of as f64)
     };
     crew.run(sample.picks.len(), work, |worker, (square, share)| {

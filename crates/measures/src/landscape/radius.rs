@@ -1,5 +1,6 @@
 //! How far the weights can be disturbed, at random or on purpose, before training error rises.
 
+use gengap_core::Loss;
 use gengap_core::model::{Layer, Model};
 use gengap_core::random::{Rng, Stream, normal, stream};
 use gengap_kernels::pointwise::add_scaled;
@@ -21,6 +22,10 @@ const BUDGET: f64 = 1e11;
 const TRIES: usize = 8;
 const EXAMPLES_PER_DRAW: usize = 512;
 const ASCENT_STEPS: usize = 16;
+/// For each ascent, how many of its first steps climb cross-entropy. The count of errors heeds only
+/// the examples near a boundary and the loss only those far past one, so each has local maxima that
+/// the other escapes.
+const LOSS_STEPS: [usize; 2] = [0, ASCENT_STEPS / 2];
 /// Each step of the ascent adds up the gradients of this many jobs.
 const ASCENT_JOBS: usize = 2;
 const MAX_DOUBLINGS: usize = 14;
@@ -133,7 +138,7 @@ impl<const AWARE: bool> Shared for Noise<AWARE> {
 impl<const AWARE: bool> Shared for Worst<AWARE> {
     fn compute(context: &Context) -> Computed<Self> {
         let (trial, mut crew) = Trial::of(context, "worst-case weights")?;
-        crew.expect(TRIES * (ASCENT_STEPS + 1));
+        crew.expect(TRIES * LOSS_STEPS.len() * (ASCENT_STEPS + 1));
         let cost = forward_cost(trial.model);
         let scored = affordable(0.5 * BUDGET, cost, [2048, 16_384]);
         let scored = trial.examples(scored, &mut stream(trial.seed, "worst case scoring", 0));
@@ -147,8 +152,8 @@ impl<const AWARE: bool> Shared for Worst<AWARE> {
             ),
             temperature: 0.3 * margin_to_overcome(&context.shared::<TrainPass>()?.0.margins),
         };
-        let rise = |alpha: f64| {
-            let worst = ascent.within(alpha as f32, &mut crew)?;
+        let mut rise_after = |alpha: f64, loss_steps: usize| -> Computed<[f64; 2]> {
+            let worst = ascent.within(alpha as f32, loss_steps, &mut crew)?;
             let batches: Vec<_> = scored.chunks(crew.batch()).collect();
             let mut mean = Mean::default();
             crew.run(
@@ -158,6 +163,12 @@ impl<const AWARE: bool> Shared for Worst<AWARE> {
             )?;
             let is_sample = scored.len() < trial.labels.len();
             Ok([mean.value, if is_sample { mean.standard_error() } else { f64::NAN }])
+        };
+        let rise = |alpha: f64| {
+            LOSS_STEPS.into_iter().try_fold([f64::NEG_INFINITY; 2], |most, loss_steps| {
+                rise_after(alpha, loss_steps)
+                    .map(|rise| if rise[0] > most[0] { rise } else { most })
+            })
         };
         let [value, ln_error] = crossing(if AWARE { 1.0 } else { trial.size } / 32.0, rise)?;
         Ok(Self(Radius { value, ln_error, draws: 1, examples: scored.len() }))
@@ -184,7 +195,7 @@ struct Ascent<'a> {
 
 impl Ascent<'_> {
     /// The worst weights found within `alpha`, or `alpha·(|w| + ε)`, of each weight w.
-    fn within(&self, alpha: f32, crew: &mut Crew) -> Computed<Vec<Layer>> {
+    fn within(&self, alpha: f32, loss_steps: usize, crew: &mut Crew) -> Computed<Vec<Layer>> {
         let Trial { model, labels, seed, .. } = *self.trial;
         let mut worst = model.layers.clone();
         let mut trend: Vec<Layer> = worst.iter().map(Layer::zeroed).collect();
@@ -195,13 +206,14 @@ impl Ascent<'_> {
                 let mut stream = stream(seed, "worst case", (step * ASCENT_JOBS + job) as u64);
                 let examples = self.trial.examples(self.examples * ASCENT_JOBS, &mut stream);
                 let share = examples.chunks(examples.len().div_ceil(ASCENT_JOBS)).nth(job);
+                let share = share.unwrap_or_default();
                 worker.clear_sums(&worst);
-                worker.add_margin_gradient(
-                    &worst,
-                    share.unwrap_or_default(),
-                    labels,
-                    |_, margin| -(0.5 * margin / temperature).cosh().powi(-2),
-                );
+                if step < loss_steps {
+                    worker.add_loss_gradient(&worst, Loss::CrossEntropy, share);
+                } else {
+                    let slope = |_, margin: f64| -(0.5 * margin / temperature).cosh().powi(-2);
+                    worker.add_margin_gradient(&worst, share, labels, slope);
+                }
             };
             tensors_mut(&mut trend).flatten().for_each(|value| *value *= 0.5);
             crew.run(ASCENT_JOBS, work, |worker, ()| {

@@ -152,6 +152,15 @@ impl<'a> Worker<'a> {
         self.engine.hessian_product(layers, direction, &self.slopes, &curved, &mut self.sums);
     }
 
+    /// Adds to the sums the gradient of the examples' total loss.
+    pub fn add_loss_gradient(&mut self, layers: &[Layer], loss: Loss, examples: &[usize]) {
+        for batch in examples.chunks(self.batch) {
+            let picks = Vec::from_iter(batch.iter().map(|&example| Pick { example, weight: 1.0 }));
+            self.loss_slopes(layers, loss, &picks);
+            self.engine.backward(layers, &self.slopes, Some(&mut self.sums), None);
+        }
+    }
+
     /// Adds to the sums the gradient of Σ φ(margin), where `slope(example, margin)` is φ′.
     pub fn add_margin_gradient(
         &mut self,
