@@ -1,6 +1,7 @@
 //! Networks, trained or imported.
 
 mod architecture;
+mod column;
 mod gaussian;
 mod graph;
 mod layer;
@@ -8,11 +9,12 @@ mod operation;
 mod preprocessing;
 
 pub use architecture::{Architecture, Stage};
+pub use column::Column;
 pub use gaussian::{Posterior, Prior};
 pub use graph::{Graph, MAX_NODE_VALUES, Node};
 pub use layer::{Layer, LayerStore};
 pub use operation::{Activation, Operation, Pooling, Window};
-pub use preprocessing::{Column, Features, Normalization, Preprocessing};
+pub use preprocessing::{Features, Normalization, Preprocessing};
 
 use crate::Loss;
 

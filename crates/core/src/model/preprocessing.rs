@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Column;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Preprocessing {
     /// A table's feature columns, in the order of the inputs. Empty for arrays.
@@ -35,14 +37,6 @@ pub struct Preprocessing {
     /// so, and not the model's.
     #[serde(skip)]
     pub init_was_trained: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Column {
-    pub name: String,
-    /// A text column becomes one input for each of these. Empty for a column of numbers.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub categories: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

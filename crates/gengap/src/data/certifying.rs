@@ -8,7 +8,7 @@ use gengap_core::Dataset;
 use gengap_core::model::{Features, Normalization, Preprocessing};
 use gengap_core::random::{permutation, stream};
 
-use super::prepare::encode;
+use super::encode::encode;
 use super::preprocess::Encoded;
 use super::{Data, DataOptions, Examples, Loaded, Missing, Normalize, edges};
 use crate::certify::Terms;

@@ -137,6 +137,14 @@ impl Examples {
         }
     }
 
+    /// One example's value in a column of numbers, as its source has it.
+    pub(super) fn number(&self, row: usize, column: usize) -> f64 {
+        match &*self.inputs {
+            Inputs::Floats(values) => values[row * self.width() + column].into(),
+            Inputs::Bytes { values, .. } => values[row * self.width() + column].into(),
+        }
+    }
+
     /// The origin's last part, for warnings.
     pub(super) fn name(&self) -> impl Display {
         self.origin.file_name().unwrap_or(self.origin.as_os_str()).display()

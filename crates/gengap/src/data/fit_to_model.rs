@@ -41,7 +41,7 @@ pub(super) fn coding(
 ) -> Result<Coding> {
     let stored = &model.preprocessing.classes;
     let task = match is_imported(model) {
-        true => super::task_of(parts, options)?,
+        true => super::encode::task_of(parts, options)?,
         false if stored.is_empty() => Task::Regression,
         false => Task::Classification,
     };

@@ -4,12 +4,14 @@ mod certifying;
 mod columns;
 mod download;
 mod edges;
+mod encode;
 mod examples;
 mod fit_to_model;
 mod from_arrays;
 mod from_table;
 mod labels;
 pub(crate) mod lent;
+mod loaded;
 mod named;
 mod options;
 mod prepare;
@@ -33,8 +35,8 @@ pub use options::{DataOptions, Missing, Normalize, Source, Task};
 pub(crate) use certifying::Split;
 pub(crate) use edges::length as edge_features;
 pub(crate) use fit_to_model::{check_regression, is_imported};
+pub(crate) use loaded::{Loaded, for_prediction};
 pub(crate) use named::{is_named, largest_movielens, ratings_file};
-pub(crate) use prepare::{Loaded, for_prediction};
 
 use crate::{Observer, Result};
 
@@ -92,9 +94,4 @@ pub(crate) fn held_out(
     let preprocessing = Preprocessing { trained_on: None, ..model.preprocessing.clone() };
     let model = &Model { preprocessing, ..model.clone() };
     Loaded::read_test(options, model, observer)?.prepare(options, Some(model), 0)
-}
-
-fn task_of(parts: &[Examples], options: &DataOptions) -> Result<Task> {
-    let has_fractions = options.classes.is_empty() && parts[0].labels()?.suggest_regression();
-    Ok(options.task.unwrap_or(if has_fractions { Task::Regression } else { Task::Classification }))
 }

@@ -48,9 +48,15 @@ pub struct DataOptions {
     #[arg(long, value_name = "A,B", value_delimiter = ',', allow_hyphen_values = true)]
     #[serde(with = "comma_separated")]
     pub classes: Vec<String>,
-    /// Keep only the first N training examples
+    /// Repeated examples arose by chance, and each counts [default: copies count once]
+    #[arg(long)]
+    pub allow_repeats: bool,
+    /// Keep only N training examples, drawn at random
     #[arg(long, value_name = "N")]
     pub limit: Option<usize>,
+    /// The file is in random order, so --limit keeps its first examples
+    #[arg(long)]
+    pub shuffled: bool,
     /// Draw this share of the training labels anew, at random
     #[arg(long, value_name = "F", default_value_t, allow_negative_numbers = true)]
     pub random_labels: f64,

@@ -11,11 +11,13 @@ mod fetch;
 mod fuzz;
 mod help;
 mod holdout;
+mod imports;
 #[cfg(target_os = "linux")]
 mod limits;
 mod measure;
 mod plain_build;
 mod rank;
+mod ratings;
 mod reproduce;
 mod run_folder;
 #[cfg(unix)]
@@ -23,5 +25,6 @@ mod slurm;
 mod stored;
 mod surface;
 mod sweep;
+mod tables;
 mod train;
 mod verify;

@@ -1,0 +1,113 @@
+//! From a source's columns and labels to a network's inputs and targets.
+
+use gengap_core::model::{Model, Preprocessing};
+
+use super::fit_to_model::{self, fit_shape, is_imported};
+use super::labels::{Coding, classes_of};
+use super::preprocess::{Encoded, fit_columns};
+use super::{DataOptions, Examples, Task};
+use crate::{Error, Result};
+
+/// The names and places of the columns of `examples`, by which another table is read.
+pub(super) fn layout_of(examples: &Examples) -> Preprocessing {
+    let Some(table) = &examples.table else { return Preprocessing::default() };
+    Preprocessing {
+        columns: table.columns.clone(),
+        label: table.label.clone(),
+        label_position: table.label_position,
+        ignored: table.ignored,
+        ..Preprocessing::default()
+    }
+}
+
+pub(super) fn task_of(parts: &[Examples], options: &DataOptions) -> Result<Task> {
+    let has_fractions = options.classes.is_empty() && parts[0].labels()?.suggest_regression();
+    Ok(options.task.unwrap_or(if has_fractions { Task::Regression } else { Task::Classification }))
+}
+
+/// The classes come from all examples, so that no seed or limit changes a network's outputs.
+pub(super) fn new_coding(
+    parts: &[Examples],
+    options: &DataOptions,
+    warnings: &mut Vec<String>,
+) -> Result<Coding> {
+    if task_of(parts, options)? == Task::Regression {
+        return Ok(Coding::Values);
+    }
+    let (train, classes) = (&parts[0], classes_of(parts.iter())?);
+    if let [only] = &classes[..] {
+        return Err(train.error(format!("every label is {only:?}; see --label and --classes")));
+    }
+    if let Some((row, word)) = train.labels()?.stray_word() {
+        let cause = format!(
+            "label {word:?} is a word among numbers; if it is a class, give --task \
+                             classification"
+        );
+        options.task.ok_or_else(|| train.error_at(row, cause))?;
+    }
+    if options.task.is_none() && classes.len() > 20 && 10 * classes.len() > train.rows.len() {
+        warnings.push(format!(
+            "the labels make {} classes for {} examples; if they are quantities, give --task \
+             regression",
+            classes.len(),
+            train.rows.len()
+        ));
+    }
+    Ok(Coding::Classes(classes))
+}
+
+/// The inputs of each part. Whatever the model does not supply is fitted on the first part.
+pub(super) fn encode(
+    parts: Vec<Examples>,
+    options: &DataOptions,
+    model: Option<&Model>,
+    warnings: &mut Vec<String>,
+) -> Result<(Preprocessing, Vec<Encoded>)> {
+    let is_table = parts[0].table.is_some();
+    let stored = model.filter(|model| !is_imported(model)).map(|model| &model.preprocessing);
+    let mut preprocessing = match stored {
+        Some(stored) => stored.clone(),
+        None => Preprocessing { columns: fit_columns(&parts[0]), ..layout_of(&parts[0]) },
+    };
+    // The test rows go first: they may share the training rows' memory, which is then free to move.
+    let mut encoded = Vec::new();
+    for part in parts.into_iter().rev() {
+        let text = part.columns().iter().find(|column| !column.categories.is_empty());
+        if let Some(column) = text.filter(|_| preprocessing.columns.is_empty()) {
+            return Err(part.error(format!("column {:?} is text; training had none", column.name)));
+        }
+        let origin = part.origin.clone();
+        encoded.insert(0, (Encoded::of(part, &preprocessing.columns, warnings)?, origin));
+    }
+    let first_shape = encoded[0].0.shape.clone();
+    for (part, origin) in &mut encoded {
+        match model {
+            Some(model) => fit_shape(part, model),
+            None => match_training(part, &first_shape),
+        }
+        .map_err(|error| error.in_file(origin))?;
+    }
+    let first = &mut encoded[0].0;
+    if stored.is_none() && (is_table || options.missing.is_some()) {
+        preprocessing.means = first.means();
+        first.fill(&preprocessing.means);
+    }
+    preprocessing.normalization = match model {
+        Some(model) => fit_to_model::normalization(model, first, options.normalize, warnings)?,
+        None => first.fit(options.normalize, is_table),
+    };
+    for (part, origin) in &mut encoded {
+        part.apply(&preprocessing).map_err(|error| error.in_file(origin))?;
+    }
+    Ok((preprocessing, encoded.into_iter().map(|(part, _)| part).collect()))
+}
+
+fn match_training(part: &mut Encoded, shape: &[usize]) -> Result<()> {
+    let is_flat = part.shape.len() == 1 || shape.len() == 1;
+    if part.shape != shape && !(is_flat && part.width() == shape.iter().product::<usize>()) {
+        let own = &part.shape;
+        return Err(Error::input(format!("test examples have shape {own:?}, not {shape:?}")));
+    }
+    part.shape = shape.to_vec();
+    Ok(())
+}
