@@ -7,15 +7,12 @@ use gengap_core::study::{Column, Ranking, Results};
 use gengap_formats::table::squeezed;
 use gengap_measures::ranking;
 
-use crate::results::{read_rows, read_table, run_folders, tabulate};
+use crate::results::{is_from_test_data, read_rows, read_table, run_folders, tabulate};
 use crate::{Error, Observer, Result};
 
 const MAX_RESAMPLES: usize = 10_000;
 /// Above this training error a run is worth a warning.
 const UNFIT: f64 = 0.1;
-/// The scores in a sweep's `results.csv` that would pass for excellent measures.
-const FROM_TEST_DATA: &[&str] =
-    &["test_error", "test_loss", "test_rmse", "test_mae", "gap", "gap_loss", "gap_rmse", "gap_mae"];
 
 /// The options of [`rank`].
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -120,6 +117,12 @@ impl RankOptions {
 
     pub(crate) fn rank(&self, results: &Results, observer: &dyn Observer) -> Result<Ranking> {
         let target = column(results, self.target())?;
+        if results.is_mixed {
+            return Err(Error::input(
+                "these runs mix classification with regression, and a gap in error cannot be \
+                 compared with a gap in RMSE; rank the runs of each task on their own",
+            ));
+        }
         let is_error_rate =
             results.is_classification && matches!(&*target.name, "gap" | "test_error");
         let test_examples = self.test_examples.or(results.test_examples.filter(|_| is_error_rate));
@@ -129,9 +132,12 @@ impl RankOptions {
             test_examples: test_examples.filter(|&examples| examples > 0),
             min_pairs: self.min_pairs.unwrap_or(1),
         };
-        let measures: Vec<&Column> =
-            results.measures.iter().filter(|m| m.name != target.name).collect();
+        let measures = results.measures.iter().filter(|m| m.name != target.name);
+        let is_tested = |m: &&Column| m.status.is_none() && is_from_test_data(m, target, results);
+        let (tested, measures): (Vec<&Column>, Vec<_>) = measures.partition(is_tested);
         let mut ranking = ranking::rank(target, &results.factors, &measures, &options, observer)?;
+        let why = "it comes from the test data, so it predicts nothing";
+        ranking.skipped.extend(tested.iter().map(|column| (column.name.clone(), why.to_owned())));
         ranking.warnings = self.caveats(results, target, &ranking);
         Ok(ranking)
     }
@@ -151,15 +157,6 @@ impl RankOptions {
                 ranking.runs
             ));
         }
-        let ranked = ranking.ranking.iter().map(|ranked| ranked.measure.as_str());
-        let tested: Vec<&str> = ranked.filter(|name| FROM_TEST_DATA.contains(name)).collect();
-        if !tested.is_empty() {
-            caveats.push(format!(
-                "these columns come from the test data, so they predict nothing: {}; a sweep's \
-                 folder is ranked without them",
-                tested.join(", ")
-            ));
-        }
         let is_scored =
             |name: &str| ranking.ranking.iter().any(|it| it.tau_by_setting.contains_key(name));
         let unscored = ranking.settings.iter().map(String::as_str).filter(|name| !is_scored(name));
@@ -174,7 +171,8 @@ impl RankOptions {
         let partial: Vec<_> = ranking.ranking.iter().filter(|m| m.runs < ranking.runs).collect();
         if let Some(fewest) = partial.iter().min_by_key(|measure| measure.runs) {
             caveats.push(format!(
-                "measures that some runs lack ({}) are scored on the rest; {:?} is in {} of {}",
+                "measures that some runs lack ({}) are scored on the rest, and come last if over a \
+                 fifth do; {:?} is in {} of {}",
                 partial.len(),
                 fewest.measure,
                 fewest.runs,

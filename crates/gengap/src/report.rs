@@ -1,11 +1,11 @@
 //! `report`: one page for runs that are already on disk.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::folder::{CLAIMS, RECORD, REPORT, RUNS_PAGE, read_record, write_whole};
-use crate::results::{Manifest, StudySummary, read_rows, run_folders, tabulate, write_page};
+use crate::results::{
+    Manifest, StudySummary, is_free_for_page, read_rows, run_folders, tabulate, write_page,
+};
 use crate::{Error, Observer, RankOptions, Result};
 
 /// The options of [`report`].
@@ -58,9 +58,7 @@ fn refuse_if_foreign(file: &Path) -> Result<()> {
     if file.is_dir() {
         return Err(Error::input("--out must be a file, and this is a folder").in_file(file));
     }
-    let mut head = Vec::new();
-    let _ = File::open(file).and_then(|file| file.take(512).read_to_end(&mut head));
-    if head.is_empty() || gengap_report::is_page(&String::from_utf8_lossy(&head)) {
+    if is_free_for_page(file) {
         return Ok(());
     }
     Err(Error::input("this file is not a gengap report; choose another --out").in_file(file))

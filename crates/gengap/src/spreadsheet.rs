@@ -6,9 +6,10 @@ use std::io;
 /// `text`, with an apostrophe before it if a spreadsheet would run it as a formula. Numbers and
 /// bare signs, which are common labels, stay as they are.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@'])
-        && text.contains(char::is_alphanumeric)
-        && text.replace(',', ".").parse::<f64>().is_err();
+    let is_number = || text.replace(',', ".").parse().is_ok_and(f64::is_finite);
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        && text.contains(|c: char| c.is_alphanumeric() || c == '"')
+        && !is_number();
     if is_formula { format!("'{text}").into() } else { text.into() }
 }
 
@@ -29,7 +30,7 @@ mod tests {
         for text in ["cat", "+1", "-1.5e3", "-", "<=50K", "a=b"] {
             assert_eq!(inert(text), text);
         }
-        for text in ["=1+1", "@SUM(A1)", "-2+3", " +cmd|' /C calc'!A0"] {
+        for text in ["=1+1", "@SUM(A1)", "-2+3", "+nan", "＝1+1", " +cmd|' /C calc'!A0"] {
             assert_eq!(inert(text), format!("'{text}"));
         }
     }

@@ -6,7 +6,7 @@ pub mod reproduction;
 pub use ranking::{Ranked, Ranking};
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::record::Status;
 
@@ -41,17 +41,26 @@ pub struct Results {
 }
 
 impl Results {
-    /// Whether runs that agree in `held` differ in nothing but the seed and what they chose.
+    /// Whether runs that agree in `held` differ in the seed, and else only in what they chose.
     pub fn only_seeds_differ<'a>(&self, held: impl IntoIterator<Item = &'a Setting>) -> bool {
         let is_given = |it: &&Setting| it.name != "seed" && !it.name.starts_with(CHOSEN);
         let given =
             Vec::from_iter(self.factors.iter().chain(&self.other_settings).filter(is_given));
         let (held, mut firsts) = (Vec::from_iter(held), HashMap::new());
-        (0..self.runs.len()).all(|run| {
-            let levels = Vec::from_iter(held.iter().map(|setting| setting.levels[run]));
-            let first = *firsts.entry(levels).or_insert(run);
-            given.iter().all(|setting| setting.levels[run] == setting.levels[first])
-        })
+        self.are_told_apart()
+            && (0..self.runs.len()).all(|run| {
+                let levels = Vec::from_iter(held.iter().map(|setting| setting.levels[run]));
+                let first = *firsts.entry(levels).or_insert(run);
+                given.iter().all(|setting| setting.levels[run] == setting.levels[first])
+            })
+    }
+
+    /// Whether any two runs differ in a setting. Imported models of one name do not.
+    pub fn are_told_apart(&self) -> bool {
+        let settings = || self.factors.iter().chain(&self.other_settings);
+        let mut seen = HashSet::new();
+        (0..self.runs.len())
+            .all(|run| seen.insert(Vec::from_iter(settings().map(|it| it.levels[run]))))
     }
 
     /// The scores, then the measures.
@@ -90,6 +99,18 @@ pub struct Column {
     pub values: Vec<f64>,
     /// For a measure from records: what it is worth in the run where it is worth least.
     pub status: Option<Status>,
+}
+
+impl Column {
+    /// The status of a bound or a formula. A plain measure claims nothing.
+    pub fn claim(&self) -> Option<Status> {
+        self.status.filter(|&status| status != Status::Measure)
+    }
+}
+
+/// The status that is worth least.
+pub fn weakest(statuses: impl IntoIterator<Item = Status>) -> Option<Status> {
+    statuses.into_iter().min_by_key(|&it| (it != Status::Refuted, it == Status::Certified))
 }
 
 /// One option's value in each run.

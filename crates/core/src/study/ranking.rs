@@ -3,6 +3,8 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use crate::record::Status;
+
 /// Which measures order a study's runs as their gaps do: what `rank --json` prints.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -20,7 +22,8 @@ pub struct Ranking {
     /// The test set's size, if sign errors discount differences that its noise could explain.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_examples: Option<usize>,
-    /// The measures, from the greatest `kendall_tau` to the least.
+    /// The measures, from the greatest `kendall_tau` to the least. Those that over a fifth of the
+    /// runs lack come after the others.
     pub ranking: Vec<Ranked>,
     /// The measures that could not be ranked, with the reason.
     #[serde(default)]
@@ -30,12 +33,23 @@ pub struct Ranking {
     pub warnings: Vec<String>,
 }
 
+impl Ranked {
+    /// Whether it covers too few of `runs` for its scores to be set beside the others'.
+    #[doc(hidden)]
+    pub fn is_partial(&self, runs: usize) -> bool {
+        5 * self.runs < 4 * runs
+    }
+}
+
 /// One measure's scores. A score that the runs do not define is absent. Intervals are at 95%.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ranked {
     /// The measure's id, or its column's name.
     pub measure: String,
+    /// For a bound or a formula, what it is worth in the run where it is worth least.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
     /// How many of the runs have this measure.
     pub runs: usize,
     /// Kendall's τ-b with the target over all runs, from −1 to 1.

@@ -18,10 +18,8 @@ use serde::Serialize;
 pub use choice::Choice;
 pub use papers::{RECIPES, Recipe};
 
-use crate::folder::{
-    CLAIMS, Folder, RECORD, REPORT, RUNS_PAGE, SWEEP, read_record, write_json, write_whole,
-};
-use crate::results::{Failure, run_folders};
+use crate::folder::{CLAIMS, Folder, RECORD, REPORT, RUNS_PAGE, SWEEP, read_record};
+use crate::results::{Failure, run_folders, write_html, write_own};
 use crate::sweep::{self, Forecast, Study, duration};
 use crate::{Error, Observer, Result, SweepOptions};
 use papers::Scale;
@@ -81,7 +79,7 @@ pub fn reproduce(
     if outcome.pending == 0 {
         let _lock = Folder::claim(out, SWEEP, false)?;
         outcome.found = judge(recipe, &study, out)?;
-        outcome.write(out)?;
+        outcome.write(out, observer)?;
     }
     Ok(outcome)
 }
@@ -140,23 +138,33 @@ fn warnings(runs: &[Run], trials: usize) -> Vec<String> {
 }
 
 impl Outcome {
-    fn write(&mut self, out: &Path) -> Result<()> {
+    fn write(&mut self, out: &Path, observer: &dyn Observer) -> Result<()> {
         let (folder, page) = (out.join(FIGURES), out.join(REPORT));
         fs::create_dir_all(&folder).map_err(|error| Error::writing(&folder, error))?;
+        let mut names = Vec::new();
         for figure in &self.found.figures {
-            let file = folder.join(format!("{}-{}.svg", self.recipe, figure.name));
-            write_whole(&file, |f| f.write_all(gengap_report::figure_file(figure).as_bytes()))?;
-            self.figures.push(file.display().to_string());
+            let name = format!("{FIGURES}/{}-{}.svg", self.recipe, figure.name);
+            write_own(out, &name, gengap_report::figure_file(figure).as_bytes(), observer)?;
+            names.push(name);
         }
-        fs::rename(&page, out.join(RUNS_PAGE)).map_err(|error| Error::writing(&page, error))?;
+        let of_runs = fs::read(&page).map_err(|error| Error::reading(&page, error))?;
+        write_html(&out.join(RUNS_PAGE), &of_runs, observer)?;
         let html = gengap_report::reproduction_page(&self.found, RUNS_PAGE);
-        write_whole(&page, |file| file.write_all(html.as_bytes()))?;
+        write_html(&page, html.as_bytes(), observer)?;
         self.table = format!(
             "{}\nThe figures are in {}, and as files in {}\n",
             gengap_report::reproduction_table(&self.found),
             page.display(),
             folder.display()
         );
-        write_json(&out.join(CLAIMS), self)
+        let place = |outcome: &mut Self, home: &Path| {
+            outcome.report = home.join(REPORT).display().to_string();
+            outcome.figures = names.iter().map(|it| home.join(it).display().to_string()).collect();
+        };
+        // The stored file is handed on, so it names no folder of this machine.
+        place(self, if out.is_absolute() { Path::new("") } else { out });
+        let claims = serde_json::to_string_pretty(self).map_err(Error::failed)? + "\n";
+        place(self, out);
+        write_own(out, CLAIMS, claims.as_bytes(), observer)
     }
 }

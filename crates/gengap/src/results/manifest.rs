@@ -1,5 +1,6 @@
 //! What a sweep notes beside its runs' records: which runs are its own, and why some failed.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -7,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::RUNS;
-use crate::folder::{FAILURE, Folder, MANIFEST, read_versioned, write_json};
-use crate::{Error, ErrorKind, Result};
+use super::files::set_aside;
+use crate::folder::{FAILURE, Folder, MANIFEST, RECORD, read_versioned, write_json};
+use crate::{Error, ErrorKind, Observer, Result};
 
 const FORMAT: u32 = 1;
 
@@ -21,11 +23,34 @@ pub struct Manifest {
     study: String,
     /// The folders under `runs`, in the study's order.
     runs: Vec<String>,
+    /// The runs that earlier studies tried here, and that this one lacks.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    earlier: BTreeSet<String>,
+}
+
+/// The names of all runs that were ever tried in the folder `sweep`, even if they are gone.
+pub fn tried(sweep: &Path) -> BTreeSet<String> {
+    let listed = Manifest::read(sweep).ok().flatten().into_iter();
+    let listed = listed.flat_map(|manifest| manifest.runs.into_iter().chain(manifest.earlier));
+    let found = fs::read_dir(sweep.join(RUNS)).into_iter().flatten().flatten();
+    let found = found.filter(|run| run.path().join(RECORD).exists());
+    listed.chain(found.filter_map(|run| run.file_name().into_string().ok())).collect()
+}
+
+/// How many runs were ever tried in the study that holds the folder `run`; 1 if none does.
+pub fn tries(run: &Path) -> usize {
+    let run = run.canonicalize().unwrap_or_default();
+    let sweep = run.parent().filter(|runs| runs.ends_with(RUNS)).and_then(Path::parent);
+    sweep.filter(|sweep| sweep.join(MANIFEST).exists()).map_or(1, |sweep| tried(sweep).len().max(1))
 }
 
 impl Manifest {
-    pub fn new(title: &str, study: &str, runs: Vec<String>) -> Self {
-        Self { format: FORMAT, title: title.to_owned(), study: study.to_owned(), runs }
+    /// `earlier` is what had been [`tried`] in the folder before.
+    pub fn new(title: &str, study: &str, runs: Vec<String>, mut earlier: BTreeSet<String>) -> Self {
+        for run in &runs {
+            earlier.remove(run);
+        }
+        Self { format: FORMAT, title: title.to_owned(), study: study.to_owned(), runs, earlier }
     }
 
     pub fn read(sweep: &Path) -> Result<Option<Self>> {
@@ -33,11 +58,13 @@ impl Manifest {
         file.exists().then(|| read_versioned(&file, "list of runs", FORMAT)).transpose()
     }
 
-    pub fn write(&self, sweep: &Path) -> Result<()> {
+    pub fn write(&self, sweep: &Path, observer: &dyn Observer) -> Result<()> {
         match Self::read(sweep) {
-            Ok(Some(held)) if held == *self => Ok(()),
-            _ => write_json(&sweep.join(MANIFEST), self),
+            Ok(Some(held)) if held == *self => return Ok(()),
+            Ok(_) => {}
+            Err(_) => set_aside(&sweep.join(MANIFEST), observer)?,
         }
+        write_json(&sweep.join(MANIFEST), self)
     }
 
     pub fn folders(&self, sweep: &Path) -> Vec<PathBuf> {

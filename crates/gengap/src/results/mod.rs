@@ -2,10 +2,12 @@
 //!
 //! A sweep ends with [`publish`], whose [`StudySummary`] the command prints.
 
+mod files;
 mod folders;
 mod manifest;
 mod row;
 mod rows;
+mod scores;
 mod table;
 
 use std::path::Path;
@@ -14,14 +16,16 @@ use gengap_core::record::FORMAT;
 use gengap_core::study::{Ranked, Ranking, Results};
 use serde::Serialize;
 
+pub use files::{is_free_for_page, write_html, write_own};
 pub use folders::{read_rows, run_folders};
-pub use manifest::{Failure, Manifest};
+pub use manifest::{Failure, Manifest, tried, tries};
 pub use row::Row;
 pub use rows::tabulate;
+pub use scores::is_from_test_data;
 pub use table::read_table;
 
-use crate::folder::{REPORT, RESULTS, write_whole};
-use crate::{ErrorKind, Observer, RankOptions, Record, Result};
+use crate::folder::{REPORT, RESULTS};
+use crate::{Error, ErrorKind, Observer, RankOptions, Record, Result};
 
 /// The folder in a sweep's that holds a folder for each run.
 pub const RUNS: &str = "runs";
@@ -68,7 +72,9 @@ pub fn publish(
     observer: &dyn Observer,
 ) -> Result<StudySummary> {
     let rows = folders::rows(&manifest.folders(sweep), observer)?;
-    write_whole(&sweep.join(RESULTS), |file| rows::write_csv(&rows, file))?;
+    let mut table = Vec::new();
+    rows::write_csv(&rows, &mut table).map_err(Error::failed)?;
+    write_own(sweep, RESULTS, &table, observer)?;
     let mut results = tabulate(rows);
     results.certificate = certificate.cloned().map(Box::new);
     results.warnings.extend(manifest.others(sweep));
@@ -89,7 +95,7 @@ pub fn write_page(
         ranking => Some(ranking?),
     };
     let page = gengap_report::study_page(title, &results, ranking.as_ref());
-    write_whole(file, |file| file.write_all(page.as_bytes()))?;
+    write_html(file, page.as_bytes(), observer)?;
     let table = gengap_report::study_table(title, &results, ranking.as_ref());
     let Ranking { ranking, warnings, .. } = ranking.unwrap_or_default();
     let summary =

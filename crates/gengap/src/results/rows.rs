@@ -2,12 +2,14 @@
 
 use std::io::{self, Write};
 
-use gengap_core::record::Status;
-use gengap_core::study::{CHOSEN, Column, Results, Setting};
+use gengap_core::study::{CHOSEN, Column, Results, Setting, weakest};
 use indexmap::{IndexMap, IndexSet};
 
 use super::row::{Reading, Row};
 use crate::spreadsheet::{inert, io_error};
+
+/// After a measure's name, for the column of its status.
+pub const STATUS: &str = "_status";
 
 /// Settings whose default or whose presence another decides, and that other.
 const FOLLOWERS: [(&str, &str); 7] = [
@@ -130,8 +132,7 @@ fn measures(rows: &[Row]) -> Vec<Column> {
             };
             values[run] = value.unwrap_or(f64::NAN);
         }
-        let statuses = readings.iter().filter_map(|(_, reading)| reading.status);
-        let status = statuses.min_by_key(|&status| status == Status::Certified);
+        let status = weakest(readings.iter().filter_map(|(_, reading)| reading.status));
         Column {
             name: if overflows { format!("log10_{id}") } else { id.to_owned() },
             values,
@@ -141,7 +142,8 @@ fn measures(rows: &[Row]) -> Vec<Column> {
     by_id.into_iter().map(column).collect()
 }
 
-/// A line for each run, failed ones too. What a run lacks is left empty.
+/// A line for each run, failed ones too. What a run lacks is left empty. A bound or a formula is
+/// followed by its status.
 pub fn write_csv(rows: &[Row], file: &mut dyn Write) -> io::Result<()> {
     let mut settings = settings(rows);
     let arch = settings.iter().find(|setting| setting.name == "arch");
@@ -157,16 +159,28 @@ pub fn write_csv(rows: &[Row], file: &mut dyn Write) -> io::Result<()> {
         let line = [first.to_owned()].into_iter().chain(cells).chain([last.to_owned()]);
         csv.write_record(line.map(|cell| inert(&cell).into_owned())).map_err(io_error)
     };
-    let names = columns.iter().map(|column| column.name.clone());
+    let names = columns.iter().flat_map(|column| {
+        [column.name.clone()]
+            .into_iter()
+            .chain(column.claim().map(|_| column.name.clone() + STATUS))
+    });
     write("run", &mut settings.iter().map(title).chain(names), "failure")?;
     for (run, row) in rows.iter().enumerate() {
-        let number = |column: &Column| match column.values[run] {
-            value if value.is_nan() => String::new(),
-            value => format!("{value:?}"),
+        let cells = |column: &Column| {
+            let value = column.values[run];
+            let number = if value.is_nan() { String::new() } else { format!("{value:?}") };
+            let is_it = |id: &str| {
+                column.name.strip_suffix(id).is_some_and(|it| ["", "log10_"].contains(&it))
+            };
+            let status = column.claim().map(|_| {
+                let own = row.measures.iter().find(|it| is_it(&it.id)).and_then(|it| it.status);
+                own.map(|status| status.to_string()).unwrap_or_default()
+            });
+            [number].into_iter().chain(status)
         };
         let typed = settings.iter().map(|setting| setting.of(run).to_owned());
         let failure = row.failure.as_deref().unwrap_or_default();
-        write(&row.name, &mut typed.chain(columns.iter().map(number)), failure)?;
+        write(&row.name, &mut typed.chain(columns.iter().flat_map(cells)), failure)?;
     }
     csv.flush()
 }

@@ -2,10 +2,18 @@
 
 use std::path::Path;
 
-use gengap_core::study::{Column, Results, Setting};
+use gengap_core::study::{Column, Results, Setting, weakest};
 use gengap_formats::table::{Cell, Table};
+use indexmap::IndexSet;
 
+use super::rows::STATUS;
+use super::scores::{mixes_tasks, names_both_tasks};
 use crate::{Error, Result};
+
+/// What people type for a result that they lack, beside what any table may have.
+const LACKING: &[&str] = &["-", "--", "---", "–", "—", "none", "nil", "missing", "n.a.", "."];
+/// A column with more distinct words than this names neither tasks nor statuses.
+const MOST_WORDS: usize = 20;
 
 /// One column as it is read, before it is known to be a measure.
 #[derive(Clone, Default)]
@@ -13,6 +21,8 @@ struct Cells {
     values: Vec<f64>,
     words: usize,
     first_word: Option<Error>,
+    /// The first distinct words.
+    vocabulary: IndexSet<String>,
 }
 
 /// Reads the columns named by `settings` as the factors, `target` as the one score, and every
@@ -25,7 +35,7 @@ pub fn read_table(path: &Path, target: &str, settings: &[String]) -> Result<Resu
     let target = table.column(target).map_err(|error| with_option("--target", error))?;
     let settings =
         settings.iter().map(|name| table.column(name).map_err(|e| with_option("--settings", e)));
-    let settings: indexmap::IndexSet<usize> = settings.collect::<Result<_>>()?;
+    let settings: IndexSet<usize> = settings.collect::<Result<_>>()?;
     let names = table.names().to_vec();
     if settings.contains(&target) {
         return Err(Error::input(format!(
@@ -40,12 +50,21 @@ pub fn read_table(path: &Path, target: &str, settings: &[String]) -> Result<Resu
     while let Some(row) = table.next_row()? {
         results.runs.push(format!("line {}", row.line()));
         for (index, column) in columns.iter_mut().enumerate() {
-            let cell = row.cell(index);
-            if cell == Cell::Text {
-                column.words += 1;
-                column.first_word.get_or_insert_with(|| row.error(index, row.complaint(index)));
-            }
-            column.values.push(if let Cell::Number(number) = cell { number } else { f64::NAN });
+            let text = row.text(index);
+            column.values.push(match row.cell(index) {
+                Cell::Number(number) => number,
+                // A measure that overflowed is the greatest, and a target that did has no value.
+                Cell::Missing if index != target => text.parse().unwrap_or(f64::NAN),
+                Cell::Text if !LACKING.iter().any(|word| text.eq_ignore_ascii_case(word)) => {
+                    column.words += 1;
+                    column.first_word.get_or_insert_with(|| row.error(index, row.complaint(index)));
+                    if column.vocabulary.len() < MOST_WORDS {
+                        column.vocabulary.insert(text.to_owned());
+                    }
+                    f64::NAN
+                }
+                _ => f64::NAN,
+            });
         }
         for (&index, levels) in settings.iter().zip(&mut levels) {
             // 0.10 and 1e-1 are one value.
@@ -60,6 +79,13 @@ pub fn read_table(path: &Path, target: &str, settings: &[String]) -> Result<Resu
     results.guaranteed = vec![false; results.runs.len()];
     results.factors =
         settings.iter().zip(&levels).map(|(&i, cells)| Setting::new(&names[i], cells)).collect();
+    let words = |index: usize| columns[index].vocabulary.iter().map(String::as_str);
+    results.is_mixed = (0..names.len()).any(|at| names_both_tasks(&names[at], words(at)));
+    let status_of = |name: &String| {
+        let said = words(names.iter().position(|it| it.strip_suffix(STATUS) == Some(name))?);
+        weakest(said.filter_map(|word| serde_json::from_value(word.into()).ok()))
+    };
+    let statuses: Vec<_> = names.iter().map(status_of).collect();
     let mut ignored = Vec::new();
     for (index, cells) in columns.into_iter().enumerate().filter(|(i, _)| !settings.contains(i)) {
         let numbers = cells.values.iter().filter(|value| !value.is_nan()).count();
@@ -69,14 +95,16 @@ pub fn read_table(path: &Path, target: &str, settings: &[String]) -> Result<Resu
         } else {
             names[index].clone()
         };
-        let column = Column { name, values: cells.values, status: None };
+        let column = Column { name, values: cells.values, status: statuses[index] };
         match cells.first_word {
             Some(slip) if index == target || numbers > cells.words => return Err(slip),
+            Some(_) if column.name.ends_with(STATUS) => {}
             Some(_) => ignored.push(format!("{:?}", column.name)),
             None if index == target => results.scores.push(column),
             None => results.measures.push(column),
         }
     }
+    results.is_mixed |= mixes_tasks(&results);
     if !ignored.is_empty() {
         let ignored = ignored.join(", ");
         results

@@ -34,8 +34,13 @@ pub trait Cluster {
     fn workers(&mut self) -> Result<usize>;
 }
 
-/// Runs each trial to its end, the longest first.
+pub(super) fn connect(options: &SweepOptions) -> Result<Box<dyn Cluster>> {
+    host::needed_for(DASK)?.cluster(options.scheduler.as_deref(), rayon::current_num_threads())
+}
+
+/// Runs each trial to its end, the longest first. It connects if there is no `cluster` yet.
 pub(super) fn run(
+    cluster: Option<Box<dyn Cluster>>,
     trials: &[&Trial],
     sweep: &Path,
     options: &SweepOptions,
@@ -44,8 +49,7 @@ pub(super) fn run(
     if trials.is_empty() {
         return Ok(());
     }
-    let (host, threads) = (host::needed_for(DASK)?, rayon::current_num_threads());
-    let mut cluster = host.cluster(options.scheduler.as_deref(), threads)?;
+    let mut cluster = cluster.map_or_else(|| connect(options), Ok)?;
     let mut trials = trials.to_vec();
     trials.sort_by(|a, b| b.cost.work.total_cmp(&a.cost.work));
     let (mut started, mut ended) = (0, 0);

@@ -54,7 +54,8 @@ pub fn forecast(
     let shelf = Shelf::new();
     let speed = SHARE_OF_PEAK * gengap_kernels::peak_flops() / 2.0;
     let (mut trials, mut due) = (Vec::new(), Vec::new());
-    for trial in Trial::all(study, &shelf, observer)? {
+    let earlier = out.map(crate::results::tried).unwrap_or_default();
+    for trial in Trial::all(study, &earlier, &shelf, observer)? {
         let kept = out.filter(|_| !options.overwrite);
         let state = kept.map_or(State::Unfinished, |out| trial.state(out));
         due.extend(is_due(&state).then_some(trial.cost));

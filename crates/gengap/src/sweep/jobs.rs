@@ -53,7 +53,7 @@ pub trait Job {
 
 pub struct Context<'a> {
     pub shelf: &'a Shelf,
-    /// How many trials the study has, for a bound that must hold for the best of them.
+    /// How many trials the study has ever had, for a bound that must hold for the best of them.
     pub trials: usize,
     pub observer: &'a dyn Observer,
 }

@@ -25,9 +25,10 @@ pub(crate) use forecast::{Forecast, duration, forecast};
 pub(crate) use slurm::work;
 pub(crate) use trial::checked_jobs;
 
-use crate::folder::{FAILURE, Folder, SWEEP, remove};
-use crate::results::{Manifest, StudySummary, publish};
-use crate::{CertifyOptions, Error, ErrorKind, Observer, Record, Result, certify, host};
+use crate::folder::{FAILURE, Folder, RECORD, SWEEP, read_record, remove};
+use crate::results::{Manifest, StudySummary, publish, tried};
+use crate::{CertifyOptions, Error, Observer, Record, Result, certify, host};
+use jobs::{Context, Job};
 use local::Machine;
 use shelf::Shelf;
 use trial::{State, Trial};
@@ -140,12 +141,16 @@ pub(crate) fn run(
     observer: &dyn Observer,
 ) -> Result<SweepSummary> {
     let shelf = Shelf::new();
-    let trials = Trial::all(study, &shelf, observer)?;
+    let earlier = tried(out);
+    let trials = Trial::all(study, &earlier, &shelf, observer)?;
     let cluster = (options.executor == Executor::Slurm).then(slurm::Cluster::find).transpose()?;
+    // What --overwrite removes must not go before the cluster has answered.
+    let is_dask = options.executor == Executor::Dask;
+    let dask = (is_dask && options.overwrite).then(|| dask::connect(options)).transpose()?;
     let _lock = Folder::claim(out, SWEEP, options.overwrite)?;
     let names = trials.iter().map(|trial| trial.name.clone()).collect();
-    let manifest = Manifest::new(&study.title, &study.text, names);
-    manifest.write(out)?;
+    let manifest = Manifest::new(&study.title, &study.text, names, earlier);
+    manifest.write(out, observer)?;
 
     let due = due(&trials, out, options.overwrite, observer)?;
     let reused = trials.len() - due.len();
@@ -155,23 +160,14 @@ pub(crate) fn run(
     }
     let pending = match cluster {
         Some(cluster) => slurm::run(&cluster, &due, out, &study.slurm, options, observer)?,
-        None if options.executor == Executor::Dask => {
-            dask::run(&due, out, options, observer).map(|()| 0)?
-        }
+        None if is_dask => dask::run(dask, &due, out, options, observer).map(|()| 0)?,
         None => {
             local::run(&due, out, &shelf, Machine::this(options.jobs, &shelf), observer)?;
             0
         }
     };
     drop(shelf);
-    // The folder is the sweep's own, so what another seed left in it may go.
-    let certified =
-        |closing| match certify(closing, &out.join(CERTIFIED), options.overwrite, observer) {
-            Err(error) if error.kind() == ErrorKind::Input => {
-                certify(closing, &out.join(CERTIFIED), true, observer)
-            }
-            outcome => outcome,
-        };
+    let certified = |closing| conclude(closing, &out.join(CERTIFIED), options.overwrite, observer);
     let certificate = closing.map(certified).transpose()?;
     let mut results = match pending {
         0 => publish(out, &manifest, certificate.as_ref(), observer)?,
@@ -186,6 +182,25 @@ pub(crate) fn run(
         format!("combinations that give the same run as an earlier one ({repeats}) count once")
     }));
     Ok(SweepSummary { trials: trials.len(), reused, pending, certificate, results })
+}
+
+/// Certifies `closing` in `folder`, where it replaces the same run with another seed and no other.
+fn conclude(
+    closing: &CertifyOptions,
+    folder: &Path,
+    overwrite: bool,
+    observer: &dyn Observer,
+) -> Result<Record> {
+    let held = read_record(&folder.join(RECORD)).ok();
+    let seed = held.as_ref().and_then(|held| held.spec.get("seed")?.as_u64());
+    let mut replaces = overwrite;
+    if let Some(seed) = seed.filter(|&seed| seed != closing.train.seed) {
+        let mut earlier = closing.clone();
+        earlier.train.seed = seed;
+        let context = Context { shelf: &Shelf::new(), trials: 1, observer };
+        replaces |= held.and_then(|held| held.id) == Some(earlier.outline(&context)?.id);
+    }
+    certify(closing, folder, replaces, observer)
 }
 
 /// A run that diverged would diverge again. Any other failure may have had a passing cause.

@@ -1,6 +1,6 @@
 //! One trial, and the one function by which every executor runs it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -31,7 +31,7 @@ pub struct Trial {
     command: String,
     pub(super) arguments: Vec<String>,
     pub(super) spec: Map<String, Value>,
-    /// How many trials the study has.
+    /// How many trials the study has, with those that were tried in its folder before.
     trials: usize,
     keep_weights: bool,
     #[serde(skip)]
@@ -63,17 +63,32 @@ pub fn checked_jobs(study: &Study) -> impl Iterator<Item = Result<Checked<'_>>> 
 }
 
 impl Trial {
-    /// The study's distinct trials. Every value is checked before any data is read.
-    pub fn all(study: &Study, shelf: &Shelf, observer: &dyn Observer) -> Result<Vec<Self>> {
+    /// The study's distinct trials. Every value is checked before any data is read. `earlier`
+    /// names the runs that its folder has seen, among which the best may have been picked too.
+    pub fn all(
+        study: &Study,
+        earlier: &BTreeSet<String>,
+        shelf: &Shelf,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Self>> {
+        let own = study.combinations().count();
+        let trials = Self::outlined(study, &Context { shelf, trials: own, observer })?;
+        match earlier.len() - trials.iter().filter(|it| earlier.contains(&it.name)).count() {
+            0 => Ok(trials),
+            others => Self::outlined(study, &Context { shelf, trials: own + others, observer }),
+        }
+    }
+
+    fn outlined(study: &Study, context: &Context) -> Result<Vec<Self>> {
         let jobs = checked_jobs(study).collect::<Result<Vec<_>>>()?;
-        let context = Context { shelf, trials: jobs.len(), observer };
+        let (count, observer) = (jobs.len() as u64, context.observer);
         let mut measured: HashMap<String, HashSet<String>> = HashMap::new();
         let mut trials = Vec::new();
         for (index, (job, arguments, settings)) in jobs.into_iter().enumerate() {
             observer.check()?;
-            observer.progress("planning", index as u64, context.trials as u64, "");
+            observer.progress("planning", index as u64, count, "");
             let Outline { id, spec, cost } =
-                job.outline(&context).map_err(|error| blame(study, &settings, error))?;
+                job.outline(context).map_err(|error| blame(study, &settings, error))?;
             let (ways, way) = (measured.entry(id.clone()).or_default(), run_id(&measuring(&spec))?);
             let name = if ways.is_empty() { id.clone() } else { format!("{id}-{}", &way[..8]) };
             if ways.insert(way) {

@@ -11,12 +11,15 @@ mod tests;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gengap_core::record::FORMAT;
-use gengap_core::study::{Column, Ranking, Setting};
+use gengap_core::study::{Column, Ranked, Ranking, Setting};
 use gengap_core::{Error, Observer, Result};
 use rayon::prelude::*;
 
 use design::Design;
 pub use scores::FEWEST_FOR_INTERVALS;
+
+/// Any measure orders two runs perfectly, one way or the other.
+const FEWEST: usize = 3;
 
 /// The settings of [`rank`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,18 +66,25 @@ pub fn rank(
 
     let mut ranking = Ranking::default();
     for ((measure, scored), errors) in measures.iter().zip(scored).zip(errors) {
-        match scored {
+        let is_rare = |ranked: &Ranked| {
+            ranked.runs < FEWEST || ranked.runs < FEWEST_FOR_INTERVALS.min(design.runs.len() / 2)
+        };
+        match scored.filter(|ranked| !is_rare(ranked)) {
             Some(mut ranked) => {
+                ranked.status = measure.claim();
                 ranked.environments = errors.count;
                 ranked.worst_sign_error = (errors.count > 0).then_some(errors.worst);
                 ranked.mean_sign_error =
                     (errors.count > 0).then(|| errors.sum / errors.count as f64);
                 ranking.ranking.push(ranked);
             }
-            None => drop(ranking.skipped.insert(measure.name.clone(), why_not(measure, &design))),
+            None => drop(
+                ranking.skipped.insert(measure.name.clone(), why_not(measure, target, &design)),
+            ),
         }
     }
     ranking.ranking.sort_by(|a, b| b.kendall_tau.total_cmp(&a.kendall_tau));
+    ranking.ranking.sort_by_key(|ranked| ranked.is_partial(design.runs.len()));
     ranking.format = FORMAT;
     ranking.target = target.name.clone();
     ranking.runs = design.runs.len();
@@ -84,15 +94,15 @@ pub fn rank(
     Ok(ranking)
 }
 
-/// Why τ-b is undefined for a measure.
-fn why_not(measure: &Column, design: &Design) -> String {
-    let values = design.runs.iter().map(|&run| measure.values[run]);
-    match values.filter(|value| !value.is_nan()).collect::<Vec<_>>()[..] {
-        [] | [_] => "fewer than two runs have it",
-        [first, ref rest @ ..] if rest.iter().all(|&value| value == first) => {
-            "it is the same in every run"
-        }
-        _ => "the runs that have it all have the same target",
+/// Why a measure is not ranked.
+fn why_not(measure: &Column, target: &Column, design: &Design) -> String {
+    let runs = design.runs.iter().copied().filter(|&run| !measure.values[run].is_nan());
+    let runs: Vec<usize> = runs.collect();
+    let is_constant = |of: &Column| runs.iter().all(|&run| of.values[run] == of.values[runs[0]]);
+    match runs.len() {
+        0 | 1 => "fewer than two runs have it".to_owned(),
+        _ if is_constant(measure) => "it is the same in every run".to_owned(),
+        _ if is_constant(target) => "the runs that have it all have the same target".to_owned(),
+        few => format!("only {few} runs have it, which chance alone could put in order"),
     }
-    .to_owned()
 }

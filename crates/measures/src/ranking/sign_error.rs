@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::Options;
 use super::design::{Design, split};
+use super::pairs::{Group, LANES, Pairs};
 
 /// Measures that share one pass over the pairs, and so one computation of each pair's weight.
 const BLOCK: usize = 16;
@@ -20,6 +21,16 @@ pub struct SignErrors {
     pub count: usize,
     pub sum: f64,
     pub worst: f64,
+}
+
+impl SignErrors {
+    /// Counts each pair that differs in the target as an environment.
+    fn add_pairs(&mut self, pairs: Pairs) {
+        let tied = pairs.differing_in_target - pairs.concordant - pairs.discordant;
+        self.count += pairs.differing_in_target as usize;
+        self.sum += pairs.discordant + 0.5 * tied;
+        self.worst = self.worst.max(pairs.discordant.min(1.0)).max(0.5 * tied.min(1.0));
+    }
 }
 
 pub fn sign_errors(
@@ -39,7 +50,21 @@ pub fn sign_errors(
         let rows: Vec<[f64; BLOCK]> =
             (0..target.len()).map(|run| std::array::from_fn(|lane| value(run, lane))).collect();
         let mut errors = vec![SignErrors::default(); block.len()];
+        let once = vec![[1; LANES]; target.len()];
         for line in &lines {
+            // As in a random search: each environment is one pair, and all of them weigh alike.
+            if options.test_examples.is_none() && line.iter().all(|runs| runs.len() == 1) {
+                let runs = line.concat();
+                for (errors, measure) in errors.iter_mut().zip(block) {
+                    if options.min_pairs <= 1 {
+                        errors.add_pairs(
+                            Group::new(&runs, &measure.values, target)
+                                .count(&once, &mut Vec::new())[0],
+                        );
+                    }
+                }
+                continue;
+            }
             for (index, one) in line.iter().enumerate() {
                 observer.check()?;
                 for other in &line[..index] {

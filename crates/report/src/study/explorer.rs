@@ -33,9 +33,10 @@ fn varying(results: &Results) -> impl Iterator<Item = &Setting> {
 pub fn runs(results: &Results, ranking: Option<&Ranking>) -> Section {
     let numbers: Vec<&Column> =
         results.scores.iter().chain(words::featured(results, ranking, 4)).collect();
+    let titles = Vec::from_iter(numbers.iter().map(|it| words::with_status(&it.name, it.claim())));
     let mut columns = vec![document::Column::Name("run")];
     columns.extend(varying(results).map(|setting| document::Column::Name(&setting.name)));
-    columns.extend(numbers.iter().map(|column| document::Column::Number(&column.name)));
+    columns.extend(titles.iter().map(|title| document::Column::Number(title)));
     let row = |run: usize| {
         let settings = varying(results).map(|setting| setting.of(run).to_html());
         let values =

@@ -33,8 +33,11 @@ pub fn overview(results: &Results, ranking: &Ranking) -> Html {
 
 /// The leaders by one score, which `estimate` gives with its interval.
 fn chart(ranking: &Ranking, title: &str, estimate: fn(&Ranked) -> Option<Estimate>) -> Html {
-    let mut rows: Vec<_> =
-        ranking.ranking.iter().filter_map(|r| Some((&r.measure, estimate(r)?))).collect();
+    // A score over a part of the runs cannot be set beside the others.
+    let is_partial = |ranked: &Ranked| ranked.is_partial(ranking.runs);
+    let alike = ranking.ranking.iter().filter(|r| is_partial(r) == is_partial(&ranking.ranking[0]));
+    let name = |ranked: &Ranked| words::with_status(&shortened(&ranked.measure, 36), ranked.status);
+    let mut rows: Vec<_> = alike.filter_map(|r| Some((name(r), estimate(r)?))).collect();
     rows.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0));
     let intervals = match rows.iter().any(|(_, (_, interval))| interval.is_some()) {
         true => format!(
@@ -47,7 +50,7 @@ fn chart(ranking: &Ranking, title: &str, estimate: fn(&Ranked) -> Option<Estimat
     rows.truncate(CHARTED);
     let estimates = || rows.iter().zip(0..).map(|((_, estimate), row)| (*estimate, f64::from(row)));
     let bars = estimates().filter_map(|((_, interval), row)| Some(interval?.map(|end| (end, row))));
-    let names = Axis::categories("", rows.iter().map(|(name, _)| shortened(name, 36)));
+    let names = Axis::categories("", rows.iter().map(|(name, _)| name.clone()));
     let plot = Plot::new(
         Axis::linear(&format!("{title} with the {}", ranking.target)).including(1.0),
         names,
@@ -116,7 +119,7 @@ pub fn scatters(results: &Results, ranking: &Ranking) -> Html {
             )
             .named(&name)
         });
-        let x = Axis::suiting(&measure.name, measure.values.iter().copied());
+        let x = Axis::suiting(&words::name(results, &measure.name), measure.values.iter().copied());
         let caption = format!("A point for each run. τ = {}.", score(Some(ranked.kendall_tau)));
         let title = format!("{} against {}", target.name, measure.name);
         Some(figure(&title, &caption, Plot::new(x, Axis::linear(&label)).with(series)))

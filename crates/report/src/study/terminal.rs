@@ -55,7 +55,8 @@ pub fn ranking_table(ranking: &Ranking) -> String {
 
 fn configurations(results: &Results) -> String {
     let names = [Setting::new("run", &results.runs)];
-    let factors = if results.factors.len() > MAX_FACTORS { &names[..] } else { &results.factors };
+    let is_by_name = results.factors.len() > MAX_FACTORS || !results.are_told_apart();
+    let factors = if is_by_name { &names[..] } else { &results.factors };
     let mut repeats: BTreeMap<Vec<usize>, Vec<usize>> = BTreeMap::new();
     for run in 0..results.runs.len() {
         let levels = factors.iter().map(|factor| factor.levels[run]);
@@ -89,7 +90,7 @@ fn configurations(results: &Results) -> String {
 fn rows(ranking: &Ranking, limit: usize) -> String {
     type Cell = fn(&Ranked) -> Option<String>;
     let all: [(&str, Cell); 6] = [
-        ("measure", |r| Some(shortened(&r.measure, 40))),
+        ("measure", |r| Some(words::with_status(&shortened(&r.measure, 40), r.status))),
         ("τ", |r| Some(score(Some(r.kendall_tau)))),
         ("95% interval", |r| r.kendall_tau_interval.map(|_| interval(r.kendall_tau_interval))),
         ("granulated", |r| r.granulated_tau.map(|_| score(r.granulated_tau))),
@@ -103,8 +104,14 @@ fn rows(ranking: &Ranking, limit: usize) -> String {
         return String::new();
     }
     let mut rows = vec![used.iter().map(|(title, _)| title.to_string()).collect()];
-    let row =
-        |ranked| used.iter().map(|(_, cell)| cell(ranked).unwrap_or("–".to_owned())).collect();
+    let row = |ranked: &Ranked| {
+        let cells = used.iter().map(|(_, cell)| cell(ranked).unwrap_or("–".to_owned()));
+        let mut cells: Vec<String> = cells.collect();
+        if ranked.is_partial(ranking.runs) {
+            cells[0] += &format!(", in {}", count(ranked.runs, "run"));
+        }
+        cells
+    };
     rows.extend(shown.iter().map(row));
     let more = match ranking.ranking.len() - shown.len() {
         0 => String::new(),

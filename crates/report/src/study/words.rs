@@ -1,5 +1,6 @@
 //! What a study means, in the plain words that its tables and its page share.
 
+use gengap_core::record::Status;
 use gengap_core::study::{Column, Ranking, Results};
 
 use crate::number::{count, number, percent};
@@ -33,7 +34,7 @@ pub fn featured<'a>(
     names.into_iter().filter_map(|name| results.column(name)).filter(varies).take(limit).collect()
 }
 
-/// A column's name for a reader.
+/// A column's name for a reader. That of a bound or a formula has its status.
 pub fn name(results: &Results, column: &str) -> String {
     let score = match (results.is_mixed, results.is_classification) {
         (true, _) => "error or RMSE",
@@ -43,8 +44,12 @@ pub fn name(results: &Results, column: &str) -> String {
     match column {
         "train_error" => format!("train {score}"),
         "test_error" => format!("test {score}"),
-        other => other.to_owned(),
+        other => with_status(other, results.column(other).and_then(Column::claim)),
     }
+}
+
+pub fn with_status(name: &str, status: Option<Status>) -> String {
+    status.map_or_else(|| name.to_owned(), |status| format!("{name} ({status})"))
 }
 
 pub fn is_share(results: &Results, column: &str) -> bool {
@@ -77,10 +82,10 @@ pub fn leader(ranking: Option<&Ranking>) -> (String, String) {
     let Some((ranking, best)) =
         ranking.and_then(|ranking| Some((ranking, ranking.ranking.first()?)))
     else {
-        let why = "A ranking needs runs that differ both in their gap and in a measure.";
+        let why = "A ranking needs three or more runs whose gaps are of one kind, and that differ both in the gap and in a measure.";
         return ("No measure can be ranked.".to_owned(), why.to_owned());
     };
-    let (name, target) = (&best.measure, &ranking.target);
+    let (name, target) = (with_status(&best.measure, best.status), &ranking.target);
     let low = best.kendall_tau_interval.map(|[low, _]| low);
     let headline = match low.unwrap_or(best.kendall_tau) > 0.0 {
         true => format!("{name} follows the {target} most closely."),
@@ -91,8 +96,8 @@ pub fn leader(ranking: Option<&Ranking>) -> (String, String) {
     if low.is_some() {
         explanation += &format!(" (95% interval {})", interval(best.kendall_tau_interval));
     }
-    let rivals =
-        ranking.ranking[1..].iter().filter(|other| low.is_some_and(|low| other.kendall_tau >= low));
+    let others = ranking.ranking[1..].iter().filter(|other| !other.is_partial(ranking.runs));
+    let rivals = others.filter(|other| low.is_some_and(|low| other.kendall_tau >= low));
     explanation += &match rivals.count() {
         0 => ".".to_owned(),
         rivals => format!(", an interval that also holds {}.", count(rivals, "other measure")),
