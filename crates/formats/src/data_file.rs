@@ -7,7 +7,7 @@ use gengap_core::Result;
 use crate::idx;
 use crate::npy::Arrays;
 use crate::source::Source;
-use crate::table::Table;
+use crate::table::{Dialect, Table};
 
 /// A file of data. Only a table may come through a pipe, because only it is opened just once.
 pub enum DataFile {
@@ -20,8 +20,8 @@ pub enum DataFile {
 }
 
 impl DataFile {
-    /// `names` is as in [`Table::open_expecting`].
-    pub fn open(path: &Path, names: &[&str]) -> Result<Self> {
+    /// `dialect` and `names` are as in [`Table::open_as`].
+    pub fn open(path: &Path, dialect: Dialect, names: &[&str]) -> Result<Self> {
         let source = Source::open(path)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         Ok(if name.contains("_batch") && name.trim_end_matches(".gz").ends_with(".bin") {
@@ -34,7 +34,7 @@ impl DataFile {
         {
             Self::Arrays(Arrays::open(path)?)
         } else {
-            Self::Table(Box::new(Table::new(path, source, names)?))
+            Self::Table(Box::new(Table::new(path, source, dialect, names)?))
         })
     }
 }

@@ -8,4 +8,7 @@ pub struct Column {
     /// A text column becomes one input for each of these. Empty for a column of numbers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub categories: Vec<String>,
+    /// Subtracted in 64 bits before anything else, where 32 would lose the column's variation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<f64>,
 }

@@ -94,6 +94,10 @@ impl Cell {
     pub fn of(text: &str) -> Self {
         Marks::EITHER.read(text)
     }
+
+    pub fn number(self) -> Option<f64> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
 }
 
 /// Whether a line starts with a `#` that is not a spreadsheet's, as in `#N/A`.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use gengap_core::{Error, Result};
 
+use super::Dialect;
 use super::cell::{Cell, Marks};
 use super::sample::{Sample, SampleRow};
 use super::split::{BadRow, Delimiter, count_line_breaks, line_at};
@@ -48,21 +49,26 @@ pub(super) struct Layout {
     pub index_cells: usize,
     /// One for each column of data.
     pub names: Vec<String>,
+    /// For each cell of a row, whether its column holds numbers.
+    pub numeric: Vec<bool>,
     pub has_header: bool,
     pub notes: Vec<String>,
 }
 
 impl Layout {
     /// `expected` holds names that mark a row as the header.
-    pub fn infer(text: &str, expected: &[&str]) -> Result<Self> {
+    pub fn infer(text: &str, dialect: Dialect, expected: &[&str]) -> Result<Self> {
         let (first, second) = line_at(text, 0);
         let sample = match first.trim_matches(['"', ' ']).as_bytes() {
             [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', declared, padding @ ..]
                 if declared.is_ascii() && padding.iter().all(|byte| byte == declared) =>
             {
-                Sample::split(text, second, Delimiter::Byte(*declared))
+                Sample::split(text, second, dialect.delimiter.unwrap_or(Delimiter::Byte(*declared)))
             }
-            _ => Sample::best(text, 0),
+            _ => match dialect.delimiter {
+                Some(delimiter) => Sample::split(text, 0, delimiter),
+                None => Sample::best(text, 0),
+            },
         };
         let line_of = |start: usize| 1 + count_line_breaks(&text.as_bytes()[..start]);
         let line = |row: &SampleRow| line_of(row.start);
@@ -73,12 +79,41 @@ impl Layout {
             sample.broken.first().map_or(Error::input("the table has no rows of data"), refusal)
         })?;
 
-        let (above, data) = sample.rows.split_at(body.start());
-        let headers = above.iter().filter_map(|row| Some((row, body.names_in(row)?)));
-        let header = headers.max_by_key(|(row, names)| {
-            let distinct = names.iter().collect::<HashSet<_>>().len() == names.len();
-            (!row.hashed, body.has_known_name(row), distinct)
-        });
+        let unclear = |row: &SampleRow| {
+            let cause = "this row could be the header or an example; give --header yes or no";
+            Error::input(cause).at(format!("line {}", line(row)))
+        };
+        let header_in = |above: &'_ [SampleRow]| {
+            let rows = above.iter().enumerate();
+            let headers = rows.filter_map(|(at, row)| Some((at, row, body.names_in(row)?)));
+            let header = headers.max_by_key(|(_, row, names)| {
+                let distinct = names.iter().collect::<HashSet<_>>().len() == names.len();
+                (!row.hashed, body.has_known_name(row), distinct)
+            });
+            header.map(|(at, _, names)| (at, names))
+        };
+        let mut first = body.start();
+        let mut header = header_in(&sample.rows[..first]);
+        let rows = &sample.rows;
+        match (dialect.header, &header) {
+            (Some(true), None) if first < rows.len() => {
+                let names = rows[first].cells.iter().map(|cell| untyped(cell).to_owned());
+                let names = names.chain(std::iter::repeat(String::new())).take(body.width);
+                (header, first) = (Some((first, names.collect())), first + 1);
+            }
+            (Some(false), &Some((at, _))) => {
+                (header, first) = (None, if rows[at].hashed { first } else { at });
+            }
+            (None, &Some((at, _))) if body.could_be_data(&rows[at]) => {
+                return Err(unclear(&rows[at]));
+            }
+            (None, None) if rows.get(first).is_some_and(|row| body.could_be_header(row)) => {
+                return Err(unclear(&rows[first]));
+            }
+            _ => {}
+        }
+        let (above, data) = rows.split_at(first);
+        let header = header.map(|(at, names)| (&rows[at], names));
         // Only above a header can a line that does not split be a title. Below the first row of
         // data, its quote may close past the end of `text`.
         let (top, end) = (header.as_ref().map_or(0, |(row, _)| row.start), text.len());
@@ -90,11 +125,14 @@ impl Layout {
             !row.hashed && header.as_ref().is_none_or(|(header, _)| header.start != row.start)
         };
         let titles: Vec<&SampleRow> = above.iter().filter(is_title).collect();
-        if let Some(last) = titles.last().filter(|last| header.is_none() && body.lists_names(last))
+        if let Some(last) = titles.last()
+            && header.is_none()
+            && dialect.header.is_none()
+            && body.lists_names(last)
         {
             return Err(Error::input(format!(
                 "this header has {} names, and the rows below it have {} cells; if it is a \
-                 title, put # before it",
+                 title, give --header no",
                 last.filled, body.width
             ))
             .at(format!("line {}", line(last))));
@@ -123,14 +161,15 @@ impl Layout {
         for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
             *name = (index + 1).to_string();
         }
+        // Rows of empty cells right below the header keep their place.
         let start = match data.first() {
-            Some(row) => row.start,
-            None => above.last().map_or(0, |last| line_at(text, last.start).1),
+            Some(row) if !has_header => row.start,
+            _ => above.last().map_or(0, |last| last.end),
         };
         let cells = data.iter().flat_map(|row| row.cells.iter().map(String::as_str));
         let marks = Marks::infer(cells, sample.delimiter == Delimiter::Byte(b';'));
-        let delimiter = sample.delimiter;
-        Ok(Self { delimiter, marks, start, index_cells, names, has_header, notes })
+        let (delimiter, numeric) = (sample.delimiter, body.numeric);
+        Ok(Self { delimiter, marks, start, index_cells, names, numeric, has_header, notes })
     }
 }
 
@@ -241,10 +280,27 @@ impl<'a> Body<'a> {
         is_blank || (numbers > words && !row.cells.iter().zip(&self.numeric).any(is_name))
     }
 
-    /// Whether `row`, which starts with `#`, is whole and could start with an id such as `#0f0`.
+    /// Whether `row`, which starts with `#`, is whole and could start with a text such as `#0f0`.
     fn starts_with_tag(&self, row: &SampleRow) -> bool {
-        let is_id = row.cells[0].len() > 1 && !row.cells[0].starts_with("# ");
-        is_id && row.filled == self.width && !self.numeric[0]
+        let is_remark = row.cells[0].starts_with("# ") && (self.width < 2 || self.count(row).1 > 0);
+        !is_remark && row.filled == self.width && !self.numeric[0]
+    }
+
+    /// The numbers in a column of the rows below `row`.
+    fn below(&self, row: &SampleRow, column: usize) -> Vec<f64> {
+        let later = self.rows.iter().filter(|other| other.start > row.start);
+        later.filter_map(|other| Cell::of(&other.cells[column]).number()).collect()
+    }
+
+    /// Whether the number in `row` is not of its column's kind: whole above fractions, or outside
+    /// the range of many that are in no order.
+    fn stands_out(&self, row: &SampleRow, column: usize) -> bool {
+        let Some(number) = Cell::of(&row.cells[column]).number() else { return false };
+        let mut later = self.rows.iter().filter(|other| other.start > row.start).peekable();
+        let below = self.below(row, column);
+        let is_outside = below.iter().all(|&it| it < number) || below.iter().all(|&it| it > number);
+        (later.peek().is_some() && later.all(|other| other.cells[column].contains(['.', ','])))
+            || (is_outside && below.len() >= 10 && !below.is_sorted())
     }
 
     /// Whether `row` is the `0,1,2,3` that pandas writes for columns without names.
@@ -252,15 +308,32 @@ impl<'a> Body<'a> {
         let indexed = row.cells[0].is_empty();
         let cells = &row.cells[usize::from(indexed)..row.filled];
         let counted = cells.iter().zip(0..).take_while(|(cell, n)| **cell == n.to_string()).count();
-        // `0,1,2` is also user 0 giving item 1 two stars, unless the cells below look different.
-        let has_fractions = |column: usize| {
-            let mut below = self.rows.iter().filter(|other| other.start > row.start).peekable();
-            below.peek().is_some() && below.all(|other| other.cells[column].contains(['.', ',']))
-        };
         let is_first = self.rows[0].start == row.start && self.rows.len() > 1;
-        let unlike_data =
-            indexed || counted >= 4 || (0..counted.min(self.width)).any(has_fractions);
-        is_first && counted >= 2 && counted + 1 >= cells.len() && unlike_data
+        // `0,1,2` is also user 0 giving item 1 two stars, unless the cells below look different.
+        let odd = || (0..counted.min(self.width)).filter(|&at| self.stands_out(row, at)).count();
+        let unlike_data = || indexed || counted >= 4 || odd() > usize::from(counted < cells.len());
+        is_first && counted >= 2 && counted + 1 >= cells.len() && unlike_data()
+    }
+
+    /// Whether `row`, which passes for data, counts its columns or is a run such as of years.
+    fn could_be_header(&self, row: &SampleRow) -> bool {
+        let cells = row.cells.iter().take(self.width).enumerate();
+        let numbers = cells.filter_map(|(at, cell)| Some((at, cell.parse::<u32>().ok()?)));
+        let (columns, numbers): (Vec<usize>, Vec<u32>) = numbers.unzip();
+        let stand_out = || columns.iter().all(|&column| self.stands_out(row, column));
+        if numbers.iter().copied().eq(0..self.width as u32) && self.rows.len() > 1 {
+            return self.width > 1 || stand_out();
+        }
+        let rises = numbers.len() >= 3 && numbers.is_sorted_by(|one, next| one < next);
+        rises && numbers.len() == self.count(row).0 && self.rows.len() > 10 && stand_out()
+    }
+
+    /// Whether `row`, which passes for the header, may be an example with a slip in it.
+    fn could_be_data(&self, row: &SampleRow) -> bool {
+        let (numbers, words) = self.count(row);
+        let values = row.cells.iter().filter_map(|cell| Cell::of(cell).number());
+        let is_scale = numbers > 1 && values.is_sorted_by(|one, next| one < next);
+        numbers > words && !(is_scale || self.has_known_name(row) || self.counts_columns(row))
     }
 
     /// In a table of words alone: whether `row` is the first, and has none of the values of
@@ -287,7 +360,11 @@ impl<'a> Body<'a> {
             }
             let is_prose = match self.sample.delimiter {
                 Delimiter::Spaces => !self.has_known_name(row) && !names.contains(&"y".to_owned()),
-                _ => names.iter().any(|name| name.contains(' ')) && !self.has_known_name(row),
+                _ => {
+                    let is_unlike = row.spaced && !self.rows.last().is_some_and(|last| last.spaced);
+                    let has_spaces = names.iter().any(|name| name.contains(' '));
+                    has_spaces && (is_unlike || self.width < 2) && !self.has_known_name(row)
+                }
             };
             if is_prose || self.count(row).0 > self.count(row).1 {
                 return None;

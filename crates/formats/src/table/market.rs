@@ -50,6 +50,7 @@ impl Market {
             start,
             index_cells: 0,
             names: ["user", "item", "rating"].map(String::from).to_vec(),
+            numeric: vec![true; 3],
             has_header: true,
             notes: Vec::new(),
         };

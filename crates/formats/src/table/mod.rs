@@ -18,10 +18,12 @@ mod cell;
 mod layout;
 mod market;
 mod sample;
+mod spelling;
 mod split;
 #[cfg(test)]
 mod tests;
 mod text;
+mod totals;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -30,6 +32,8 @@ use gengap_core::{Error, Result, nearest};
 
 pub use cell::Cell;
 pub use layout::squeezed;
+pub use spelling::{folded, is_code};
+pub use split::Delimiter;
 pub use text::read_text;
 
 use crate::diagnosis::truncated;
@@ -38,8 +42,14 @@ use layout::Layout;
 use market::Market;
 use split::{BadRow, Cells, count_line_breaks, line_at};
 use text::{MAX_ROW, Text};
+use totals::Totals;
 
-const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+/// What the user has settled of a table's layout. The rest is inferred.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Dialect {
+    pub delimiter: Option<Delimiter>,
+    pub header: Option<bool>,
+}
 
 /// An open table, before the row that [`Table::next_row`] gives next.
 pub struct Table {
@@ -52,10 +62,11 @@ pub struct Table {
     cells: Cells,
     /// The line on which `cells` start.
     line: u64,
-    /// The line of the last row that was given, if that is labelled as a total.
-    total: Option<u64>,
-    /// The line of the first row of empty cells, and whether a row has been given since.
-    empty: Option<(u64, bool)>,
+    totals: Totals,
+    /// The lines of rows of totals, and of whole rows behind a `#`.
+    passed: [Vec<u64>; 2],
+    /// The lines of rows of empty cells, and of repeated headers.
+    empty: Vec<u64>,
 }
 
 impl Table {
@@ -66,13 +77,19 @@ impl Table {
     /// As [`Self::open`], where a row with one of `names` is known to be the header. That settles
     /// tables of words alone.
     pub fn open_expecting(path: &Path, names: &[&str]) -> Result<Self> {
-        Self::new(path, Source::open(path)?, names)
+        Self::open_as(path, Dialect::default(), names)
+    }
+
+    /// As [`Self::open_expecting`], with what the user has settled.
+    pub fn open_as(path: &Path, dialect: Dialect, names: &[&str]) -> Result<Self> {
+        Self::new(path, Source::open(path)?, dialect, names)
     }
 
     /// A table in memory, which errors call `name`.
     pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
         let path = Path::new(name);
-        Self::new(path, Source::new(path, std::io::Cursor::new(bytes), u64::MAX)?, &[])
+        let source = Source::new(path, std::io::Cursor::new(bytes), u64::MAX)?;
+        Self::new(path, source, Dialect::default(), &[])
     }
 
     /// A header with no rows, by which a data frame's columns are chosen as a file's are.
@@ -83,7 +100,12 @@ impl Table {
         Ok(table)
     }
 
-    pub(crate) fn new(path: &Path, source: Source, names: &[&str]) -> Result<Self> {
+    pub(crate) fn new(
+        path: &Path,
+        source: Source,
+        dialect: Dialect,
+        names: &[&str],
+    ) -> Result<Self> {
         let mut text = Text::new(path, source)?;
         let (mut rows, mut counted) = (0, 0);
         while rows < sample::MIN_ROWS && !text.ended && text.lines.len() < MAX_ROW {
@@ -94,7 +116,7 @@ impl Table {
         }
         let inferred = Market::preamble(&text.lines).and_then(|market| match market {
             Some((market, layout)) => Ok((Some(market), layout)),
-            None => Ok((None, Layout::infer(&text.lines, names)?)),
+            None => Ok((None, Layout::infer(&text.lines, dialect, names)?)),
         });
         let (market, mut layout) = inferred.map_err(|error| error.in_file(path))?;
         let file = path.file_name().unwrap_or_default().to_string_lossy();
@@ -109,8 +131,9 @@ impl Table {
             next,
             cells: Cells::default(),
             line,
-            total: None,
-            empty: None,
+            totals: Totals::default(),
+            passed: Default::default(),
+            empty: Vec::new(),
         })
     }
 
@@ -133,17 +156,20 @@ impl Table {
         &self.layout.notes
     }
 
-    /// Once every row is read: warnings of a last row of totals, and of empty cells among the rows.
+    /// Once every row is read: which were passed over as no data.
     pub fn closing_notes(&self) -> Vec<String> {
         let file = self.path.file_name().unwrap_or_default().display();
-        let empty = self.empty.and_then(|(line, is_inside)| is_inside.then_some(line));
-        let notes = [
-            (empty, "has only empty cells, and such rows were passed over"),
-            (self.total, "looks like a row of totals, and was read as data"),
-        ];
-        let note =
-            |(line, what): (Option<u64>, &str)| Some(format!("{file}: line {} {what}", line?));
-        notes.into_iter().filter_map(note).collect()
+        let note = |(lines, what): (&Vec<u64>, &str)| {
+            let (first, count) = (lines.first()?, lines.len());
+            Some(format!("{file}: {what} were passed over ({count}, from line {first})"))
+        };
+        let kinds = ["rows of totals", "rows behind a #"];
+        self.passed.iter().zip(kinds).filter_map(note).collect()
+    }
+
+    /// The lines of the rows so far that hold no data and yet take a row's place in a spreadsheet.
+    pub fn empty_rows(&self) -> &[u64] {
+        &self.empty
     }
 
     /// The first column that the header calls `name`: exactly, else in any letter case, else
@@ -207,7 +233,9 @@ impl Table {
             let lines = &self.text.lines;
             if start == lines.len() {
                 if self.text.ended {
-                    return Ok(false);
+                    let Some(line) = self.totals.at_top() else { return Ok(false) };
+                    self.line = line;
+                    return Err(self.error("this row is the total of those below it; delete it"));
                 }
                 self.refill()?;
                 continue;
@@ -218,6 +246,9 @@ impl Table {
             }
             let lines = &self.text.lines;
             match self.cells.split(lines, start, self.layout.delimiter) {
+                Ok(extent) if extent.lines > 1 && self.swallows(&lines[start..extent.next]) => {
+                    return Err(self.error(BadRow::Swallows.cause()));
+                }
                 Ok(extent) => self.next = (extent.next, line + extent.lines),
                 Err(BadRow::Open) if !self.text.ended && lines.len() - start < MAX_ROW => {
                     self.refill()?;
@@ -225,27 +256,68 @@ impl Table {
                 }
                 Err(bad) => return Err(self.error(bad.cause())),
             }
-            if self.cells.filled() > 0 {
-                let first = self.cells.get(&self.text.lines, 0);
-                self.total =
-                    TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word)).then_some(line);
-                self.empty = self.empty.map(|(line, _)| (line, true));
+            if self.cells.filled() == 0 || self.repeats_header() {
+                let is_row = self.cells.len() > 1 || self.layout.numeric.len() == 1;
+                self.empty.extend(is_row.then_some(line));
+            } else if self.market.is_none() && self.is_summary() {
+                self.passed[0].push(line);
+            } else {
                 return Ok(true);
-            }
-            if self.cells.len() > 1 {
-                self.empty.get_or_insert((line, false));
             }
         }
     }
 
-    /// Skips the next line, which starts with `#`, unless it is a row whose first id does.
+    #[inline]
+    fn repeats_header(&self) -> bool {
+        let (row, names) = (Row { table: self }, &self.layout.names);
+        self.layout.has_header
+            && names.len() > 1
+            && !row.is_ragged()
+            && names.iter().enumerate().all(|(column, name)| row.text(column) == name)
+            && row.cell(0) == Cell::Text
+    }
+
+    #[inline]
+    fn is_summary(&mut self) -> bool {
+        let mut totals = std::mem::take(&mut self.totals);
+        let mut cells = (0..self.cells.len()).map(|at| self.cells.get(&self.text.lines, at));
+        let first = cells.find(|cell| !cell.is_empty()).unwrap_or_default();
+        let rest = &self.text.lines[self.next.0..];
+        let is_last = || !rest.contains(char::is_alphanumeric);
+        let is_summary = totals.sums_up(Row { table: self }, first, is_last);
+        self.totals = totals;
+        is_summary
+    }
+
+    /// Whether each of a row's several `lines` would be a row too, if its quotes were characters.
+    fn swallows(&self, lines: &str) -> bool {
+        let (plain, mut cells) = (lines.replace('"', "_"), Cells::default());
+        let numeric = &self.layout.numeric;
+        numeric.len() > 1
+            && plain.split(['\n', '\r']).filter(|line| !line.is_empty()).all(|line| {
+                cells.split(line, 0, self.layout.delimiter).is_ok()
+                    && cells.filled() == numeric.len()
+                    && self.has_its_numbers(&cells, line)
+            })
+    }
+
+    /// Whether no word stands in a column of numbers.
+    fn has_its_numbers(&self, cells: &Cells, text: &str) -> bool {
+        let mut columns = (0..cells.len()).zip(&self.layout.numeric);
+        columns.all(|(at, numeric)| !numeric || Cell::of(cells.get(text, at)) != Cell::Text)
+    }
+
+    /// Skips the next line, which starts with `#`, unless it is a row whose first text does.
     fn skip_comment(&mut self) -> bool {
         let (start, line) = self.next;
         let (comment, next) = line_at(&self.text.lines, start);
-        let is_row = !comment.starts_with("# ")
-            && self.cells.split(&self.text.lines[..next], start, self.layout.delimiter).is_ok()
-            && !Row { table: self }.is_ragged();
+        let is_whole =
+            self.cells.split(&self.text.lines[..next], start, self.layout.delimiter).is_ok()
+                && !Row { table: self }.is_ragged();
+        let fits = self.names().len() > 1 && self.has_its_numbers(&self.cells, &self.text.lines);
+        let is_row = is_whole && (!comment.starts_with("# ") || fits);
         if !is_row {
+            self.passed[1].extend(is_whole.then_some(line));
             self.next = (next, line + 1);
         }
         !is_row

@@ -22,6 +22,10 @@ const DELIMITERS: [Delimiter; 6] = [
 pub(super) struct SampleRow {
     /// Where it starts in the text.
     pub start: usize,
+    /// Where the line after it starts.
+    pub end: usize,
+    /// Whether its delimiters are followed by a space, as those of prose are.
+    pub spaced: bool,
     pub cells: Vec<String>,
     /// The number of cells up to the last that is not empty.
     pub filled: usize,
@@ -72,7 +76,9 @@ impl Sample {
             let next = match split.split(reach, start, delimiter) {
                 Ok(extent) if split.filled() > 0 => {
                     let cells = (0..split.len()).map(|at| split.get(text, at).to_owned()).collect();
-                    rows.push(SampleRow { start, cells, filled: split.filled(), hashed });
+                    let (end, spaced) = (extent.next, line.contains(", ") || line.contains("; "));
+                    let filled = split.filled();
+                    rows.push(SampleRow { start, end, spaced, cells, filled, hashed });
                     counted += usize::from(!hashed || rows.len() > 2 * MAX_ROWS);
                     total += split.len();
                     extent.next
@@ -98,9 +104,13 @@ impl Sample {
 
     /// The rows without `#`, unless the last ones have it too, as where ids are hashtags.
     pub fn uncommented(&self) -> impl Iterator<Item = &SampleRow> {
+        let is_row = |row: &SampleRow| {
+            let is_id = row.cells[0].len() > 1 && !row.cells[0].starts_with("# ");
+            let is_number = |cell: &String| matches!(Cell::of(cell), Cell::Number(_));
+            is_id || self.delimiter != Delimiter::Spaces && row.cells.iter().any(is_number)
+        };
         let all = self.rows.iter().filter(|row| !row.hashed).nth(1).is_none()
-            && self.rows.last().is_some_and(|row| row.hashed && row.cells[0].len() > 1)
-            && self.rows.last().is_some_and(|row| !row.cells[0].starts_with("# "));
+            && self.rows.last().is_some_and(|row| row.hashed && is_row(row));
         self.rows.iter().filter(move |row| all || !row.hashed)
     }
 

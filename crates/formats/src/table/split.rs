@@ -5,8 +5,10 @@ use std::ops::Range;
 
 const MAX_CELLS: usize = 1 << 20;
 
+/// What separates cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Delimiter {
+pub enum Delimiter {
+    /// An ASCII character.
     Byte(u8),
     DoubleColon,
     /// Any run of spaces and tabs.
@@ -67,6 +69,8 @@ pub(super) enum BadRow {
     Open,
     /// The next quote is lines away and in the middle of a cell.
     Stray,
+    /// The quotes enclose what look like other rows.
+    Swallows,
     Wide,
 }
 
@@ -74,6 +78,9 @@ impl BadRow {
     pub fn cause(self) -> String {
         match self {
             Self::Open | Self::Stray => "a quote opens here and is never closed".to_owned(),
+            Self::Swallows => "a quote opens here and takes in the rows below; write a quote that \
+                               is part of a cell as \"\" between quotes"
+                .to_owned(),
             Self::Wide => format!("the row has more than {MAX_CELLS} cells, which is the limit"),
         }
     }
@@ -155,7 +162,16 @@ impl Cells {
         let bytes = text.as_bytes();
         let (mut close, mut escapes) = (open + 1, false);
         loop {
-            close += memchr::memchr(b'"', &bytes[close..]).ok_or(BadRow::Open)?;
+            let found = memchr::memchr(b'"', &bytes[close..]);
+            // Many writers of tab-separated files quote nothing, and no cell holds rows of them.
+            let passed = &bytes[close..found.map_or(bytes.len(), |found| close + found)];
+            if delimiter == Delimiter::Byte(b'\t')
+                && memchr::memchr2(b'\n', b'\r', passed).is_some()
+                && passed.contains(&b'\t')
+            {
+                return Ok(None);
+            }
+            close += found.ok_or(BadRow::Open)?;
             if bytes.get(close + 1) != Some(&b'"') {
                 break;
             }

@@ -76,11 +76,11 @@ fn saved_forms_read_as_the_clean_one() {
 
 #[test]
 fn encodings_and_gzip_read_as_the_clean_one() {
-    for mark in ["", "\u{feff}"] {
-        let units = || mark.encode_utf16().chain(CLEAN.encode_utf16());
-        assert_eq!(read(units().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap(), ROWS);
-        assert_eq!(read(units().flat_map(u16::to_be_bytes).collect::<Vec<_>>()).unwrap(), ROWS);
-    }
+    let units = || "\u{feff}".encode_utf16().chain(CLEAN.encode_utf16());
+    assert_eq!(read(units().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap(), ROWS);
+    assert_eq!(read(units().flat_map(u16::to_be_bytes).collect::<Vec<_>>()).unwrap(), ROWS);
+    let late = format!("a,b,kind\n{}1,2,Zürich\n", "1,2,tea\n".repeat(50_000));
+    assert_eq!(read(encoding_rs::WINDOWS_1252.encode(&late).0).unwrap()[50_001], "1|2|Zürich");
     assert_eq!(read(encoding_rs::WINDOWS_1252.encode(CLEAN).0).unwrap(), ROWS);
 
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -98,7 +98,7 @@ fn headers_are_told_from_data() {
     let first = |text: &str| read(text).unwrap()[0].clone();
     assert_eq!(read("1.5,2,café\n3,4,tea\n").unwrap(), ["1|2|3", "1.5|2|café", "3|4|tea"]);
     assert_eq!(read("NA,2,0\n3,4,1\n5,6,1\n").unwrap().len(), 4);
-    assert_eq!(read("0,1,2\n0,3,5\n1,1,4\n").unwrap().len(), 4);
+    assert_eq!(read("0,1,3\n0,3,5\n1,1,4\n").unwrap().len(), 4);
     assert_eq!(read("034X,7,4\n0345,8,5\n0346,8,5\n").unwrap().len(), 4);
     assert_eq!(read("ann,dune\nbob,emma\n").unwrap().len(), 3);
     assert_eq!(read("#ann,dune,3\n#bob,emma,4\n").unwrap().len(), 3);
@@ -146,14 +146,75 @@ fn a_first_row_of_words_may_start_with_a_hash() {
 }
 
 #[test]
-fn a_row_of_empty_cells_is_noted_only_if_it_shifts_others() {
-    let notes = |text: &'static str| {
-        let mut table = Table::from_bytes("t.csv", text).unwrap();
-        while table.next_row().unwrap().is_some() {}
-        table.closing_notes().concat()
-    };
-    assert!(notes("a,b\n1,2\n,\n3,4\n").contains("line 3 has only empty cells"));
-    assert_eq!(notes("a,b\n1,2\n\n3,4\n,\n,\n"), "");
+fn rows_that_start_with_a_hash_are_data_where_the_first_column_is_text() {
+    for first in ["# 1", "#"] {
+        let row = format!("{first}|2|3");
+        assert_eq!(read(format!("pump,a,b\n{first},2,3\nx,4,5\ny,6,7\n")).unwrap()[1], row);
+        assert_eq!(read(format!("pump,a,b\nx,4,5\n{first},2,3\ny,6,7\n")).unwrap()[2], row);
+        assert_eq!(read(format!("pump,a,b\n{first},2,3\n{first},2,3\n")).unwrap().len(), 3);
+    }
+    assert_eq!(read("a,b\n1,2\n# 3,4\n5,6\n").unwrap(), ["a|b", "1|2", "5|6"]);
+    assert_eq!(read("k,b\nx,2\n# well, then\ny,6\n").unwrap(), ["k|b", "x|2", "y|6"]);
+    assert_eq!(read("# rooms,floor area\n1,2\n5,6\n").unwrap()[0], "rooms|floor area");
+    assert_eq!(read("# made today, by hand\n1,2\n5,6\n").unwrap()[0], "1|2");
+}
+
+#[test]
+fn a_first_row_that_could_be_either_needs_the_option() {
+    let rows = |low: usize| (0..12).map(move |n| format!("{0},{0},{0}\n", low + n * 7 % 5));
+    let below = |first: &str, low| format!("{first}\n{}", rows(low).collect::<String>());
+    assert_eq!(read(below("0,1,2", 20)).unwrap().len(), 13);
+    for text in [below("0,1,2", 0), below("2019,2020,2021", 0), below("n.a.,4,3", 0)] {
+        refused(&text, "line 1: this row could be the header or an example; give --header");
+        for (header, count) in [(true, 13), (false, 14)] {
+            let (path, dialect) =
+                (Path::new("t"), Dialect { header: Some(header), delimiter: None });
+            let source = Source::new(path, std::io::Cursor::new(text.clone()), u64::MAX).unwrap();
+            assert_eq!(
+                drain(Table::new(path, source, dialect, &[]).unwrap()).unwrap().len(),
+                count
+            );
+        }
+    }
+}
+
+#[test]
+fn totals_are_told_by_their_numbers() {
+    let (head, rows) = ("k,a,b\n", "x,1,10\ny,2,20\nx,6,30\n");
+    let count = |text: String| read(text).unwrap().len() - 1;
+    for last in ["Total,9,60", "SUM,9,", "Average,3,20", "Total,9,60\nMean,3,20\n,,", head] {
+        assert_eq!(count(format!("{head}{rows}{last}\n")), 3, "{last}");
+    }
+    assert_eq!(count(format!("{head}{rows}Subtotal,9,60\n{rows}Subtotal,9,60\nTotal,18,120")), 6);
+    assert_eq!(count(format!("{head}{},36,240\n", rows.repeat(4))), 12);
+    for category in ["total,4,5", "sum,4,5", "average,4,5"] {
+        assert_eq!(count(format!("{head}{rows}{category}\n")), 4, "{category}");
+    }
+    refused(&format!("{head}Total,9,60\n{rows}"), "line 2: this row is the total");
+}
+
+#[test]
+fn a_lone_quote_swallows_no_rows() {
+    let text = "a,k,b\n1,desk,2\n3,\"tall,4\n5,wall,6\n7,48\",8\n9,desk,1\n2,desk,3\n";
+    refused(text, "line 3: a quote opens here and takes in");
+    let rows = read(text.replace(',', "\t")).unwrap();
+    assert_eq!(rows[2..5], ["3|\"tall|4", "5|wall|6", "7|48\"|8"]);
+}
+
+#[test]
+fn rows_of_empty_cells_keep_their_lines() {
+    let mut table = Table::from_bytes("t.csv", "a,b\n,\n1,2\n\n,\n3,4\n").unwrap();
+    while table.next_row().unwrap().is_some() {}
+    assert_eq!(table.empty_rows(), [2, 5]);
+}
+
+#[test]
+fn spellings_of_one_value_share_a_key() {
+    for other in ["Café", "ca fé", "café.", "cafe\u{301}", "ｃａｆé"] {
+        assert_eq!(folded(other), "café");
+    }
+    assert_eq!(["7.0", "+7", "07", "-0", "cafe"].map(folded), ["7", "7", "07", "0", "cafe"]);
+    assert_ne!(folded("1234567890123456781"), folded("1234567890123456782"));
 }
 
 #[test]

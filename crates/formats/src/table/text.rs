@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use encoding_rs::{Decoder, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Decoder;
 use gengap_core::memory::Gauge;
 use gengap_core::{Error, Result};
 
@@ -17,9 +18,10 @@ pub(super) const MAX_ROW: usize = 64 << 20;
 pub(super) struct Text {
     path: PathBuf,
     reader: Box<dyn Read + Send>,
-    utf16: Option<Decoder>,
-    /// Bytes read that do not yet end a line.
-    pending: Vec<u8>,
+    /// Chosen by the first block that is not ASCII.
+    decoder: Option<Decoder>,
+    /// Text read that does not yet end a line.
+    pending: String,
     /// The blocks read so far, and the memory that the reader's caller has made of them.
     blocks: usize,
     gauge: Gauge,
@@ -31,16 +33,11 @@ pub(super) struct Text {
 
 impl Text {
     pub fn new(path: &Path, source: Source) -> Result<Self> {
-        let utf16 = match source.head[..] {
-            [0xff, 0xfe, ..] | [1..=127, 0, 1..=127, 0, ..] => Some(UTF_16LE.new_decoder()),
-            [0xfe, 0xff, ..] | [0, 1..=127, 0, 1..=127, ..] => Some(UTF_16BE.new_decoder()),
-            _ => None,
-        };
         let mut text = Self {
             path: path.to_owned(),
             reader: source.reader,
-            utf16,
-            pending: Vec::new(),
+            decoder: None,
+            pending: String::new(),
             blocks: 0,
             gauge: Gauge::default(),
             lines: String::new(),
@@ -49,7 +46,8 @@ impl Text {
         refuse_other_formats(&source.head).map_err(|error| error.in_file(path))?;
         text.extend()?;
         if text.lines.bytes().take(4096).any(|byte| byte == 0) {
-            return Err(Error::input("this is binary data, not a table of text").in_file(path));
+            let cause = "this is binary data, not a table of text; if it is text, save it as UTF-8";
+            return Err(Error::input(cause).in_file(path));
         }
         text.lines.drain(..text.lines.len() - text.lines.trim_start_matches('\u{feff}').len());
         Ok(text)
@@ -64,7 +62,7 @@ impl Text {
                 break self.pending.len();
             }
             // A CR at the very end may be half of a CRLF.
-            let fresh = &self.pending[searched..];
+            let fresh = &self.pending.as_bytes()[searched..];
             let fresh = fresh.strip_suffix(b"\r").unwrap_or(fresh);
             if let Some(last) = memchr::memrchr2(b'\n', b'\r', fresh) {
                 break searched + last + 1;
@@ -74,7 +72,7 @@ impl Text {
                 return Err(Error::input(cause).in_file(&self.path));
             }
         };
-        decode(&self.pending[..whole], &mut self.lines);
+        self.lines.push_str(&self.pending[..whole]);
         self.pending.drain(..whole);
         Ok(())
     }
@@ -84,14 +82,23 @@ impl Text {
         if self.blocks.is_multiple_of(4) {
             self.gauge.check("give fewer rows").map_err(|error| error.in_file(&self.path))?;
         }
-        let start = self.pending.len();
-        let block = self.reader.by_ref().take(BLOCK).read_to_end(&mut self.pending);
-        let count = block.map_err(|error| unreadable(&self.path, error))?;
-        if let Some(decoder) = &mut self.utf16 {
-            let mut utf8 = String::with_capacity(2 * count + 16);
-            let _ = decoder.decode_to_string(&self.pending[start..], &mut utf8, count == 0);
-            self.pending.truncate(start);
-            self.pending.extend_from_slice(utf8.as_bytes());
+        let mut block = Vec::new();
+        let count = self.reader.by_ref().take(BLOCK).read_to_end(&mut block);
+        let count = count.map_err(|error| unreadable(&self.path, error))?;
+        if self.decoder.is_none() && !block.is_ascii() {
+            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+            detector.feed(&block, (count as u64) < BLOCK);
+            self.decoder = Some(detector.guess(None, Utf8Detection::Allow).new_decoder());
+        }
+        let Some(decoder) = &mut self.decoder else {
+            self.pending.push_str(&String::from_utf8_lossy(&block));
+            return Ok(count);
+        };
+        self.pending.reserve(3 * count + 16);
+        if decoder.decode_to_string(&block, &mut self.pending, count == 0).2 {
+            let encoding = decoder.encoding().name();
+            let cause = format!("not all of this is text in {encoding}; save it as UTF-8");
+            return Err(Error::input(cause).in_file(&self.path));
         }
         Ok(count)
     }
@@ -108,19 +115,6 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String> {
         text.extend()?;
     }
     Ok(text.lines.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-/// A line that is not UTF-8 is Windows-1252. Deciding by the line keeps blocks from mattering.
-fn decode(bytes: &[u8], into: &mut String) {
-    if let Ok(text) = str::from_utf8(bytes) {
-        return into.push_str(text);
-    }
-    for line in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
-        match str::from_utf8(line) {
-            Ok(line) => into.push_str(line),
-            Err(_) => into.push_str(&WINDOWS_1252.decode_without_bom_handling(line).0),
-        }
-    }
 }
 
 fn refuse_other_formats(head: &[u8]) -> Result<()> {

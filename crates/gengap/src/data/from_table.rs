@@ -190,7 +190,7 @@ impl Feature {
                      --ignore leaves it out"
                 ));
             }
-            return Ok(Column { name, categories: Vec::new() });
+            return Ok(Column { name, categories: Vec::new(), offset: None });
         }
         let (words, all) = (self.worded.len(), self.worded.len() + self.numbers);
         let are_whole = cells.numbers().all(|number| number.fract() == 0.0);
@@ -226,7 +226,7 @@ impl Feature {
         }
         // A column of missing values alone must still count as text.
         self.words.extend((distinct == 0).then(String::new));
-        Ok(Column { name, categories: self.words.into_iter().collect() })
+        Ok(Column { name, categories: self.words.into_iter().collect(), offset: None })
     }
 }
 

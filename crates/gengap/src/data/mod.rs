@@ -17,6 +17,7 @@ mod options;
 mod prepare;
 mod preprocess;
 mod read;
+mod reading;
 mod select;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ use serde_json::{Map, Value, json};
 pub use examples::Examples;
 pub use named::{Fetched, fetch};
 pub use options::{DataOptions, Missing, Normalize, Source, Task};
+pub use reading::{Header, ReadOptions, Spelling, TableOptions};
 
 pub(crate) use certifying::Split;
 pub(crate) use edges::length as edge_features;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Examples;
 use super::lent::Lent;
+use super::{Examples, ReadOptions};
 use crate::{Error, Result};
 
 /// Which examples to use, and how to prepare them.
@@ -28,14 +28,24 @@ pub struct DataOptions {
     /// training, else 0]
     #[arg(long, value_name = "F", allow_negative_numbers = true)]
     pub test_fraction: Option<f64>,
-    /// A table's label column, by name or position [default: label, target, class, y, or the last]
+    /// A table's label column, by name or position [default: label, target, class, y, or the last,
+    /// unless another is as likely]
     #[arg(long, value_name = "COLUMN")]
     pub label: Option<String>,
     /// Columns of a table to leave out, by name or position
     #[arg(long, value_name = "COLUMN,COLUMN", value_delimiter = ',')]
     #[serde(with = "comma_separated")]
     pub ignore: Vec<String>,
-    /// What the labels are [default: classification, unless they are numbers with fractions]
+    /// Columns that look like ids or row numbers and are features, by name or position; * is all
+    #[arg(long, value_name = "COLUMN,COLUMN", value_delimiter = ',')]
+    #[serde(with = "comma_separated")]
+    pub keep: Vec<String>,
+    /// How to read a table.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub reading: ReadOptions,
+    /// What the labels are [default: classes, unless they are numbers with fractions or mostly
+    /// distinct]
     #[arg(long, value_enum)]
     pub task: Option<Task>,
     /// How to scale the inputs
@@ -81,13 +91,15 @@ pub enum Task {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Normalize {
-    /// As the model was trained; else divide bytes by 255, standardize tables, leave other arrays
+    /// As the model was trained; else divide uint8 pixels by 255, standardize tables, leave other arrays
     #[default]
     Auto,
     /// Leave the values as they are
     None,
     /// Give each column, or each channel of an image, mean 0 and standard deviation 1
     Standard,
+    /// Divide by 255, whatever the values' type
+    Pixels,
 }
 
 /// A way to go on where values are missing.

@@ -23,7 +23,7 @@ pub(super) fn fit_columns(examples: &Examples) -> Vec<Column> {
         if categories.is_empty() {
             categories.extend(column.categories.first().cloned());
         }
-        Column { name: column.name.clone(), categories }
+        Column { name: column.name.clone(), categories, offset: None }
     };
     examples.columns().iter().enumerate().map(fit).collect()
 }
@@ -120,6 +120,7 @@ impl Encoded {
             (Normalize::Auto, &Inputs::Bytes { divisor, .. }) => {
                 Normalization::Divide { by: divisor }
             }
+            (Normalize::Pixels, _) => Normalization::Divide { by: 255.0 },
             (Normalize::Auto, _) if !is_table => Normalization::None,
             (Normalize::None, _) => Normalization::None,
             (Normalize::Auto | Normalize::Standard, _) => {

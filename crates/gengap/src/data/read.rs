@@ -75,7 +75,11 @@ impl Request<'_> {
         let typed_names = self.options.label.iter().chain(&self.options.ignore);
         let names = known.map(|column| &column.name).chain(typed_names);
         let only = |examples| (examples, None);
-        match DataFile::open(typed, &names.map(String::as_str).collect::<Vec<_>>())? {
+        match DataFile::open(
+            typed,
+            self.options.reading.table.dialect()?,
+            &names.map(String::as_str).collect::<Vec<_>>(),
+        )? {
             DataFile::Table(table) => from_table::read(*table, self, warnings).map(only),
             DataFile::Idx => from_arrays::idx(&idx::Pair::of(typed), self).map(only),
             DataFile::Cifar => from_arrays::cifar(typed, &[typed.to_owned()]).map(only),

@@ -1,0 +1,81 @@
+//! The options that settle what a table does not show.
+
+use gengap_formats::table::{Delimiter, Dialect};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// How a table is laid out.
+#[derive(clap::Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[command(about = None, long_about = None)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TableOptions {
+    /// What separates a table's cells: a character, tab, space or :: [default: inferred]
+    #[arg(long, value_name = "C")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delimiter: Option<String>,
+    /// Whether a table's first row names its columns [default: inferred]
+    #[arg(long, value_enum)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<Header>,
+}
+
+/// Whether a table has a header.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Header {
+    /// The first row names the columns
+    Yes,
+    /// The first row is data
+    No,
+}
+
+/// How a table is laid out, and what its words mean.
+#[derive(clap::Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[command(about = None, long_about = None)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The layout.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub table: TableOptions,
+    /// The only texts that mean a missing value, besides an empty cell [default: NA, ?, nan, …]
+    #[arg(long, value_name = "TEXT,TEXT", allow_hyphen_values = true)]
+    pub na: Option<String>,
+    /// When two texts are one class or category [default: loose, but stop at codes such as Aa
+    /// beside AA, or 038 beside 38]
+    #[arg(long, value_enum)]
+    pub spelling: Option<Spelling>,
+    /// A text that training never had counts as none of its column's categories
+    #[arg(long)]
+    pub allow_new_categories: bool,
+}
+
+/// When two texts are one class or category.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Spelling {
+    /// Only if they are written alike, or are one number as 3 and 3.0 are
+    Exact,
+    /// Also if they differ in letter case, spaces, a final period, Unicode form or leading zeros
+    Loose,
+}
+
+impl TableOptions {
+    pub(crate) fn dialect(&self) -> Result<Dialect> {
+        let delimiter = self.delimiter.as_deref().map(|typed| match typed.as_bytes() {
+            b"tab" | b"\\t" => Ok(Delimiter::Byte(b'\t')),
+            b"space" | b" " => Ok(Delimiter::Spaces),
+            b"::" => Ok(Delimiter::DoubleColon),
+            &[byte] if !b"\"\r\n".contains(&byte) => Ok(Delimiter::Byte(byte)),
+            _ => Err(Error::input(format!(
+                "--delimiter takes one ASCII character, tab, space or ::, not {typed:?}"
+            ))),
+        });
+        let header = self.header.map(|header| header == Header::Yes);
+        Ok(Dialect { delimiter: delimiter.transpose()?, header })
+    }
+}
