@@ -28,7 +28,25 @@ pub enum Targets {
     Values { values: Vec<f32>, width: usize },
 }
 
+fn rows<T: Copy>(values: &[T], width: usize, examples: &[usize]) -> Vec<T> {
+    let mut kept = Vec::with_capacity(width * examples.len());
+    examples.iter().for_each(|example| kept.extend_from_slice(&values[example * width..][..width]));
+    kept
+}
+
 impl Targets {
+    /// Those of these examples, in this order.
+    pub fn select(&self, examples: &[usize]) -> Self {
+        match *self {
+            Self::Classes { ref labels, count } => {
+                Self::Classes { labels: rows(labels, 1, examples), count }
+            }
+            Self::Values { ref values, width } => {
+                Self::Values { values: rows(values, width, examples), width }
+            }
+        }
+    }
+
     fn len(&self) -> usize {
         match self {
             Self::Classes { labels, .. } => labels.len(),
@@ -145,28 +163,13 @@ impl Dataset {
 
     /// A copy that holds these examples, in this order.
     pub fn select(&self, examples: &[usize]) -> Result<Self> {
-        fn rows<T: Copy>(values: &[T], width: usize, examples: &[usize]) -> Vec<T> {
-            let mut kept = Vec::with_capacity(width * examples.len());
-            for example in examples {
-                kept.extend_from_slice(&values[example * width..][..width]);
-            }
-            kept
-        }
         let inputs = match &self.inputs {
             Inputs::Bytes { values, divisor } => {
                 Inputs::Bytes { values: rows(values, self.width(), examples), divisor: *divisor }
             }
             Inputs::Floats(values) => Inputs::Floats(rows(values, self.width(), examples)),
         };
-        let targets = match &self.targets {
-            Targets::Classes { labels, count } => {
-                Targets::Classes { labels: rows(labels, 1, examples), count: *count }
-            }
-            Targets::Values { values, width } => {
-                Targets::Values { values: rows(values, *width, examples), width: *width }
-            }
-        };
-        Self::new(self.shape.clone(), inputs, targets)
+        Self::new(self.shape.clone(), inputs, self.targets.select(examples))
     }
 
     /// A hash of the content, in hexadecimal. It is the same however the inputs are stored.

@@ -1,13 +1,12 @@
 //! Writing a network as ONNX, for other runtimes.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use gengap_formats::onnx::Export;
 use serde::Serialize;
 
 use crate::folder::write_whole;
+use crate::spec::fingerprint;
 use crate::{Error, Result, stored};
 
 /// The options of [`export`].
@@ -18,7 +17,7 @@ pub struct ExportOptions {
     /// `mlp` says that a bare weight file is a chain of dense layers with ReLU between them
     #[arg(long)]
     pub arch: Option<String>,
-    /// Replace a file that is not an earlier export
+    /// Replace a file that is not an export of this network
     #[arg(long)]
     pub overwrite: bool,
 }
@@ -60,13 +59,19 @@ pub fn export(model: &Path, to: &Path, options: &ExportOptions) -> Result<Export
     let mut files = vec![to.to_owned()];
     files.extend(external.iter().map(|name| to.with_file_name(name)));
 
-    let mut head = Vec::new();
-    let _ = File::open(to).and_then(|file| file.take(64).read_to_end(&mut head));
+    let is_this_network = || {
+        let earlier = stored::open(to, None).and_then(stored::Stored::into_network);
+        earlier.is_ok_and(|(earlier, _)| {
+            earlier.preprocessing == network.preprocessing
+                && fingerprint(&earlier.layers).ok() == fingerprint(&network.layers).ok()
+        })
+    };
     let is_taken = |file: &&PathBuf| file.metadata().is_ok_and(|file| file.len() > 0);
     if let Some(taken) = files.iter().find(is_taken)
-        && !(options.overwrite || Export::starts(&head))
+        && !(options.overwrite || is_this_network())
     {
-        let cause = "this file is not an earlier export; choose another --to, or give --overwrite";
+        let cause =
+            "this file is not an export of this network; choose another --to, or give --overwrite";
         return Err(Error::input(cause).in_file(taken));
     }
     if let Some(folder) = to.parent() {

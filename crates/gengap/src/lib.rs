@@ -50,6 +50,7 @@ pub mod fuzzing;
 #[doc(hidden)]
 pub mod host;
 mod measure;
+mod places;
 mod predict;
 mod rank;
 mod report;

@@ -8,7 +8,8 @@ use crate::layers::LayerNorms;
 use crate::sample::fill_scores;
 use crate::{Context, Measure, Options, Skip, Subject};
 
-/// Fills `record`'s scores, classes, margin histograms, layers and measures.
+/// Fills `record`'s scores, classes, margin histograms, layers and measures. A measure that it has
+/// already is not computed again.
 ///
 /// A measure that cannot be computed is recorded as skipped, with its reason. The call fails only
 /// on bad options, on data or weights that do not fit or cannot be read, and when interrupted.
@@ -28,10 +29,11 @@ pub fn measure(
         Err(Skip::Stop(error)) => return Err(error),
         Err(Skip::Because(_)) => Vec::new(),
     };
-    record.measures.clear();
+    let mut known = std::mem::take(&mut record.measures);
     for measure in options.chosen() {
         observer.check()?;
-        let entry = entry(measure, &context, record)?;
+        let known = known.swap_remove(measure.about.id);
+        let entry = known.map_or_else(|| entry(measure, &context, record), Ok)?;
         record.measures.insert(measure.about.id.to_owned(), entry);
     }
     Ok(())
@@ -39,11 +41,10 @@ pub fn measure(
 
 fn entry(measure: &Measure, context: &Context, record: &Record) -> Result<Entry> {
     let met = measure.needs.iter().try_for_each(|&need| context.require(need));
-    match met.and_then(|()| (measure.compute)(context)) {
-        Ok(finding) => Ok(match measure.about.status {
-            Status::Certified => confronted(finding, record).into_entry(Status::Certified),
-            status => finding.into_entry(status),
-        }),
+    let found = met.and_then(|()| (measure.compute)(context));
+    let is_guarantee = measure.about.status == Status::Certified;
+    match found.and_then(|found| if is_guarantee { confronted(found, record) } else { Ok(found) }) {
+        Ok(finding) => Ok(finding.into_entry(measure.about.status)),
         Err(Skip::Because(skipped)) => Ok(Entry::Skipped { skipped }),
         Err(Skip::Stop(error)) => Err(error),
     }

@@ -49,6 +49,8 @@ pub struct Options {
     pub range: Option<[f64; 2]>,
     /// For the measures that draw random numbers.
     pub seed: u64,
+    /// Whether the initial weights are known to have been fixed before the examples were seen.
+    pub trust_init: bool,
     pub sampling: Sampling,
 }
 
@@ -67,6 +69,8 @@ pub struct Sampling {
     pub categorical: bool,
     /// Missing values were filled with means of the examples themselves.
     pub imputed: bool,
+    /// Some examples are copies or near copies of others.
+    pub dependent: bool,
 }
 
 impl Default for Options {
@@ -79,6 +83,7 @@ impl Default for Options {
             dropout: None,
             range: None,
             seed: 0,
+            trust_init: true,
             sampling: Sampling::default(),
         }
     }

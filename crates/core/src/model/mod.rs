@@ -7,6 +7,7 @@ mod graph;
 mod layer;
 mod operation;
 mod preprocessing;
+mod sketch;
 
 pub use architecture::{Architecture, Stage};
 pub use column::Column;
@@ -15,6 +16,7 @@ pub use graph::{Graph, MAX_NODE_VALUES, Node};
 pub use layer::{Layer, LayerStore};
 pub use operation::{Activation, Operation, Pooling, Window};
 pub use preprocessing::{Features, Normalization, Preprocessing};
+pub use sketch::Sketch;
 
 use crate::Loss;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Column;
+use super::{Column, Sketch};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Preprocessing {
@@ -37,6 +37,13 @@ pub struct Preprocessing {
     /// so, and not the model's.
     #[serde(skip)]
     pub init_was_trained: bool,
+    /// Whether training started from weights that gengap did not draw.
+    #[serde(skip)]
+    pub init_is_foreign: bool,
+    /// One for each training that the weights have been through, so that a copy or an export of the
+    /// model still knows its examples. Coarse examples, which repeat by chance, get none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sketches: Vec<Sketch>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

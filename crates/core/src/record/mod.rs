@@ -12,7 +12,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 /// The version of the record's layout.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
+/// The version of the layout of all else that `--json` prints.
+#[doc(hidden)]
+pub const DOCUMENT_FORMAT: u32 = 1;
 
 /// All that is known of one model: what `--json` prints and `record.json` holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +68,9 @@ pub struct Record {
     /// The spread of margins over the test examples, on the same bins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_margins: Option<Histogram>,
+    /// The SHA-256 of each file of weights in the run's folder.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub files: IndexMap<String, String>,
     /// What a reader should know before trusting the numbers.
     #[serde(default)]
     pub warnings: Vec<String>,
@@ -91,6 +97,7 @@ impl Record {
             measures: IndexMap::new(),
             train_margins: None,
             test_margins: None,
+            files: IndexMap::new(),
             warnings: Vec::new(),
         }
     }

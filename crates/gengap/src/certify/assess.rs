@@ -2,7 +2,7 @@
 
 use gengap_core::Dataset;
 use gengap_core::model::Layer;
-use gengap_core::record::{Entry, Measurement, Status};
+use gengap_core::record::{Entry, Measurement};
 use gengap_measures::Sampling;
 use gengap_measures::certificate::{
     DISINTEGRATED, Evidence, HOLDOUT, PAC_BAYES, Pair, Randomized, Tally, contradiction,
@@ -38,7 +38,8 @@ pub fn assess(
     let (kl, predictor) = (pair.kl().abs(), Randomized::new(&stack.upper, &choice.posterior));
     let tally = |data: &Dataset, draws: f64, purpose: &str| {
         let passes = predictor.passes(data.examples(), draws);
-        let tally = predictor.tally(data, stack.loss(), passes, (terms.seed, purpose), observer)?;
+        let tally =
+            predictor.tally(data, stack.loss(), passes, (choice.seed, purpose), observer)?;
         Ok::<_, Error>((tally, passes))
     };
     observer.progress("counting errors", 0, 2, "");
@@ -66,14 +67,13 @@ pub fn assess(
     let guessing = 1.0 - 1.0 / bound.classes().unwrap_or(2) as f64;
     let mut add = |id: &str, evidence: Evidence, covers: &str, tested: Option<Tally>| {
         let mut found = measurement(evidence, covers, guessing, &assumptions)?;
+        let mut refuted = None;
         if let Some((tally, test)) = tested.zip(record.test) {
             found.details.insert("test_error".to_owned(), tally.error().into());
-            if let Some(why) = contradiction(evidence.bound(), (tally.error(), test.examples)) {
-                (found.status, found.note) =
-                    (Status::Estimate, Some(format!("not certified: {why}")));
-            }
+            refuted = contradiction(evidence.bound(), (tally.error(), test.examples));
         }
-        record.measures.insert(id.to_owned(), Entry::Measured(found));
+        let skipped = |why: &str| Entry::Skipped { skipped: why.to_owned() };
+        record.measures.insert(id.to_owned(), refuted.map_or(Entry::Measured(found), skipped));
         Ok::<_, Error>(())
     };
     let on_test = |layers: &[Layer]| test.as_ref().map(|test| stack.tally(layers, test, observer));
@@ -92,7 +92,7 @@ pub fn assess(
                   each prediction";
     add(PAC_BAYES, randomized, covers, tested)?;
 
-    let (drawn, log_ratio) = stack.draw(&pair, choice.draw);
+    let (drawn, log_ratio) = Stack::draw(&pair, choice.seed, choice.draw);
     let exact = stack.tally(&drawn, bound, observer)?;
     let evidence = stack.drawn_evidence(exact, log_ratio, choice.scale, delta * DRAWN_SHARE);
     let covers = "the one drawn network in model.safetensors, which predict and export use";
@@ -133,6 +133,7 @@ pub fn about_examples(
     let assumptions = [
         (true, "the examples were drawn independently from the distribution of interest"),
         (sampling.some_classes, "the examples of interest are of the kept classes only"),
+        (spec.contains_key("allow_repeats"), "examples that repeat do so by chance"),
         (spec.contains_key("missing"), "rows that --missing drops are of no interest"),
         (
             sampling.random_labels > 0.0,

@@ -9,7 +9,7 @@ use gengap_core::record::Epoch;
 use gengap_measures::certificate::{Evidence, Pair, Randomized, principal_axes, surprise};
 use gengap_train::{PosteriorSettings, fit_posterior};
 
-use super::parts::{Choice, Stack, root_mean_square};
+use super::parts::{Choice, Stack, root_mean_square, seed_of};
 use crate::{Observer, Result};
 
 /// Choices are made for this δ, so that another `--delta` changes no network.
@@ -55,20 +55,20 @@ pub fn choose(
     };
 
     let (prior, mut best) = (stack.prior(scale), (f64::INFINITY, 0));
-    let pair = Pair::new(&prior, &posterior);
+    let (pair, seed) = (Pair::new(&prior, &posterior), seed_of(&posterior));
     for draw in 0..stack.draws() {
-        let (layers, log_ratio) = stack.draw(&pair, draw);
+        let (layers, log_ratio) = Stack::draw(&pair, seed, draw);
         let tally = stack.tally(&layers, bound, observer)?;
         let found = stack.drawn_evidence(tally, log_ratio, scale, USUAL_DELTA).bound();
         if found < best.0 {
             best = (found, draw);
         }
     }
-    Ok((Choice { scale, posterior, draw: best.1 }, history))
+    Ok((Choice { scale, posterior, draw: best.1, seed }, history))
 }
 
 /// The power of two nearest to the size of a typical input value.
-fn size_of_inputs(data: &Dataset) -> i32 {
+pub fn size_of_inputs(data: &Dataset) -> i32 {
     let mut rows = vec![0.0; data.examples().min(1000) * data.width()];
     data.gather(0..data.examples(), &mut rows);
     let size = root_mean_square(&rows);

@@ -1,24 +1,23 @@
 //! The files from which a certificate can be recomputed.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io;
 use std::path::Path;
 
 use gengap_core::model::{Architecture, Layer, Model, Posterior};
 use gengap_formats::safetensors::{self, Safetensors, View};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::Terms;
-use super::parts::{Choice, Stack};
+use super::parts::{Choice, Stack, seed_of};
 use crate::data::Split;
 use crate::folder::{
-    CERTIFICATE, Folder, INIT, MODEL, POSTERIOR, PRIOR, read_versioned, run_id, write_whole,
+    CERTIFICATE, Folder, INIT, MODEL, POSTERIOR, PRIOR, Partial, digest, read_versioned, run_id,
+    write_whole,
 };
 use crate::{Error, Record, Result, stored};
 
-const FORMAT: u32 = 1;
+/// In format 1 the draws followed from the run's seed, so the posterior could be fitted to them.
+const FORMAT: u32 = 2;
 const AXES: &str = "axes";
 
 /// What `certificate.json` holds.
@@ -38,13 +37,6 @@ pub struct Manifest {
     pub draw: u64,
     /// The places among the training examples of those that the bound uses.
     pub bound_examples: Vec<usize>,
-}
-
-pub fn digest(file: &Path) -> Result<String> {
-    let mut hash = Sha256::new();
-    let copied = File::open(file).and_then(|mut opened| io::copy(&mut opened, &mut hash));
-    copied.map_err(|error| Error::reading(file, error))?;
-    Ok(format!("{:x}", hash.finalize()))
 }
 
 /// Writes the three networks and the posterior. `drawn` is every layer of the drawn network.
@@ -71,11 +63,11 @@ impl Manifest {
         (stack, choice): (&Stack, &Choice),
         split: &Split,
         record: &Record,
-    ) -> Result<()> {
+    ) -> Result<Partial> {
         let hashed = |name: &str| Ok((name.to_owned(), digest(&folder.file(name))?));
         let (train, test) = fingerprints(split);
         let manifest = Self {
-            format: FORMAT,
+            format: if choice.seed == seed_of(&choice.posterior) { FORMAT } else { 1 },
             settings: run_id(&record.spec)?,
             train,
             test,
@@ -88,7 +80,7 @@ impl Manifest {
             draw: choice.draw,
             bound_examples: split.bound_rows.clone(),
         };
-        write_whole(&folder.file(CERTIFICATE), |out| Ok(serde_json::to_writer(out, &manifest)?))
+        Partial::write(&folder.file(CERTIFICATE), |out| Ok(serde_json::to_writer(out, &manifest)?))
     }
 
     /// Reads the manifest in `folder`, and checks that each file is the one that it describes.
@@ -120,7 +112,8 @@ impl Manifest {
         if file.tensor(AXES).is_ok() && stack.upper.convolutions() == 0 {
             posterior.axes = Some(file.values(AXES, &[posterior.mean[0].columns(); 2])?);
         }
-        Ok((stack, Choice { scale: self.prior_scale, posterior, draw: self.draw }))
+        let seed = if self.format == 1 { terms.seed } else { seed_of(&posterior) };
+        Ok((stack, Choice { scale: self.prior_scale, posterior, draw: self.draw, seed }))
     }
 }
 

@@ -20,8 +20,8 @@ pub use options::{CertifyOptions, Features};
 pub(crate) use plan::Plan;
 pub use verify::{Recomputed, Verification, VerifyOptions, verify};
 
-use crate::data::{Loaded, Split};
-use crate::folder::Folder;
+use crate::data::{Loaded, Split, with_first_examples};
+use crate::folder::{Folder, holds};
 use crate::train::Keep;
 use crate::{Observer, Record, Result};
 
@@ -48,9 +48,22 @@ pub fn certify(
     observer: &dyn Observer,
 ) -> Result<Record> {
     options.check()?;
-    let data = &options.train.data;
-    let split = Split::new(Loaded::read(data, None, observer)?, data, &options.terms())?;
-    let training = options.prior_training();
+    let read = |options: &CertifyOptions| {
+        let data = &options.train.data;
+        Split::new(Loaded::read(data, None, observer)?, data, &options.terms())
+    };
+    let (split, training) = (read(options)?, options.prior_training());
     let plan = Plan::new(options, &training, &split)?;
-    plan.run(&Folder::claim(out, &plan.id, overwrite)?, Keep::ALL, observer)
+    if !overwrite && let Some(first) = with_first_examples(&options.train.data, out, &plan.id) {
+        let mut options = options.clone();
+        options.train.data = first;
+        let training = options.prior_training();
+        if let Ok(split) = read(&options)
+            && let Ok(plan) = Plan::new(&options, &training, &split)
+            && holds(out, &plan.id)
+        {
+            return plan.run(&Folder::open(out, &plan.id, false)?, Keep::ALL, observer);
+        }
+    }
+    plan.run(&Folder::open(out, &plan.id, overwrite)?, Keep::ALL, observer)
 }

@@ -10,6 +10,7 @@ use gengap_core::model::{Architecture, Graph, Layer, Model, Posterior, Prior};
 use gengap_core::random::stream;
 use gengap_core::{Dataset, Inputs, Loss};
 use gengap_measures::certificate::{Evidence, Pair, Tally, outputs};
+use sha2::{Digest, Sha256};
 
 use super::Terms;
 use crate::{Observer, Result};
@@ -36,6 +37,8 @@ pub struct Choice {
     pub posterior: Posterior,
     /// Which of the networks that [`Stack::draw`] gives.
     pub draw: u64,
+    /// What the draws that count follow from: [`seed_of`] the posterior, or in format 1 the run's seed.
+    pub seed: u64,
 }
 
 /// The mean of a data-free prior: random hidden layers that keep their input's size, and zeros.
@@ -49,6 +52,15 @@ pub fn data_free_mean(layers: &[Layer], seed: u64) -> Vec<Layer> {
         layer.bias.iter_mut().for_each(|bias| bias.fill(0.0));
     }
     layers
+}
+
+/// A hash of the frozen posterior. Draws that follow from it cannot be known while the posterior is
+/// chosen, so an author who wants lucky ones is left with trying again.
+pub fn seed_of(posterior: &Posterior) -> u64 {
+    let values = posterior.mean.iter().chain(&posterior.deviation).flat_map(Layer::values);
+    let values = values.chain(posterior.axes.iter().flatten());
+    let hash = Sha256::digest(values.flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>());
+    hash[..8].iter().fold(0, |seed, &byte| seed << 8 | u64::from(byte))
 }
 
 pub fn root_mean_square(values: &[f32]) -> f64 {
@@ -106,10 +118,9 @@ impl Stack {
         if self.terms.is_learned() { 1 } else { DRAWS }
     }
 
-    /// The random layers of one network from the posterior, and ln(posterior/prior) at it. Its
-    /// stream is used for nothing else, so the posterior cannot depend on it.
-    pub fn draw(&self, pair: &Pair, draw: u64) -> (Vec<Layer>, f64) {
-        pair.draw(&mut stream(self.terms.seed, "certified network", draw))
+    /// The random layers of one network from the posterior, and ln(posterior/prior) at it.
+    pub fn draw(pair: &Pair, seed: u64, draw: u64) -> (Vec<Layer>, f64) {
+        pair.draw(&mut stream(seed, "certified network", draw))
     }
 
     /// The evidence for a drawn network that has `tally` on the bound's examples.

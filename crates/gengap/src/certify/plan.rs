@@ -1,18 +1,19 @@
 //! A certifying run that has been checked against its data, and its way to a finished folder.
 
 use gengap_core::model::Layer;
-use gengap_measures::certificate::keys;
+use gengap_core::record::Entry;
+use gengap_measures::certificate::DISINTEGRATED;
 use serde_json::{Map, Value, json};
 
 use super::assess::assess;
-use super::choose::{choose, usual_epochs};
+use super::choose::{choose, size_of_inputs, usual_epochs};
 use super::files::{Manifest, save_weights};
 use super::options::settings;
-use super::parts::{Stack, data_free_mean};
+use super::parts::{Stack, data_free_mean, seed_of};
 use super::{CertifyOptions, Terms};
 use crate::data::Split;
-use crate::folder::{Folder, RECORD, REPORT, remove, run_id};
-use crate::train::{self, Keep, write_report};
+use crate::folder::{Folder, run_id};
+use crate::train::{self, Keep};
 use crate::{Observer, Record, Result, TrainOptions, memory};
 
 /// What remains of the training settings where no prior is trained.
@@ -85,16 +86,17 @@ impl<'a> Plan<'a> {
         let finished = folder.finished().zip(Manifest::read(folder.path()).ok());
         let bound = self.split.bound()?;
         let (stack, choice) = match finished {
-            Some((finished, _)) if self.has_same_confidence(&finished) => {
+            Some((finished, _))
+                if self.has_same_confidence(&finished) && self.stands(&finished) =>
+            {
                 observer.note("this run had already finished; --overwrite would do it again");
-                if keep.report && !folder.file(REPORT).exists() {
-                    write_report(folder, &finished)?;
+                if keep.report {
+                    folder.restore_report(&finished)?;
                 }
                 return Ok(finished);
             }
             Some((finished, manifest)) => {
-                observer
-                    .note("this network was already trained; counting its errors for the new δ");
+                observer.note("this network was already trained; counting its errors again");
                 (record.history, record.validation) = (finished.history, finished.validation);
                 let (stack, choice) = manifest.load(folder.path(), self.terms)?;
                 let lifted = stack.lift(&bound, observer)?;
@@ -119,12 +121,19 @@ impl<'a> Plan<'a> {
             record.chosen = vec!["dropout".to_owned()];
         }
         record.warnings = self.warnings();
-        remove(&folder.file(RECORD))?;
-        Manifest::write(folder, (&stack, &choice), self.split, &record)?;
-        if keep.report {
-            write_report(folder, &record)?;
+        if choice.seed != seed_of(&choice.posterior) {
+            let skipped = "its draw followed from the run's seed, and cannot be checked; \
+                           --overwrite makes a new one";
+            record.measures[DISINTEGRATED] = Entry::Skipped { skipped: skipped.to_owned() };
         }
-        folder.finish(&record).map(|()| record)
+        self.prior.store_examples(folder)?;
+        let manifest = Manifest::write(folder, (&stack, &choice), self.split, &record)?;
+        folder.conclude_with(Some(manifest), &mut record, keep.report).map(|()| record)
+    }
+
+    /// Format 1 lost the noise of the draws on inputs so small that their squares underflow.
+    fn stands(&self, record: &Record) -> bool {
+        record.format > 1 || size_of_inputs(&self.split.all.train) > -30
     }
 
     fn trained_prior(
@@ -155,7 +164,6 @@ impl<'a> Plan<'a> {
                     .to_owned(),
             );
         }
-        warnings.extend(super::holdout::about_copies(&keys(&self.split.all.train), "training"));
         warnings
     }
 }

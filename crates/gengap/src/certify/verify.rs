@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use gengap_core::model::{Architecture, Model};
-use gengap_core::record::{Evaluation, FORMAT, Measurement};
-use gengap_measures::certificate::Evidence;
+use gengap_core::model::{Architecture, Model, Preprocessing};
+use gengap_core::record::{DOCUMENT_FORMAT, Entry, Evaluation, Measurement, Status};
+use gengap_measures::certificate::{DISINTEGRATED, Evidence};
 use serde::{Deserialize, Serialize};
 
 use super::assess::assess;
 use super::files::{Manifest, fingerprints};
+use super::holdout::certify_again;
 use super::parts::data_free_mean;
-use super::{HoldoutOptions, Terms, certify_holdout};
-use crate::data::{DataOptions, Loaded, Source, Split};
+use super::{HoldoutOptions, Terms};
+use crate::data::{DataOptions, Loaded, Source, Split, recorded};
 use crate::folder::{CERTIFICATE, MODEL, PRIOR, RECORD, read_record, run_id};
 use crate::{Error, ErrorKind, Observer, Record, Result, stored};
 
@@ -63,10 +64,16 @@ pub struct Recomputed {
     pub recorded: f64,
     /// It can differ in its last digits on a CPU that rounds sums in another order.
     pub recomputed: f64,
+    /// What the number is worth, as it was found again.
+    pub status: Status,
+    /// Its own share of the chance of failure.
+    pub delta: f64,
+    /// The predictor whose error it bounds.
+    pub covers: String,
 }
 
 /// Recomputes the certificates in a folder that [`certify`](crate::certify()) or
-/// [`certify_holdout`] wrote.
+/// [`certify_holdout`](crate::certify_holdout()) wrote.
 ///
 /// A certificate that does not stand is no error: the result says so, with the reason. A folder
 /// that holds none is.
@@ -75,7 +82,7 @@ pub fn verify(
     options: &VerifyOptions,
     observer: &dyn Observer,
 ) -> Result<Verification> {
-    let mut found = Verification { format: FORMAT, ..Verification::default() };
+    let mut found = Verification { format: DOCUMENT_FORMAT, ..Verification::default() };
     let outcome = match read_record(&folder.join(RECORD)) {
         Ok(record) if record.command == "certify" && record.spec.contains_key("holdout") => {
             found.holdout(&record, options, observer)
@@ -123,7 +130,8 @@ impl Verification {
         let terms = Terms::deserialize(&record.spec).map_err(unreadable)?;
         terms.check()?;
         let (data, test) = (options.data.clone(), options.test.clone());
-        let reading = DataOptions { data, test, ..Default::default() }.or_recorded(&record.spec)?;
+        let reading =
+            DataOptions { data, test, ..Default::default() }.or_recorded(&recorded(record))?;
         let loaded =
             Loaded::read(&reading, None, observer).map_err(|error| match error.kind() {
                 ErrorKind::Input => {
@@ -138,7 +146,10 @@ impl Verification {
                 "the {which} data has changed: its fingerprint is not the stored one"
             ))
         };
-        require(train == manifest.train, || changed("training"))?;
+        require(train == manifest.train, || match split.all.seen.copied && record.format == 1 {
+            true => Error::failed("its examples are copies of one another, which voids its bounds"),
+            false => changed("training"),
+        })?;
         require(test == manifest.test, || changed("test"))?;
         require(split.bound_rows == manifest.bound_examples, || {
             fault(CERTIFICATE, "its split is not the random one that the seed gives")
@@ -151,7 +162,8 @@ impl Verification {
         let arch = Architecture::deserialize(arch).map_err(unreadable)?;
         let built = arch.build(split.all.train.shape(), graph.outputs(), true, &|_| Ok(()))?.0;
         let fits = split.all.train.classes() == Some(graph.outputs().max(2)) && built == *graph;
-        require(fits && *preprocessing == split.all.preprocessing, || {
+        let fitted = Preprocessing { sketches: Vec::new(), ..preprocessing.clone() };
+        require(fits && fitted == split.all.preprocessing, || {
             fault(
                 PRIOR,
                 "its network or its preprocessing is not what the settings and the data give",
@@ -185,8 +197,19 @@ impl Verification {
                     && kept.values().zip(drawn.values()).all(near)
             });
         require(is_drawn, || fault(MODEL, "it is not the network that the seed draws"))?;
-        self.pass("model.safetensors is the network that the seed draws from the posterior");
-        self.compare(record, &again).map_err(|error| error.in_file(folder.join(RECORD)))
+        self.compare(record, &again).map_err(|error| error.in_file(folder.join(RECORD)))?;
+        if manifest.format == 1 {
+            self.certificates.retain(|found| found.id != DISINTEGRATED);
+            self.not_checked.push(format!(
+                "{DISINTEGRATED}: its draw followed from the run's public seed, so the posterior \
+                 could have been fitted to it; the certify command with --overwrite makes a new one"
+            ));
+        } else {
+            self.pass("model.safetensors is the network that the posterior's own hash draws");
+            self.not_checked
+                .push("that the author did not try other posteriors for luckier draws".to_owned());
+        }
+        require(!self.certificates.is_empty(), || fault(RECORD, "none of its bounds stands"))
     }
 
     fn holdout(
@@ -195,10 +218,10 @@ impl Verification {
         options: &VerifyOptions,
         observer: &dyn Observer,
     ) -> Result<()> {
-        let (model, mut own) = HoldoutOptions::from_spec(&record.spec)?;
+        let (model, mut own) = HoldoutOptions::from_spec(&recorded(record))?;
         own.holdout = options.holdout.clone().unwrap_or(own.holdout);
         own.data.data = options.data.clone().or(own.data.data);
-        let again = certify_holdout(options.model.as_ref().unwrap_or(&model), &own, observer)?;
+        let again = certify_again(options.model.as_ref().unwrap_or(&model), &own, observer)?;
         let detail = |record: &Record, name: &str| {
             record
                 .measures
@@ -227,16 +250,32 @@ impl Verification {
         })?;
         let pairs = record.measures.iter().zip(again.measures.values());
         for ((id, recorded), found) in pairs {
-            let (Some(recorded), Some(found)) = (recorded.measurement(), found.measurement())
-            else {
-                return Err(Error::failed(format!("{id} has no value")));
+            let (recorded, found) = match (recorded, found) {
+                (Entry::Measured(recorded), Entry::Measured(found)) => (recorded, found),
+                (Entry::Measured(recorded), Entry::Skipped { skipped })
+                    if recorded.status == Status::Certified =>
+                {
+                    return Err(Error::failed(format!("{id} is no guarantee: {skipped}")));
+                }
+                (Entry::Skipped { skipped }, _) | (_, Entry::Skipped { skipped }) => {
+                    self.not_checked.push(format!("{id}, which is no guarantee: {skipped}"));
+                    continue;
+                }
             };
             let [claimed, recomputed] = [recorded, found].map(|it| it.value.unwrap_or(f64::NAN));
-            self.certificates.push(Recomputed { id: id.clone(), recorded: claimed, recomputed });
+            let shares = ["delta", "delta_draws"].map(|name| found.details.get(name)?.as_f64());
+            self.certificates.push(Recomputed {
+                id: id.clone(),
+                recorded: claimed,
+                recomputed,
+                status: found.status,
+                delta: shares.into_iter().flatten().sum(),
+                covers: found.details["covers"].as_str().unwrap_or_default().to_owned(),
+            });
             require(agree(recorded, found), || {
                 Error::failed(format!(
                     "{id} is recorded as {claimed}, and recomputing gives {recomputed}; its value, \
-                     its counts or its status are not what the files give"
+                     its counts, its status or its terms are not what the files give"
                 ))
             })?;
             for assumption in found.assumptions.iter().map(|text| format!("that {text}")) {
@@ -283,6 +322,17 @@ fn agree(recorded: &Measurement, found: &Measurement) -> bool {
         };
         own.is_some_and(|own| (own - value).abs() <= slack)
     };
-    let label = |it: &Measurement| (it.status, it.vacuous, it.details.get("bound").cloned());
-    follows && label(recorded) == label(found) && found.details.iter().all(same)
+    let label = |it: &Measurement| {
+        let words = ["bound", "covers"].map(|name| it.details.get(name).cloned());
+        (it.status, it.vacuous, words, it.assumptions.clone(), it.note.clone())
+    };
+    let steps = Evidence::of(recorded).map(|own| own.steps()).unwrap_or_default();
+    let listed = recorded.details.get("steps").and_then(|steps| steps.as_array());
+    let is_step = |(listed, (name, value)): (&serde_json::Value, &(&str, f64))| {
+        listed["name"] == *name
+            && listed["value"].as_f64().is_some_and(|it| (it - value).abs() <= 1e-9 * value)
+    };
+    let has_steps =
+        listed.is_some_and(|it| it.len() == steps.len() && it.iter().zip(&steps).all(is_step));
+    follows && has_steps && label(recorded) == label(found) && found.details.iter().all(same)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::terminal::Common;
-use crate::{Error, Result, Verification, VerifyOptions, verify};
+use crate::{Error, Recomputed, Result, Verification, VerifyOptions, verify};
 
 /// Recompute a certificate from its files and data
 #[derive(clap::Args)]
@@ -32,10 +32,16 @@ fn text(found: &Verification) -> String {
     if !found.verified {
         return gengap_report::list("Checked before the failure:", &found.checked);
     }
-    let mut table = format!("{:27}{:>12}{:>12}\n", "", "recorded", "recomputed");
-    for it in &found.certificates {
-        table += &format!("{:27}{:>12.6}{:>12.6}\n", it.id, it.recorded, it.recomputed);
+    let mut table =
+        format!("{:27}{:>12}{:>12}  {:11}{:>8}\n", "", "recorded", "recomputed", "status", "δ");
+    for Recomputed { id, recorded, recomputed, status, delta, .. } in &found.certificates {
+        // Rounded up, so that what is printed is still a bound.
+        let [recorded, recomputed, delta] =
+            [recorded, recomputed, &(delta - 1e-15)].map(|it| (it * 1e6).ceil() / 1e6);
+        table += &format!("{id:27}{recorded:>12.6}{recomputed:>12.6}  {status:11}{delta:>8}\n");
     }
+    let covers = found.certificates.iter().map(|it| format!("{} covers {}", it.id, it.covers));
+    table = format!("{table}\n{}", gengap_report::list("Of these:", &Vec::from_iter(covers)));
     let checked = gengap_report::list("Verified:", &found.checked);
     format!("{table}\n{checked}\n{}", gengap_report::list("Not checked:", &found.not_checked))
 }

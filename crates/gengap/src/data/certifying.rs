@@ -2,7 +2,6 @@
 //! preprocessing fitted on the prior's part alone.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
 
 use gengap_core::Dataset;
 use gengap_core::model::{Features, Normalization, Preprocessing};
@@ -10,6 +9,7 @@ use gengap_core::random::{permutation, stream};
 
 use super::encode::encode;
 use super::preprocess::Encoded;
+use super::split::Purpose;
 use super::{Data, DataOptions, Examples, Loaded, Missing, Normalize, edges};
 use crate::certify::Terms;
 use crate::{Error, Result};
@@ -29,18 +29,24 @@ pub(crate) struct Split {
 impl Split {
     pub fn new(loaded: Loaded, options: &DataOptions, terms: &Terms) -> Result<Self> {
         let mut rows = [Vec::new(), Vec::new()];
-        let all = loaded.prepare_with(options, None, terms.seed, |parts, warnings| {
-            rows = split(parts[0].rows.len(), terms)?;
-            let (mut preprocessing, mut encoded) = match &*rows[0] {
-                [] => encode_unfitted(parts, options, warnings)?,
-                prior_rows => encode_as(prior_rows, parts, options, warnings)?,
-            };
-            if terms.features.is_some() {
-                preprocessing.features = Some(edges_of(&encoded[0], &preprocessing)?);
-                encoded.iter_mut().try_for_each(edges::transform)?;
-            }
-            Ok((preprocessing, encoded))
-        })?;
+        let all = loaded.prepare_with(
+            Purpose::Certify,
+            options,
+            None,
+            terms.seed,
+            |parts, warnings| {
+                rows = split(parts[0].rows.len(), terms)?;
+                let (mut preprocessing, mut encoded) = match &*rows[0] {
+                    [] => encode_unfitted(parts, options, warnings)?,
+                    prior_rows => encode_as(prior_rows, parts, options, warnings)?,
+                };
+                if terms.features.is_some() {
+                    preprocessing.features = Some(edges_of(&encoded[0], &preprocessing)?);
+                    encoded.iter_mut().try_for_each(edges::transform)?;
+                }
+                Ok((preprocessing, encoded))
+            },
+        )?;
         if all.train.classes().is_none() {
             return Err(Error::input(
                 "certify --data is for classes. For regression, train a model, then give `gengap \
@@ -49,15 +55,7 @@ impl Split {
         }
         let [prior_rows, bound_rows] = rows;
         let prior = (!prior_rows.is_empty()).then(|| all.train.select(&prior_rows)).transpose()?;
-        let prior = prior.map(|train| Data {
-            train,
-            test: None,
-            preprocessing: all.preprocessing.clone(),
-            sampling: all.sampling.clone(),
-            warnings: Vec::new(),
-            spec: all.spec.clone(),
-            test_fingerprint: OnceLock::new(),
-        });
+        let prior = prior.map(|train| all.alike(train));
         Ok(Self { all, prior, bound_rows })
     }
 

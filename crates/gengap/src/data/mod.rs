@@ -2,6 +2,7 @@
 
 mod certifying;
 mod columns;
+mod copies;
 mod download;
 mod edges;
 mod encode;
@@ -9,16 +10,21 @@ mod examples;
 mod fit_to_model;
 mod from_arrays;
 mod from_table;
+mod held_out;
+mod keys;
 mod labels;
 pub(crate) mod lent;
 mod loaded;
 mod named;
 mod options;
+mod own;
 mod prepare;
 mod preprocess;
 mod read;
 mod reading;
+mod seen;
 mod select;
+mod split;
 #[cfg(test)]
 mod tests;
 
@@ -37,10 +43,14 @@ pub use reading::{Header, ReadOptions, Spelling, TableOptions};
 pub(crate) use certifying::Split;
 pub(crate) use edges::length as edge_features;
 pub(crate) use fit_to_model::{check_regression, is_imported};
+pub(crate) use held_out::HeldOut;
 pub(crate) use loaded::{Loaded, for_prediction};
 pub(crate) use named::{is_named, largest_movielens, ratings_file};
+pub(crate) use own::{own_examples, recorded, with_first_examples};
+pub(crate) use seen::Seen;
 
-use crate::{Observer, Result};
+use crate::{Error, Observer, Result};
+use split::Purpose;
 
 /// Examples that a network can take.
 #[derive(Debug)]
@@ -51,6 +61,10 @@ pub(crate) struct Data {
     pub preprocessing: Preprocessing,
     /// What was done to the training examples, for the measures.
     pub sampling: Sampling,
+    /// Each example's hash.
+    pub seen: Seen,
+    /// Whether `train` is not what the model was trained on, so that it makes no gap.
+    pub is_foreign: bool,
     pub warnings: Vec<String>,
     /// The data options for the record, from which [`DataOptions::from_spec`] makes them again.
     /// It holds paths, so a run's id comes from [`Self::identity`] instead.
@@ -64,6 +78,28 @@ impl Data {
         let test = self.test_fingerprint.get_or_init(|| Some(self.test.as_ref()?.fingerprint()));
         json!({ "test": test, "preprocessing": self.preprocessing })
     }
+
+    /// Takes out the test examples, as the `train` of data of their own.
+    fn take_test(&mut self) -> Result<Self> {
+        let train = self.test.take().ok_or_else(|| Error::input("there are no test examples"))?;
+        let seen = Seen { train: std::mem::take(&mut self.seen.test), ..self.seen.clone() };
+        Ok(Self { seen, warnings: self.warnings.clone(), ..self.alike(train) })
+    }
+
+    /// Other examples that were prepared in the same way.
+    fn alike(&self, train: Dataset) -> Self {
+        Self {
+            train,
+            test: None,
+            preprocessing: self.preprocessing.clone(),
+            sampling: self.sampling.clone(),
+            seen: self.seen.clone(),
+            is_foreign: self.is_foreign,
+            warnings: Vec::new(),
+            spec: self.spec.clone(),
+            test_fingerprint: OnceLock::new(),
+        }
+    }
 }
 
 /// Reads examples, and fits their preprocessing on the training rows.
@@ -76,7 +112,7 @@ pub(crate) fn for_training(
 }
 
 /// Reads examples, and prepares them as the model's training examples were. Nothing is held out
-/// unless `test_fraction` is given, as it is in the `spec` of a run that held some out.
+/// unless `test_fraction` is given.
 pub(crate) fn for_model(
     options: &DataOptions,
     model: &Model,
@@ -86,14 +122,13 @@ pub(crate) fn for_model(
     Loaded::read(options, Some(model), observer)?.prepare(options, Some(model), seed)
 }
 
-/// As [`for_model`], of a source's test split if it has one. The examples are under `train`.
-pub(crate) fn held_out(
+/// As [`for_model`], with no test example that the model has `seen`.
+pub(crate) fn for_run(
     options: &DataOptions,
-    model: &Model,
+    (model, seen): (&Model, Option<&Seen>),
+    seed: u64,
     observer: &dyn Observer,
 ) -> Result<Data> {
-    // They are meant to be other examples than the model's own, which needs no warning.
-    let preprocessing = Preprocessing { trained_on: None, ..model.preprocessing.clone() };
-    let model = &Model { preprocessing, ..model.clone() };
-    Loaded::read_test(options, model, observer)?.prepare(options, Some(model), 0)
+    let loaded = Loaded::read(options, Some(model), observer)?;
+    loaded.prepare_for(Purpose::Measure(seen), options, Some(model), seed)
 }

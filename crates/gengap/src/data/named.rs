@@ -206,8 +206,7 @@ impl Set {
 
     /// The set's folder under `GENGAP_DATA`, and in the cache.
     fn folders(&self) -> [Option<PathBuf>; 2] {
-        let cache = setting("GENGAP_CACHE").map(PathBuf::from);
-        let cache = cache.or_else(|| Some(dirs::cache_dir()?.join("gengap")));
+        let cache = crate::places::cache();
         [setting("GENGAP_DATA").map(PathBuf::from), cache].map(|all| Some(all?.join(self.name)))
     }
 

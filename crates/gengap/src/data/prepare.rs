@@ -5,32 +5,51 @@ use std::sync::OnceLock;
 use gengap_core::model::{Model, Normalization, Preprocessing};
 use gengap_core::{Dataset, Targets};
 use gengap_measures::Sampling;
+use gengap_measures::certificate::have_twins;
 
 use super::encode::{encode, new_coding};
 use super::labels::{Coding, odd_classes};
 use super::loaded::without_repeats;
 use super::preprocess::Encoded;
 use super::select::{filter, perturb};
-use super::{Data, DataOptions, Examples, Loaded, fit_to_model};
+use super::split::{Division, GROUPED, IF_NATURAL, Part, Purpose, divide};
+use super::{Data, DataOptions, Examples, Loaded, Seen, fit_to_model};
 use crate::{Error, Result};
 
-const TEST_FRACTION: f64 = 0.2;
-
 impl Loaded {
-    /// Whether [`Self::prepare`] draws anything from its seed in training.
+    /// Whether [`Self::prepare`] draws anything from its seed.
     pub fn needs_seed(&self, options: &DataOptions) -> bool {
-        self.parts.len() == 1 || options.random_labels > 0.0 || options.symmetrize
+        let is_named = options.data.iter().any(|source| super::is_named(&source.to_string()));
+        let is_sampled = options.limit.is_some() && !options.shuffled && !is_named;
+        self.parts.len() == 1 || is_sampled || options.random_labels > 0.0 || options.symmetrize
     }
 
+    /// Prepares the examples for training, or for measuring `model`.
     pub fn prepare(self, options: &DataOptions, model: Option<&Model>, seed: u64) -> Result<Data> {
-        self.prepare_with(options, model, seed, |parts, warnings| {
+        self.prepare_for(
+            model.map_or(Purpose::Train, |_| Purpose::Measure(None)),
+            options,
+            model,
+            seed,
+        )
+    }
+
+    pub(super) fn prepare_for(
+        self,
+        purpose: Purpose,
+        options: &DataOptions,
+        model: Option<&Model>,
+        seed: u64,
+    ) -> Result<Data> {
+        self.prepare_with(purpose, options, model, seed, |parts, warnings| {
             encode(parts, options, model, warnings)
         })
     }
 
-    /// As [`Self::prepare`], with another way to make the parts' inputs.
+    /// As [`Self::prepare_for`], with another way to make the parts' inputs.
     pub(super) fn prepare_with(
         self,
+        purpose: Purpose,
         options: &DataOptions,
         model: Option<&Model>,
         seed: u64,
@@ -42,26 +61,48 @@ impl Loaded {
             Some(model) => fit_to_model::coding(model, &parts, options, &mut warnings)?,
             None => new_coding(&parts, options, &mut warnings)?,
         };
-        let test_fraction = split(&mut parts, options, model, seed, &mut warnings)?;
-        let targets: Vec<Targets> =
-            parts.iter().map(|part| coding.targets(part)).collect::<Result<_>>()?;
+        let origin = parts[0].origin.clone();
+        let sources = [options.data.as_ref(), options.test.as_ref().or(options.data.as_ref())];
+        let keyed = |(part, source)| coding.targets(&part).map(|it| Part::new(part, it, source));
+        let mut parts = parts.into_iter().zip(sources).map(keyed).collect::<Result<Vec<_>>>()?;
+        let division = divide(&mut parts, options, (purpose, seed), &mut warnings)?;
+        let mut seen = Seen {
+            train: parts[0].keys(),
+            test: parts.get(1).map(Part::keys).unwrap_or_default(),
+            copied: division.copied,
+            ..Seen::default()
+        };
+        let finished = parts.into_iter().map(Part::finish);
+        let (parts, rest): (_, Vec<_>) = finished.map(|(part, a, b)| (part, (a, b))).unzip();
         let (mut preprocessing, encoded) = encode(parts, &mut warnings)?;
-        let mut sets = (encoded.into_iter().zip(targets))
-            .map(|(Encoded { shape, inputs }, targets)| Dataset::new(shape, inputs, targets));
+        let mut sets = encoded.into_iter().zip(rest).map(|(encoded, (targets, order))| {
+            let set = Dataset::new(encoded.shape, encoded.inputs, targets)?;
+            if let Some(order) = order { set.select(&order) } else { Ok(set) }
+        });
         let train = sets.next().ok_or_else(|| Error::input("there are no examples"))??;
-        let (train, test) = (perturb(train, options, seed)?, sets.next().transpose()?);
+        let test = sets.next().transpose()?;
+        let dependent = are_dependent((&train, test.as_ref()), purpose, &division)
+            .map_err(|error| error.in_file(origin))?;
+        let train = perturb(train, options, seed)?;
 
         match (model, coding) {
             (None, Coding::Classes(classes)) => {
                 warnings.extend(odd_classes(&train, &classes));
                 preprocessing.classes = classes;
             }
-            (Some(model), _) => check_against_training(&train, model, &mut warnings)?,
+            (Some(model), _) => check_targets(&train, model)?,
             _ => {}
         }
         if model.is_none() {
             preprocessing.trained_on = Some(train.fingerprint());
         }
+        seen.trained_on.clone_from(&preprocessing.trained_on);
+        let is_known = match purpose {
+            Purpose::Recall(_) => options.random_labels == 0.0 && !options.symmetrize,
+            Purpose::Measure(_) => false,
+            _ => true,
+        };
+        let is_foreign = !is_known && seen.trained_on.iter().any(|own| *own != train.fingerprint());
         let sampling = Sampling {
             symmetrized: options.symmetrize,
             random_labels: options.random_labels,
@@ -69,67 +110,53 @@ impl Loaded {
             standardized: matches!(preprocessing.normalization, Normalization::Standard { .. }),
             categorical: preprocessing.columns.iter().any(|column| !column.categories.is_empty()),
             imputed,
+            dependent,
         };
-        let spec = DataOptions { test_fraction, ..options.clone() }.spec();
-        let warnings = without_repeats(warnings);
-        let test_fingerprint = OnceLock::new();
-        Ok(Data { train, test, preprocessing, sampling, warnings, spec, test_fingerprint })
+        Ok(Data {
+            train,
+            test,
+            preprocessing,
+            sampling,
+            seen,
+            is_foreign,
+            warnings: without_repeats(warnings),
+            spec: DataOptions { test_fraction: division.test_fraction, ..options.clone() }.spec(),
+            test_fingerprint: OnceLock::new(),
+        })
     }
 }
 
-/// Holds out test examples where there are none, then applies `--limit`. Gives the share held out.
-fn split(
-    parts: &mut Vec<Examples>,
-    options: &DataOptions,
-    model: Option<&Model>,
-    seed: u64,
-    warnings: &mut Vec<String>,
-) -> Result<Option<f64>> {
-    let mut fraction = options.test_fraction.or(model.is_none().then_some(TEST_FRACTION));
-    // What a run held out stays out of its training examples when another test set takes its place.
-    let is_run = model.is_some_and(|model| model.preprocessing.trained_on.is_some());
-    let keeps_split = is_run && options.test.is_some();
-    if parts.len() > 1
-        && !keeps_split
-        && fraction.take().is_some()
-        && options.test_fraction.is_some()
-    {
-        warnings.push("--test-fraction is not used, because there is test data".to_owned());
+/// Whether some training examples are copies or near copies of others. Near copies cannot be kept on
+/// one side of a split, so across one they are refused.
+fn are_dependent(
+    (train, test): (&Dataset, Option<&Dataset>),
+    purpose: Purpose,
+    division: &Division,
+) -> Result<bool> {
+    if !division.is_checked || matches!(purpose, Purpose::Holdout) {
+        return Ok(false);
     }
-    if let Some(fraction) = fraction.filter(|&fraction| fraction > 0.0) {
-        let test = parts[0].hold_out(fraction, seed)?;
-        if parts.len() == 1 {
-            parts.push(test);
-        }
-    }
-    let rows = &mut parts[0].rows;
-    if let Some(limit) = options.limit.filter(|&limit| limit > rows.len()) {
-        warnings.push(format!("--limit is {limit}, but only {} examples are left", rows.len()));
-    }
-    rows.truncate(options.limit.unwrap_or(usize::MAX));
-    Ok(fraction)
-}
-
-fn check_against_training(
-    train: &Dataset,
-    model: &Model,
-    warnings: &mut Vec<String>,
-) -> Result<()> {
-    let outputs = model.graph.outputs();
-    if let Targets::Values { width, .. } = train.targets()
-        && *width != outputs
-    {
+    if test.is_some_and(|test| have_twins(test, Some(train))) {
         return Err(Error::input(format!(
-            "each example has {width} targets, and the model has {outputs} outputs; see --task"
+            "many test examples are near copies of training examples, as one patient's rows or \
+             jittered copies are, so the test error would be too low; give a --test that shares no \
+             group with the training examples; {IF_NATURAL}"
         )));
     }
-    let trained_on = model.preprocessing.trained_on.as_ref();
-    if trained_on.is_some_and(|fingerprint| *fingerprint != train.fingerprint()) {
-        warnings.push(
-            "the examples under \"train\" are not the ones that this model was trained on, so the \
-             gap is not its generalization gap; new examples go under --test"
-                .to_owned(),
-        );
+    let dependent = division.has_copies || have_twins(train, None);
+    match purpose {
+        Purpose::Certify if dependent => Err(Error::input(format!("{GROUPED}; {IF_NATURAL}"))),
+        _ => Ok(dependent),
     }
-    Ok(())
+}
+
+fn check_targets(train: &Dataset, model: &Model) -> Result<()> {
+    match (train.targets(), model.graph.outputs()) {
+        (&Targets::Values { width, .. }, outputs) if width != outputs => {
+            Err(Error::input(format!(
+                "each example has {width} targets, and the model has {outputs} outputs; see --task"
+            )))
+        }
+        _ => Ok(()),
+    }
 }

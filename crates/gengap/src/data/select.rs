@@ -1,4 +1,4 @@
-//! Which examples are used, for training and for testing, and what chance does to them.
+//! Which examples are used, and what chance does to them.
 
 use std::collections::HashSet;
 
@@ -46,23 +46,6 @@ impl Examples {
         }
         self.rows = rows;
         Ok(())
-    }
-
-    /// Moves a random `fraction` of the rows, and at least one, to new examples. Both keep the
-    /// source's order.
-    pub(super) fn hold_out(&mut self, fraction: f64, seed: u64) -> Result<Self> {
-        let count = self.rows.len();
-        if count < 2 {
-            return Err(self.error("one example cannot be split; give --test-fraction 0"));
-        }
-        let held = ((count as f64 * fraction).round() as usize).clamp(1, count - 1);
-        let mut is_held = vec![false; count];
-        let order = permutation(count, &mut stream(seed, "test-split", 0));
-        order[..held].iter().for_each(|&place| is_held[place] = true);
-        let mut is_held = is_held.into_iter();
-        let (test, train) = self.rows.iter().partition(|_| is_held.next() == Some(true));
-        self.rows = train;
-        Ok(Self { rows: test, ..self.clone() })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,35 +22,59 @@ pub fn remove(file: &Path) -> Result<()> {
     }
 }
 
+/// A file that is whole under a temporary name. Dropped, it is removed.
+pub struct Partial {
+    file: tempfile::NamedTempFile,
+    path: PathBuf,
+}
+
+impl Partial {
+    /// Writes what is to be at `path`.
+    pub fn write(
+        path: &Path,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<Self> {
+        let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let attempt = || {
+            // Created by hand, because a temporary file's own permissions would hide it from others.
+            let partial = tempfile::Builder::new()
+                .prefix(PARTIAL_PREFIX)
+                .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
+            let mut buffered = BufWriter::with_capacity(1 << 16, partial.as_file());
+            write(&mut buffered)?;
+            let file = buffered.into_inner()?;
+            // A page can be drawn again after a power cut, so nobody waits for it to reach the disk.
+            if !path.ends_with(REPORT) {
+                file.sync_data()?;
+            }
+            Ok(Self { file: partial, path: path.to_owned() })
+        };
+        attempt().map_err(|error| Error::writing(path, error))
+    }
+
+    pub fn json(path: &Path, value: &impl Serialize) -> Result<Self> {
+        Self::write(path, |file| {
+            serde_json::to_writer_pretty(&mut *file, value)?;
+            file.write_all(b"\n")
+        })
+    }
+
+    /// Gives the file its name, which takes no room on the disk.
+    pub fn keep(self) -> Result<()> {
+        self.file.persist(&self.path).map(drop).map_err(|it| Error::writing(&self.path, it.error))
+    }
+}
+
 /// Writes a file under a temporary name and renames it, so that it is whole or absent.
 pub fn write_whole(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    let attempt = || {
-        // Created by hand, because a temporary file's own permissions would hide it from others.
-        let partial = tempfile::Builder::new()
-            .prefix(PARTIAL_PREFIX)
-            .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
-        let mut buffered = BufWriter::with_capacity(1 << 16, partial.as_file());
-        write(&mut buffered)?;
-        let file = buffered.into_inner()?;
-        // A page can be drawn again after a power cut, so nobody waits for it to reach the disk.
-        if !path.ends_with(REPORT) {
-            file.sync_data()?;
-        }
-        partial.persist(path)?;
-        Ok(())
-    };
-    attempt().map_err(|error| Error::writing(path, error))
+    Partial::write(path, write)?.keep()
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_whole(path, |file| {
-        serde_json::to_writer_pretty(&mut *file, value)?;
-        file.write_all(b"\n")
-    })
+    Partial::json(path, value)?.keep()
 }
 
 /// Reads a JSON file whose `format` is at most `newest`. Errors call it `what`.

@@ -1,18 +1,24 @@
 //! Output folders, and whose they are.
 
+mod checks;
 mod files;
+mod merge;
+mod range;
 
 use std::fs::{self, File, TryLockError};
-use std::io::{Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use gengap_core::record::FORMAT;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-pub use files::{parse_versioned, read_versioned, remove, write_json, write_whole};
+pub use checks::{check_weights, digest};
+pub use files::{Partial, parse_versioned, read_versioned, remove, write_json, write_whole};
+pub use merge::reuse_measures;
+pub use range::{certified_range, certify_range};
 
-use crate::{Error, Record, Result};
+use crate::{Error, Record, Result, places};
 use files::PARTIAL_PREFIX;
 
 pub const RECORD: &str = "record.json";
@@ -23,6 +29,8 @@ pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const PRIOR: &str = "prior.safetensors";
 pub const POSTERIOR: &str = "posterior.safetensors";
 pub const CERTIFICATE: &str = "certificate.json";
+pub const EXAMPLES: &str = "examples.json";
+const RANGE: &str = "range.json";
 /// Stands in place of the record of a sweep's trial that failed.
 pub const FAILURE: &str = "failure.json";
 pub const MANIFEST: &str = "sweep.json";
@@ -35,10 +43,23 @@ pub const RUNS_PAGE: &str = "runs.html";
 pub const SWEEP: &str = "sweep";
 
 /// All that a run may write. The record goes first, because it marks a finished run.
-pub const OWN_FILES: &[&str] =
-    &[RECORD, MODEL, INIT, REPORT, PRIOR, POSTERIOR, CERTIFICATE, CHECKPOINT, FAILURE];
+pub const OWN_FILES: &[&str] = &[
+    RECORD,
+    MODEL,
+    INIT,
+    REPORT,
+    PRIOR,
+    POSTERIOR,
+    CERTIFICATE,
+    EXAMPLES,
+    RANGE,
+    CHECKPOINT,
+    FAILURE,
+];
 /// Holds the id of the folder's run from its first moment, and carries the lock.
 const MARKER: &str = ".gengap";
+/// With an id after it, the folder in which a run grows until it can replace the one that is there.
+const STAGE_PREFIX: &str = ".gengap-next-";
 const LOCKED: &str = "another gengap process is writing here";
 
 /// The id of the run that `identity` decides: its settings and its data's fingerprints.
@@ -51,54 +72,96 @@ pub fn run_id(identity: &impl Serialize) -> Result<String> {
 /// A folder that this process alone may write one run into.
 #[derive(Debug)]
 pub struct Folder {
+    /// Where the run's files go, and where they end up. The two differ while it replaces another.
     path: PathBuf,
+    home: PathBuf,
     id: String,
-    _lock: File,
+    /// `None` in a folder that cannot be written.
+    marker: Option<File>,
 }
 
 impl Folder {
-    /// Takes `path` for the run `id`. A folder that holds anything else is refused and left as it
-    /// was, unless `overwrite` is set, which removes gengap's own files, even the same run's.
+    /// Takes `path` for the run `id`. A folder that holds anything else is refused, unless
+    /// `overwrite` is set. Even then, what it holds stays whole until the run is concluded.
+    pub fn open(path: &Path, id: &str, overwrite: bool) -> Result<Self> {
+        let stage = path.join(format!("{STAGE_PREFIX}{id}"));
+        let replaces = overwrite || stage.exists() && !holds(path, id);
+        let mut folder = Self::lock(path, id, replaces)?;
+        if replaces
+            && replaced(id, &held_id(path).unwrap_or_default()).any(|it| path.join(it).exists())
+        {
+            fs::create_dir_all(&stage).map_err(|error| Error::writing(&stage, error))?;
+            remove_partials(&stage)?;
+            folder.path = stage;
+            return Ok(folder);
+        }
+        folder.mark().map(|()| folder)
+    }
+
+    /// As [`Self::open`], but `overwrite` removes gengap's own files at once. It is for a sweep's
+    /// folder, whose files are made from its runs, and for its trials.
     pub fn claim(path: &Path, id: &str, overwrite: bool) -> Result<Self> {
+        let folder = Self::lock(path, id, overwrite)?;
+        if overwrite {
+            folder.clear()?;
+        }
+        folder.mark().map(|()| folder)
+    }
+
+    /// As [`Self::open`], for results about a model that lies elsewhere. A folder with weights is
+    /// refused: `overwrite` would delete them, and they may be that very model's.
+    pub fn open_for_results(path: &Path, id: &str, overwrite: bool) -> Result<Self> {
+        if let Some(name) = [MODEL, INIT, CHECKPOINT].iter().find(|name| path.join(name).exists()) {
+            let cause =
+                format!("this folder holds {name}, which must be kept; choose another --out");
+            return Err(Error::input(cause).in_file(path));
+        }
+        Self::open(path, id, overwrite)
+    }
+
+    fn lock(path: &Path, id: &str, overwrite: bool) -> Result<Self> {
         if path.exists() && !path.is_dir() {
             return Err(Error::input("--out must be a folder, and this is a file").in_file(path));
         }
         if !overwrite {
             refuse_if_foreign(path, id)?;
         }
-        let writing = |error| Error::writing(path, error);
-        fs::create_dir_all(path).map_err(writing)?;
+        let mut folder =
+            Self { path: path.to_owned(), home: path.to_owned(), id: id.to_owned(), marker: None };
         let mut options = File::options();
-        let mut marker =
-            options.read(true).write(true).create(true).open(path.join(MARKER)).map_err(writing)?;
+        options.read(true).write(true).create(true);
+        let marker = match fs::create_dir_all(path).and_then(|()| options.open(path.join(MARKER))) {
+            Ok(marker) => marker,
+            // A finished run can still be shown, and any write says for itself that it fails.
+            Err(_) if !overwrite && folder.record().is_some() => return Ok(folder),
+            Err(error) => return Err(Error::writing(path, error)),
+        };
         // Some cluster file systems have no locks. Renames keep every file whole there too.
         if let Err(TryLockError::WouldBlock) = marker.try_lock() {
             return Err(Error::failed(LOCKED).in_file(path));
         }
-        let mut held = String::new();
-        let _ = marker.read_to_string(&mut held);
-        for name in names_in(path)?.into_iter().filter(|name| name.starts_with(PARTIAL_PREFIX)) {
-            remove(&path.join(name))?;
-        }
-        if overwrite {
-            replaced(id, &held).try_for_each(|name| remove(&path.join(name)))?;
-        }
-        if held != id {
-            marker.set_len(0).and_then(|()| marker.rewind()).map_err(writing)?;
-            marker.write_all(id.as_bytes()).map_err(writing)?;
-        }
-        Ok(Self { path: path.to_owned(), id: id.to_owned(), _lock: marker })
+        folder.marker = Some(marker);
+        remove_partials(path).map(|()| folder)
     }
 
-    /// As [`Self::claim`], for results about a model that lies elsewhere. A folder with weights is
-    /// refused: `overwrite` would delete them, and they may be that very model's.
-    pub fn claim_for_results(path: &Path, id: &str, overwrite: bool) -> Result<Self> {
-        if let Some(name) = [MODEL, INIT, CHECKPOINT].iter().find(|name| path.join(name).exists()) {
-            let cause =
-                format!("this folder holds {name}, which must be kept; choose another --out");
-            return Err(Error::input(cause).in_file(path));
-        }
-        Self::claim(path, id, overwrite)
+    /// Says in the marker whose the folder is.
+    fn mark(&self) -> Result<()> {
+        let write = |mut marker: &File| {
+            let mut held = String::new();
+            let _ = marker.read_to_string(&mut held);
+            if held != self.id {
+                marker.set_len(0).and_then(|()| marker.rewind())?;
+                marker.write_all(self.id.as_bytes())?;
+            }
+            io::Result::Ok(())
+        };
+        self.marker.iter().try_for_each(write).map_err(|error| Error::writing(&self.home, error))
+    }
+
+    /// Removes the files of whatever run was there.
+    fn clear(&self) -> Result<()> {
+        let held = held_id(&self.home).unwrap_or_default();
+        replaced(&self.id, &held).try_for_each(|name| remove(&self.home.join(name)))
     }
 
     pub fn path(&self) -> &Path {
@@ -109,9 +172,33 @@ impl Folder {
         self.path.join(name)
     }
 
-    /// The record, if the run has finished. A damaged record counts as unfinished.
-    pub fn finished(&self) -> Option<Record> {
+    /// Whether anything can be stored here.
+    pub fn is_writable(&self) -> bool {
+        self.marker.is_some()
+    }
+
+    /// This run's record, unless there is none or it is damaged.
+    pub fn record(&self) -> Option<Record> {
         read_record(&self.file(RECORD)).ok().filter(|record| record.id.as_ref() == Some(&self.id))
+    }
+
+    /// The record, if the run has finished and its weights are still its own.
+    pub fn finished(&self) -> Option<Record> {
+        self.record().filter(|record| check_weights(&self.path, record).is_ok())
+    }
+
+    /// Draws a finished run's page again, if it is gone.
+    pub fn restore_report(&self, record: &Record) -> Result<()> {
+        match self.is_writable() && !self.file(REPORT).exists() {
+            true => self.report(record)?.keep(),
+            false => Ok(()),
+        }
+    }
+
+    fn report(&self, record: &Record) -> Result<Partial> {
+        Partial::write(&self.file(REPORT), |out| {
+            out.write_all(gengap_report::page(record).as_bytes())
+        })
     }
 
     /// Writes the record, which marks the run as finished, so it comes after every other file.
@@ -119,6 +206,67 @@ impl Folder {
         write_json(&self.file(RECORD), record)?;
         remove(&self.file(CHECKPOINT))
     }
+
+    /// Gives the record the hashes of the folder's weights, and stores it. That marks the run as
+    /// finished, so it comes after every other file.
+    pub fn conclude(&self, record: &mut Record, with_report: bool) -> Result<()> {
+        self.conclude_with(None, record, with_report)
+    }
+
+    /// As [`Self::conclude`], with a file that must change together with the record. Nothing is
+    /// replaced until all is written, so a full disk leaves what was there.
+    pub fn conclude_with(
+        &self,
+        other: Option<Partial>,
+        record: &mut Record,
+        with_report: bool,
+    ) -> Result<()> {
+        places::conceal(&mut record.spec);
+        let weights =
+            [MODEL, INIT, PRIOR, POSTERIOR].into_iter().filter(|it| self.file(it).exists());
+        let hashed = |name: &str| Ok((name.to_owned(), digest(&self.file(name))?));
+        record.files = weights.map(hashed).collect::<Result<_>>()?;
+        let report = with_report.then(|| self.report(record)).transpose()?;
+        let files = [other, report, Some(Partial::json(&self.file(RECORD), record)?)];
+        files.into_iter().flatten().try_for_each(Partial::keep)?;
+        remove(&self.file(CHECKPOINT))?;
+        if self.path != self.home {
+            self.clear()?;
+            for name in OWN_FILES.iter().rev().filter(|name| self.file(name).exists()) {
+                let file = self.home.join(name);
+                fs::rename(self.file(name), &file).map_err(|error| Error::writing(&file, error))?;
+            }
+            self.mark()?;
+            let stages =
+                names_in(&self.home)?.into_iter().filter(|it| it.starts_with(STAGE_PREFIX));
+            stages.for_each(|stage| drop(fs::remove_dir_all(self.home.join(stage))));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Folder {
+    /// A stage in which nothing was stored goes.
+    fn drop(&mut self) {
+        if self.path != self.home {
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+}
+
+/// Whether `folder` is the run `id`'s.
+pub fn holds(folder: &Path, id: &str) -> bool {
+    held_id(folder).is_some_and(|held| held == id)
+}
+
+fn held_id(folder: &Path) -> Option<String> {
+    let marked = fs::read_to_string(folder.join(MARKER)).ok().filter(|held| !held.is_empty());
+    marked.or_else(|| read_record(&folder.join(RECORD)).ok()?.id)
+}
+
+fn remove_partials(folder: &Path) -> Result<()> {
+    let mut partials = names_in(folder)?.into_iter().filter(|it| it.starts_with(PARTIAL_PREFIX));
+    partials.try_for_each(|name| remove(&folder.join(name)))
 }
 
 /// Whether [`Folder::claim`] gave `error` because the folder is in use.
@@ -138,8 +286,7 @@ fn refuse_if_foreign(path: &Path, id: &str) -> Result<()> {
     if !path.exists() {
         return Ok(());
     }
-    let marked = fs::read_to_string(path.join(MARKER)).ok().filter(|held| !held.is_empty());
-    let held = marked.or_else(|| read_record(&path.join(RECORD)).ok()?.id);
+    let held = held_id(path);
     // A run that failed before it stored anything leaves only its marker, which guards nothing.
     let is_empty =
         names_in(path)?.iter().all(|name| name == MARKER || name.starts_with(PARTIAL_PREFIX));

@@ -1,57 +1,57 @@
 //! Which examples a model is measured on: those given, or those of the run that trained it.
 
+use std::path::Path;
+
 use gengap_core::model::Model;
 
-use crate::data::{self, Data, DataOptions};
-use crate::{ErrorKind, Observer, Record, Result};
+use crate::data::{self, Data, DataOptions, Seen};
+use crate::{Observer, Record, Result};
 
-/// `None` if no examples were given and no run's can be found. `seed` decides any split.
+/// `None` if no examples were given and no run's can be found. `run` is the folder and the record of
+/// the run that trained the model, and `seed` decides any split.
 pub fn find(
     given: &DataOptions,
     model: &Model,
-    run: Option<&Record>,
+    run: Option<(&Path, &Record)>,
     seed: u64,
     observer: &dyn Observer,
     warnings: &mut Vec<String>,
 ) -> Result<Option<Data>> {
-    let load = |options: &DataOptions| data::for_model(options, model, seed, observer);
     let nothing_given = given.spec().is_empty();
-    let Some(run) = run else {
-        return if nothing_given { Ok(None) } else { load(given).map(Some) };
+    let Some((folder, run)) = run else {
+        return (!nothing_given).then(|| data::for_model(given, model, seed, observer)).transpose();
     };
-    let mut own = given.or_recorded(&run.spec)?;
-    if given.data.is_none() {
-        return match load(&own) {
-            Err(error) if nothing_given && error.kind() != ErrorKind::Interrupted => {
-                warnings.push(format!(
-                    "the run's data cannot be read ({error}); give --data for the measures that \
-                     need it"
-                ));
-                Ok(None)
-            }
-            loaded => loaded.map(Some),
-        };
-    }
-
-    // `--data` may be the run's own examples, which are then drawn as they were for training. For
-    // any others, only the options that say how to read them carry over.
-    let DataOptions { test, test_fraction, limit, random_labels, symmetrize, .. } = given.clone();
-    let other =
-        DataOptions { test, test_fraction, limit, random_labels, symmetrize, ..own.clone() };
-    let mut lost_test = None;
-    while own.spec() != other.spec() {
-        match load(&own) {
-            Ok(mut data) if model.preprocessing.trained_on == Some(data.train.fingerprint()) => {
-                data.warnings.extend(lost_test);
-                return Ok(Some(data));
-            }
-            Err(error) if given.test.is_none() && own.test.take().is_some() => {
-                lost_test =
-                    Some(format!("the run's test data cannot be read ({error}); see --test"));
-            }
-            _ => break,
+    let seen = Seen::by(model, folder)?;
+    let own = |run: &Record| data::own_examples(given, model, (run, seen.as_ref()), observer);
+    let error = match own(run) {
+        Ok(data) => return Ok(Some(data)),
+        Err(error) => observer.check().map(|()| error)?,
+    };
+    if given.test.is_none() && run.spec.contains_key("test") {
+        let mut untested = run.clone();
+        untested.spec.remove("test");
+        if let Ok(mut data) = own(&untested) {
+            observer.note(&error.to_string());
+            data.warnings.push("the run's test data cannot be read; see --test".to_owned());
+            return Ok(Some(data));
         }
     }
-    observer.check()?;
-    load(&other).map(Some)
+    if nothing_given {
+        observer.note(&error.to_string());
+        warnings.push(
+            "the run's data cannot be read, or has changed; give --data for the measures that need it"
+                .to_owned(),
+        );
+        return Ok(None);
+    }
+    if given.data.is_none() {
+        return Err(error);
+    }
+    // For other examples than the run's own, only the options that say how to read them carry over.
+    let DataOptions { test, test_fraction, limit, shuffled, random_labels, symmetrize, .. } =
+        given.clone();
+    let reading = given.or_recorded(&data::recorded(run))?;
+    let other =
+        DataOptions { test, test_fraction, limit, shuffled, random_labels, symmetrize, ..reading };
+    data::for_run(&other, (model, seen.as_ref()), seed, observer).map(Some)
 }

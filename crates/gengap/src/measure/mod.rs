@@ -15,10 +15,10 @@ pub(crate) use options::ends;
 pub(crate) use stand_in::StandIn;
 
 use crate::data::{Data, DataOptions};
-use crate::folder::{RECORD, read_record};
+use crate::folder::{Folder, INIT, RECORD, read_record, reuse_measures};
 use crate::spec::given;
 use crate::stored::{self, Content};
-use crate::{Error, Loss, Observer, Record, Result, completion};
+use crate::{Error, Loss, Observer, Record, Result, completion, places};
 
 /// What is known of a model beyond its file, and what to measure.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -81,7 +81,8 @@ pub fn measure(model: &Path, options: &ModelOptions, observer: &dyn Observer) ->
     let mut record = Record::new("measure");
     record.spec.insert("model".to_owned(), model.display().to_string().into());
     record.warnings = opened.warnings;
-    measure_content((opened.content, None), opened.record.as_ref(), record, options, observer)
+    let run = opened.record.as_ref().map(|run| (model, run));
+    measure_content((opened.content, None), run, record, options, observer)
 }
 
 /// A matrix is measured as it is fitted, so all that can be given is its run's record.
@@ -98,24 +99,28 @@ fn of_matrix(run: &Path, options: &ModelOptions, observer: &dyn Observer) -> Res
     read_record(&run.join(RECORD))
 }
 
-/// Measures a model in memory, and adds what it finds to `record`. `run` is the record of the run
-/// that trained it. `arch` and `init` of the options have been applied by the caller. With a
+/// Measures a model in memory, and adds what it finds to `record`. `run` is the folder and the
+/// record of the run that trained it. `arch` and `init` of the options have been applied by the caller. With a
 /// stand-in, the options' examples are not the model's inputs but what it made of them.
 pub(crate) fn measure_content(
     (mut content, stand_in): (Content, Option<&StandIn>),
-    run: Option<&Record>,
+    run: Option<(&Path, &Record)>,
     mut record: Record,
     options: &ModelOptions,
     observer: &dyn Observer,
 ) -> Result<Record> {
-    let recorded = |name: &str| run?.spec.get(name);
+    let recorded = |name: &str| run?.1.spec.get(name);
     let run_seed = recorded("seed").and_then(Value::as_u64);
     let seed = options.seed.or(run_seed).unwrap_or(0);
     let dropout = options.dropout.or_else(|| recorded("dropout")?.as_f64());
     // The ends of the scale are a fact about the data; the other measuring options are choices.
     let range = options.measures.range.or_else(|| options::ends(recorded("range")?.as_str()?).ok());
-    let measures = MeasureOptions { range, ..options.measures.clone() };
+    let is_vouched = options.init.is_none() && recorded("trust_init").is_some();
+    let trust_init = options.measures.trust_init || is_vouched;
+    let measures = MeasureOptions { range, trust_init, ..options.measures.clone() };
     let mut settings = measures.checked(dropout, seed)?;
+    let init = options.init.clone().or(run.map(|(folder, _)| folder.join(INIT)));
+    settings.trust_init |= init.is_some_and(|file| stored::was_drawn(&file));
 
     let data = match (&mut content, stand_in) {
         (Content::Network(model), _) => {
@@ -134,7 +139,7 @@ pub(crate) fn measure_content(
             None
         }
     };
-    if let Some(run) = run {
+    if let Some((_, run)) = run {
         (record.history, record.validation) = (run.history.clone(), run.validation.clone());
         record.chosen = run.chosen.iter().filter(|_| options.dropout.is_none()).cloned().collect();
         record.spec.extend(training_settings(run));
@@ -153,6 +158,7 @@ pub(crate) fn measure_content(
         "measure_seed": run_seed.filter(|&own| own != seed).map(|_| seed),
     })));
     record.spec.extend(measures.spec());
+    places::conceal(&mut record.spec);
 
     let subject = match &content {
         Content::Network(model) => Subject::Model {
@@ -174,9 +180,19 @@ pub(crate) fn measure_content(
     };
     let claim = |path| out::claim(path, options.overwrite, subject, &mut record);
     let folder = options.out.as_deref().map(claim).transpose()?;
+    let stored = folder.as_ref().and_then(Folder::record);
+    reuse_measures(stored.as_ref(), &mut record);
     gengap_measures::measure(subject, &settings, observer, &mut record)?;
     record.measures.extend(stand_in.and_then(|stand_in| stand_in.certificate.clone()));
-    folder.iter().try_for_each(|folder| out::write(folder, &record))?;
+    if data.is_some_and(|data| data.is_foreign) {
+        record.gap = None;
+        record.warnings.push(
+            "the examples under \"train\" are not the ones that this model was trained on, so there \
+             is no gap; new examples go under --test"
+                .to_owned(),
+        );
+    }
+    folder.map(|folder| folder.conclude_beside(stored, &mut record, true)).transpose()?;
     Ok(record)
 }
 

@@ -26,12 +26,15 @@ pub struct MeasureOptions {
     /// In regression, the ends of the targets' scale, known before the data was seen
     #[arg(long, value_name = "LOW,HIGH", value_parser = ends, allow_hyphen_values = true)]
     pub range: Option<[f64; 2]>,
+    /// Vouch that --init was fixed before the examples were seen, so that bounds may rely on it
+    #[arg(long)]
+    pub trust_init: bool,
 }
 
 impl Default for MeasureOptions {
     fn default() -> Self {
         let gengap_measures::Options { margin, delta, only, all, range, .. } = Default::default();
-        Self { margin, delta, only, all, range }
+        Self { margin, delta, only, all, range, trust_init: false }
     }
 }
 
@@ -43,7 +46,7 @@ pub(crate) fn ends(text: &str) -> Result<[f64; 2]> {
 
 impl MeasureOptions {
     /// Every key that [`Self::spec`] can give.
-    pub(crate) const KEYS: [&str; 5] = ["margin", "delta", "only", "all", "range"];
+    pub(crate) const KEYS: [&str; 6] = ["margin", "delta", "only", "all", "range", "trust_init"];
 
     /// The catalog's settings, checked. `dropout` is the rate that the network was trained with.
     /// The caller fills in `sampling`.
@@ -52,7 +55,7 @@ impl MeasureOptions {
         dropout: Option<f64>,
         seed: u64,
     ) -> Result<gengap_measures::Options> {
-        let Self { margin, delta, all, range, .. } = *self;
+        let Self { margin, delta, all, range, trust_init, .. } = *self;
         let ids = self.only.iter().map(|id| id.trim().to_owned());
         let options = gengap_measures::Options {
             margin,
@@ -62,6 +65,7 @@ impl MeasureOptions {
             dropout,
             range,
             seed,
+            trust_init,
             sampling: Default::default(),
         };
         options.check()?;
@@ -75,6 +79,7 @@ impl MeasureOptions {
             "delta": self.delta,
             "only": (!self.only.is_empty()).then(|| self.only.join(",")),
             "all": self.all.then_some(true),
+            "trust_init": self.trust_init.then_some(true),
             "range": self.range.map(|[low, high]| format!("{low},{high}")),
         }))
     }

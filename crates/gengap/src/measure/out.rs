@@ -9,7 +9,6 @@ use serde_json::json;
 
 use crate::folder::{Folder, run_id};
 use crate::spec::fingerprint;
-use crate::train::write_report;
 use crate::{Record, Result};
 
 /// Takes `path` for this measurement, whose id goes into `record`.
@@ -33,12 +32,7 @@ pub fn claim(
         "init": init.map(fingerprint).transpose()?,
         "data": data.map(|part| part.map(Dataset::fingerprint)),
     }))?;
-    let folder = Folder::claim_for_results(path, &id, overwrite)?;
+    let folder = Folder::open_for_results(path, &id, overwrite)?;
     record.id = Some(id);
     Ok(folder)
-}
-
-pub fn write(folder: &Folder, record: &Record) -> Result<()> {
-    write_report(folder, record)?;
-    folder.finish(record)
 }

@@ -13,7 +13,7 @@ use gengap_formats::import::{self, Imported};
 use gengap_formats::onnx::SIGMOID_LEFT_OFF;
 
 pub use init::read_init;
-pub use run::{CHECKPOINT_KEY, save, save_as, was_trained};
+pub use run::{CHECKPOINT_KEY, save, save_as, training_of, was_drawn, was_trained};
 
 use crate::data::Task;
 use crate::folder::{CHECKPOINT, INIT, MODEL, RECORD, read_record};

@@ -11,7 +11,10 @@ use gengap_formats::safetensors::{self, Safetensors, View};
 use serde::{Deserialize, Serialize};
 
 use crate::data::edge_features;
-use crate::folder::{Folder, INIT, MODEL, parse_versioned, write_whole};
+use crate::folder::{
+    Folder, INIT, MODEL, RECORD, check_weights, parse_versioned, read_record, write_whole,
+};
+use crate::spec::fingerprint;
 use crate::{Error, Loss, Result};
 
 /// The key of the [`Description`] in a file's metadata.
@@ -33,6 +36,9 @@ struct Description {
     /// False for initial weights, unless they came from an earlier training.
     #[serde(default)]
     trained: bool,
+    /// For initial weights that gengap drew, their fingerprint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    drawn: Option<String>,
 }
 
 /// Writes the model's weights, and its initial weights if it has them. `architecture` is the one
@@ -48,7 +54,7 @@ pub fn save_as(
     model: &Model,
     architecture: &Architecture,
 ) -> Result<()> {
-    let describe = |trained| Description {
+    let describe = |trained, drawn| Description {
         format: FORMAT,
         arch: architecture.clone(),
         input: model.graph.input_shape().to_vec(),
@@ -57,9 +63,13 @@ pub fn save_as(
         loss: model.loss,
         preprocessing: model.preprocessing.clone(),
         trained,
+        drawn,
     };
-    let write = |name, layers: &[Layer], trained| {
-        let description = serde_json::to_string(&describe(trained)).map_err(Error::failed)?;
+    let write = |name, layers: &Vec<Layer>, trained: bool| {
+        let is_drawn = !trained && !model.preprocessing.init_is_foreign;
+        let drawn = is_drawn.then(|| fingerprint(layers)).transpose()?;
+        let description =
+            serde_json::to_string(&describe(trained, drawn)).map_err(Error::failed)?;
         // Hugging Face's loaders refuse a file that does not name its framework.
         let metadata = BTreeMap::from([("format".into(), "pt".into()), (KEY.into(), description)]);
         write_whole(&folder.file(name), |out| {
@@ -71,20 +81,51 @@ pub fn save_as(
     write(name, &model.layers, true)
 }
 
-/// Whether `path` has weights that gengap has trained: a run, its checkpoint or its export.
-pub fn was_trained(path: &Path) -> bool {
-    match import::open(path) {
-        Ok(Imported::Network { model, .. }) => model.preprocessing.trained_on.is_some(),
-        Ok(Imported::Weights { metadata, .. }) => {
-            let own = metadata.get(KEY).and_then(|it| serde_json::from_str::<Description>(it).ok());
-            own.is_some_and(|own| own.trained) || metadata.contains_key(CHECKPOINT_KEY)
+/// How the examples were prepared on which gengap has trained the weights in `path`: a run, its
+/// export, or its checkpoint, which does not say.
+pub fn training_of(path: &Path) -> Option<Preprocessing> {
+    match import::open(path).ok()? {
+        Imported::Network { model, .. } => {
+            Some(model.preprocessing).filter(|own| own.trained_on.is_some())
         }
-        Err(_) => false,
+        Imported::Weights { metadata, .. } if metadata.contains_key(CHECKPOINT_KEY) => {
+            Some(Preprocessing::default())
+        }
+        Imported::Weights { metadata, .. } => {
+            let own: Description = serde_json::from_str(metadata.get(KEY)?).ok()?;
+            own.trained.then_some(own.preprocessing)
+        }
     }
+}
+
+pub fn was_trained(path: &Path) -> bool {
+    training_of(path).is_some()
+}
+
+/// Whether `file` has initial weights just as gengap drew them.
+pub fn was_drawn(file: &Path) -> bool {
+    let known = || {
+        let opened = Safetensors::open(file).ok()?;
+        let own: Description = serde_json::from_str(opened.metadata.get(KEY)?).ok()?;
+        if let Some(drawn) = own.drawn {
+            return Some(drawn == fingerprint(&rebuild(&opened).ok()?.layers).ok()?);
+        }
+        // A file of format 1 does not say, but its run's record does.
+        let run = read_record(&file.with_file_name(RECORD)).ok()?;
+        Some(file.ends_with(INIT) && run.format == 1 && !run.spec.contains_key("init"))
+    };
+    known() == Some(true)
 }
 
 /// The network in a file that [`save`] wrote, without its initial weights.
 pub fn read(path: &Path) -> Result<Model> {
+    if let Some(folder) = path.parent().filter(|_| path.ends_with(MODEL))
+        && let Ok(record) = read_record(&folder.join(RECORD))
+        // A run that is being made again has new weights beside its old record.
+        && !folder.join(crate::folder::CHECKPOINT).exists()
+    {
+        check_weights(folder, &record)?;
+    }
     rebuild(&Safetensors::open(path)?).map_err(|error| error.in_file(path))
 }
 

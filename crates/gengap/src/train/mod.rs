@@ -15,13 +15,14 @@ pub use options::{Dropout, TrainOptions};
 pub(crate) use plan::Plan;
 pub(crate) use run::{Keep, write_report};
 
-use crate::folder::Folder;
+use crate::folder::{Folder, holds};
 use crate::{Observer, Record, Result, data};
 
 /// Trains a network, measures it, and writes the run folder `out`.
 ///
 /// If `out` holds the same run, it is resumed or reused. If it holds anything else it is refused,
-/// unless `overwrite` is set, which replaces gengap's own files and no others.
+/// unless `overwrite` is set, which replaces gengap's own files and no others, once the new run
+/// has finished.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -43,5 +44,13 @@ pub fn train(
     let data = data::for_training(&options.data, options.seed, observer)?;
     let plan = Plan::new(options, &data)?;
     plan.refuse_own_init(out)?;
-    plan.run(&Folder::claim(out, &plan.id, overwrite)?, Keep::ALL, observer)
+    if !overwrite
+        && let Some(first) = data::with_first_examples(&options.data, out, &plan.id)
+        && let options = (TrainOptions { data: first, ..options.clone() })
+        && let Ok(data) = data::for_training(&options.data, options.seed, observer)
+        && let Some(plan) = Plan::new(&options, &data).ok().filter(|plan| holds(out, &plan.id))
+    {
+        return plan.run(&Folder::open(out, &plan.id, false)?, Keep::ALL, observer);
+    }
+    plan.run(&Folder::open(out, &plan.id, overwrite)?, Keep::ALL, observer)
 }

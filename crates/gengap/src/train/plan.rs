@@ -1,5 +1,7 @@
 //! A training run that has been checked against its data, before anything is written.
 
+use std::path::Path;
+
 use gengap_core::model::{Architecture, Graph, Layer, Model, Node, Preprocessing};
 use gengap_core::{Inputs, Targets};
 use gengap_kernels::Activations;
@@ -9,10 +11,10 @@ use serde_json::{Map, Value, json};
 
 use super::target_scale::TargetScale;
 use super::{Dropout, TrainOptions};
-use crate::data::Data;
-use crate::folder::run_id;
+use crate::data::{Data, Seen};
+use crate::folder::{EXAMPLES, Folder, run_id};
 use crate::spec::fingerprint;
-use crate::{Error, Loss, Result, memory, stored};
+use crate::{Error, Loss, Result, memory, places, stored};
 
 const TOO_LARGE: &str = "choose a smaller --arch or --batch-size";
 
@@ -37,7 +39,9 @@ pub(crate) struct Plan<'a> {
     pub(super) target_scale: Option<TargetScale>,
     /// The weights of `--init`. They are read once, because the file may change during the run.
     init: Option<Vec<Layer>>,
-    init_was_trained: bool,
+    /// How the examples were prepared that those weights were trained on, and which they were.
+    earlier: Option<(Preprocessing, Option<Seen>)>,
+    pub(super) init_is_foreign: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -79,6 +83,12 @@ impl<'a> Plan<'a> {
         let mut passes = train.examples() as f64 * settings.epochs as f64;
         if options.dropout == Dropout::Auto {
             Validation::check(train)?;
+            if data.sampling.dependent {
+                return Err(Error::input(
+                    "--dropout auto would validate on copies of its training examples; give a rate, \
+                     or --allow-repeats if the examples are independent",
+                ));
+            }
             memory += data_bytes;
             passes *= (DROPOUT_RATES.len() + 1) as f64;
         }
@@ -91,7 +101,9 @@ impl<'a> Plan<'a> {
         let training = options.spec(&settings);
         let init =
             options.init.as_ref().map(|file| stored::read_init(file, &layers)).transpose()?;
-        let init_was_trained = options.init.as_deref().is_some_and(stored::was_trained);
+        let earlier = options.init.as_deref().map(|file| earlier_training(file, data));
+        let earlier = earlier.transpose()?.flatten();
+        let init_is_foreign = options.init.as_deref().is_some_and(|file| !stored::was_drawn(file));
         let start = init.as_ref().map(|layers| fingerprint(layers)).transpose()?;
         let id = run_id(
             &json!({"command": "train", "settings": training, "data": data.identity(), "init": start}),
@@ -103,6 +115,7 @@ impl<'a> Plan<'a> {
         );
         spec.extend(options.device.iter().map(|device| ("device".to_owned(), json!(device))));
         spec.extend(options.measures.spec());
+        places::conceal(&mut spec);
         let multiply_adds = 3.0 * forward as f64 * passes;
         let target_scale = TargetScale::of(train.targets(), !options.no_bias)
             .filter(|_| data.sampling.standardized && options.init.is_none());
@@ -119,7 +132,8 @@ impl<'a> Plan<'a> {
             graph,
             target_scale,
             init,
-            init_was_trained,
+            earlier,
+            init_is_foreign,
         })
     }
 
@@ -137,15 +151,39 @@ impl<'a> Plan<'a> {
     }
 
     pub fn model(&self, layers: Vec<Layer>) -> Result<Model> {
-        let init_was_trained = self.init_was_trained;
         let mut init = self.initial_layers()?;
         self.target_scale.iter().for_each(|scale| scale.fold_into(&mut init));
-        Ok(Model {
-            graph: self.graph.clone(),
-            layers,
-            init: Some(init),
-            preprocessing: Preprocessing { init_was_trained, ..self.data.preprocessing.clone() },
-            loss: Some(self.settings.loss),
-        })
+        let inherited = self.earlier.iter().flat_map(|(earlier, _)| earlier.sketches.clone());
+        let preprocessing = Preprocessing {
+            init_was_trained: self.earlier.is_some(),
+            init_is_foreign: self.init_is_foreign,
+            sketches: inherited.chain(self.data.seen.sketch()).collect(),
+            ..self.data.preprocessing.clone()
+        };
+        let (graph, loss) = (self.graph.clone(), Some(self.settings.loss));
+        Ok(Model { graph, layers, init: Some(init), preprocessing, loss })
     }
+
+    /// Stores the hashes of the run's examples, and of those behind its initial weights.
+    pub fn store_examples(&self, folder: &Folder) -> Result<()> {
+        let mut seen = self.data.seen.clone();
+        if let Some((_, Some(earlier))) = &self.earlier {
+            seen.earlier = [&earlier.train[..], &earlier.earlier].concat();
+            seen.copied |= earlier.copied;
+        }
+        seen.write(&folder.file(EXAMPLES))
+    }
+}
+
+/// What is known of the training that made the weights in `init`. They must not have seen the test
+/// examples of `data`.
+fn earlier_training(init: &Path, data: &Data) -> Result<Option<(Preprocessing, Option<Seen>)>> {
+    let Some(earlier) = stored::training_of(init) else { return Ok(None) };
+    let seen = Seen::of(init, earlier.trained_on.as_ref())?;
+    if data.seen.tests_what_was_seen(seen.as_ref(), &earlier.sketches) {
+        let cause = "these weights were trained on some of the test examples; give the --seed and \
+                     --test-fraction of their run, or other examples as --test";
+        return Err(Error::input(cause).in_file(init));
+    }
+    Ok(Some((earlier, seen)))
 }

@@ -4,13 +4,16 @@ use std::path::Path;
 
 use gengap_core::Targets;
 use gengap_core::model::Model;
+use gengap_core::record::{Entry, Status};
 use gengap_measures::Subject;
 use gengap_train::DROPOUT_RATES;
 
 use super::checkpoint::{self, Checkpoint, Progress};
 use super::fit::Fit;
 use super::{Dropout, Plan};
-use crate::folder::{CHECKPOINT, Folder, INIT, MODEL, REPORT, remove, write_whole};
+use crate::folder::{
+    CHECKPOINT, EXAMPLES, Folder, INIT, MODEL, REPORT, remove, reuse_measures, write_whole,
+};
 use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result, stored};
 
 /// Which files a finished run keeps beside its record.
@@ -35,14 +38,19 @@ impl Plan<'_> {
         if let Some(finished) = &finished
             && self.is_measured_alike(finished)
             && (has_weights || !keep.weights)
+            && !promises_unchecked(finished)
         {
             observer.note("this run had already finished; --overwrite would do it again");
-            if keep.report && !folder.file(REPORT).exists() {
-                write_report(folder, finished)?;
+            if keep.report {
+                folder.restore_report(finished)?;
+            }
+            if has_weights && folder.is_writable() && !folder.file(EXAMPLES).exists() {
+                self.store_examples(folder)?;
             }
             return Ok(finished.clone());
         }
 
+        let stored = folder.record();
         let (model, progress) = self.trained(folder, finished, keep, observer)?;
         (record.history, record.validation) = (progress.position.history, progress.validation);
         let chosen = record.validation.iter().find(|candidate| candidate.chosen);
@@ -54,6 +62,8 @@ impl Plan<'_> {
 
         let mut measures = self.options.measures.checked(Some(dropout), self.settings.seed)?;
         measures.sampling = self.data.sampling.clone();
+        measures.trust_init |= !self.init_is_foreign;
+        reuse_measures(stored.as_ref(), &mut record);
         let subject = Subject::Model {
             model: &model,
             train: Some(&self.data.train),
@@ -61,10 +71,12 @@ impl Plan<'_> {
         };
         gengap_measures::measure(subject, &measures, observer, &mut record)?;
         record.warnings.extend(self.warnings(&record));
-        if keep.report {
-            write_report(folder, &record)?;
+        if folder.is_writable() {
+            if keep.weights {
+                self.store_examples(folder)?;
+            }
+            folder.conclude_beside(stored, &mut record, keep.report)?;
         }
-        folder.finish(&record)?;
         Ok(record)
     }
 
@@ -110,6 +122,9 @@ impl Plan<'_> {
             return Ok((self.model(model.layers)?, progress));
         }
 
+        if !folder.is_writable() {
+            return Err(Error::writing(folder.path(), std::io::ErrorKind::PermissionDenied.into()));
+        }
         let fitted = Fit { plan: self, observer, path: path.clone(), resumed }.run();
         // Going on would only diverge again, and the folder should be free for a lower rate.
         if fitted.as_ref().is_err_and(|error| error.kind() == ErrorKind::Diverged) {
@@ -191,6 +206,14 @@ impl Plan<'_> {
         }
         warnings
     }
+}
+
+/// Whether a record of format 1 has a guarantee that says something. Not all of its assumptions were
+/// checked then, so it is measured again.
+fn promises_unchecked(record: &Record) -> bool {
+    let mut bounds = record.measures.values().filter_map(Entry::measurement);
+    record.format == 1
+        && bounds.any(|it| it.status == Status::Certified && it.vacuous == Some(false))
 }
 
 pub(crate) fn write_report(folder: &Folder, record: &Record) -> Result<()> {

@@ -47,23 +47,48 @@ fn an_easy_problem_gets_a_guarantee_unless_its_table_is_standardized() {
 
     let record = scratch.json(&format!("{train} --out standardized"));
     let bound = &record["measures"]["whitened_path_bound"];
-    assert!(certified(&record).is_empty() && bound["status"] == "estimate");
-    assert!(bound["note"].as_str().unwrap().contains("standardized"));
+    assert!(certified(&record).is_empty());
+    assert!(bound["skipped"].as_str().unwrap().contains("standardized"));
 }
 
 #[test]
 fn a_bound_that_the_test_error_contradicts_is_not_certified() {
-    // The rule is reversed in the file's last rows, which --limit leaves out of training.
     let scratch = Scratch::new();
-    let rows = (0..20_000).map(|i| format!("{},{}\n", 2 * (i % 2) - 1, (i + i / 10_000) % 2));
-    scratch.write("sorted.csv", format!("a,label\n{}", String::from_iter(rows)));
-    let record = scratch.json(
-        "train --data sorted.csv --limit 7500 --arch mlp:8 --loss squared --epochs 2 \
-         --normalize none --out run",
-    );
-    let bound = &record["measures"]["whitened_path_bound"];
-    assert!(bound["status"] == "estimate" && bound["vacuous"] == false, "{bound}");
-    assert!(bound["note"].as_str().unwrap().contains("the test error is well above it"));
+    for (name, reversed) in [("a.csv", 0), ("b.csv", 1)] {
+        let row = |i: i32| format!("{},{}\n", 2 * (i % 2) - 1, (i + reversed) % 2);
+        scratch.write(name, format!("a,label\n{}", String::from_iter((0..7500).map(row))));
+    }
+    let options =
+        "--data a.csv --test b.csv --arch mlp:8 --loss squared --epochs 2 --normalize none";
+    let record = scratch.json(&format!("train {options} --out run"));
+    let reason = record["measures"]["whitened_path_bound"]["skipped"].as_str().unwrap();
+    assert!(reason.contains("the test error is well above it"));
+    let shown = scratch.run(&format!("certify {options} --posterior-epochs 1 --out c")).succeeded();
+    assert!(shown.contains("Not certified") && !shown.contains("at most"), "{shown}");
+    scratch.run("verify c").failed(1, &["none of its bounds stands"]);
+}
+
+#[test]
+fn initial_weights_certify_only_if_gengap_drew_them_or_the_user_vouches() {
+    let scratch = Scratch::with("cases");
+    let line = "measure trained.safetensors --arch mlp --init init.safetensors --data digits.npz";
+    let count = |line: &str| certified(&scratch.json(line)).len();
+    assert_eq!([count(line), count(&format!("{line} --trust-init"))], [0, 2]);
+
+    // The trained weights, a little changed, under the description of those that were drawn.
+    scratch.json("train --data digits --classes 0,1 --arch linear --epochs 60 --out run");
+    let (mut forged, trained) =
+        (scratch.read("run/init.safetensors"), scratch.read("run/model.safetensors"));
+    let (end, bytes) = (forged.len(), 4 * 130);
+    forged[end - bytes..].copy_from_slice(&trained[trained.len() - bytes..]);
+    forged[end - 12] ^= 64;
+    scratch.write("forged.safetensors", forged);
+    let bound = |more: &str| {
+        let record = scratch.json(&format!("measure run --init forged.safetensors {more}"));
+        record["measures"]["distance_bound"].clone()
+    };
+    assert!(bound("")["skipped"].as_str().unwrap().contains("--trust-init"));
+    assert!(bound("--trust-init")["value"].as_f64().unwrap() < 0.2);
 }
 
 #[test]
@@ -95,14 +120,16 @@ fn a_start_that_was_trained_certifies_no_distance() {
 #[test]
 fn a_bound_on_squared_error_that_the_test_data_contradicts_is_not_certified() {
     let scratch = Scratch::new();
-    let rows = (1..6000).map(|i| format!("{},{}\n", i % 7, if i < 3000 { 0.05 } else { 0.95 }));
-    scratch.write("sorted.csv", format!("a,y\n0,0.06\n{}", String::from_iter(rows)));
-    let train = "train --data sorted.csv --limit 2300 --arch mlp:2 --epochs 20 --weight-decay 0.01 \
+    for (name, target) in [("a.csv", 0.05), ("b.csv", 0.95)] {
+        let rows = (1..2300).map(|i| format!("{},{target}\n", i % 7));
+        scratch.write(name, format!("a,y\n0,0.06\n{}", String::from_iter(rows)));
+    }
+    let train = "train --data a.csv --test b.csv --arch mlp:2 --epochs 20 --weight-decay 0.01 \
                  --normalize none --out run";
     for (range, why) in [("0,1", "well above it"), ("0,0.1", "outside --range")] {
         let record = scratch.json(&format!("{train} --range {range}"));
         let bound = &record["measures"]["whitened_path_bound"];
-        assert!(bound["status"] == "estimate" && bound["note"].as_str().unwrap().contains(why));
+        assert!(bound["skipped"].as_str().unwrap().contains(why));
     }
 }
 
@@ -110,7 +137,7 @@ fn a_bound_on_squared_error_that_the_test_data_contradicts_is_not_certified() {
 fn an_imported_model_is_not_certified_on_data_that_was_standardized_for_it() {
     let scratch = Scratch::with("cases");
     let line = "measure trained.safetensors --arch mlp --init init.safetensors --data digits.npz \
-                --margin 1";
+                --margin 1 --trust-init";
     assert_eq!(certified(&scratch.json(line)).len(), 2);
     assert_eq!(certified(&scratch.json(&format!("{line} --normalize standard"))), []);
 }

@@ -116,10 +116,11 @@ fn nothing_of_the_bounds_examples_reaches_the_prior_or_its_preprocessing() {
         scratch.write(&format!("{name}.csv"), table(changed));
         let options = "--test-fraction 0 --missing mean --dropout auto --stop-loss 0.3 --epochs 9";
         scratch.json(&format!("certify --data {name}.csv --arch mlp:8 {options} --out {name}"));
-        // Only the fingerprint of all the examples may differ.
+        // Only the fingerprint and the sketch of all the examples may differ.
         let prior = scratch.read(&format!("{name}/prior.safetensors"));
         let at = prior.windows(10).position(|bytes| bytes == b"trained_on").unwrap();
-        [&prior[..at], &prior[at + 79..]].concat()
+        let weights = 8 + u64::from_le_bytes(prior[..8].try_into().unwrap()) as usize;
+        [&prior[8..at], &prior[weights..]].concat()
     };
     let first = run("first", &[]);
     let manifest: Value = serde_json::from_slice(&scratch.read("first/certificate.json")).unwrap();

@@ -61,7 +61,7 @@ fn repeats_of_training_examples_are_counted_and_too_many_are_refused() {
     scratch.run("certify run --holdout train.csv").failed(2, &["320 of the 400"]);
 
     std::fs::rename(scratch.path("train.csv"), scratch.path("moved.csv")).unwrap();
-    assert!(scratch.run("certify run --holdout many.csv").stderr.contains("cannot be read"));
+    scratch.run("certify run --holdout many.csv").failed(2, &["more than chance"]);
     scratch.run("certify run --holdout many.csv --data moved.csv").failed(2, &["more than chance"]);
 }
 
@@ -128,7 +128,6 @@ fn only_a_runs_own_model_on_all_its_classes_gets_its_training_scores() {
     scratch.json("train --data digits --arch linear --epochs 1 --only parameters --out run");
     let has_gap = |model: &str| {
         let record = scratch.json(&format!("certify {model} --holdout digits"));
-        assert!(!record["warnings"].to_string().contains("no longer"));
         record["gap"].is_object()
     };
     let models = ["run", "run/model.safetensors", "run/init.safetensors", "run --classes 3,8"];
@@ -142,14 +141,13 @@ fn chosen_classes_and_signs_change_nothing_in_the_search_for_repeats() {
         let three = |range| rows(range, true).replace("1,0\n", "1,2\n").replace("2,0\n", "2,2\n");
         scratch.write("train.csv", three(0..400));
         scratch.write("fresh.csv", three(100..400));
-        let train = "train --data train.csv --limit 100 --test-fraction 0 --arch linear --out run";
+        let train = "train --data train.csv --limit 100 --shuffled --test-fraction 0 --arch linear --out run";
         scratch.json(&format!("{train} --only parameters {training}"));
         let certify = format!("certify run --holdout fresh.csv {holding}");
         let record = scratch.json(&certify);
         assert_eq!(number(&record, ID, "repeats"), 0.0);
-        assert!(!record["warnings"].to_string().contains("no longer"));
-        scratch.write("train.csv", three(400..800));
-        assert!(scratch.run(&certify).stderr.contains("no longer"));
+        scratch.write("fresh.csv", three(0..300));
+        scratch.run(&certify).failed(2, &["more than chance"]);
     }
 }
 

@@ -5,6 +5,7 @@ mod cases;
 mod certify;
 mod command;
 mod completion;
+mod examples;
 mod explain;
 mod export;
 mod fetch;
@@ -12,6 +13,7 @@ mod fuzz;
 mod help;
 mod holdout;
 mod imports;
+mod kept;
 #[cfg(target_os = "linux")]
 mod limits;
 mod measure;
@@ -22,6 +24,7 @@ mod reproduce;
 mod run_folder;
 #[cfg(unix)]
 mod slurm;
+mod soundness;
 mod stored;
 mod surface;
 mod sweep;

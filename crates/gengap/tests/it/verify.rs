@@ -1,5 +1,6 @@
 //! `gengap verify`.
 
+use gengap_formats::safetensors::Safetensors;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -19,6 +20,10 @@ fn certificates_of_format_1_still_verify() {
         assert_eq!(found["verified"], true);
         let unchecked = found["not_checked"].to_string();
         assert!(unchecked.contains("drawn independently"));
+        assert!(unchecked.contains("disintegrated_certificate: its draw"));
+        assert!(!found["certificates"].to_string().contains("disintegrated"));
+        let first = &found["certificates"][0];
+        assert!(first["status"] == "certified" && first["delta"].as_f64().unwrap() >= 0.025);
         assert_eq!(unchecked.contains("prior was trained"), fixture.ends_with("learned"));
     }
 }
@@ -29,12 +34,15 @@ fn a_changed_record_fails_with_the_reason() {
         ("record.json", "/measures/pac_bayes_certificate/value", json!(0.01), "recorded as 0.01"),
         ("record.json", "/measures/holdout_certificate/details/examples", json!(9000), "holdout_"),
         ("record.json", "/measures/disintegrated_certificate/status", json!("measure"), "status"),
+        ("record.json", "/measures/holdout_certificate/details/covers", json!("all"), "terms"),
+        ("record.json", "/measures/holdout_certificate/assumptions", json!([]), "terms"),
+        ("record.json", "/measures/holdout_certificate/details/steps/0/value", json!(0), "terms"),
         ("record.json", "/test/error", json!(0.9), "test error"),
         ("record.json", "/spec/delta", json!(0.001), "settings have changed"),
         ("certificate.json", "/bound_examples/0", json!(59), "split"),
         ("certificate.json", "/prior_deviations/0/0", json!(7.0), "declared in advance"),
         ("certificate.json", "/draw", json!(1), "declared in advance"),
-        ("certificate.json", "/format", json!(2), "newer"),
+        ("certificate.json", "/format", json!(3), "newer"),
     ];
     for (file, pointer, value, words) in changes {
         let scratch = Scratch::with("certificate-1/learned");
@@ -81,4 +89,27 @@ fn data_may_move_but_not_change() {
         scratch.run("verify run").failed(1, &["data has changed"]);
     }
     scratch.run("verify cache").failed(2, &["no certificate here"]);
+}
+
+#[test]
+fn the_certified_draw_changes_with_the_posterior() {
+    let scratch = Scratch::new();
+    let noise = |epochs: usize| {
+        let options = "--data digits --limit 100 --arch linear --prior-fraction 0.5 --epochs 5";
+        scratch.json(&format!("certify {options} --posterior-epochs {epochs} --out c{epochs}"));
+        let file =
+            |name: &str| Safetensors::open(&scratch.path(&format!("c{epochs}/{name}"))).unwrap();
+        let bias = |file: Safetensors, prefix: &str| {
+            let name = file
+                .tensors
+                .iter()
+                .map(|it| &it.name)
+                .find(|it| it.starts_with(prefix) && it.ends_with("bias"));
+            file.values(name.unwrap(), &[10]).unwrap()
+        };
+        let (drawn, mean) =
+            (bias(file("model.safetensors"), ""), bias(file("posterior.safetensors"), "mean."));
+        Vec::from_iter(drawn.iter().zip(mean).map(|(drawn, mean)| *drawn > mean))
+    };
+    assert_ne!(noise(1), noise(2));
 }

@@ -148,7 +148,7 @@ fn distance_bound(context: &Context) -> Computed<Finding> {
         }
     }
     let (bound, margin, margin_error, ln_budget) = best;
-    Ok(guarantee(context, bound.ln(), Reference::InitialWeights)?
+    Ok(guarantee(context, bound.ln(), 1.0, Reference::InitialWeights)?
         .against(chance(context)?)
         .detail("relative_margin", margin.value())
         .detail("margin_error", margin_error)

@@ -95,7 +95,7 @@ fn rademacher_bound(context: &Context) -> Computed<Finding> {
     let penalties = class.distance.penalty() + class.product.penalty();
     let confidence = deviation(surprise(context) + penalties, class.examples);
     let ln = ln_plus(LN_2 + class.ln_complexity(), ramp + confidence);
-    Ok(guarantee(context, ln, Reference::InitialWeights)?
+    Ok(guarantee(context, ln, 1.0, Reference::InitialWeights)?
         .against(chance(context)?)
         .detail("ramp_loss", ramp)
         .detail("rademacher", class.ln_complexity().exp())

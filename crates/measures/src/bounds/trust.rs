@@ -1,10 +1,10 @@
-//! What a certified bound takes on trust, and what lowers it to an estimate.
+//! What a certified bound takes on trust, and what voids it.
 
 use gengap_core::Record;
 use gengap_core::confidence::kl_inverse;
 
 use crate::norms::distances;
-use crate::{Computed, Context, Finding};
+use crate::{Computed, Context, Finding, skip};
 
 /// The chance that test examples contradict a true bound by bad luck.
 const FALSE_ALARM: f64 = 1e-4;
@@ -16,16 +16,25 @@ pub(super) enum Reference {
     None,
 }
 
-/// A bound on the loss under the training distribution, given as its natural logarithm, as a
-/// statement about fresh examples, with its assumptions.
-pub(super) fn guarantee(context: &Context, ln: f64, reference: Reference) -> Computed<Finding> {
+/// A bound on the loss under the training distribution, as a statement about fresh examples with its
+/// assumptions. The loss is at most `worst`, and `ln` is the logarithm of the bound over that.
+///
+/// Where an assumption is seen to fail, a value that says anything is skipped. One above `worst` is
+/// true whatever the examples, and stays as an estimate.
+pub(super) fn guarantee(
+    context: &Context,
+    ln: f64,
+    worst: f64,
+    reference: Reference,
+) -> Computed<Finding> {
     let (sampling, delta) = (&context.options.sampling, context.options.delta);
-    let mut finding = match sampling.symmetrized {
-        // Half of the symmetrized distribution is the original one.
-        true => Finding::of_ln(ln + 2.0_f64.ln())
-            .note("twice the bound for inputs with random signs, so that it holds for plain ones"),
-        false => Finding::of_ln(ln),
-    };
+    // Half of the symmetrized distribution is the original one.
+    let ln = if sampling.symmetrized { ln + 2.0_f64.ln() } else { ln };
+    let mut finding = Finding::of_ln(ln + worst.ln());
+    if sampling.symmetrized {
+        finding = finding
+            .note("twice the bound for inputs with random signs, so that it holds for plain ones");
+    }
     finding = finding
         .assuming(
             "the training examples were drawn independently from the distribution of interest",
@@ -49,16 +58,22 @@ pub(super) fn guarantee(context: &Context, ln: f64, reference: Reference) -> Com
              labels too",
         );
     }
-    Ok(match dependence(context, reference)? {
-        Some(reason) => finding.demoted(reason),
-        None => finding,
-    })
+    match dependence(context, reference)? {
+        Some(reason) if ln < 0.0 => skip(reason),
+        Some(reason) => Ok(finding.demoted(reason)),
+        None => Ok(finding),
+    }
 }
 
 /// How something that must be fixed in advance is known to depend on the training examples.
 fn dependence(context: &Context, reference: Reference) -> Computed<Option<&'static str>> {
     let (preprocessing, sampling) = (&context.model()?.preprocessing, &context.options.sampling);
-    Ok(if sampling.standardized {
+    Ok(if sampling.dependent {
+        Some(
+            "some training examples are copies or near copies of others; if they are independent, \
+             give --allow-repeats",
+        )
+    } else if sampling.standardized {
         Some("the inputs were standardized on the training examples; --normalize none avoids that")
     } else if sampling.categorical {
         Some("the categories of a text column were read from the training examples")
@@ -72,19 +87,21 @@ fn dependence(context: &Context, reference: Reference) -> Computed<Option<&'stat
         && distances(context)?.iter().all(|&distance| distance == 0.0)
     {
         Some("the initial weights are the trained ones")
+    } else if reference == Reference::InitialWeights && !context.options.trust_init {
+        Some(
+            "nothing shows that the initial weights were fixed before the examples were seen; \
+             --trust-init vouches for that",
+        )
     } else {
         None
     })
 }
 
-/// Demotes a guarantee that the record's test error contradicts. A sorted file cut short by
-/// `--limit`, or one with copies of its rows, is no random sample, and nothing else shows that.
-pub(crate) fn confronted(finding: Finding, record: &Record) -> Finding {
+/// Skips a guarantee that the record's test error contradicts.
+pub(crate) fn confronted(finding: Finding, record: &Record) -> Computed<Finding> {
     let test = record.test.and_then(|test| Some((test.scores.error?, test.examples)));
-    match finding.value().zip(test).and_then(|(bound, test)| contradiction(bound, test)) {
-        Some(reason) => finding.demoted(reason),
-        None => finding,
-    }
+    let reason = finding.value().zip(test).and_then(|(bound, test)| contradiction(bound, test));
+    reason.map_or(Ok(finding), skip)
 }
 
 /// Why `bound` cannot be certified, if an error of `error` on `examples` test examples refutes it.

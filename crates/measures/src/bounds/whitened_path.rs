@@ -29,7 +29,7 @@ pub(crate) const MEASURES: &[Measure] = &[Measure {
                   most the sample's + 8√2·α⁺·X_A/n + 12√((ln(J/δ) + pen(α⁺))/2n)",
         source: "docs/bounds.md, after Theorem 2 of Arora, Bartlett, Mianjy and Srebro",
         status: Status::Certified,
-        notes: "Every sixth training input (at most 5000) is left out of n to estimate the second \
+        notes: "A random sixth of the inputs (at most 5000) is left out of n to estimate the second \
                 moment Ĉ, and A is the best of the J = 7 matrices Ĉ + t·I, t = 10⁻³, …, 10³. With \
                 over 1024 features A = I. Unless --margin is given, it picks the best γ \
                 where one brings the bound below 1, and otherwise uses `margin`. Biases count. In \
@@ -93,7 +93,7 @@ fn best(choices: impl Iterator<Item = Choice>) -> Computed<Choice> {
 impl Choice {
     /// The bound for a loss that ranges from 0 to `scale`.
     fn finding(&self, context: &Context, scale: f64, examples: usize) -> Computed<Finding> {
-        Ok(guarantee(context, (scale * self.terms.total()).ln(), Reference::None)?
+        Ok(guarantee(context, self.terms.total().ln(), scale, Reference::None)?
             .detail("examples", examples)
             .detail("ridge", self.geometry.ridge)
             .detail("alpha", self.geometry.alpha)
@@ -168,14 +168,10 @@ fn regression(context: &Context) -> Computed<Finding> {
         .assuming(format_args!(
             "targets lie from {low} to {high}, and outputs are clipped to that"
         ));
-    let doubt = match context.options.range {
-        Some(_) => refutation(context, finding.value(), range)?,
-        None => Some("the scale's ends were read from the targets; give --range"),
-    };
-    Ok(match doubt {
-        Some(reason) => finding.demoted(reason),
-        None => finding,
-    })
+    match context.options.range {
+        Some(_) => refutation(context, finding.value(), range)?.map_or(Ok(finding), skip),
+        None => Ok(finding.demoted("the scale's ends were read from the targets; give --range")),
+    }
 }
 
 /// Targets are f32, and one at an end of the scale may have been rounded past it.

@@ -1,6 +1,7 @@
 //! The matrices A in which `whitened_path_bound` measures a network and its inputs.
 
 use gengap_core::model::Layer;
+use gengap_core::random::{permutation, stream};
 use gengap_core::{Dataset, Observer};
 use gengap_linalg::{Eigen, Matrix};
 
@@ -80,8 +81,11 @@ struct Moments {
 impl Moments {
     fn of(data: &Dataset, biased: bool, observer: &dyn Observer) -> Computed<Self> {
         let every = ASIDE_EVERY.max(data.examples().div_ceil(MAX_ASIDE));
-        let (aside, examples): (Vec<_>, Vec<_>) =
-            (0..data.examples()).partition(|i| (i + 1) % every == 0);
+        // At random, because every so many rows of a periodic file are all of one kind.
+        let mut aside = permutation(data.examples(), &mut stream(0, "whitening", 0));
+        let mut examples = aside.split_off(data.examples() / every);
+        aside.sort_unstable();
+        examples.sort_unstable();
         let (eigen, scatter) = rayon::join(
             || Computed::Ok(gram(data, &aside, biased, observer)?.symmetric_eigen()?),
             || gram(data, &examples, biased, observer),

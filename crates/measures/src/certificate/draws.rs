@@ -24,6 +24,9 @@ const DRAW_COST: f64 = 100.0;
 /// The multiply-adds that the passes may take: a few seconds.
 const BUDGET: f64 = 3e11;
 const MOST_PASSES: f64 = 1500.0;
+/// Outside this range a variance may have lost terms to underflow or overflow in 32 bits, and
+/// draws without their noise would certify anything. It is then summed in 64 bits.
+const SAFE: std::ops::Range<f32> = 1e-25..1e25;
 
 /// A posterior over every layer of a graph that an `Architecture` built, ready to predict.
 pub struct Randomized<'a> {
@@ -31,6 +34,7 @@ pub struct Randomized<'a> {
     posterior: &'a Posterior,
     convolutions: usize,
     variance: Vec<Layer>,
+    has_safe_variances: bool,
 }
 
 /// The means and deviations of a dense layer's sums.
@@ -68,7 +72,9 @@ impl<'a> Randomized<'a> {
     pub fn new(graph: &'a Graph, posterior: &'a Posterior) -> Self {
         let mut variance = posterior.deviation.clone();
         variance.iter_mut().flat_map(Layer::values_mut).for_each(|value| *value *= *value);
-        Self { graph, posterior, convolutions: graph.convolutions(), variance }
+        let has_safe_variances =
+            variance.iter().flat_map(Layer::values).all(|it| SAFE.contains(it));
+        Self { graph, posterior, convolutions: graph.convolutions(), variance, has_safe_variances }
     }
 
     /// How many examples' errors may depend on each other.
@@ -97,15 +103,27 @@ impl<'a> Randomized<'a> {
 
     fn sums(&self, layer: usize, input: &[f32], sums: &mut Sums) {
         let (mean, variance) = (&self.posterior.mean[layer], &self.variance[layer]);
-        let (width, mut squares) = (mean.columns(), Vec::new());
+        let (width, mut turned) = (mean.columns(), Vec::new());
         match &self.posterior.axes {
-            Some(axes) if layer == 0 => times(input, axes, width, None, &mut squares),
-            _ => squares.extend_from_slice(input),
+            Some(axes) if layer == 0 => times(input, axes, width, None, &mut turned),
+            _ => turned.extend_from_slice(input),
         }
-        squares.iter_mut().for_each(|value| *value *= *value);
+        let squares: Vec<f32> = turned.iter().map(|value| value * value).collect();
         times(input, &mean.weight, width, mean.bias.as_deref(), &mut sums.mean);
         times(&squares, &variance.weight, width, variance.bias.as_deref(), &mut sums.deviation);
-        sums.deviation.iter_mut().for_each(|value| *value = value.sqrt());
+        let Layer { weight, bias, .. } = &self.posterior.deviation[layer];
+        let exactly = |example: usize, unit: usize| {
+            let terms = turned[example * width..][..width].iter().zip(&weight[unit * width..]);
+            let squares =
+                terms.map(|(&value, &noise)| (f64::from(value) * f64::from(noise)).powi(2));
+            let bias = bias.as_ref().map_or(0.0, |bias| f64::from(bias[unit]).powi(2));
+            (squares.sum::<f64>() + bias).sqrt() as f32
+        };
+        let units = mean.rows();
+        for (at, value) in sums.deviation.iter_mut().enumerate() {
+            let is_safe = self.has_safe_variances && SAFE.contains(value);
+            *value = if is_safe { value.sqrt() } else { exactly(at / units, at % units) };
+        }
     }
 
     /// What the first dense layer reads, with new convolutions for each block.

@@ -7,6 +7,7 @@ mod fixed;
 mod repeats;
 #[cfg(test)]
 mod tests;
+mod twins;
 
 use gengap_core::About;
 use gengap_core::record::{Measurement, Status};
@@ -18,7 +19,8 @@ pub use divergence::Pair;
 pub use draws::Randomized;
 pub use evidence::{Evidence, binomial_bound, surprise};
 pub use fixed::{Tally, outputs, principal_axes};
-pub use repeats::{Repeats, keys};
+pub use repeats::Repeats;
+pub use twins::have_twins;
 
 pub const PAC_BAYES: &str = "pac_bayes_certificate";
 pub const DISINTEGRATED: &str = "disintegrated_certificate";

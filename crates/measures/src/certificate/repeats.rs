@@ -1,9 +1,8 @@
 //! Whether held-out examples repeat training examples more often than chance would have them.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 
-use gengap_core::Dataset;
 use gengap_core::random::{Rng, stream};
 use rayon::prelude::*;
 
@@ -17,19 +16,6 @@ pub struct Repeats {
     pub count: usize,
     /// Whether two samples of one distribution would have so many with a chance below 1 in 1000.
     pub beyond_chance: bool,
-}
-
-/// A hash of each example's input. The last bits of each value are left out, so that a copy which
-/// went through a text file still matches.
-pub fn keys(data: &Dataset) -> Vec<u64> {
-    let key = |row: &mut Vec<f32>, example: usize| {
-        data.gather([example], row);
-        let rounded = |value: &f32| (value + 0.0).to_bits().wrapping_add(0x80) >> 8;
-        let mut hasher = DefaultHasher::new();
-        row.iter().map(rounded).collect::<Vec<u32>>().hash(&mut hasher);
-        hasher.finish()
-    };
-    (0..data.examples()).into_par_iter().map_init(|| vec![0.0; data.width()], key).collect()
 }
 
 impl Repeats {
@@ -58,7 +44,8 @@ impl Repeats {
             }
             repeats
         };
-        let beyond_chance = (0..SPLITS).into_par_iter().all(|split| by_chance(split) < count);
+        let beyond_chance =
+            count > 0 && (0..SPLITS).into_par_iter().all(|split| by_chance(split) < count);
         Self { count, beyond_chance }
     }
 }

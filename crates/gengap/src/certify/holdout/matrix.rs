@@ -53,7 +53,7 @@ pub fn certify(
     let held: Vec<(&str, &str)> = ratings.iter().map(|(user, item, _)| (user, item)).collect();
     let repeats = Repeats::among(&of_user.collect::<Vec<_>>(), &held);
     let mut assumptions = about_examples(&Default::default(), &record.spec);
-    assumptions.extend(independence(Some(repeats), &held, options, &mut record.warnings)?);
+    assumptions.extend(independence(Some(repeats), held.len(), options, &mut record.warnings)?);
 
     let pairs = ratings.iter().map(|(user, item, rating)| (model.predict(user, item), rating));
     let pairs: Vec<(f64, f64)> = pairs.collect();

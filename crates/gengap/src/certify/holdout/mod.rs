@@ -8,20 +8,16 @@ mod squared;
 use std::path::{Path, PathBuf};
 
 use gengap_core::model::Model;
-use gengap_core::record::Entry;
+use gengap_core::record::{Entry, Status};
 use gengap_measures::certificate::HOLDOUT;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-pub(super) use independence::about_copies;
-
-use super::files::digest;
 use super::options::{Confidence, settings};
 use crate::completion::holds_matrix;
 use crate::data::{DataOptions, Source};
-use crate::folder::{Folder, MODEL, RECORD, read_record, run_id};
-use crate::train::write_report;
-use crate::{Error, MeasureOptions, Observer, Record, Result, stored};
+use crate::folder::{Folder, MODEL, RECORD, certify_range, digest, read_record, run_id};
+use crate::{Error, MeasureOptions, Observer, Record, Result, places, stored};
 
 /// The held-out examples for a finished model, and how to read them and it.
 #[derive(Clone, Debug)]
@@ -108,7 +104,31 @@ pub fn certify_holdout(
     observer: &dyn Observer,
 ) -> Result<Record> {
     let name = model.display().to_string();
-    certify_finished(Finished { file: model, name, stand_in: None }, options, observer)
+    let record =
+        certify_finished(Finished { file: model, name, stand_in: None }, options, observer)?;
+    let is_certified =
+        record.measures[HOLDOUT].measurement().map(|it| it.status) == Some(Status::Certified);
+    let run =
+        read_record(&model.join(RECORD)).ok().filter(|_| is_certified && record.classes.is_none());
+    if let Some((run, range)) = run.zip(recorded_range(&record.spec))
+        && recorded_range(&run.spec) != Some(range)
+    {
+        certify_range(model, range)?;
+        observer.note("the bound is for clipped predictions, so `predict` now clips this run's");
+    }
+    Ok(record)
+}
+
+pub(super) fn certify_again(
+    model: &Path,
+    options: &HoldoutOptions,
+    observer: &dyn Observer,
+) -> Result<Record> {
+    certify_finished(
+        Finished { file: model, name: String::new(), stand_in: None },
+        options,
+        observer,
+    )
 }
 
 /// A finished model, which may have been written to `file` only to be certified.
@@ -161,8 +181,10 @@ pub(crate) fn certify_finished(
     } else {
         let open =
             || stored::open(model, options.arch.as_deref())?.for_task(given.task)?.into_network();
-        let opened = stand_in.map_or_else(open, |stand_in| Ok((stand_in, Vec::new())))?;
-        network::certify(opened, run.as_ref(), options, &mut record, observer)?
+        let (network, warnings) = stand_in.map_or_else(open, |it| Ok((it, Vec::new())))?;
+        record.warnings = warnings;
+        let run = (run.as_ref(), 1);
+        network::certify((&network, model), run, options, &mut record, observer)?
     };
     let weights = if model.is_dir() { model.join(MODEL) } else { model.to_owned() };
     found.details.extend(digest(&weights).ok().map(|hash| ("model_sha256".into(), hash.into())));
@@ -171,10 +193,10 @@ pub(crate) fn certify_finished(
     record.gap = record.test.zip(record.train).map(|(test, train)| test.scores.less(&train.scores));
     record.measures.insert(HOLDOUT.to_owned(), Entry::Measured(found));
 
+    places::conceal(&mut record.spec);
     if let (Some(out), Some(id)) = (&options.out, &record.id) {
-        let folder = Folder::claim_for_results(out, id, options.overwrite)?;
-        write_report(&folder, &record)?;
-        folder.finish(&record)?;
+        let folder = Folder::open_for_results(out, id, options.overwrite)?;
+        folder.conclude_beside(folder.record(), &mut record, true)?;
     }
     Ok(record)
 }

@@ -5,7 +5,7 @@ mod reference;
 use serde::Serialize;
 
 use super::terminal::print;
-use crate::record::{FORMAT, Status};
+use crate::record::{DOCUMENT_FORMAT, Status};
 use crate::{Explanation, Result, catalog, explain};
 
 const WIDTH: usize = 100;
@@ -70,9 +70,9 @@ impl Explain {
         let entries = self.id.as_deref().map_or_else(|| Ok(catalog()), explain)?;
         let document = match (&self.id, &entries[..]) {
             (Some(_), [entry, namesakes @ ..]) => {
-                Document::One { format: FORMAT, entry, namesakes }
+                Document::One { format: DOCUMENT_FORMAT, entry, namesakes }
             }
-            _ => Document::Catalog { format: FORMAT, measures: &entries },
+            _ => Document::Catalog { format: DOCUMENT_FORMAT, measures: &entries },
         };
         print(|out| match document {
             _ if self.json => writeln!(out, "{}", serde_json::to_string_pretty(&document)?),

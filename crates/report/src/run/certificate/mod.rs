@@ -3,7 +3,7 @@
 mod parts;
 
 use gengap_core::Record;
-use gengap_core::record::{Measurement, Status};
+use gengap_core::record::{Entry, Measurement, Status};
 use indexmap::IndexSet;
 
 use super::verdict::Verdict;
@@ -130,6 +130,17 @@ fn remarks(record: &Record, all: &[Certificate]) -> String {
     remarks.join(" ")
 }
 
+/// The bounds that were skipped, each with its reason.
+fn withheld(record: &Record) -> Vec<String> {
+    let reason = |(id, entry): (&String, &Entry)| match entry {
+        Entry::Skipped { skipped } if record.command == "certify" => {
+            Some(format!("{id}: {skipped}"))
+        }
+        _ => None,
+    };
+    record.measures.iter().filter_map(reason).collect()
+}
+
 fn assumptions(all: &[Certificate]) -> Vec<String> {
     let each = all.iter().flat_map(|it| it.found.assumptions.iter().cloned());
     each.collect::<IndexSet<_>>().into_iter().collect()
@@ -162,8 +173,9 @@ const TITLES: [&str; 7] = ["", "bound", "measured", "test", "n", "KL", "δ"];
 /// For a terminal; empty if the record has no certificate.
 pub fn text(record: &Record) -> String {
     let all = certificates(record);
+    let withheld = list("Not certified:", &withheld(record));
     if all.is_empty() {
-        return String::new();
+        return withheld;
     }
     let rows: Vec<[String; 7]> = all.iter().map(Certificate::row).collect();
     let used: Vec<usize> =
@@ -174,6 +186,7 @@ pub fn text(record: &Record) -> String {
     blocks([
         columns("<>>>>>>", &rows),
         list(&promise(record, &all), &all.iter().map(Certificate::claim).collect::<Vec<_>>()),
+        withheld,
         paragraph(&remarks(record, &all)),
         list("It is assumed that:", &assumptions(&all)),
     ])
@@ -182,8 +195,12 @@ pub fn text(record: &Record) -> String {
 /// The section of a page, which starts with `opening`.
 pub fn section(record: &Record, opening: Html) -> Section {
     let all = certificates(record);
+    let withheld = match &withheld(record)[..] {
+        [] => Html::default(),
+        withheld => html!("<h3>Not certified</h3><ul>{}</ul>", items(withheld)),
+    };
     if all.is_empty() {
-        return document::section("Certificate", []);
+        return document::section("Certificate", [withheld]);
     }
     let claims: Vec<String> = all.iter().map(Certificate::claim).collect();
     let words = html!(
@@ -212,6 +229,6 @@ pub fn section(record: &Record, opening: Html) -> Section {
     let assumed = html!("<h3>It is assumed that</h3><ul>{}</ul>", items(&assumptions(&all)));
     document::section(
         "Certificate",
-        [opening, words, table, grid([parts::chart(&all), parts::table(&all)]), assumed],
+        [opening, words, withheld, table, grid([parts::chart(&all), parts::table(&all)]), assumed],
     )
 }

@@ -1,0 +1,185 @@
+//! A run knows its own examples, wherever their file goes and however it is sorted.
+
+use gengap_core::random::{Rng, stream};
+use serde_json::Value;
+
+use crate::command::Scratch;
+use crate::soundness::{Row, coin_flips, least_certified, shuffled, table};
+
+const TRAIN: &str = "train --arch mlp:32 --epochs 25 --lr 0.05 --only margin";
+
+fn rows(count: usize, seed: u64) -> Vec<Row> {
+    coin_flips(count, 60, &mut stream(seed, "examples", 0))
+}
+
+/// A run that has memorized four fifths of `a.csv`.
+fn memorized(options: &str) -> (Scratch, Vec<Row>, Value) {
+    let (scratch, rows) = (Scratch::new(), rows(200, 0));
+    scratch.write("a.csv", table(&rows));
+    let record = scratch.json(&format!("{TRAIN} --data a.csv {options} --out run"));
+    (scratch, rows, record)
+}
+
+fn error(record: &Value, split: &str) -> f64 {
+    record[split]["error"].as_f64().unwrap()
+}
+
+#[test]
+fn training_examples_are_no_holdout_under_any_name_or_for_any_copy_of_the_model() {
+    let (scratch, own, _) = memorized("");
+    scratch.write("old.csv", table(&shuffled(&own, &mut stream(0, "order", 0))));
+    scratch.write("a.csv", table(&rows(200, 1)));
+    scratch.write("copy.safetensors", scratch.read("run/model.safetensors"));
+    scratch.json("export run --to model.onnx");
+    scratch.run("certify run --holdout old.csv").failed(2, &["160 of the 200", "repeat training"]);
+    for model in ["run", "copy.safetensors", "model.onnx"] {
+        scratch
+            .run(&format!("certify {model} --holdout old.csv"))
+            .failed(2, &["old.csv", "never saw"]);
+        let fresh = least_certified(&scratch.json(&format!("certify {model} --holdout a.csv")));
+        assert!((0.4..0.7).contains(&fresh), "{model}: {fresh}");
+    }
+}
+
+#[test]
+fn rounded_training_examples_are_no_holdout() {
+    let (scratch, mut own, _) = memorized("");
+    own.iter_mut().flat_map(|row| &mut row.0).for_each(|it| *it = (*it * 100.0).round() / 100.0);
+    scratch.write("rounded.csv", table(&own));
+    scratch.run("certify run --holdout rounded.csv").failed(2, &["near copies of training"]);
+}
+
+#[test]
+fn a_run_finds_its_split_in_a_file_that_was_sorted_or_has_grown() {
+    for options in ["", "--random-labels 0.5 --limit 100"] {
+        let (scratch, mut own, trained) = memorized(options);
+        own.extend(rows(30, 1));
+        own.sort_by(|a, b| a.0[0].total_cmp(&b.0[0]));
+        scratch.write("a.csv", table(&own));
+        let measured = scratch.json("measure run --only margin");
+        assert_eq!([&measured["train"], &measured["test"]], [&trained["train"], &trained["test"]]);
+        assert_eq!(
+            (&measured["gap"], &measured["spec"]["limit"]),
+            (&trained["gap"], &trained["spec"]["limit"])
+        );
+
+        scratch.write("a.csv", table(&own[..150]));
+        let measured = scratch.json("measure run --only margin");
+        assert!(
+            measured["train"].is_null() && measured["warnings"].to_string().contains("changed")
+        );
+        let other = scratch.json("measure run --only margin --data a.csv");
+        assert!(other["train"]["examples"] == 150 && other["gap"].is_null());
+    }
+}
+
+#[test]
+fn copies_count_once_unless_they_are_declared_natural() {
+    let (scratch, distinct) = (Scratch::new(), rows(150, 0));
+    let copies = shuffled(&[&distinct[..]; 4].concat(), &mut stream(0, "order", 0));
+    scratch.write("a.csv", table(&copies));
+    let record = scratch.json(&format!("{TRAIN} --data a.csv --out run"));
+    assert_eq!([&record["train"]["examples"], &record["test"]["examples"]], [120, 30]);
+    assert!(error(&record, "train") < 0.05 && error(&record, "test") > 0.3);
+    assert_eq!(scratch.json("measure run --only margin")["test"], record["test"]);
+    let allowed = scratch.json(&format!("{TRAIN} --data a.csv --allow-repeats --out allowed"));
+    assert_eq!([&allowed["train"]["examples"], &allowed["test"]["examples"]], [480, 120]);
+
+    // Oversampling is the user's affair, as long as no test example is among the copies.
+    scratch.write("b.csv", table(&[&distinct[..50], &rows(70, 1)].concat()));
+    let line = format!("{TRAIN} --data a.csv --test b.csv");
+    let record = scratch.json(&format!("{line} --only distance_bound --normalize none --out b"));
+    assert_eq!([&record["train"]["examples"], &record["test"]["examples"]], [600, 70]);
+    assert!(record["measures"]["distance_bound"]["note"].as_str().unwrap().contains("copies"));
+    scratch.run(&format!("{line} --dropout auto --out c")).failed(2, &["validate on copies"]);
+    scratch.run(&format!("{line} --test a.csv --out c")).failed(2, &["every test example repeats"]);
+}
+
+#[test]
+fn a_coarse_tables_repeats_all_count() {
+    let scratch = Scratch::new();
+    for (seed, name) in [(0, "a.csv"), (1, "b.csv")] {
+        let stream = &mut stream(seed, "coarse", 0);
+        let row = |_| {
+            let [colour, size, region] = [3, 2, 4].map(|levels| stream.random_range(0..levels));
+            let label = (colour == 0) != stream.random_bool(0.1);
+            format!(
+                "colour{colour},size{size},region{region},{}\n",
+                ["no", "yes"][usize::from(label)]
+            )
+        };
+        scratch.write(
+            name,
+            format!("colour,size,region,label\n{}", String::from_iter((0..2000).map(row))),
+        );
+    }
+    let record = scratch.json("train --data a.csv --arch linear --only margin --out run");
+    assert_eq!([&record["train"]["examples"], &record["test"]["examples"]], [1600, 400]);
+    let held = scratch.json("certify run --holdout b.csv");
+    assert!(held["test"]["examples"] == 2000 && (0.09..0.15).contains(&least_certified(&held)));
+}
+
+#[test]
+fn a_limit_draws_at_random_unless_the_file_is_declared_shuffled() {
+    let (scratch, mut sorted) = (Scratch::new(), rows(400, 0));
+    scratch.write("mixed.csv", table(&sorted));
+    scratch.write("head.csv", table(&sorted[..100]));
+    sorted.sort_by_key(|row| row.1);
+    scratch.write("sorted.csv", table(&sorted));
+    let train = |rest: &str| format!("{TRAIN} --epochs 1 --test-fraction 0 --data {rest}");
+    let record = scratch.json(&train("sorted.csv --limit 100 --out a"));
+    assert!(
+        record["train"]["examples"] == 100
+            && !record["warnings"].to_string().contains("no training")
+    );
+    scratch.run(&train("sorted.csv --limit 100 --shuffled --out b")).failed(2, &["sorted"]);
+    let first = scratch.json(&train("mixed.csv --limit 100 --shuffled --out b"));
+    assert_eq!(first["id"], scratch.json(&train("head.csv --out c"))["id"]);
+    // Such a run is what --limit alone made in format 1.
+    assert_eq!(scratch.json(&train("mixed.csv --limit 100 --out b")), first);
+}
+
+#[test]
+fn what_the_initial_weights_were_trained_on_is_no_test_set_and_no_holdout() {
+    let (scratch, ..) = memorized("");
+    scratch.write("b.csv", table(&rows(200, 1)));
+    scratch.json("export run --to model.onnx");
+    for (init, out) in [("run", "one"), ("model.onnx", "other")] {
+        let tune = format!("{TRAIN} --epochs 1 --init {init} --out {out}");
+        scratch.run(&format!("{tune} --data a.csv --seed 1")).failed(2, &[init, "test examples"]);
+        scratch.json(&format!("{tune} --data b.csv"));
+        scratch.run(&format!("certify {out} --holdout a.csv")).failed(2, &["never saw"]);
+    }
+    scratch.json(&format!("{TRAIN} --epochs 1 --init run --data a.csv --out again"));
+}
+
+#[test]
+fn a_studys_best_run_pays_for_the_choice_on_the_test_file_that_chose_it() {
+    let scratch = Scratch::new();
+    (0..)
+        .zip(["a.csv", "b.csv", "c.csv"])
+        .for_each(|(seed, it)| scratch.write(it, table(&rows(60, seed))));
+    let run = "data = 'a.csv', test = 'b.csv', arch = 'linear', epochs = 1, only = 'margin'";
+    let study = format!("keep_weights = true\nrun = {{ {run} }}\ngrid = {{ seed = [0, 1, 2, 3] }}");
+    scratch.write("s.toml", study);
+    scratch.json("sweep s.toml --out study");
+    let run = std::fs::read_dir(scratch.path("study/runs")).unwrap().next().unwrap().unwrap();
+    let run = format!("study/runs/{}", run.file_name().display());
+    let delta = |file: &str| {
+        let record = scratch.json(&format!("certify {run} --holdout {file} --out on-{file}"));
+        assert_eq!(scratch.json(&format!("verify on-{file}"))["verified"], true);
+        record["measures"]["holdout_certificate"]["details"]["delta"].clone()
+    };
+    assert_eq!([delta("b.csv"), delta("c.csv")], [0.0125, 0.05]);
+}
+
+#[test]
+fn a_run_of_format_1_needs_its_own_examples_for_a_holdout() {
+    let scratch = Scratch::with("table-1");
+    scratch.run("certify run --holdout seen.csv --missing mean").failed(2, &["repeat training"]);
+    std::fs::rename(scratch.path("seen.csv"), scratch.path("moved.csv")).unwrap();
+    scratch
+        .run("certify run --holdout moved.csv")
+        .failed(2, &["training examples are needed", "--data"]);
+    scratch.run("certify run --holdout fresh.csv --data moved.csv").succeeded();
+}
