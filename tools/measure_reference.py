@@ -269,8 +269,15 @@ def distance_bound(run: Run) -> float:
     return min(map(at, range(-120, 60)))
 
 
+def split_mix(index: int) -> int:
+    z = (index + 1) * 0x9E3779B97F4A7C15 % 2**64
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        z = (z ^ z >> shift) * factor % 2**64
+    return z
+
+
 def whitened_path_bound(run: Run) -> float:
-    aside = np.arange(run.n) % 6 == 5
+    aside = np.isin(np.arange(run.n), sorted(range(run.n), key=split_mix)[: run.n // 6])
     x, n = run.inputs[~aside], int((~aside).sum())
     v, u = enlarged(run.layers)
     low, high = run.ends or (run.y.min(), run.y.max())

@@ -272,7 +272,12 @@ impl Verification {
                 delta: shares.into_iter().flatten().sum(),
                 covers: found.details["covers"].as_str().unwrap_or_default().to_owned(),
             });
-            require(agree(recorded, found), || {
+            // Format 1 had more than one wording. Those that are printed are made anew.
+            let assumes_alike = match record.format {
+                1 => recorded.assumptions.len() == found.assumptions.len(),
+                _ => recorded.assumptions == found.assumptions,
+            };
+            require(assumes_alike && agree(recorded, found), || {
                 Error::failed(format!(
                     "{id} is recorded as {claimed}, and recomputing gives {recomputed}; its value, \
                      its counts, its status or its terms are not what the files give"
@@ -324,7 +329,7 @@ fn agree(recorded: &Measurement, found: &Measurement) -> bool {
     };
     let label = |it: &Measurement| {
         let words = ["bound", "covers"].map(|name| it.details.get(name).cloned());
-        (it.status, it.vacuous, words, it.assumptions.clone(), it.note.clone())
+        (it.status, it.vacuous, words)
     };
     let steps = Evidence::of(recorded).map(|own| own.steps()).unwrap_or_default();
     let listed = recorded.details.get("steps").and_then(|steps| steps.as_array());

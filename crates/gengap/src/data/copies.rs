@@ -43,7 +43,7 @@ pub(super) fn has_copies(examples: &Examples, keys: &[Key], targets: &Targets) -
         .map(|&chance| if chance > COARSE { chance.sqrt() } else { chance })
         .product();
     let is_natural = is_usual(2.0 * independent)
-        || is_usual(4.0 * dependent) && near_misses_abound(examples, &groups);
+        || is_usual(16.0 * dependent) && near_misses_abound(examples, &groups);
     !is_natural || is_multiplied(keys, targets)
 }
 
@@ -72,23 +72,21 @@ fn cell(examples: &Examples, row: usize, column: usize) -> u64 {
     examples.number(row, column).to_bits()
 }
 
-/// Where chance makes rows that agree everywhere, it makes at least about as many that differ in one
-/// column, or in the two of a one-hot code. `groups` has a row and a count for each input.
+/// Where chance repeats a row, it makes at least as many rows that differ from it in one column, or
+/// in the two of a one-hot code. `groups` has a row and a count for each input.
 fn near_misses_abound(examples: &Examples, groups: &[(usize, usize)]) -> bool {
-    let (width, mut same, mut near) = (examples.width(), 0, 0);
-    let probes = (100_000_000 / (groups.len() * width)).clamp(16, SAMPLE);
-    let mut repeated: Vec<_> = groups.iter().filter(|(_, size)| *size > 1).collect();
-    repeated.sort_by_key(|(_, size)| std::cmp::Reverse(*size));
-    for &&(row, size) in repeated.iter().take(probes) {
+    let width = examples.width();
+    let has_near_misses = |&(row, size): &(usize, usize)| {
         let is_near = |&&(other, _): &&(usize, usize)| {
-            let differs =
-                |&column: &usize| cell(examples, row, column) != cell(examples, other, column);
-            other != row && (0..width).filter(differs).nth(2).is_none()
+            let differs = |&at: &usize| cell(examples, row, at) != cell(examples, other, at);
+            other != row && (0..width).filter(differs).nth(2.min(width - 1)).is_none()
         };
-        same += size * (size - 1);
-        near += size * groups.iter().filter(is_near).map(|(_, size)| size).sum::<usize>();
-    }
-    4 * near >= same
+        groups.iter().filter(is_near).map(|(_, size)| size).sum::<usize>() + 1 >= size
+    };
+    let probes = (100_000_000 / (groups.len() * width)).clamp(16, 200);
+    let repeated = groups.iter().filter(|(_, size)| *size > 1).take(probes);
+    let found: Vec<bool> = repeated.map(has_near_misses).collect();
+    4 * found.iter().filter(|&&has| has).count() >= 3 * found.len()
 }
 
 /// Whether every example of some class is there a multiple of the same number of times, as in a file

@@ -11,7 +11,7 @@ fn an_export_predicts_and_measures_as_its_run_does() {
         scratch.json(&format!(
             "train --data {data} --arch {options} --epochs 2 --out run --overwrite"
         ));
-        scratch.run("export run --to new/model.onnx").succeeded();
+        scratch.run("export run --to new/model.onnx --overwrite").succeeded();
         let predict = |model| scratch.json(&format!("predict {model} {data} --outputs"));
         assert_eq!(predict("new/model.onnx"), predict("run"));
         let measured = scratch.json("measure new/model.onnx --init run/init.safetensors");

@@ -71,7 +71,12 @@ fn tables_that_cannot_fit_are_refused() {
     let ragged = format!("{}0\n", "1,".repeat(999)).repeat(60) + &"1\n".repeat(200_000);
     refused(&TRAIN.replace("--data", "--missing mean --data"), "t.csv", ragged, "memory");
     let words = (0..100_000).map(|row| format!("w{},{}\n", row % 1000, row % 2));
-    refused(TRAIN, "t.csv", words.collect::<String>(), "--ignore");
+    refused(
+        &TRAIN.replace("--data", "--allow-repeats --data"),
+        "t.csv",
+        words.collect::<String>(),
+        "--ignore",
+    );
 }
 
 #[test]

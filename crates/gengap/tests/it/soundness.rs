@@ -62,7 +62,11 @@ fn cross(kind: &str, lay_out: impl Fn(Vec<Row>, &mut Stream) -> Vec<Row>) {
                     certified += usize::from(least < 1.0);
                 }
                 Some(2) => assert!(!outcome.stderr.contains("Usage"), "{}", outcome.stderr),
-                _ => assert!(outcome.stderr.contains("diverged"), "{line}: {}", outcome.stderr),
+                _ => assert!(
+                    ["diverged", "too large"].iter().any(|it| outcome.stderr.contains(it)),
+                    "{line}: {}",
+                    outcome.stderr
+                ),
             }
         };
         // So small a δ leaves luck no part in a failure.

@@ -73,7 +73,7 @@ const DOCUMENTS: &[(&str, &str)] = &[
     ("predict pairs", "predict matrix ratings.csv"),
     ("predict pairs", "predict matrix --user u1 --top 2"),
     ("export", "export run --to model.onnx"),
-    ("export", "export shallow --to model.onnx"),
+    ("export", "export shallow --to shallow.onnx"),
     ("fetch", "fetch digits"),
     ("fetch", "fetch ml-100k"),
     ("sweep --dry-run", "sweep study.toml --dry-run"),

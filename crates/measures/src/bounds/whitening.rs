@@ -1,7 +1,6 @@
 //! The matrices A in which `whitened_path_bound` measures a network and its inputs.
 
 use gengap_core::model::Layer;
-use gengap_core::random::{permutation, stream};
 use gengap_core::{Dataset, Observer};
 use gengap_linalg::{Eigen, Matrix};
 
@@ -82,7 +81,8 @@ impl Moments {
     fn of(data: &Dataset, biased: bool, observer: &dyn Observer) -> Computed<Self> {
         let every = ASIDE_EVERY.max(data.examples().div_ceil(MAX_ASIDE));
         // At random, because every so many rows of a periodic file are all of one kind.
-        let mut aside = permutation(data.examples(), &mut stream(0, "whitening", 0));
+        let mut aside = Vec::from_iter(0..data.examples());
+        aside.sort_by_cached_key(|&example| scrambled(example as u64));
         let mut examples = aside.split_off(data.examples() / every);
         aside.sort_unstable();
         examples.sort_unstable();
@@ -97,6 +97,13 @@ impl Moments {
         let aside = values.iter().map(|value| value.max(0.0) / aside.len() as f64).collect();
         Ok(Self { basis, aside, kept, examples })
     }
+}
+
+/// The output function of SplitMix64, which a reference in any language can follow.
+fn scrambled(index: u64) -> u64 {
+    let mix = |z: u64, shift: u32, factor: u64| (z ^ (z >> shift)).wrapping_mul(factor);
+    let start = (index + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    mix(mix(mix(start, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb), 31, 1)
 }
 
 /// The hidden units. An output bias is one more, which reads the constant input alone.

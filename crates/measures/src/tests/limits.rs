@@ -133,14 +133,16 @@ fn a_bound_is_certified_only_if_nothing_was_fitted_to_its_examples() {
     let statuses = |network: &Model, sampling| {
         let record = measured(network, Some(&data), &Options { sampling, ..Options::default() });
         CERTIFIED.map(|id| {
-            let bound = found(&record, id);
+            let Some(bound) = record.measures[id].measurement() else { return false };
             assert_eq!(bound.status == Status::Estimate, bound.note.is_some());
+            assert!(bound.status == Status::Certified || bound.value.unwrap() >= 1.0);
             assert!(!bound.assumptions.is_empty());
             bound.status == Status::Certified
         })
     };
     assert_eq!(statuses(&network, Sampling::default()), [true; 3]);
     for sampling in [
+        Sampling { dependent: true, ..Sampling::default() },
         Sampling { imputed: true, ..Sampling::default() },
         Sampling { standardized: true, ..Sampling::default() },
         Sampling { categorical: true, ..Sampling::default() },

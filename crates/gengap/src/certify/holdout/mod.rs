@@ -183,7 +183,7 @@ pub(crate) fn certify_finished(
             || stored::open(model, options.arch.as_deref())?.for_task(given.task)?.into_network();
         let (network, warnings) = stand_in.map_or_else(open, |it| Ok((it, Vec::new())))?;
         record.warnings = warnings;
-        let run = (run.as_ref(), 1);
+        let run = (run.as_ref(), folder.map_or(1, crate::results::tries));
         network::certify((&network, model), run, options, &mut record, observer)?
     };
     let weights = if model.is_dir() { model.join(MODEL) } else { model.to_owned() };
