@@ -47,6 +47,31 @@ def floats(values: Array, what: str, dtype: type = np.float32) -> Array:
         return np.require(values, np.dtype(dtype), ["C", "A"]).view(dtype)
 
 
+def aligned(labels: Any, inputs: Any) -> Any:
+    """`labels` in the order of the rows of `inputs`, where both have a pandas index."""
+    if not all(is_frame(it) or is_a(it, "pandas", "Series") for it in (labels, inputs)):
+        return labels
+    own, wanted = labels.index, inputs.index
+    if own.equals(wanted) or not (own.isin(wanted).all() and wanted.isin(own).all()):
+        return labels
+    # An index that only counts may have been reset, and then says nothing of the order.
+    if not own.is_unique or any(_counts(it) for it in (own, wanted)):
+        raise ValueError(
+            "the labels' index is in another order than the inputs'; give y.loc[x.index] to pair "
+            "rows by index, or y.to_numpy() to pair them by position"
+        )
+    return labels.loc[wanted]
+
+
+def _counts(index: Any) -> bool:
+    return bool(index.equals(sys.modules["pandas"].RangeIndex(len(index))))
+
+
+def target_names(labels: Any) -> list[str]:
+    """The names of a frame's several targets or one-hot columns."""
+    return [str(it) for it in labels.columns] if is_frame(labels) and labels.shape[1] > 1 else []
+
+
 def is_missing(value: object) -> bool:
     return (
         value is None or value is getattr(sys.modules.get("pandas"), "NA", None) or value != value

@@ -1,18 +1,21 @@
 """Examples in any form, as batches of inputs and labels."""
 
+import copy
 import random
 import sys
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ._arrays import array, is_a, is_sparse, is_tensor
-from ._errors import warn
+from ._arrays import aligned, array, is_a, is_sparse, is_tensor, target_names
+from ._loaders import TORCH_DATA, Settled, settled
 
 LABEL_KEYS = ("labels", "label", "targets", "target", "y")
-TORCH_DATA = "torch.utils.data"
+# The batches of a stream are kept up to this many bytes, since it may give them only once.
+MOST_KEPT = 1 << 28
 
 
 @contextmanager
@@ -62,11 +65,12 @@ class Batches:
             data = sys.modules[TORCH_DATA].DataLoader(data, batch_size=64)
         is_loader = is_a(data, TORCH_DATA, "DataLoader")
         self.name = name or f"({'DataLoader' if is_loader else 'arrays'} in memory)"
-        self.count = 0
-        if is_loader:
-            data, self.count = _in_order(data)
+        with kept_random_state(*_generators(data)):
+            found = settled(data) if is_loader else Settled(data)
+        data, self.count, self.is_shuffled = found.batches, found.count, found.is_shuffled
+        self.targets = target_names(data[1]) if is_pair(data) else []
         if is_pair(data):
-            self._pair = x, y = _sliceable(data[0]), _sliceable(data[1])
+            self._pair = x, y = _sliceable(data[0]), _sliceable(aligned(data[1], data[0]))
             self.count = length(x)
             if y is not None and length(y) != self.count:
                 raise ValueError(f"there are {self.count} examples and {length(y)} labels")
@@ -75,7 +79,31 @@ class Batches:
                 "data must be an (x, y) pair, a DataLoader, a data frame, a path or a set's name, "
                 f"not a {type(data).__name__}"
             )
-        self._batches = list(data) if isinstance(data, Iterator) else data
+        self._batches: Any = data
+        # Of a long stream: the pass that has begun, and how many batches a whole pass gave.
+        self._begun: Iterator[Any] | None = None
+        self._passed: int | None = None
+        self._head: list[Any] = []
+        if not (self._pair or found.is_repeatable or isinstance(data, Sequence)):
+            self._begin()
+
+    def _begin(self) -> None:
+        size = 0
+        with kept_random_state(*_generators(self._batches)):
+            for batch in (rest := iter(self._batches)):
+                # A stream may fill the same tensors again.
+                self._head.append(_copied(batch))
+                size += _size(batch)
+                if size > MOST_KEPT and not isinstance(self._batches, Iterator):
+                    self._begun = chain(self._head, rest)
+                    return
+        self._batches = self._head
+
+    def first(self, size: int) -> tuple[Any, Any]:
+        """The first batch, which `each` will give too."""
+        for batch in map(_split, self._head) if self._head else self.each(size):
+            return batch
+        raise ValueError(f"{self.name}: there are no examples, or an earlier pass used them up")
 
     def each(self, size: int) -> Generator[tuple[Any, Any], None, None]:
         """Arrays are cut into batches of `size`; a loader keeps its own."""
@@ -84,13 +112,42 @@ class Batches:
                 x, y = (_rows(part, slice(start, start + size)) for part in self._pair)
                 yield x, y
             return
-        owners = [self._batches, getattr(self._batches, "sampler", None)]
-        with kept_random_state(*(getattr(owner, "generator", None) for owner in owners)):
-            yield from map(_split, self._batches)
+        batches, self._begun, count = self._begun or self._batches, None, 0
+        with kept_random_state(*_generators(self._batches)):
+            for batch in batches:
+                count += 1
+                yield _split(batch)
+        if self._passed not in (None, count):
+            raise ValueError(
+                f"{self.name}: one pass gave {self._passed} batches and the next {count}; give a "
+                "list of them if they can be read only once"
+            )
+        self._passed = count
 
     def width(self) -> int:
         """The number of values in an example, where that is known beforehand."""
         return int(np.prod(getattr(self._pair and self._pair[0], "shape", ())[1:]))
+
+
+def _generators(loader: Any) -> list[Any]:
+    batcher = getattr(loader, "batch_sampler", None)
+    owners = [loader, batcher, *(getattr(it, "sampler", None) for it in (loader, batcher))]
+    found = (getattr(owner, "generator", None) for owner in owners)
+    return [it for it in found if is_a(it, "torch", "Generator")]
+
+
+def _copied(batch: Any) -> Any:
+    if isinstance(batch, Mapping):
+        return {name: _copied(it) for name, it in batch.items()}
+    if isinstance(batch, tuple | list):
+        return (list if isinstance(batch, list) else tuple)(map(_copied, batch))
+    return batch.detach().clone() if is_tensor(batch) else copy.copy(batch)
+
+
+def _size(batch: Any) -> int:
+    if isinstance(batch, Mapping | tuple | list):
+        return sum(map(_size, batch.values() if isinstance(batch, Mapping) else batch))
+    return 0 if is_sparse(batch) else int(getattr(batch, "nbytes", 0))
 
 
 def _sliceable(part: Any) -> Any:
@@ -123,26 +180,3 @@ def _split(batch: Any) -> tuple[Any, Any]:
     if len(parts) > 1:
         return tuple(parts), labels
     return tuple(parts[0]) if isinstance(parts[0], list) else parts[0], labels
-
-
-def _in_order(loader: Any) -> tuple[Any, int]:
-    """A loader's examples, each once and in the data set's order, and their number if it is known.
-
-    Shuffling and a dropped last batch belong to training, and would make the measures vary.
-    """
-    data = sys.modules[TORCH_DATA]
-    dataset, sampler = loader.dataset, loader.sampler
-    is_plain = type(loader) is data.DataLoader and loader.batch_size is not None
-    if is_plain and type(sampler) is data.SubsetRandomSampler:
-        dataset = data.Subset(dataset, sorted(map(int, sampler.indices)))
-    elif not (is_plain and type(sampler) in (data.SequentialSampler, data.RandomSampler)):
-        if getattr(sampler, "replacement", False):
-            warn(["this loader's sampler repeats examples, so no bound from them can be trusted"])
-        with suppress(TypeError):
-            return loader, len(sampler) if is_plain and isinstance(sampler, Sized) else 0
-        return loader, 0
-    is_tensors = type(dataset) is data.TensorDataset and len(dataset.tensors) == 2
-    if is_tensors and loader.collate_fn is data.default_collate:
-        return tuple(dataset.tensors), len(dataset)
-    kept = ("batch_size", "num_workers", "collate_fn", "worker_init_fn", "multiprocessing_context")
-    return data.DataLoader(dataset, **{name: getattr(loader, name) for name in kept}), len(dataset)

@@ -21,6 +21,8 @@ def typed(name: str, value: Any) -> str | bool | None:
     """A value as it would be typed after its option."""
     if getattr(value, "ndim", None) == 0:
         value = value.item()
+    if name == "header" and isinstance(value, bool):
+        return "yes" if value else "no"
     if value is None or isinstance(value, bool):
         return value
     if is_path(value):

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, array, floats, is_frame, text
+from ._arrays import Array, aligned, array, floats, is_frame, target_names, text
 from ._batches import Batches, is_pair
 from ._call import is_path
-from ._errors import warn
 
 # Converting this many values at a time keeps the extra memory small, and in the cache.
 PIECE = 1 << 18
@@ -22,7 +21,7 @@ class Pieces:
 
     def __init__(self, batches: Batches, arrange: Callable[[Array], Array] | None = None) -> None:
         self.name, self.count, self.has_words = batches.name, batches.count, False
-        self._batches, self._arrange = batches, arrange
+        self._batches, self._arrange, self.targets = batches, arrange, batches.targets
 
     def __iter__(self) -> Iterator[tuple[Array, Array | list[str] | None]]:
         first = None
@@ -58,6 +57,7 @@ class Frame:
         self.count, self.has_words = len(frame), False
         self.series = [series for _, series in frame.items()]
         self.columns = [str(name) for name in frame.columns]
+        self.targets: list[str] = []
         if labels is not None:
             if len(labels) != len(frame):
                 raise ValueError(f"there are {len(frame)} examples and {len(labels)} labels")
@@ -66,10 +66,8 @@ class Frame:
                     'the frame has a column called "label", and labels are given too; give the '
                     "frame alone, or drop or rename that column"
                 )
-            index = getattr(labels, "index", None)
-            if index is not None and hasattr(index, "equals") and _is_reordered(index, frame.index):
-                warn(["the labels' index is in another order; rows are paired by position"])
-            self.series.append(sys.modules["pandas"].Series(array(labels).ravel()))
+            self.targets = target_names(labels)
+            self.series.append(sys.modules["pandas"].Series(array(aligned(labels, frame)).ravel()))
             self.columns.append("label")
 
     def column(self, index: int) -> tuple[Array, list[str], bool]:
@@ -88,15 +86,9 @@ class Frame:
         return floats(values, "values", np.float64), texts, series.dtype.name == "category"
 
 
-def _is_reordered(one: Any, other: Any) -> bool:
-    return bool(not one.equals(other) and one.isin(other).all() and other.isin(one).all())
-
-
 def is_table(data: Any) -> bool:
-    """Whether `data` is a frame, or a frame with one label for each row."""
-    return is_frame(data) or (
-        is_pair(data) and is_frame(data[0]) and np.shape(data[1])[1:] in ((), (1,))
-    )
+    """Whether `data` is a frame, alone or with labels."""
+    return is_frame(data) or (is_pair(data) and is_frame(data[0]) and np.ndim(data[1]) <= 2)
 
 
 def lender(data: Any) -> Pieces | Frame:
@@ -107,8 +99,6 @@ def lender(data: Any) -> Pieces | Frame:
         return Frame(data)
     if is_table(data):
         return Frame(*data)
-    if is_pair(data) and is_frame(data[0]):
-        warn(["with several targets a frame is read as an array: by position, and not scaled"])
     return Pieces(Batches(data))
 
 

@@ -1,6 +1,7 @@
 """A module as an ONNX file, so that gengap's own engine can run it."""
 
 import copy
+import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,81 +10,79 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from ._call import call
 from ._errors import needed
 from ._examples import lend
-from ._forward import agree, is_squashed, main_output, rows
+from ._forward import Runner
+from ._outputs import Calls, part
 
 # gengap's engine has none of these, so exporting a large model with one would be time lost.
 FOREIGN = (nn.Embedding, nn.EmbeddingBag, nn.LayerNorm, nn.MultiheadAttention, nn.RNNBase)
+# The ways in which a tensor's values pass into Python, where a trace takes them for constants.
+PEEKS = (
+    *("__array__", "__bool__", "__contains__", "__float__", "__index__", "__int__"),
+    *("allclose", "equal", "is_nonzero", "item", "numpy", "tolist"),
+)
+MOST_CHECKED = 128
 
 
 class NoGraphError(Exception):
     """Why gengap's engine cannot run a module."""
 
 
-class Peeks(TorchFunctionMode):
-    """Notices a tensor's values passing into Python, where a trace takes them for constants."""
-
-    WAYS = (
-        *("__array__", "__bool__", "__contains__", "__float__", "__index__", "__int__"),
-        *("allclose", "equal", "is_nonzero", "item", "numpy", "tolist"),
-    )
-    found: str | None = None
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", None) in self.WAYS:
-            self.found = func.__name__
-        return func(*args, **(kwargs or {}))
-
-
 class Twin:
     """A float32 copy of a module on the CPU, with which the exporter may do as it likes."""
 
-    def __init__(self, module: nn.Module, example: Tensor) -> None:
+    def __init__(self, runner: Runner) -> None:
+        module = runner.module
+        positional, named = runner.feed.arguments(runner.sample, runner.divisor)
+        inputs = [*positional, *named.values()]
+        if len(inputs) != 1 or not isinstance(inputs[0], Tensor):
+            raise NoGraphError("its input is not one tensor")
         if foreign := next((it for it in module.modules() if isinstance(it, FOREIGN)), None):
             raise NoGraphError(f"it has a layer of the kind {type(foreign).__name__}")
-        self.example = example.to("cpu", torch.float32).expand(
-            max(2, len(example)), *example.shape[1:]
-        )
+        example = inputs[0][:MOST_CHECKED].to("cpu", torch.float32)
+        self.example = example.expand(max(2, len(example)), *example.shape[1:])
+        objections = []
+
+        def listen(name: str, _: Any, result: Any) -> None:
+            if name in PEEKS:
+                objections.append(f"its forward may branch on a tensor's values, by {name}")
+            elif isinstance(result, Tensor) and result.dtype in (torch.float16, torch.bfloat16):
+                objections.append(f"it computes in {result.dtype}")
+
         try:
             needed("onnx", "torch")
-            self.module = _copied(module).eval()
-            with (peeks := Peeks()):
-                result = self.module(self.example.clone())
-            if not isinstance(result, Tensor):
-                self.module.register_forward_hook(lambda _, __, result: main_output(result))
+            self.module = _copied(module)
+            self.module.register_forward_hook(lambda _, __, result: part(result, runner.key))
+            with Calls(listen):
+                self.module(self.example.clone())
         except Exception as error:
             raise NoGraphError(f"it cannot be copied for export ({_cause(error)})") from error
-        if peeks.found:
-            raise NoGraphError(f"its forward may branch on a tensor's values, by {peeks.found}")
+        if objections:
+            raise NoGraphError(objections[0])
 
-    def export(self, file: Path, state: Mapping[str, Tensor] | None = None) -> bool:
-        """Writes the module, with the weights of `state` from now on, and checks what gengap makes
-        of the file. Says whether a final softmax or sigmoid was left off."""
+    def export(self, file: Path, state: Mapping[str, Tensor] | None = None) -> Tensor:
+        """Writes the module, with the weights of `state` from now on, and gives the outputs that
+        gengap finds from the file."""
         file.parent.mkdir()
         try:
             if state:
                 self.module.load_state_dict(state, strict=False)
-            expected = rows(main_output(self.module(self.example.clone())))
             self._write(file)
         except Exception as error:
             raise NoGraphError(f"it cannot be exported to ONNX ({_cause(error)})") from error
         options = {"model": file, "input": (self.example.flatten(1), None), "outputs": True}
         try:
             lent = lend(options, "input")
-            _, (_, values) = call("predict", options | {"quiet": True}, lent)
+            _, (_, values) = call(
+                "predict", options | {"task": "classification", "quiet": True}, lent
+            )
         except ValueError as error:
             cause = str(error).replace(f"{file}: ", "").rpartition("cannot be run: ")[2]
             raise NoGraphError(f"its ONNX graph is refused ({cause})") from error
-        found = torch.from_numpy(np.frombuffer(values, np.float32).reshape(len(expected), -1))
-        if agree(found, expected):
-            return False
-        if is_squashed(found, expected):
-            return True
-        raise NoGraphError("its exported graph gives other outputs than it does")
+        return torch.from_numpy(np.frombuffer(values, np.float32).reshape(len(self.example), -1))
 
     def _write(self, file: Path) -> None:
         # Tracing takes a hundredth of the time. Its warnings are of branches, which were ruled out.
@@ -98,9 +97,9 @@ class Twin:
 def _copied(module: nn.Module) -> nn.Module:
     """Tensors go straight to the CPU, so the device needs no room for a second copy."""
     copies: dict[int, Any] = {}
-    for part in module.modules():
-        loose = [value for value in vars(part).values() if isinstance(value, Tensor)]
-        for tensor in [*part.parameters(recurse=False), *part.buffers(recurse=False), *loose]:
+    for each in module.modules():
+        loose = [value for value in vars(each).values() if isinstance(value, Tensor)]
+        for tensor in [*each.parameters(recurse=False), *each.buffers(recurse=False), *loose]:
             dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
             moved = tensor.detach().to("cpu", dtype, copy=True)
             is_parameter = isinstance(tensor, nn.Parameter)
@@ -111,4 +110,6 @@ def _copied(module: nn.Module) -> nn.Module:
 def _cause(error: BaseException) -> str:
     while error.__cause__ and not isinstance(error, ImportError):
         error = error.__cause__
-    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+    # It goes into the record, which must name no file.
+    line = re.sub(r"\S*[/\\]\S*", "…", str(error).strip().partition("\n")[0])
+    return line[:200] or type(error).__name__

@@ -20,18 +20,34 @@ class Folder:
 
     def __init__(self, path: PathLike | None, files: Mapping[Path, bytes] | None = None) -> None:
         self.is_temporary = path is None
-        self.path = Path(tempfile.mkdtemp(prefix="gengap-") if path is None else path).absolute()
-        if self.is_temporary:
-            weakref.finalize(self, _remove, self.path, os.getpid())
-        for name, content in (files or {}).items():
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.path / name).write_bytes(content)
+        self._path = self._made() if path is None else Path(path).absolute()
+        self._held = files or {}
+
+    @property
+    def path(self) -> Path:
+        if not all((self._path / name).exists() for name in self._held):
+            path = self._made()
+            for name, content in self._held.items():
+                (path / name).parent.mkdir(parents=True, exist_ok=True)
+                (path / name).write_bytes(content)
+            self._path = path
+        return self._path
+
+    def hold(self) -> None:
+        """Keeps the files in memory too, so that they outlast a clean-up of temporary folders."""
+        self._held = self._files()
+
+    def _made(self) -> Path:
+        path = Path(tempfile.mkdtemp(prefix="gengap-")).absolute()
+        weakref.finalize(self, _remove, path, os.getpid())
+        return path
+
+    def _files(self) -> dict[Path, bytes]:
+        path = self.path
+        return {it.relative_to(path): it.read_bytes() for it in path.rglob("*") if it.is_file()}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if not self.is_temporary:
-            return Folder, (self.path,)
-        files = filter(Path.is_file, self.path.rglob("*"))
-        return Folder, (None, {file.relative_to(self.path): file.read_bytes() for file in files})
+        return Folder, (None, self._files()) if self.is_temporary else (self.path,)
 
 
 def _remove(path: Path, owner: int) -> None:

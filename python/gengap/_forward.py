@@ -1,191 +1,200 @@
-"""Running a user's module on batches, and leaving it as it was."""
+"""Running a user's module on batches, and checking that it is a function of each example."""
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from itertools import chain
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ._arrays import array, floats
-from ._batches import kept_random_state
+from ._inputs import Parts, feeds, parts_of, tensors_in
+from ._outputs import SQUASHES, Calls, agree, main_key, part, rows, same
 
-# Ways to hand images to a module, in the order in which they are tried.
-LAYOUTS: dict[str, Callable[[Any], Any]] = {
-    "as given": lambda x: x,
-    "channels first": lambda x: x.swapaxes(1, 3).swapaxes(2, 3),
-    "one channel": lambda x: x[:, None],
-    "no channel": lambda x: x.reshape(len(x), *x.shape[2:]),
-    "flat": lambda x: x.reshape(len(x), -1),
-}
-# What a module may end with, behind which the logits lie.
-SQUASHES: list[Callable[[Tensor], Tensor]] = [
-    lambda logits: logits.softmax(1) if logits.shape[1] > 1 else logits.sigmoid(),
-    lambda logits: logits.log_softmax(1),
-]
-
-
-def unwrapped(module: nn.Module) -> nn.Module:
-    """The module inside `DataParallel`, `DistributedDataParallel` and `torch.compile`."""
-    while True:
-        if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-            module = module.module
-        elif isinstance(inner := getattr(module, "_orig_mod", None), nn.Module):
-            module = inner
-        else:
-            return module
-
-
-@contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
-    """Evaluation mode without gradients. Each part's mode and buffers are put back afterwards.
-
-    The flags are set directly, because an overridden `train` may change weights.
-    """
-    modes = [(part, part.training, dict(part._buffers.items())) for part in module.modules()]
-    values = [(buffer, buffer.clone()) for buffer in module.buffers()]
-    with torch.no_grad():
-        try:
-            for part, _, _ in modes:
-                part.training = False
-            yield
-        finally:
-            for part, training, buffers in modes:
-                part.training = training
-                for name, buffer in buffers.items():
-                    part._buffers[name] = buffer
-            for buffer, before in values:
-                if buffer.layout == torch.strided and not torch.equal(buffer, before):
-                    buffer.copy_(before)
-
-
-def main_output(result: Any) -> Tensor:
-    """The tensor that a module's result stands for: its `logits`, or else its first part."""
-    if isinstance(result, Mapping):
-        result = result["logits"] if "logits" in result else next(iter(result.values()), None)
-    result = getattr(result, "logits", result)
-    if isinstance(result, tuple | list) and result:
-        result = result[0]
-    if not isinstance(result, Tensor):
-        raise TypeError(f"the module must give a tensor of outputs, not a {type(result).__name__}")
-    return result
-
-
-def rows(tensor: Tensor) -> Tensor:
-    return tensor.reshape(len(tensor), -1).to("cpu", torch.float32, copy=True)
-
-
-def agree(found: Tensor, expected: Tensor, tolerance: float = 1e-3) -> bool:
-    """Whether two batches of outputs are the same but for rounding."""
-    return found.shape == expected.shape and bool(
-        (found - expected).abs().max() <= tolerance * expected.abs().max()
-    )
-
-
-def is_squashed(logits: Tensor, outputs: Tensor, tolerance: float = 1e-3) -> bool:
-    return any(agree(squash(logits), outputs, tolerance) for squash in SQUASHES)
-
-
-@dataclass
-class Head:
-    """A module's last step, if that is a linear layer."""
-
-    layer: nn.Linear
-    is_squashed: bool
+MISFITS = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
+LAYERS = ("linear", "conv1d", "conv2d", "conv3d", "matmul", "__matmul__", "mm", "embedding")
 
 
 class Runner:
-    """Feeds a module batches in the form that it takes. Use it inside `evaluating`."""
+    """Feeds a module batches in the form that it takes. Use it inside `evaluating`.
 
-    def __init__(self, module: nn.Module, sample: Any, divisor: float) -> None:
-        self.module = module
-        tensors = list(chain(module.parameters(), module.buffers()))
-        self.device = tensors[0].device if tensors else torch.device("cpu")
-        self.dtype = next((it.dtype for it in tensors if it.is_floating_point()), torch.float32)
-        self.takes_ids = any("Embedding" in type(part).__name__ for part in module.modules())
+    `sample` is a first batch of inputs, whose bytes are divided by `divisor` if they are pixels.
+    """
+
+    def __init__(
+        self, module: nn.Module, sample: Any, divisor: float, key: int | str | None = None
+    ) -> None:
+        self.module, self.sample, self.divisor, self.key = module, sample, divisor, key
+        # Whether a final softmax or sigmoid is left off.
+        self.is_squashed = False
+        self.has_bytes = any(
+            it.dtype == torch.uint8 for it in tensors_in(parts_of(sample)).values()
+        )
         refusal = None
-        for self.layout in LAYOUTS if hasattr(sample, "shape") else ["as given"]:
+        for self.feed in feeds(module, sample):
             try:
-                self.is_finite = bool(self.outputs(sample, divisor).isfinite().all())
-                return
-            except (RuntimeError, ValueError, IndexError, AssertionError) as error:
-                refusal = refusal or error
-        shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
-        raise ValueError(f"the module cannot run on a batch{shape}: {refusal}") from refusal
+                result, steps = self._traced(sample, ("linear", *SQUASHES))
+                break
+            except MISFITS as error:
+                # The last error for the sample as it is laid out is the least about its type.
+                refusal = error if self.feed.layout == "as given" else refusal
+        else:
+            shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
+            raise ValueError(f"the module cannot run on a batch{shape}: {refusal}") from refusal
+        self.key = main_key(result, steps) if key is None else key
+        types = [part(result, self.key).dtype, *(given.dtype for _, _, given in steps)]
+        eps = max((torch.finfo(it).eps for it in types if it.is_floating_point), default=0)
+        self.rounding = max(1e-3, 8 * eps)
 
-    def taken(self, inputs: Any) -> Any:
-        """A batch's inputs without a data set's other columns, such as an index."""
-        if not isinstance(inputs, Mapping):
-            return inputs
-        given = {name: it for name, it in inputs.items() if hasattr(it, "shape")}
-        known = inspect.signature(self.module.forward).parameters
-        named = {name: it for name, it in given.items() if name in known}
-        return named or (tuple(given.values()) if len(given) == 1 else given)
+    def _result(self, inputs: Any, divisor: float) -> tuple[Any, int]:
+        positional, named = self.feed.arguments(inputs, divisor)
+        sizes = [it.shape for it in (*positional, *named.values()) if isinstance(it, Tensor)]
+        return self.module(*positional, **named), next((it[0] for it in sizes if it), 1)
 
-    def arguments(self, inputs: Any, divisor: float) -> tuple[list[Tensor], dict[str, Tensor]]:
-        """Copies of a batch's inputs, on the module's device and in its precision."""
-        inputs = self.taken(inputs)
-        if isinstance(inputs, tuple):
-            return [self._tensor(it, divisor) for it in inputs], {}
-        if not isinstance(inputs, Mapping):
-            return [LAYOUTS[self.layout](self._tensor(inputs, divisor)).contiguous()], {}
-        return [], {
-            n: self._tensor(it, None if "mask" in n else divisor) for n, it in inputs.items()
-        }
+    def _traced(self, inputs: Any, names: tuple[str, ...]) -> tuple[Any, list[Any]]:
+        """The result; and of each call with one of these names, what it took and gave."""
+        steps: list[Any] = []
+        with Calls(lambda *step: step[0] in names and steps.append(step)):
+            return self._result(inputs, self.divisor)[0], steps
 
-    def _tensor(self, values: Any, divisor: float | None) -> Tensor:
-        if not isinstance(values, Tensor):
-            values = array(values)
-            is_whole = values.dtype.kind in "biu"
-            values = values if is_whole else floats(values, "inputs", np.float64)
-            values = torch.from_numpy(values.astype(values.dtype.newbyteorder("="), order="C"))
-        tensor: Tensor = values.detach().to(self.device, copy=self.dtype == values.dtype)
-        if tensor.dtype == torch.uint8 and divisor and not self.takes_ids:
-            return (tensor / divisor).to(self.dtype)
-        if tensor.is_floating_point() or (divisor and not self.takes_ids):
-            return tensor.to(self.dtype)
-        return tensor.clone() if tensor.dtype == torch.bool else tensor.to(torch.int64, copy=True)
+    def settle_bytes(self, normalize: str | None, is_named: bool) -> None:
+        """Decides which bytes are pixels to divide. `is_named` says that gengap supplied them."""
+        tensors = tensors_in(self.feed.values(self.sample, 1))
+        keys = [key for key, it in tensors.items() if it.dtype == torch.uint8]
+        # Beside other inputs, zeros and ones are a mask.
+        keys = [key for key in keys if len(tensors) == 1 or tensors[key].max() > 1]
+        casts = dict(self.feed.casts)
+        if normalize == "pixels":
+            keys = keys or list(tensors)[:1]
+        elif normalize == "none" or self.divisor == 1 or not keys:
+            return
+        elif len(tensors) > 1:
+            keys = [key for key in keys if key in casts and casts[key].is_floating_point]
+        elif self._wants_bytes(keys[0], tensors[keys[0]]):
+            return
+        elif not is_named and not casts.get(keys[0], torch.uint8).is_floating_point:
+            raise ValueError(
+                "the module takes these bytes as they are, and may as well take them divided by "
+                '255; give normalize="none" or normalize="pixels"'
+            )
+        casts |= dict.fromkeys(keys, self.feed.precision)
+        self.feed = replace(self.feed, pixels=frozenset(keys), casts=tuple(casts.items()))
+
+    def _wants_bytes(self, key: int | str, values: Tensor) -> bool:
+        """Whether the first layer looks bytes up, or gets them shrunk or centred. The square root
+        lies halfway between the scale of bytes and that of divided ones."""
+        seen = []
+        for level in (0, 1):
+            steps = self._traced({key: torch.full_like(values, level)}, LAYERS)[1]
+            if not steps or steps[0][0] == "embedding":
+                return bool(steps)
+            seen.append(steps[0][1].float())
+        reach = (seen[1] - seen[0]).abs().max().item() * self.divisor**0.5
+        return bool(reach < 1 or seen[0].mean().abs() > reach)
+
+    def check_scale(self, other: Any, divisor: float) -> None:
+        """Refuses a batch of another set whose values are of quite another size than the sample's."""
+        own = tensors_in(self.feed.values(self.sample, self.divisor))
+        for key, it in tensors_in(self.feed.values(other, divisor)).items():
+            is_real = key in own and (it.is_floating_point() or own[key].is_floating_point())
+            if is_real and it.ndim > 1 and min(it.numel(), own[key].numel()) >= 64:
+                low, high = sorted(x.cpu().double().abs().mean().item() for x in (it, own[key]))
+                if high > 30 * low > 0:
+                    raise ValueError(
+                        f"the two sets are scaled otherwise: their inputs differ {high / low:.0f} "
+                        "times in size, as bytes do from pixels divided by 255; prepare both alike"
+                    )
 
     def outputs(self, inputs: Any, divisor: float) -> Tensor:
         """Examples × outputs."""
-        positional, named = self.arguments(inputs, divisor)
-        count = len([*positional, *named.values()][0])
-        outputs = main_output(self.module(*positional, **named))
+        last: list[Tensor] = []
+
+        def keep(name: str, taken: Tensor, _: Tensor) -> None:
+            last[:] = [taken] if name in SQUASHES else last
+
+        with ExitStack() as stack:
+            if self.is_squashed:
+                stack.enter_context(Calls(keep))
+            result, count = self._result(inputs, divisor)
+        outputs = part(result, self.key)
+        outputs = last[0].reshape(outputs.shape) if last else outputs
         # `squeeze()` also takes the axis of a batch of one.
         outputs = outputs.reshape(1, -1) if count == 1 and outputs.ndim < 2 else outputs
         if outputs.shape[:1] != (count,):
             raise ValueError(
-                f"it gave outputs of shape {tuple(outputs.shape)} for {count} examples"
+                f"the module gave outputs of shape {tuple(outputs.shape)} for {count} examples"
             )
         return rows(outputs)
 
-    def mixes_examples(self, sample: Any, divisor: float) -> bool:
-        """Whether an example's outputs change when the rest of its batch does."""
-        sample, outputs = self.taken(sample), self.outputs(sample, divisor)
+    def leave_off_squash(self) -> bool:
+        """Makes the outputs a classifier's logits. False if they stay probabilities."""
+        result, steps = self._traced(self.sample, ("linear", *SQUASHES))
+        given, outputs = part(result, self.key), self.outputs(self.sample, self.divisor)
+        is_single = outputs.shape[1] == 1
+        if steps and same(steps[-1][2], given):
+            name = steps[-1][0]
+            self.is_squashed = name in SQUASHES and (is_single or name != "sigmoid")
+            return True
+        if outputs.min() < 0 or outputs.max() > 1:
+            return True
+        if is_single:
+            # Nothing shows what a scripted module calls.
+            return steps[-1][0] == "linear" if steps else not hasattr(self.module, "graph")
+        is_one_hot = bool((outputs == outputs.round()).all())
+        return is_one_hot or not agree(outputs.sum(1), torch.ones(len(outputs)), self.rounding)
+
+    def check_is_a_function(self) -> None:
+        """Refuses a module whose output for an example depends on chance or on other examples."""
+        before = torch.get_rng_state()
+        outputs = self.outputs(self.sample, self.divisor)
+        # A draw may change the outputs only now and then, as stochastic depth does, or never.
+        for _ in range(2 if torch.equal(before, torch.get_rng_state()) else 16):
+            if not agree(self.outputs(self.sample, self.divisor), outputs, self.rounding / 8):
+                raise ValueError(
+                    "the module's outputs change from call to call in eval(), as with dropout that "
+                    "stays on or state that it keeps; make it deterministic, or leave out the data"
+                )
         count, half = len(outputs), len(outputs) // 2
-        is_named = isinstance(sample, Mapping)
-        parts = sample.values() if is_named else sample if isinstance(sample, tuple) else [sample]
-        if not half or any(getattr(it, "shape", ())[:1] != (count,) for it in parts):
-            return False
-        # The shape stays, and so does the rounding. The second half repeats the first example.
-        places = [*range(half), *[0] * (count - half)]
-        changed = [it[places] for it in parts]
-        other: Any = tuple(changed) if isinstance(sample, tuple) else changed[0]
-        other = dict(zip(sample, changed, strict=True)) if is_named else other
-        found = []
-        for inputs in (sample, other):
-            with kept_random_state():
-                found.append(self.outputs(inputs, divisor)[:half])
-        return not agree(found[0], found[1], max(1e-3, 8 * torch.finfo(self.dtype).eps))
+        norms = (
+            it for it in self.module.modules() if isinstance(it, nn.modules.batchnorm._BatchNorm)
+        )
+        is_mixing = any(it.training or it.running_mean is None for it in norms)
+        # First the rest of the batch changes, and then its size.
+        for places, kept in [([*range(half), *[0] * (count - half)], half), ([count - 1], 1)]:
+            if half and (other := self._rearranged(places)):
+                with suppress(*MISFITS):
+                    found = self.outputs(other, self.divisor)[:kept]
+                    change = (found - outputs[places[:kept]]).abs().max()
+                    is_mixing |= bool(change > self.rounding * outputs.abs().max())
+        if is_mixing:
+            raise ValueError(
+                "the module's output for an example depends on the rest of its batch, as with "
+                "track_running_stats=False or a missing batch_first=True; mend that, or leave out "
+                "the data"
+            )
+
+    def _rearranged(self, places: list[int]) -> Parts | None:
+        """The sample's rows at these places, unless its inputs are packed in some other way."""
+        parts = parts_of(self.sample)
+        tensors = {k: it for k, it in tensors_in(parts).items() if k not in self.feed.dropped}
+        sizes = [len(it) for it in tensors.values() if it.ndim]
+        if set(sizes) - {1, sizes[0]}:
+            return None
+        return parts | {k: it[places] for k, it in tensors.items() if it.shape[:1] == (sizes[0],)}
+
+    def idle_inputs(self) -> set[int | str]:
+        """The inputs that number the sample's examples, and make no difference to the outputs."""
+        parts, idle = parts_of(self.sample), set()
+        for key, it in tensors_in(parts).items():
+            if len(parts) > 1 and it.ndim == 1 and len(it.unique()) == len(it) > 1:
+                with suppress(*MISFITS):
+                    found = self.outputs(parts | {key: it.roll(1)}, self.divisor)
+                    idle |= {key} if same(found, self.outputs(parts, self.divisor)) else set()
+        return idle
 
     def watched(
         self, layers: list[nn.Linear], inputs: Any, divisor: float
-    ) -> tuple[Tensor, tuple[nn.Linear, Tensor, Tensor] | None]:
-        """The outputs; and the last of `layers` to be called, with what it took and gave."""
+    ) -> tuple[Tensor, tuple[nn.Linear, Tensor] | None]:
+        """The outputs; and if the last of `layers` to be called gave them, it and what it took."""
         last: list[tuple[nn.Linear, Tensor, Tensor]] = []
 
         def keep(layer: Any, taken: tuple[Tensor, ...], given: Tensor) -> None:
@@ -194,23 +203,19 @@ class Runner:
         with ExitStack() as hooks:
             for layer in layers:
                 hooks.enter_context(layer.register_forward_hook(keep))
-            return self.outputs(inputs, divisor), last[0] if last else None
+            outputs = self.outputs(inputs, divisor)
+        for layer, features, logits in last:
+            if features.numel() == len(outputs) * layer.in_features and same(logits, outputs):
+                return outputs, (layer, features.reshape(len(outputs), -1))
+        return outputs, None
 
-    def head(self, sample: Any, divisor: float) -> Head | None:
-        layers = [part for part in self.module.modules() if isinstance(part, nn.Linear)]
-        outputs, last = self.watched(layers, sample, divisor)
+    def head(self) -> nn.Linear | None:
+        """The module's last step, if that is a linear layer."""
+        layers = [it for it in self.module.modules() if isinstance(it, nn.Linear)]
+        outputs, last = self.watched(layers, self.sample, self.divisor)
         if last is None:
             return None
-        layer, features, logits = last
-        if features.numel() != len(outputs) * layer.in_features or len(logits) != len(outputs):
-            return None
-        rounding = max(1e-5, 8 * torch.finfo(logits.dtype).eps)
+        layer, features = last
         # A subclass may do more than its weight says.
         plain = nn.functional.linear(features.to(layer.weight.dtype), layer.weight, layer.bias)
-        if not agree(rows(plain), rows(logits), rounding):
-            return None
-        if torch.equal(rows(logits), outputs):
-            return Head(layer, is_squashed=False)
-        return (
-            Head(layer, is_squashed=True) if is_squashed(rows(logits), outputs, rounding) else None
-        )
+        return layer if agree(rows(plain), outputs, self.rounding) else None

@@ -5,8 +5,9 @@ Otherwise PyTorch runs it, and gengap gets its weights, its outputs and its top 
 """
 
 import hashlib
+import pickle
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,12 +24,17 @@ from ._call import call, is_path
 from ._errors import calling
 from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
-from ._forward import LAYOUTS, Head, Runner, evaluating, rows, unwrapped
+from ._forward import Runner
+from ._inputs import LAYOUTS, hashes
+from ._outputs import agree, rows
 from ._progress import Watcher
+from ._untouched import evaluating, unwrapped
 
-SAMPLE = 16
 BATCH = 64
-MOST_CHECKED = 128
+# The values of 16 bits that tell one example's inputs from another's.
+HASHED = 8
+# The options that say how a file is read.
+READING = ("label", "ignore", "keep", "missing", "delimiter", "header", "na", "spelling")
 
 
 @dataclass
@@ -65,7 +71,7 @@ class Examination:
         self.command, self.module, self.options, self.scratch = command, module, options, scratch
         self.facts = Facts(f"{type(module).__name__} (module in memory)")
         self.engine, self.example = options.pop("engine", None), options.pop("example", None)
-        self.batch_size = options.pop("batch_size", BATCH)
+        self.batch_size, self.key = options.pop("batch_size", BATCH), options.pop("output", None)
         if self.engine not in (None, "native", "torch"):
             raise ValueError(f'engine must be "native" or "torch", not {self.engine!r}')
         if not isinstance(self.batch_size, int) or self.batch_size < 1:
@@ -73,6 +79,15 @@ class Examination:
         self.init = options.pop("init", None)
         if self.init is not None and not is_path(self.init):
             self.init, self.facts.init_name = self._start(self.init), "(weights in memory)"
+        elif self.init is not None and Path(self.init).suffix in (".pt", ".pth"):
+            # A plain state dict is exported as the module is. The extension reads any other file.
+            with suppress(
+                OSError, ValueError, TypeError, RuntimeError, EOFError, pickle.PickleError
+            ):
+                state = torch.load(self.init, "cpu", weights_only=True)
+                self.init, self.facts.init_name = self._start(state), str(self.init)
+        # A forward pass may change the weights, as an embedding with `max_norm` does.
+        self.weights = _weights.write(module, scratch / "weights")
         self.other = "test" if command == "measure" else "holdout"
         given = {role: options.pop(role, None) for role in ("data", self.other)}
         # Each is either read by the extension, or in batches here.
@@ -83,43 +98,41 @@ class Examination:
         }
 
     def run(self) -> Any:
-        inputs, labels, divisor = self._sample()
-        if inputs is None:
+        runner, labels = self._runner()
+        if runner is None:
             self.facts.no_graph = "the graph is unknown; give data, or an example of its inputs"
             return self._by_weights({})
-        runner = Runner(self.module, inputs, divisor)
-        if not runner.is_finite:
+        if not runner.outputs(runner.sample, runner.divisor).isfinite().all():
             # If a weight is to blame, reading the weights names it.
-            file = _weights.write(self.module, self.scratch / "weights")
-            with calling(file, self.facts.name):
-                call("measure", {"model": file, "only": "parameters", "quiet": True})
+            with calling(self.weights, self.facts.name):
+                call("measure", {"model": self.weights, "only": "parameters", "quiet": True})
+            if self.sets:
+                raise ValueError("the module's outputs on the first examples are not finite")
         fractions = labels is not None and labels.dtype.kind == "f" and (labels % 1 > 0).any()
         is_regression = (self.options.get("task") or fractions and "regression") == "regression"
+        if self.sets:
+            runner.check_is_a_function()
+        has_logits = is_regression or runner.leave_off_squash()
         try:
-            document, was_squashed = self._natively(runner, inputs, divisor, is_regression)
+            document = self._natively(runner, has_logits)
         except NoGraphError as why:
             if self.engine == "native":
                 raise ValueError(f"gengap cannot run this module: {why}") from why
+            if self.sets and not has_logits:
+                raise ValueError(
+                    "the module seems to give probabilities, and its logits cannot be found; give "
+                    'it without its last softmax or sigmoid, or with task="regression"'
+                ) from None
             self.facts.no_graph = f"needs the graph, and gengap does not run this module: {why}"
             if self.engine is None and self.command == "measure":
                 skipped = "the measures that need its graph are skipped"
                 self.facts.warnings.append(f"gengap cannot run this module, as {why}; {skipped}")
-            if self.sets and runner.mixes_examples(inputs, divisor):
-                cause = (
-                    "the module's output for an example depends on the rest of its batch, as with "
-                    "track_running_stats=False or a missing batch_first=True"
-                )
-                if self.other in self._in_batches(SAMPLE):
-                    raise ValueError(f"{cause}, so held-out examples certify nothing") from None
-                self.facts.warnings.append(cause)
-            head = runner.head(inputs, divisor)
-            head = None if head and head.is_squashed and is_regression else head
             try:
-                supplied = self._supplied(runner, head)
+                supplied = self._supplied(runner, runner.head())
             except NoHeadError:
-                supplied = self._supplied(runner, head := None)
-            document, was_squashed = self._by_weights(supplied), bool(head and head.is_squashed)
-        if was_squashed and "rmse" in (document.get("train") or document.get("test") or {}):
+                supplied = self._supplied(runner, None)
+            document = self._by_weights(supplied)
+        if runner.is_squashed and "rmse" in (document.get("train") or document.get("test") or {}):
             raise ValueError('the targets seem to be quantities; give task="regression"')
         return document
 
@@ -138,42 +151,38 @@ class Examination:
             if tensor.shape != own[name].shape:
                 shapes = f"{list(tensor.shape)}, but the module's has {list(own[name].shape)}"
                 raise ValueError(f"init: tensor {name!r} has shape {shapes}")
-        if all(start[name].data_ptr() == own[name].data_ptr() for name in needed):
-            self.facts.warnings.append(
-                "init shares the module's memory, so it changed with every step and each distance "
-                "is 0; keep copy.deepcopy(model.state_dict()) before training"
-            )
         return start
 
     def _divisor(self, batches: Batches) -> float:
-        return 1 if self.options.get("normalize") == "none" else batches.divisor
+        return 255 if self.options.get("normalize") == "pixels" else batches.divisor
 
-    def _sample(self) -> tuple[Any, Array | None, float]:
-        """A first batch of inputs, its labels, and what bytes are divided by."""
+    def _runner(self) -> tuple[Runner | None, Array | None]:
+        """What runs the module, if any inputs for it are known, and their first labels."""
         if self.sets:
-            batches = next(iter(self._in_batches(SAMPLE).values()))
+            batches, *others = self._in_batches(self.batch_size).values()
         elif self.example is not None:
-            batches = Batches((self.example, None))
+            batches, others = Batches((self.example, None)), []
         else:
             weighted = [it for it in self.module.modules() if list(it.parameters(recurse=False))]
-            kinds = nn.Linear | nn.BatchNorm1d
-            if weighted and isinstance(weighted[0], nn.Linear):
-                guess = torch.randn(SAMPLE, weighted[0].in_features)
+            is_dense = all(isinstance(it, nn.Linear | nn.BatchNorm1d) for it in weighted)
+            if is_dense and weighted and isinstance(weighted[0], nn.Linear):
+                guess = torch.randn(BATCH, weighted[0].in_features)
                 with suppress(ValueError, TypeError):
-                    if all(isinstance(it, kinds) for it in weighted):
-                        Runner(self.module, guess, 1)
-                        return guess, None, 1
-            return None, None, 1
-        with closing(batches.each(SAMPLE)) as each:
-            for inputs, labels in each:
-                return inputs, None if labels is None else array(labels), self._divisor(batches)
-        raise ValueError(f"{batches.name}: there are no examples")
+                    return Runner(self.module, guess, 1, self.key), None
+            return None, None
+        inputs, labels = batches.first(self.batch_size)
+        runner = Runner(self.module, inputs, self._divisor(batches), self.key)
+        is_named = all(is_path(it) and not Path(it).exists() for it in self.sets.values())
+        runner.settle_bytes(self.options.get("normalize"), is_named)
+        for other in others:
+            runner.check_scale(other.first(self.batch_size)[0], self._divisor(other))
+        return runner, None if labels is None else array(labels)
 
     def _in_batches(self, most: int | None = None) -> dict[str, Batches]:
         """Every set as batches, with a stored source's own test split."""
         found = {role: it for role, it in self.sets.items() if isinstance(it, Batches)}
         if stored := {role: it for role, it in self.sets.items() if role not in found}:
-            options = {name: self.options.get(name) for name in ("label", "ignore", "missing")}
+            options = {name: self.options.get(name) for name in READING if name in self.options}
             options |= dict(zip(("data", "test"), stored.values(), strict=False)) | {"quiet": True}
             lent = lend(options, "data", "test")
             document, arrays = call("read", options, {**lent, **({"most": most} if most else {})})
@@ -186,86 +195,92 @@ class Examination:
                 found[self.other] = _split(str(name), *splits[-1])
         return dict(sorted(found.items()))
 
-    def _natively(
-        self, runner: Runner, inputs: Any, divisor: float, is_regression: bool
-    ) -> tuple[Any, bool]:
+    def _natively(self, runner: Runner, has_logits: bool) -> Any:
         if self.engine == "torch":
             raise NoGraphError('engine="torch" was given')
-        positional, named = runner.arguments(inputs, divisor)
-        if named or len(positional) != 1 or not positional[0].is_floating_point():
-            raise NoGraphError("its input is not one tensor of floats")
-        twin, model = (
-            Twin(self.module, positional[0][:MOST_CHECKED]),
-            self.scratch / "model/model.onnx",
-        )
-        is_squashed = twin.export(model)
-        if is_squashed and is_regression:
-            raise NoGraphError("its predictions come out of a final softmax or sigmoid")
+        types = {it.dtype for it in self.module.parameters() if it.is_floating_point()}
+        if self.sets and (others := types - {torch.float32}):
+            raise NoGraphError(f"it computes in {others.pop()}")
+        twin, model = Twin(runner), self.scratch / "model/model.onnx"
+        found, expected = twin.export(model), runner.outputs(runner.sample, runner.divisor)
+        count = min(len(found), len(expected))
+        if not has_logits:
+            found = found.softmax(1) if found.shape[1] > 1 else found.sigmoid()
+        if not agree(found[:count], expected[:count], runner.rounding):
+            raise NoGraphError("its exported graph gives other outputs than it does")
         init = self.init
         if isinstance(init, Mapping):
             twin.export(init := self.scratch / "init/init.onnx", self.init)
         del twin
 
         def flat(x: Array) -> Array:
-            return np.reshape(LAYOUTS[runner.layout](x), (len(x), -1))
+            return np.reshape(LAYOUTS[runner.feed.layout](x), (len(x), -1))
 
         sets = {
             r: Pieces(it, flat) if isinstance(it, Batches) else it for r, it in self.sets.items()
         }
-        return self._call(model, init, sets), is_squashed
+        # The extension must scale bytes as they were scaled for the check.
+        if runner.has_bytes and self.options.get("normalize") in (None, "auto"):
+            if not runner.feed.pixels:
+                self.options["normalize"] = "none"
+            elif runner.divisor == 255:
+                self.options["normalize"] = "pixels"
+        return self._call(model, init, sets)
 
-    def _supplied(self, runner: Runner, head: Head | None) -> dict[str, Pieces]:
-        """Each set with the module's top hidden units and outputs in place of its inputs."""
-        has_use = self.sets and self.command == "measure"
-        self.facts.head = rows(head.layer.weight).numpy() if head and has_use else None
+    def _supplied(self, runner: Runner, head: nn.Linear | None) -> dict[str, Pieces]:
+        """Each set with what the module makes of its inputs in their place."""
+        head = head if self.sets and self.command == "measure" else None
+        self.facts.head = rows(head.weight).numpy() if head else None
         seen: dict[bytes, Array] = {}
-        selects = ("classes", "test_fraction", "missing")
-        limit = None if any(map(self.options.get, selects)) else self.options.get("limit")
-        supplied = {}
+        supplied, idle = {}, runner.idle_inputs()
         for role, batches in self._in_batches().items():
             found, count, divisor = [], 0, self._divisor(batches)
             with Watcher(self.options.get("quiet", False)) as watcher:
                 for inputs, labels in batches.each(self.batch_size):
-                    values = self._run(runner, head, inputs, divisor, seen)
+                    values = self._run(runner, head, inputs, divisor, idle, seen)
                     found.append((values, None if labels is None else array(labels).copy()))
                     count += length(values)
                     watcher.progress(
                         f"running on {role}", count, batches.count, f"{count} examples"
                     )
-                    if role == "data" and self.other == "test" and limit and count >= limit:
-                        break
-            supplied[role] = Pieces(Batches(iter(found), batches.name))
+            supplied[role] = Pieces(Batches(found, batches.name))
         return supplied
 
     def _run(
         self,
         runner: Runner,
-        head: Head | None,
+        head: nn.Linear | None,
         inputs: Any,
         divisor: float,
+        idle: set[int | str],
         seen: dict[bytes, Array],
     ) -> Array:
-        """A batch's top hidden units, or else a hash of its inputs, and then its outputs."""
-        outputs, last = runner.watched([head.layer] if head else [], inputs, divisor)
-        keys = _keys(runner.taken(inputs), outputs)
-        leading = np.frombuffer(b"".join(keys), np.uint16).reshape(len(keys), -1)[:, :4]
-        if head:
-            if last is None or not (head.is_squashed or torch.equal(rows(last[2]), outputs)):
-                raise NoHeadError
-            outputs = rows(last[2])
-            leading = leading if self.facts.head is None else rows(last[1]).numpy()
-        self.facts.widths = leading.shape[1], outputs.shape[1]
-        values = np.hstack([leading, outputs.numpy()], dtype=np.float32)
-        # Copies of an input must get the very same values, which is how a certificate finds them.
-        for key, row in zip(keys, values, strict=True):
+        """For each example: the top hidden units, a hash of its inputs, and the outputs."""
+        outputs, last = runner.watched([head] if head else [], inputs, divisor)
+        if head and last is None:
+            raise NoHeadError
+        count, width = outputs.shape
+        units = rows(last[1]).numpy() if last else np.empty((count, 0))
+        values = np.hstack([units, np.empty((count, HASHED)), outputs.numpy()], dtype=np.float32)
+        self.facts.widths = values.shape[1] - width, width
+        parts = {k: it for k, it in runner.feed.values(inputs, divisor).items() if k not in idle}
+        tolerance = runner.rounding * outputs.abs().max().item()
+        for key, row in zip(hashes(parts, count, runner.feed.precision), values, strict=True):
+            # Other outputs show a difference that the hash missed, as in a graph's packed edges.
+            if key in seen and np.abs(seen[key][-width:] - row[-width:]).max() > tolerance:
+                key = hashlib.sha256(key + row[-width:].tobytes()).digest()
+            row[-width - HASHED : -width] = np.frombuffer(key, np.uint16, HASHED) / 65536
+            # Copies of an input get the very same values, whatever their batches' rounding.
             row[:] = seen.setdefault(key, row)
         return values
 
     def _by_weights(self, sets: dict[str, Pieces]) -> Any:
         init = self.init
         if isinstance(init, Mapping):
-            init = _weights.write(init, self.scratch / "start")
-        return self._call(_weights.write(self.module, self.scratch / "weights"), init, sets)
+            init = _weights.write(_weights.in_effect(self.module, init), self.scratch / "start")
+        if self.options.get("normalize") == "pixels":
+            del self.options["normalize"]
+        return self._call(self.weights, init, sets)
 
     def _call(self, model: Path, init: Any, sets: Mapping[str, Any]) -> Any:
         options = self.options | {"model": model, **sets} | ({"init": init} if init else {})
@@ -284,15 +299,3 @@ def _split(name: str, layout: Mapping[str, Any], inputs: bytearray, targets: byt
     x = x.reshape(-1, *layout["shape"])
     y = np.array(layout["words"]) if layout["words"] else np.frombuffer(targets).reshape(len(x), -1)
     return Batches((x, y), name, layout["divisor"] or 1)
-
-
-def _keys(inputs: Any, outputs: Tensor) -> list[bytes]:
-    """A hash of each example's inputs. The outputs stand in for inputs that are packed in some
-    other way than a row for each example, such as a graph's edges."""
-    parts = inputs.values() if isinstance(inputs, Mapping) else inputs
-    parts = [array(it) for it in (parts if isinstance(inputs, Mapping | tuple) else [inputs])]
-    arrays = [part for part in parts if part.shape[:1] == (len(outputs),)]
-    if any(part.shape[:1] not in [(), (1,), (len(outputs),)] for part in parts):
-        arrays.append(outputs.numpy())
-    rows = (b"".join(part[index].tobytes() for part in arrays) for index in range(len(outputs)))
-    return [hashlib.sha256(row).digest() for row in rows]

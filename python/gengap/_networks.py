@@ -1,6 +1,7 @@
 """Training, measuring and certifying networks."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Unpack, overload
@@ -9,9 +10,10 @@ import numpy as np
 
 from . import _native
 from ._arrays import Array, is_a, is_frame
+from ._batches import Batches
 from ._call import call, is_path
 from ._errors import calling
-from ._examples import lend
+from ._examples import Pieces, lend
 from ._folder import Folder, Run, fit
 from ._matrices import Completion, Sensing
 from ._options import (
@@ -19,14 +21,14 @@ from ._options import (
     Data,
     MeasureOptions,
     PathLike,
-    Reading,
+    PredictOptions,
     TrainOptions,
     VerifyOptions,
 )
 from ._ratings import Ratings
 from ._record import Fields, Record, fields
 from ._studies import load_sweep
-from ._weights import as_file, is_module
+from ._weights import as_file, check_is_a_copy, is_module
 
 
 class Network(Run):
@@ -34,7 +36,7 @@ class Network(Run):
 
     _has_words = False
 
-    def predict(self, inputs: Any, **options: Unpack[Reading]) -> Array:
+    def predict(self, inputs: Any, **options: Unpack[PredictOptions]) -> Array:
         """The class of each example, spelt as in training, or its value in regression.
 
         `inputs` is an array, a data frame, a DataLoader, a path or a set's name, and is prepared
@@ -45,19 +47,18 @@ class Network(Run):
             return outputs[:, 0] if outputs.shape[1] == 1 else outputs
         found = np.array(classes)
         is_padded = any(it[:1] == "0" and it[1:2].isdigit() for it in classes)
-        for kind in () if self._has_words or is_padded else (np.int64, np.float64):
-            try:
-                found = found.astype(kind)
-                break
-            except (ValueError, OverflowError):
-                continue
+        # Whole numbers that are too long for an integer would merge as floats.
+        is_whole = all(it.lstrip("-").isdigit() for it in classes)
+        if not (self._has_words or is_padded):
+            with suppress(ValueError, OverflowError):
+                found = found.astype(np.int64 if is_whole else np.float64)
         if kept.all():
             return found
         placed = np.full(len(kept), None)
         placed[kept] = found
         return placed
 
-    def outputs(self, inputs: Any, **options: Unpack[Reading]) -> Array:
+    def outputs(self, inputs: Any, **options: Unpack[PredictOptions]) -> Array:
         """The logits or predicted values, as examples × outputs. Classes are in sorted order."""
         return self._predict(inputs, {**options, "outputs": True})[2]
 
@@ -68,6 +69,13 @@ class Network(Run):
     def _predict(self, inputs: Any, options: dict[str, Any]) -> tuple[list[str], Array, Array]:
         is_torch = any(is_a(inputs, "torch.utils.data", it) for it in ("DataLoader", "Dataset"))
         is_bare = not (is_path(inputs) or is_frame(inputs) or is_torch)
+        if is_torch:
+            if (batches := Batches(inputs)).is_shuffled:
+                raise ValueError(
+                    "this loader shuffles its examples in a way of its own, so the predictions "
+                    "would be in no known order; give one that does not shuffle"
+                )
+            inputs = Pieces(batches)
         options |= {"model": self.folder, "input": (inputs, None) if is_bare else inputs}
         lent = lend(options, "input")
         document, (marks, values) = call("predict", options, lent)
@@ -114,8 +122,9 @@ def measure(model: Any, data: Data = None, **options: Unpack[MeasureOptions]) ->
             batches may also be mappings of its keyword arguments, with "labels".
         **options: The command's long options. `test` is like `data`, and `init` is a state dict,
             a module or a path. For a module, `engine="torch"` has PyTorch run it on its own
-            device, on arrays in batches of `batch_size`; and without data, `example` is a batch
-            of inputs from which to find its graph.
+            device, on arrays in batches of `batch_size`; `output` is the index or key of the
+            prediction in its result; and without data, `example` is a batch of inputs from which
+            to find its graph.
 
     >>> record = measure(train("digits", "mlp:32", epochs=5), only=["margin"])
     >>> record.measures["margin"].status
@@ -125,6 +134,8 @@ def measure(model: Any, data: Data = None, **options: Unpack[MeasureOptions]) ->
 
 
 def _examined(command: str, model: Any, options: dict[str, Any]) -> Record:
+    if not any(it is None or is_path(it) for it in (model, options.get("init"))):
+        check_is_a_copy(options["init"], model)
     if is_module(model):
         from ._module import examine
 

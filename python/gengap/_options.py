@@ -12,7 +12,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = Any
 Loss: TypeAlias = Literal["cross-entropy", "squared"]
 Missing: TypeAlias = Literal["drop-rows", "mean"]
-Normalize: TypeAlias = Literal["auto", "none", "standard"]
+Normalize: TypeAlias = Literal["auto", "none", "pixels", "standard"]
 Task: TypeAlias = Literal["classification", "regression"]
 
 
@@ -26,7 +26,15 @@ class Writing(Common, total=False):
     overwrite: bool
 
 
-class Reading(Common, total=False):
+class Tables(TypedDict, total=False):
+    delimiter: str | None
+    header: bool | Literal["yes", "no"] | None
+
+
+class Reading(Common, Tables, total=False):
+    na: str | Iterable[str] | None
+    spelling: Literal["exact", "loose"] | None
+    allow_new_categories: bool
     label: str | int | None
     ignore: Iterable[str | int]
     task: Task | None
@@ -34,7 +42,14 @@ class Reading(Common, total=False):
     missing: Missing | None
 
 
+class PredictOptions(Reading, total=False):
+    range: Sequence[float] | None
+
+
 class Choosing(Reading, Writing, total=False):
+    keep: Iterable[str | int]
+    allow_repeats: bool
+    shuffled: bool
     test: Data
     test_fraction: float | None
     classes: Iterable[str | int]
@@ -47,6 +62,7 @@ class Choosing(Reading, Writing, total=False):
 
 class Measuring(Choosing, total=False):
     init: Any
+    trust_init: bool
     loss: Loss | None
     seed: int | None
     margin: float | None
@@ -60,6 +76,7 @@ class MeasureOptions(Measuring, total=False):
     arch: str | None
     dropout: float | None
     example: Any
+    output: int | str | None
 
 
 class TrainOptions(Measuring, total=False):
@@ -86,6 +103,7 @@ class CertifyOptions(TrainOptions, total=False):
     posterior_layers: int | None
     posterior_epochs: int | None
     best_of: int
+    output: int | str | None
     columns: Sequence[str | int] | None
 
 
@@ -108,7 +126,7 @@ class SenseOptions(Writing, total=False):
     seed: int
 
 
-class CompleteOptions(SenseOptions, total=False):
+class CompleteOptions(SenseOptions, Tables, total=False):
     test_fraction: float | None
     columns: Sequence[str | int] | None
     missing: Missing | None
@@ -129,7 +147,7 @@ class SweepOptions(Common, total=False):
     dry_run: bool
 
 
-class RankOptions(Common, total=False):
+class RankOptions(Common, Tables, total=False):
     target: str | None
     settings: Iterable[str]
     max_train_error: float | None

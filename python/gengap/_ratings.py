@@ -12,6 +12,8 @@ from ._arrays import Array, array, floats, is_a, is_frame, is_sparse, text
 from ._errors import warn
 
 PIECE = 1 << 16
+# The rows and columns from which a choice of columns by their order is confirmed.
+SAMPLE = slice(5000), slice(64)
 FORMS = (
     "ratings must be a data frame, a sparse matrix, (users, items, ratings), an array of such "
     "rows, a matrix with NaN for what is unknown, or a path"
@@ -53,7 +55,8 @@ class Ratings:
         if is_frame(ratings):
             names = [str(name) for name in ratings.columns]
             wanted = list(like) if like and set(like) <= set(names) else wanted
-            places = _native.rating_columns("(data frame in memory)", names, wanted)
+            rows = [] if wanted else _texts(ratings.iloc[SAMPLE].to_numpy(object))
+            places = _native.rating_columns("(data frame in memory)", names, wanted, rows)
             self.names = [names[place] for place in places]
             parts = [ratings.iloc[:, place] for place in places]
         elif is_sparse(ratings):
@@ -106,6 +109,10 @@ class Ratings:
             warn([f"{dropped} of {count} rows lacked a value and were dropped"])
 
 
+def _texts(cells: Array) -> list[list[str]]:
+    return [["" if it is None else str(it) for it in row] for row in cells.tolist()]
+
+
 def _of_array(given: Any, wanted: list[str]) -> list[Any]:
     is_rows = isinstance(given, list)
     matrix = np.array(given, dtype=object) if is_rows else array(given)
@@ -116,6 +123,8 @@ def _of_array(given: Any, wanted: list[str]) -> list[Any]:
         return [matrix[:, place] for place in _native.rating_columns("(array)", names, wanted)]
     has_gaps = matrix.dtype.kind == "f" and np.isnan(matrix).any()
     if matrix.shape[1] == 3 and not has_gaps:
+        if not is_rows:
+            _native.rating_columns("(array)", ["1", "2", "3"], [], _texts(matrix[SAMPLE]))
         return list(matrix.T)
     if matrix.shape[1] == 3 or not has_gaps:
         raise ValueError(

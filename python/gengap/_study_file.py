@@ -1,7 +1,9 @@
 """A study given as a mapping, written as the files that a sweep's workers can read."""
 
+import filecmp
 import hashlib
 import json
+import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from . import _native, _weights
+from ._batches import Batches
 from ._call import is_path, typed
-from ._examples import Frame, lender
+from ._examples import Frame, Pieces, lender
 from ._ratings import Ratings
 
 
@@ -22,9 +25,7 @@ def write_study(study: Mapping[str, Any], scratch: Path, out: Path, overwrite: b
     for key in ("ratings", "data", "test", "init"):
         if run.get(key) is None or is_path(run[key]):
             continue
-        _native.claim_sweep(out, overwrite)
-        (out / "data").mkdir(exist_ok=True)
-        stem = out / "data" / key
+        stem = scratch / key
         if key == "init":
             file = _weights.write(run[key], stem)
         elif is_completion:
@@ -36,7 +37,13 @@ def write_study(study: Mapping[str, Any], scratch: Path, out: Path, overwrite: b
         # Named by content, so that earlier runs keep their data when the study's changes.
         with file.open("rb") as opened:
             digest = hashlib.file_digest(opened, "sha256").hexdigest()[:12]
-        run[key] = file.replace(file.with_stem(f"{key}-{digest}"))
+        if not overwrite:
+            _native.claim_sweep(out, False)
+        # A table has the user's text unguarded, so its name does not invite a spreadsheet.
+        run[key] = out / "data" / f"{key}-{digest}{file.suffix.replace('.csv', '.data')}"
+        run[key].parent.mkdir(parents=True, exist_ok=True)
+        if not (run[key].exists() and filecmp.cmp(file, run[key], shallow=False)):
+            shutil.move(file, run[key])
     lines = [f"{json.dumps(key)} = {_toml(key, it)}\n" for key, it in {**study, "run": run}.items()]
     file = scratch / "study.toml"
     file.write_text("".join(lines), encoding="utf-8")
@@ -72,6 +79,13 @@ def _as_read(feature: Any) -> Any:
 
 def _write_examples(data: Any, stem: Path, label: Any) -> Path:
     examples = lender(data)
+    if examples.targets:
+        raise ValueError(
+            "a study's files do not keep the names of several targets; give arrays, with the "
+            "columns of training and test data in one order"
+        )
+    if isinstance(examples, Frame) and len(examples.series[-1]) > examples.count:
+        examples = Pieces(Batches(data))
     if isinstance(examples, Frame):
         import pandas
 

@@ -31,9 +31,41 @@ def state_of(weights: Any) -> dict[str, Any]:
     return state
 
 
+def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
+    """A state of `module`, with what each parametrization makes in place of its raw tensors."""
+    torch, made = sys.modules["torch"], {}
+    for name, part in module.named_modules(remove_duplicate=False):
+        if isinstance(part, torch.nn.utils.parametrize.ParametrizationList):
+            own = {key: state.get(f"{name}.{key}", it) for key, it in state_of(part).items()}
+            own = {key: own[key].to(it, copy=True) for key, it in state_of(part).items()}
+            weight = torch.func.functional_call(part, own, ())
+            label = "".join(name.rsplit("parametrizations.", 1))
+            made |= {f"{name}.{key}": (label, weight) for key in own}
+    return dict(made.get(name, (name, tensor)) for name, tensor in state.items())
+
+
+def check_is_a_copy(init: Any, model: Any) -> None:
+    """Refuses initial weights that lie in the memory of the model's own, and so moved with them."""
+
+    def place(weight: Any) -> int:
+        return int(weight.data_ptr() if is_tensor(weight) else weight.ctypes.data)
+
+    weights = list(model.parameters() if is_module(model) else state_of(model).values())
+    weights = [it for it in weights if it.ndim > 1 and not getattr(it, "is_sparse", False)]
+    # A frozen layer may well be shared.
+    weights = [it for it in weights if getattr(it, "requires_grad", False)] or weights
+    others = (it for it in state_of(init).values() if not getattr(it, "is_sparse", False))
+    if set(map(place, weights)) & set(map(place, others)) - {0}:
+        raise ValueError(
+            "init shares the model's memory, so it changed with every step; keep "
+            "copy.deepcopy(model.state_dict()) before training"
+        )
+
+
 def write(weights: Any, stem: Path) -> Path:
     """Writes a module or a state dict, in a format that keeps its order and its tied tensors."""
     state = state_of(weights)
+    state = in_effect(weights, state) if is_module(weights) else state
     if not any(map(is_tensor, state.values())):
         np.savez(file := stem.with_suffix(".npz"), **state)
         return file

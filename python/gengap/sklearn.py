@@ -33,7 +33,7 @@ class _DropoutNetwork(BaseEstimator):
         self,
         arch: str = "mlp:100",
         *,
-        dropout: float | str = 0.1,
+        dropout: float | str | None = None,
         dropout_form: str = "sampled",
         loss: str | None = None,
         epochs: int = 100,
@@ -78,8 +78,11 @@ class _DropoutNetwork(BaseEstimator):
         seed = options.pop("random_state")
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        options |= {"seed": seed, "task": task, "test_fraction": 0, "quiet": True}
+        options |= {"seed": seed, "task": task, "test_fraction": 0, "keep": "*", "quiet": True}
+        if self.dropout is None:
+            options["dropout"] = 0 if self.arch.strip().lower() == "linear" else 0.1
         self.run_ = train((x, y), **options)
+        self.run_._folder.hold()
 
     def _outputs(self, x: Any) -> Array:
         check_is_fitted(self)
@@ -91,7 +94,8 @@ class DropoutClassifier(ClassifierMixin, _DropoutNetwork):
     """A ReLU network with dropout on its top hidden layer.
 
     The parameters are those of `gengap.train`, with `random_state` for its seed, and with defaults
-    that suit tables. All of the data is trained on. After `fit`, `run_` is the `gengap.Network`,
+    that suit tables: `dropout` is 0.1 where there is a hidden layer.
+    All of the data is trained on. After `fit`, `run_` is the `gengap.Network`,
     with its measures.
     """
 

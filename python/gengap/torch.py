@@ -1,5 +1,6 @@
 """Tools for a PyTorch training loop of your own."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -44,7 +45,8 @@ class Tracker:
     """Remembers a module's weights as they are now, and measures it as it trains.
 
     Args:
-        model: The module, before training.
+        model: The module, before training. If it shows signs of training, its distances certify
+            nothing unless `trust_init=True` vouches for these weights.
         data: Its training examples, or a sample of them.
         **options: Those of `gengap.measure`. `only` chooses the measures, and saves time.
 
@@ -74,12 +76,26 @@ class Tracker:
         self._options |= {
             name: list(it) for name, it in self._options.items() if isinstance(it, Iterator)
         }
+        if not options.keys() & {"init", "trust_init"}:
+            self._options["trust_init"] = data is not None and self._seems_untrained()
+
+    def _seems_untrained(self) -> bool:
+        """Whether no step has left a trace in the module, and it does not fit its data yet."""
+        # Each step of an optimizer adds one to a tensor's version, as does each initializer.
+        if any(it.grad is not None or it._version > 4 for it in self._model.parameters()):
+            return False
+        others = ("init", "out", "overwrite", "loss")
+        options = {name: it for name, it in self._options.items() if name not in others}
+        record = measure(self._model, **options | {"only": ["parameters"]})
+        scores, classes = record.train or {}, record.to_dict().get("classes")
+        return not classes or (scores["loss"] > 0.7 * math.log(classes) and scores["error"] > 0.05)
 
     def step(self) -> dict[str, float]:
         """Measures the module, and gives a flat dict of finite numbers for any logger.
 
         It has `epoch`, which counts the steps; the scores, named as in a sweep's results; and each
-        measure that has a value. One too large for a float comes as `<id>_log10`.
+        measure that has a value. One too large for a float comes as `<id>_log10`. Beside each
+        bound a key gives its status, such as `<id>_certified` or `<id>_refuted`, with the value 1.
         """
         self.record = record = measure(self._model, **self._options)
         row: dict[str, float] = {"epoch": len(self.history) + 1}
@@ -93,6 +109,8 @@ class Tracker:
                 row[name] = found.value
             elif found.log10 is not None:
                 row[f"{name}_log10"] = found.log10
+            if found.status not in (None, "measure"):
+                row[f"{name}_{found.status}"] = 1
         self.history.append(row)
         return dict(row)
 

@@ -1,3 +1,7 @@
+import pickle
+import shutil
+
+import joblib
 import numpy as np
 import pytest
 from gengap.sklearn import DropoutClassifier, DropoutRegressor
@@ -28,3 +32,15 @@ def test_a_search_over_a_pipeline_finds_a_good_classifier():
 def test_the_regressor_learns_targets_in_their_own_units():
     regressor = DropoutRegressor(dropout=0.5, dropout_form="explicit")
     assert cross_val_score(regressor, *load_diabetes(return_X_y=True), cv=3).mean() > 0.4
+
+
+def test_a_fitted_estimator_holds_its_own_weights():
+    x, y = load_wine(return_X_y=True)
+    fitted = DropoutClassifier("linear").fit(x, y)
+    expected = fitted.predict(x)
+    assert np.mean(expected == y) > 0.8
+    shutil.rmtree(fitted.run_.folder)
+    joblib.dump(fitted, "saved")
+    for estimator in (fitted, joblib.load("saved"), pickle.loads(pickle.dumps(fitted))):
+        shutil.rmtree(estimator.run_.folder)
+        assert np.array_equal(estimator.predict(x), expected)

@@ -45,7 +45,7 @@ pub fn complete(
     let shape = train.shape();
 
     let mut choice = Choice::default();
-    if let Some(held) = search::slice(train.len(), settings) {
+    if let Some(held) = search::slice(train, train.len(), settings) {
         let part = |wanted| search::part(train.cells.iter().copied(), &held, wanted);
         let mut fit = Fit::new(shape, part(false), part(true), range, (settings, own));
         choice = search::search(&mut fit, settings, observer)?;
@@ -86,6 +86,7 @@ pub fn complete(
         variance: train.cells.iter().map(|c| (c.value - model.mean).powi(2)).sum::<f64>()
             / train.len() as f64,
         strangers: test.new_ids,
+        may_be_copies: settings.repeats == crate::Repeats::Unclear,
     };
     bounds::add(&model, &sample, own, &mut record);
     Ok((model, record))

@@ -1,9 +1,11 @@
 //! Users' and items' ids, which are opaque text.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
+use std::sync::OnceLock;
 
 use gengap_core::{Error, Result};
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
 /// Distinct ids, numbered in the order in which they first appeared.
 #[derive(Clone, Debug, Default)]
@@ -11,7 +13,12 @@ pub struct Ids {
     spellings: Spellings,
     numbers: HashTable<(Key, u32)>,
     hasher: DefaultHashBuilder,
+    /// For [`Self::find_like`], with each id's number under its folded spelling.
+    folded: Option<(Fold, OnceLock<HashMap<String, u32>>)>,
 }
+
+/// Gives one key for all spellings of an id.
+pub type Fold = fn(&str) -> Cow<'_, str>;
 
 /// A short id itself, after padding with a byte that no text has; or a long one's hash, which ends
 /// in that byte. Among many ids each look at a spelling misses the cache, and this spares most.
@@ -71,6 +78,25 @@ impl Ids {
             .map(|&(_, number)| number)
     }
 
+    /// Makes [`Self::find_like`] take other spellings, once all ids are there.
+    pub fn fold_by(&mut self, fold: Fold) {
+        self.folded = Some((fold, OnceLock::new()));
+    }
+
+    /// As [`Self::find`], and else by another spelling, unless spelling alone tells some ids apart.
+    #[inline]
+    pub fn find_like(&self, id: &str) -> Option<u32> {
+        self.find(id).or_else(|| {
+            let (fold, numbers) = self.folded.as_ref()?;
+            let numbers = numbers.get_or_init(|| {
+                let all: HashMap<_, _> =
+                    self.iter().map(|id| fold(id).into_owned()).zip(0..).collect();
+                if all.len() == self.count() { all } else { HashMap::new() }
+            });
+            numbers.get(&*fold(id)).copied()
+        })
+    }
+
     /// The number of `id`, which is given one if it is new.
     #[inline]
     pub fn number(&mut self, id: &str) -> Result<u32> {
@@ -79,7 +105,7 @@ impl Ids {
 
     fn add(&mut self, id: &str) -> Result<u32> {
         let key = self.key(id);
-        let Self { spellings, numbers, hasher } = self;
+        let Self { spellings, numbers, hasher, .. } = self;
         let end = u32::try_from(spellings.text.len() + id.len())
             .map_err(|_| Error::input("the distinct ids together pass the limit of 4 GiB"))?;
         let number = spellings.ends.len() as u32;

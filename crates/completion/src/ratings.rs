@@ -5,7 +5,7 @@ use gengap_core::{Error, Result};
 use sha2::{Digest, Sha256};
 
 use crate::ids::Ids;
-use crate::search::held_out;
+use crate::repeats::{Observations, Repeats};
 
 /// Biases are stored as `f32` in the ratings' own units, and must stay finite there.
 const MAX_RATING: f64 = 1e30;
@@ -72,19 +72,36 @@ impl Ratings {
 
     /// The ratings less a random `share` of them, and that share.
     #[doc(hidden)]
-    pub fn split(&self, share: f64, seed: u64) -> Result<[Self; 2]> {
-        let (count, mut parts) = (self.len(), [Self::new(), Self::new()]);
-        let wanted = (share * count as f64).round() as usize;
-        if !(1..count).contains(&wanted) {
-            let cause =
-                format!("--test-fraction {share} would hold out {wanted} of {count} ratings");
-            return Err(Error::input(cause));
+    pub fn split(&self, share: f64, seed: u64, repeats: Repeats) -> Result<[Self; 2]> {
+        let wanted = |count: usize| {
+            Some((share * count as f64).round() as usize).filter(|it| (1..count).contains(it))
+        };
+        let held = repeats.held_out((self, self.len()), wanted, stream(seed, "split", 0));
+        let held = held.ok_or_else(|| {
+            let count = self.len();
+            Error::input(format!(
+                "--test-fraction {share} would hold out none or all of {count} ratings"
+            ))
+        })?;
+        Ok([self.kept(|at| !held[at])?, self.kept(|at| held[at])?])
+    }
+
+    /// The users, and the items.
+    #[doc(hidden)]
+    pub fn ids(&self) -> [&Ids; 2] {
+        [&self.users, &self.items]
+    }
+
+    /// These ratings with each of one side's ids replaced by its entry in `names`.
+    #[doc(hidden)]
+    pub fn renamed(&self, side: usize, names: &[&str]) -> Result<Self> {
+        let mut renamed = Self::new();
+        for cell in &self.cells {
+            let mut pair = [self.users.get(cell.user), self.items.get(cell.item)];
+            pair[side] = names[[cell.user, cell.item][side] as usize];
+            renamed.push(pair[0], pair[1], cell.value)?;
         }
-        let held = held_out(count, wanted, stream(seed, "split", 0));
-        for ((user, item, rating), held) in self.iter().zip(held) {
-            parts[usize::from(held)].push(user, item, rating)?;
-        }
-        Ok(parts)
+        Ok(renamed)
     }
 
     /// A hash of the content, in hexadecimal.
@@ -109,7 +126,8 @@ impl Ratings {
     }
 
     /// The lowest and the highest rating.
-    pub(crate) fn ends(&self) -> [f64; 2] {
+    #[doc(hidden)]
+    pub fn ends(&self) -> [f64; 2] {
         let start = [f64::INFINITY, f64::NEG_INFINITY];
         self.cells.iter().fold(start, |[low, high], c| [low.min(c.value), high.max(c.value)])
     }
@@ -134,6 +152,30 @@ impl Ratings {
             cells: self.cells.iter().map(renumber).collect(),
             new_ids: [new(&users, &train.users), new(&items, &train.items)],
         }
+    }
+}
+
+impl Observations for Ratings {
+    const WORDS: [&str; 2] = ["ratings", "pair"];
+
+    fn keys(&self, like: &Self) -> Vec<u64> {
+        let key = |cell: &Cell| u64::from(cell.user) << 32 | u64::from(cell.item);
+        match std::ptr::eq(self, like) {
+            true => self.cells.iter().map(key).collect(),
+            false => self.renumbered(like).cells.iter().map(key).collect(),
+        }
+    }
+
+    fn value(&self, at: usize) -> f64 {
+        self.cells[at].value
+    }
+
+    fn kept(&self, keep: impl Fn(usize) -> bool) -> Result<Self> {
+        let mut kept = Self::new();
+        for (_, (user, item, rating)) in self.iter().enumerate().filter(|&(at, _)| keep(at)) {
+            kept.push(user, item, rating)?;
+        }
+        Ok(kept)
     }
 }
 

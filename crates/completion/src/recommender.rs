@@ -4,7 +4,7 @@ use gengap_core::{Error, Result};
 
 use crate::factors::Factors;
 use crate::fit::{ITEMS, USERS};
-use crate::ids::Ids;
+use crate::ids::{Fold, Ids};
 
 /// A model's numbers, in the ratings' own units. Pairs hold the users' and then the items'.
 #[derive(Clone, Debug)]
@@ -83,13 +83,13 @@ impl Recommender {
 
     /// The rating that `user` is expected to give `item`.
     pub fn predict(&self, user: &str, item: &str) -> f64 {
-        self.clip(self.score([self.ids[USERS].find(user), self.ids[ITEMS].find(item)]))
+        self.clip(self.score([self.ids[USERS].find_like(user), self.ids[ITEMS].find_like(item)]))
     }
 
     /// The `count` items with the highest predictions among those that `user` has not rated, best
     /// first. Predictions that the clipping makes equal keep their unclipped order.
     pub fn recommend(&self, user: &str, count: usize) -> Vec<(&str, f64)> {
-        let user = self.ids[USERS].find(user);
+        let user = self.ids[USERS].find_like(user);
         let mut is_new = vec![true; self.ids[ITEMS].count()];
         if let Some(user) = user.map(|user| user as usize) {
             let Rated { starts, items } = &self.rated;
@@ -112,12 +112,12 @@ impl Recommender {
 
     /// Whether `user` rated anything in training.
     pub fn knows_user(&self, user: &str) -> bool {
-        self.ids[USERS].find(user).is_some()
+        self.ids[USERS].find_like(user).is_some()
     }
 
     /// Whether `item` was rated in training.
     pub fn knows_item(&self, item: &str) -> bool {
-        self.ids[ITEMS].find(item).is_some()
+        self.ids[ITEMS].find_like(item).is_some()
     }
 
     /// The users, in the order of the left factor's rows.
@@ -153,6 +153,23 @@ impl Recommender {
     #[doc(hidden)]
     pub fn rated(&self) -> &Rated {
         &self.rated
+    }
+
+    #[doc(hidden)]
+    pub fn ids(&self) -> [&Ids; 2] {
+        self.ids.each_ref()
+    }
+
+    /// Makes it know its users and items under other spellings too.
+    #[doc(hidden)]
+    pub fn fold_ids_by(&mut self, fold: Fold) {
+        self.ids.iter_mut().for_each(|ids| ids.fold_by(fold));
+    }
+
+    /// Clips its predictions to this range as well.
+    #[doc(hidden)]
+    pub fn narrow(&mut self, [low, high]: [f64; 2]) {
+        self.range = self.range.map(|end| end.clamp(low, high));
     }
 
     fn score(&self, pair: [Option<u32>; 2]) -> f64 {

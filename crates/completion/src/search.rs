@@ -9,6 +9,7 @@ use gengap_core::record::{Candidate, Scores};
 use gengap_core::{Observer, Record, Result};
 
 use crate::learner::{Learner, RELAXATION, rounded};
+use crate::repeats::Observations;
 use crate::settings::{Settings, Strength};
 
 /// A tenth of the observations is held out, but more than this many would decide nothing more.
@@ -38,13 +39,12 @@ pub fn is_needed(settings: &Settings) -> bool {
     settings.dropout.is_none() || settings.ridge.is_none()
 }
 
-/// Which of `count` observations to hold out. `None` if there is nothing to choose, or too few.
-pub fn slice(count: usize, settings: &Settings) -> Option<Vec<bool>> {
-    let wanted = (count / 10).min(LARGEST_SLICE);
-    if wanted < SMALLEST_SLICE || !is_needed(settings) {
-        return None;
-    }
-    Some(held_out(count, wanted, stream(settings.seed, "validation", 0)))
+/// Which of the `count` observations to hold out. `None` if there is nothing to choose, or too few.
+pub fn slice(data: &impl Observations, count: usize, settings: &Settings) -> Option<Vec<bool>> {
+    let wanted =
+        |units: usize| Some((units / 10).min(LARGEST_SLICE)).filter(|&it| it >= SMALLEST_SLICE);
+    let stream = is_needed(settings).then(|| stream(settings.seed, "validation", 0))?;
+    settings.repeats.held_out((data, count), wanted, stream)
 }
 
 /// Marks `wanted` of `count` places, each such set being as likely as any other (Floyd's method).
@@ -112,7 +112,7 @@ impl Choice {
     pub fn report(&self, settings: &Settings, record: &mut Record) {
         if self.tried.is_empty() && is_needed(settings) {
             record.warnings.push(format!(
-                "with fewer than {} observations there is no validation slice, so --dropout and \
+                "with fewer than {} distinct observations there is no validation slice, so --dropout and \
                  --ridge were not tuned",
                 10 * SMALLEST_SLICE
             ));

@@ -2,6 +2,8 @@
 
 use gengap_core::{Error, Result};
 
+use crate::Repeats;
+
 /// With its two bias lanes, a row of this rank fills whole cache lines.
 pub const DEFAULT_RANK: usize = 30;
 const MAX_RANK: usize = 2048;
@@ -32,6 +34,7 @@ pub struct Settings {
     pub solver: Solver,
     pub epochs: Option<usize>,
     pub seed: u64,
+    pub repeats: Repeats,
 }
 
 impl Default for Settings {
@@ -45,6 +48,7 @@ impl Default for Settings {
             solver,
             epochs: None,
             seed: 0,
+            repeats: Repeats::Independent,
         }
     }
 }

@@ -13,7 +13,12 @@ use crate::{diagnosis, onnx, pytorch};
 /// What a model file holds.
 pub enum Imported {
     /// A network that can be run.
-    Network { model: Model, warnings: Vec<String> },
+    Network {
+        model: Model,
+        /// Whether each layer is a stored tensor called `<layer>.weight`, neither turned nor scaled.
+        /// Only then can the layers be compared with a state dict's.
+        is_as_stored: bool,
+    },
     Weights {
         weights: Weights,
         /// Why the file's graph could not be used, if it has one.
@@ -36,7 +41,8 @@ pub(crate) struct Contents {
 /// Opens a model file, or the one in a folder as a model hub lays it out.
 pub fn open(path: &Path) -> Result<Imported> {
     let file = if path.is_dir() { model_in(path)? } else { path.to_owned() };
-    read(&Region::open(&file)?).map_err(|error| error.in_file(file))
+    let whole = Region::open(&file)?;
+    shards::check_whole(&file).and_then(|()| read(&whole)).map_err(|error| error.in_file(file))
 }
 
 fn read(whole: &Region) -> Result<Imported> {
@@ -52,10 +58,7 @@ fn read(whole: &Region) -> Result<Imported> {
         Format::Onnx => return onnx::read(whole),
         format => format.contents(whole)?,
     };
-    let Contents { tensors, ordered, mut notes, metadata } = contents;
-    if is_one_shard(whole.file()) {
-        notes.push("this looks like one shard of a model; give its folder to read them all".into());
-    }
+    let Contents { tensors, ordered, notes, metadata } = contents;
     let weights = Weights::new(whole.file(), &tensors, ordered, notes)?;
     Ok(Imported::Weights { weights, no_graph: None, metadata })
 }
@@ -111,12 +114,6 @@ impl Format {
             Self::Index | Self::Onnx => Err(Error::input("a shard must be a file of tensors")),
         }
     }
-}
-
-/// Whether the name ends as `model-00001-of-00003.safetensors` does.
-fn is_one_shard(file: &Path) -> bool {
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-    stem.rsplit_once("-of-").is_some_and(|(_, count)| count.parse::<u32>().is_ok_and(|n| n > 1))
 }
 
 fn model_in(folder: &Path) -> Result<PathBuf> {

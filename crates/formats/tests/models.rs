@@ -189,7 +189,6 @@ fn an_export_reads_back_with_its_weights_inside_or_beside_it() {
     export.write_external_data(&mut fs::File::create(scratch.path().join("w")).unwrap()).unwrap();
     for external in [None, Some("w")] {
         export.write(&mut fs::File::create(&path).unwrap(), external).unwrap();
-        assert!(Export::starts(&fs::read(&path).unwrap()));
         assert_eq!(network(&path), model);
     }
 }

@@ -50,6 +50,14 @@ pub fn export(model: &Path, to: &Path, options: &ExportOptions) -> Result<Export
                      predict` applies them";
         return Err(Error::input(cause).in_file(model));
     }
+    if let Some(column) = network.preprocessing.columns.iter().find(|it| it.offset.is_some()) {
+        return Err(Error::input(format!(
+            "column {:?} varies past the seventh digit, which ONNX's 32-bit inputs would lose; \
+             subtract a constant from it before training, or use `gengap predict`",
+            column.name
+        ))
+        .in_file(model));
+    }
     let export = Export::new(&network).map_err(|error| error.in_file(model))?;
     let name = to.file_name().and_then(|name| name.to_str()).filter(|_| !to.is_dir());
     let name = name.filter(|name| name.to_lowercase().ends_with(".onnx"));

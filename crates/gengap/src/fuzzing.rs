@@ -17,7 +17,7 @@ pub fn examples(options: &DataOptions) -> Result<()> {
 
 /// Reads a table of results, as `rank` does.
 pub fn results(table: &Path) -> Result<()> {
-    results::read_table(table, "gap", &[]).map(drop)
+    results::read_table(table, Default::default(), "gap", &[]).map(drop)
 }
 
 /// Reads a study, and checks its first trials' settings without their data.

@@ -8,9 +8,11 @@ use gengap_core::{Dataset, Targets, predicted_class};
 use gengap_measures::certificate::outputs;
 use serde::Serialize;
 
-use crate::data::{self, DataOptions, Missing, Normalize, Source, Task};
+use crate::data::{self, DataOptions, Missing, Normalize, ReadOptions, Source, Task};
+use crate::folder::certified_range;
+use crate::measure::ends;
 use crate::spreadsheet::{inert, io_error};
-use crate::{Error, Observer, Result, stored};
+use crate::{Error, MeasureOptions, Observer, Result, stored};
 
 /// How to read a network and its new inputs.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -26,9 +28,14 @@ pub struct PredictOptions {
     /// Give the network's outputs (the logits) after each class
     #[arg(long)]
     pub outputs: bool,
-    /// What an imported model predicts [default: classification]
+    /// What an imported model predicts [default: classification, where it has several outputs or
+    /// ends in a sigmoid]
     #[arg(long, value_enum)]
     pub task: Option<Task>,
+    /// In regression, clip the predictions to these ends, as a certificate does [default: the run's
+    /// own]
+    #[arg(long, value_name = "LOW,HIGH", value_parser = ends, allow_hyphen_values = true)]
+    pub range: Option<[f64; 2]>,
     /// A label column to pass over, where it cannot be told from the features
     #[arg(long, value_name = "COLUMN")]
     pub label: Option<String>,
@@ -41,6 +48,9 @@ pub struct PredictOptions {
     /// What to do about missing values; a dropped row gets an empty prediction
     #[arg(long, value_enum)]
     pub missing: Option<Missing>,
+    /// How to read a table.
+    #[command(flatten)]
+    pub reading: ReadOptions,
 }
 
 /// What a network says of each example, in the input's order.
@@ -49,7 +59,7 @@ pub struct PredictOptions {
 pub struct Predictions {
     /// The version of this layout.
     pub format: u32,
-    /// `None` for a row that `missing` dropped.
+    /// `None` for a row that is empty, or that `missing` dropped.
     pub predictions: Vec<Option<Prediction>>,
     /// What a reader should know before trusting them.
     pub warnings: Vec<String>,
@@ -76,15 +86,29 @@ pub fn predict(
     options: &PredictOptions,
     observer: &dyn Observer,
 ) -> Result<Predictions> {
-    let opened = stored::open(model, options.arch.as_deref())?.for_task(options.task)?;
+    let path = model;
+    MeasureOptions { range: options.range, ..MeasureOptions::default() }.checked(None, 0)?;
+    let opened = stored::open(path, options.arch.as_deref())?.for_task(options.task)?;
+    let recorded = |name| opened.record.as_ref()?.spec.get(name)?.as_str();
+    let range =
+        options.range.or_else(|| certified_range(path).or_else(|| ends(recorded("range")?).ok()));
+    let normalize = match (options.normalize, recorded("normalize")) {
+        (Normalize::Auto, Some("none")) => Normalize::None,
+        (given, _) => given,
+    };
+    let na = options.reading.na.clone().or(recorded("na").map(str::to_owned));
     let (model, mut warnings) = opened.into_network()?;
-    let classes = class_names(&model, options.task, &mut warnings)?;
+    let classes = class_names(&model, options.task).map_err(|error| error.in_file(path))?;
+    if options.range.is_some() && !classes.is_empty() {
+        return Err(Error::input("--range is for regression, and this model predicts classes"));
+    }
     let data = DataOptions {
         data: Some(input.into()),
         label: options.label.clone(),
         ignore: options.ignore.clone(),
-        normalize: options.normalize,
+        normalize,
         missing: options.missing,
+        reading: ReadOptions { na, ..options.reading.clone() },
         ..DataOptions::default()
     };
     let read = data::for_prediction(&data, options.train_split, &model, observer)?;
@@ -92,7 +116,10 @@ pub fn predict(
     let count = read.kept.iter().filter(|&&kept| kept).count();
     let no_targets = Targets::Values { values: vec![0.0; count], width: 1 };
     let examples = Dataset::new(read.encoded.shape, read.encoded.inputs, no_targets)?;
-    let outputs = outputs_of(&model, &examples, observer)?;
+    let mut outputs = outputs_of(&model, &examples, observer)?;
+    if let Some([low, high]) = range.filter(|_| classes.is_empty()) {
+        outputs.iter_mut().for_each(|output| *output = output.max(low as f32).min(high as f32));
+    }
     let mut found = outputs.chunks_exact(model.graph.outputs()).map(|outputs| Prediction {
         class: classes.get(predicted_class(outputs)).cloned(),
         outputs: if classes.is_empty() || options.outputs { outputs.to_vec() } else { Vec::new() },
@@ -102,11 +129,7 @@ pub fn predict(
 }
 
 /// Empty in regression.
-fn class_names(
-    model: &Model,
-    task: Option<Task>,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<String>> {
+fn class_names(model: &Model, task: Option<Task>) -> Result<Vec<String>> {
     let (stored, outputs) = (&model.preprocessing.classes, model.graph.outputs());
     if !data::is_imported(model) {
         let trained = if stored.is_empty() { Task::Regression } else { Task::Classification };
@@ -115,12 +138,12 @@ fn class_names(
         }
         return Ok(stored.clone());
     }
-    if task.is_none() && outputs == 1 {
-        warnings.push(
-            "the one output was taken as class 1 where it is positive, else 0; for its value, give \
-             --task regression"
-                .to_owned(),
-        );
+    // A final sigmoid, which shows a classifier, is what gives an imported model a loss.
+    if task.is_none() && outputs == 1 && model.loss.is_none() {
+        return Err(Error::input(
+            "its one output may be a quantity or the logit of two classes; give --task regression \
+             or --task classification",
+        ));
     }
     if task == Some(Task::Regression) {
         return data::check_regression(model).map(|()| Vec::new());

@@ -7,6 +7,7 @@ use gengap_core::study::{Column, Ranking, Results};
 use gengap_formats::table::squeezed;
 use gengap_measures::ranking;
 
+use crate::data::TableOptions;
 use crate::results::{is_from_test_data, read_rows, read_table, run_folders, tabulate};
 use crate::{Error, Observer, Result};
 
@@ -44,6 +45,9 @@ pub struct RankOptions {
     /// The seed of the bootstrap
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    /// How a table of runs is laid out.
+    #[command(flatten)]
+    pub table: TableOptions,
 }
 
 /// Ranks the measures of a sweep's folder, a folder of runs, or a table with a row for each run.
@@ -61,7 +65,8 @@ pub fn rank(options: &RankOptions, source: &Path, observer: &dyn Observer) -> Re
     let mut results = if source.is_dir() {
         tabulate(read_rows(&run_folders(&[source.to_owned()])?, observer)?)
     } else {
-        let results = read_table(source, options.target(), &options.settings)?;
+        let results =
+            read_table(source, options.table.dialect()?, options.target(), &options.settings)?;
         options.settings.clear();
         options.target = Some(results.scores[0].name.clone());
         results

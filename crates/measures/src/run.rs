@@ -41,6 +41,7 @@ pub fn measure(
 
 fn entry(measure: &Measure, context: &Context, record: &Record) -> Result<Entry> {
     let met = measure.needs.iter().try_for_each(|&need| context.require(need));
+    let met = met.and_then(|()| crate::size::check_untied(measure, context));
     let found = met.and_then(|()| (measure.compute)(context));
     let is_guarantee = measure.about.status == Status::Certified;
     match found.and_then(|found| if is_guarantee { confronted(found, record) } else { Ok(found) }) {

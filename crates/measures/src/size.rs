@@ -8,7 +8,7 @@ use gengap_core::record::Status;
 
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
 use crate::sources::JIANG_2020;
-use crate::{Computed, Context, Cost, Finding, Measure, Need};
+use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
 
 const FAMILY: &str = "Size";
 
@@ -49,7 +49,39 @@ pub(crate) const MEASURES: &[Measure] = &[
 ];
 
 fn parameters(context: &Context) -> Computed<Finding> {
-    Ok(Finding::of(context.layers()?.iter().map(|layer| layer.parameters).sum::<usize>() as f64))
+    let all: usize = context.layers()?.iter().map(|layer| layer.parameters).sum();
+    let again = ties(context).map(|(first, layer)| match first.bias == layer.bias {
+        true => layer.parameters(),
+        false => layer.weight.len(),
+    });
+    Ok(Finding::of((all - again.sum::<usize>()) as f64))
+}
+
+/// Each layer of a graph that applies an earlier one's matrix again, after that one. Exporters keep
+/// no other sign of it than equal values, which zeros and identities have by design.
+fn ties<'a>(context: &Context<'a>) -> impl Iterator<Item = (&'a Layer, &'a Layer)> {
+    let layers = context.model().map_or(&[][..], |model| &model.layers);
+    layers.iter().enumerate().filter_map(|(index, layer)| {
+        let first = layers[..index].iter().find(|first| first.weight == layer.weight)?;
+        let is_varied = layer.weight.iter().any(|&it| it != 0.0 && it != layer.weight[0]);
+        is_varied.then_some((first, layer))
+    })
+}
+
+/// Skips a measure that takes each layer's weights for parameters of their own, where they are not.
+pub(crate) fn check_untied(measure: &Measure, context: &Context) -> Computed<()> {
+    let About { id, family, .. } = measure.about;
+    let is_over_parameters =
+        matches!(family, "Power laws" | "Gradients" | "Curvature" | "Flatness and sharpness")
+            || matches!(id, "weight_norm" | "distance" | "spectral_distance" | "stable_rank_sum");
+    match ties(context).next().filter(|_| is_over_parameters) {
+        Some((first, _)) => skip(format_args!(
+            "the weights of {:?} are applied more than once, and would count twice; its state \
+             dict alone counts them once",
+            first.name
+        )),
+        None => Ok(()),
+    }
 }
 
 pub(crate) fn vc_dimension(layers: &[Layer]) -> f64 {

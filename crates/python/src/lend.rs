@@ -105,6 +105,8 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
         let get = |name: &str| asked.bind(py).getattr(name);
         Ok((get("name")?.extract()?, get("count")?.extract()?, get("columns")?.extract()?))
     })?;
+    let asked = Arc::clone(&lender);
+    let targets = caller.ask(move |py| asked.bind(py).getattr("targets")?.extract())?;
     let layout = match names {
         None => Layout::Arrays(Box::new(move || {
             let lender = Arc::clone(&lender);
@@ -122,7 +124,7 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
             Layout::Frame { names, rows, column: Box::new(column) }
         }
     };
-    Ok(Lent { name, layout }.into())
+    Ok(Lent { name, targets, layout }.into())
 }
 
 /// The measurements of a `Pieces` object whose inputs are matrices of floats.

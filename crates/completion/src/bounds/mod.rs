@@ -13,6 +13,9 @@ use crate::measures::{Outcome, measured, put};
 use crate::recommender::Recommender;
 use crate::settings::RatingSettings;
 
+const COPIES: &str = "some ratings repeat another's user, item and value, and may be copies; if they \
+    are independent draws, give --allow-repeats";
+
 /// What the bounds need to know of the data, beside the model.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
@@ -22,6 +25,8 @@ pub struct Sample {
     pub variance: f64,
     /// How many more users and items the matrix is known to have than the model has met.
     pub strangers: [usize; 2],
+    /// Whether some ratings could be copies of others, which would pass for more evidence.
+    pub may_be_copies: bool,
 }
 
 /// What the dropout paper's theorems are made of, for ratings in [−1, 1].
@@ -79,7 +84,11 @@ pub fn add(model: &Recommender, sample: &Sample, settings: &RatingSettings, reco
     ] {
         let no_scale =
             || Err("all ratings are equal, so there is no scale; give --range".to_owned());
-        let mut outcome = if unit > 0.0 { bound() } else { no_scale() };
+        let mut outcome = match unit > 0.0 {
+            _ if sample.may_be_copies => Err(COPIES.to_owned()),
+            true => bound(),
+            false => no_scale(),
+        };
         if let Ok(bound) = &mut outcome {
             bound.vacuous = bound.value.map(|value| value >= sample.variance);
         }

@@ -5,12 +5,15 @@ mod least_squares;
 #[cfg(test)]
 mod tests;
 
+use std::hash::{DefaultHasher, Hasher};
+
 use gengap_core::record::Completion;
 use gengap_core::{Error, Observer, Record, Result};
 use sha2::{Digest, Sha256};
 
 use crate::factors::Factors;
 use crate::learner::Errors;
+use crate::repeats::Observations;
 use crate::search::{self, Choice};
 use crate::settings::Settings;
 use crate::{measures, training};
@@ -81,6 +84,29 @@ impl Measurements {
     }
 }
 
+impl Observations for Measurements {
+    const WORDS: [&str; 2] = ["measurements", "matrix"];
+
+    fn keys(&self, _: &Self) -> Vec<u64> {
+        let key = |(matrix, _): (&[f32], f64)| {
+            let mut hasher = DefaultHasher::new();
+            matrix.iter().for_each(|value| hasher.write_u32((value + 0.0).to_bits()));
+            hasher.finish()
+        };
+        self.iter().map(key).collect()
+    }
+
+    fn value(&self, at: usize) -> f64 {
+        self.targets[at]
+    }
+
+    fn kept(&self, keep: impl Fn(usize) -> bool) -> Result<Self> {
+        let kept = || self.iter().enumerate().filter(|&(at, _)| keep(at)).map(|(_, it)| it);
+        let matrices = kept().flat_map(|(matrix, _)| matrix).copied().collect();
+        Self::new(self.shape, matrices, kept().map(|(_, target)| target).collect())
+    }
+}
+
 /// Chooses what `settings` leave open on a slice of `train`, then fits all of `train` from a fresh
 /// start, which `on_start` is shown. `test` is scored, and decides nothing about the model.
 pub fn sense(
@@ -94,7 +120,7 @@ pub fn sense(
     let count = train.targets.len();
 
     let mut choice = Choice::default();
-    if let Some(held) = search::slice(count, settings) {
+    if let Some(held) = search::slice(train, count, settings) {
         let part = |wanted| search::part(train.iter(), &held, wanted);
         let mut fit = Fit::new(train.shape, part(false), part(true), settings);
         choice = search::search(&mut fit, settings, observer)?;

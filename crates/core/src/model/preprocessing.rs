@@ -15,6 +15,9 @@ pub struct Preprocessing {
     /// Its index among the table's columns, for new tables that have no header.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_position: Option<usize>,
+    /// The names of several targets, or of one-hot columns, in the outputs' order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
     /// How many of the table's columns were left out, if any were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ignored: Option<usize>,

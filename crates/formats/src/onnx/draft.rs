@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use gengap_core::model::{Graph, Layer, Operation};
+use gengap_core::model::{Activation, Graph, Layer, Operation};
 use gengap_core::{Error, Result};
 
 use super::value::{Constant, Signal, Stop, Translated, unsupported};
@@ -52,6 +52,19 @@ impl Draft {
 
     pub fn shape(&self, node: usize) -> &[usize] {
         &self.graph.nodes()[node].shape
+    }
+
+    /// Whether `node` comes of an activation that gives no negative value.
+    pub fn is_never_negative(&self, mut node: usize) -> bool {
+        let nodes = self.graph.nodes();
+        while let Operation::Reshape { .. } | Operation::Pool { .. } = nodes[node].operation {
+            node = nodes[node].inputs[0];
+        }
+        match nodes[node].operation {
+            Operation::Activation(Activation::Clip { low, .. }) => low >= 0.0,
+            Operation::Activation(it) => matches!(it, Activation::Relu | Activation::Sigmoid),
+            _ => false,
+        }
     }
 
     /// A node with the values of `node` in this shape.
@@ -106,7 +119,7 @@ impl Draft {
 
     /// The graph that ends in `output`, without the nodes that it does not need, and with each
     /// scale and shift folded into the layer before it where nothing else reads that layer.
-    pub fn finish(self, output: usize, warnings: &mut Vec<String>) -> Result<(Graph, Vec<Layer>)> {
+    pub fn finish(self, output: usize) -> Result<(Graph, Vec<Layer>)> {
         let nodes = &self.graph.nodes()[..=output];
         let mut readers = vec![0_usize; nodes.len()];
         readers[output] = 1;
@@ -137,20 +150,16 @@ impl Draft {
             }
             moved[index] = graph.push(operation, &inputs, &layers)?;
         }
-        let (mut names, mut repeated) = (HashSet::new(), None);
+        let mut names = HashSet::new();
         for (index, layer) in layers.iter_mut().enumerate() {
             if !layer.values().all(|value| value.is_finite()) {
                 let cause = "its weights are not finite once the graph's constants are folded in";
                 return Err(Error::input(cause).at(format!("layer {:?}", layer.name)));
             }
             if !names.insert(layer.name.clone()) {
-                repeated.get_or_insert_with(|| layer.name.clone());
                 layer.name = format!("{}#{index}", layer.name);
             }
         }
-        warnings.extend(repeated.map(|name| {
-            format!("{name:?} is applied more than once; in a graph each use counts as a layer")
-        }));
         Ok((graph, layers))
     }
 }

@@ -135,11 +135,6 @@ impl<'a> Export<'a> {
         Ok(Self { model, values: writer.values })
     }
 
-    /// Whether these first bytes of a file are those of an export: a version, then the producer.
-    pub fn starts(head: &[u8]) -> bool {
-        matches!(head, [0x08, _, producer @ ..] if producer.starts_with(b"\x12\x06gengap"))
-    }
-
     /// Whether the weights need a file of their own, since a protobuf message ends at 2 GiB.
     pub fn needs_external_data(&self) -> bool {
         let weights: usize = self.values.iter().map(|values| size_of_val(*values) + 16).sum();

@@ -7,6 +7,7 @@ mod formula;
 mod layers;
 mod listing;
 mod names;
+mod outputs;
 mod pointwise;
 mod proto;
 mod shapes;
@@ -17,7 +18,6 @@ mod windows;
 
 use std::collections::{BTreeMap, HashMap};
 
-use gengap_core::model::{Model, Operation};
 use gengap_core::{Error, Result};
 use prost::Message;
 
@@ -30,9 +30,6 @@ use data::Files;
 use export::Description;
 use translate::{Source, translate};
 use value::Stop;
-
-/// The warning for a graph that ends in a single sigmoid, which is taken for a classifier's.
-pub const SIGMOID_LEFT_OFF: &str = "the final sigmoid is left off: the output is a two-class logit";
 
 pub(crate) fn read(whole: &Region) -> Result<Imported> {
     let cut_short = || truncated(whole.file(), "its ONNX graph stops short");
@@ -54,16 +51,13 @@ pub(crate) fn read(whole: &Region) -> Result<Imported> {
     let start = own.as_ref().and_then(|own| own.start.as_deref());
     let source = Source { graph, opset, stored: &stored, start, bytes: whole.len() };
     match translate(&source, &mut files) {
-        Ok((mut model, mut warnings)) => {
-            match own {
-                Some(own) => own.restore(&mut model),
-                None if divides_by_255(&model) => warnings.push(
-                    "the graph divides its input by 255 itself; give bytes with --normalize none"
-                        .into(),
-                ),
-                None => {}
-            }
-            Ok(Imported::Network { model, warnings })
+        Ok(mut model) => {
+            own.into_iter().for_each(|own| own.restore(&mut model));
+            let is_as_stored = model.layers.iter().all(|layer| {
+                let tensor = stored.get(&*format!("{}.weight", layer.name));
+                tensor.is_some_and(|it| it.weights().is_ok_and(|values| values == layer.weight))
+            });
+            Ok(Imported::Network { model, is_as_stored })
         }
         Err(Stop::BadFile(error)) => Err(error),
         Err(Stop::Unsupported(cause)) => {
@@ -95,12 +89,4 @@ fn stops_short(mut bytes: &[u8]) -> bool {
         }
     }
     false
-}
-
-/// Whether the network expects raw bytes, which would otherwise be divided twice.
-fn divides_by_255(model: &Model) -> bool {
-    let operations = model.graph.nodes()[1..].iter().map(|node| &node.operation);
-    let mut operations = operations.skip_while(|each| matches!(each, Operation::Reshape { .. }));
-    matches!(operations.next(), Some(Operation::Affine { scale, .. })
-        if scale.iter().all(|scale| (255.0 * scale - 1.0).abs() < 1e-3))
 }

@@ -7,6 +7,7 @@ use gengap_core::model::{Activation, Model, Operation, Preprocessing};
 
 use super::data::{Files, float};
 use super::draft::Draft;
+use super::outputs::{main_output, needed_for};
 use super::step::Step;
 use super::value::{Constant, Signal, Stop, Translated, Value, unsupported};
 use super::{layers, pointwise, proto, shapes, windows};
@@ -56,14 +57,9 @@ pub struct Source<'a> {
     pub bytes: usize,
 }
 
-pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, Vec<String>)> {
+pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<Model> {
     let Source { graph, opset, stored, start, bytes } = *source;
-    let Some(output) = graph.output.first() else { return unsupported("it has no output") };
-    let mut warnings = Vec::new();
-    if graph.output.len() > 1 {
-        let (count, first) = (graph.output.len(), &output.name);
-        warnings.push(format!("the graph has {count} outputs; only the first, {first:?}, is used"));
-    }
+    let output = main_output(graph)?;
     let (nodes, needed) = needed_for(graph, &output.name, start);
     check_operators(&nodes, opset)?;
 
@@ -100,34 +96,14 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, V
     let node = &draft.graph.nodes()[last];
     if node.operation == Operation::Activation(Activation::Sigmoid) && node.width() == 1 {
         (last, loss) = (node.inputs[0], Some(Loss::CrossEntropy));
-        warnings.push(super::SIGMOID_LEFT_OFF.to_owned());
     }
     let outputs = draft.graph.nodes()[last].width();
     let last = draft.shaped(last, &[outputs])?;
-    let (graph, layers) = draft.finish(last, &mut warnings)?;
+    let (graph, layers) = draft.finish(last)?;
     if layers.is_empty() {
         return unsupported("it has no dense or convolutional layer");
     }
-    let model = Model { graph, layers, init: None, preprocessing: Preprocessing::default(), loss };
-    Ok((model, warnings))
-}
-
-/// The nodes that `output` depends on, in the file's order, and the names that they read.
-fn needed_for<'a>(
-    graph: &'a proto::Graph,
-    output: &'a str,
-    start: Option<&str>,
-) -> (Vec<&'a proto::Node>, HashSet<&'a str>) {
-    let (mut nodes, mut needed) = (Vec::new(), HashSet::from([output]));
-    for node in graph.node.iter().rev() {
-        let is_needed = |name: &String| needed.contains(&**name) && Some(&**name) != start;
-        if node.output.iter().any(is_needed) {
-            needed.extend(node.input.iter().map(String::as_str).filter(|name| !name.is_empty()));
-            nodes.push(node);
-        }
-    }
-    nodes.reverse();
-    (nodes, needed)
+    Ok(Model { graph, layers, init: None, preprocessing: Preprocessing::default(), loss })
 }
 
 fn check_operators(nodes: &[&proto::Node], opset: i64) -> Translated<()> {

@@ -97,8 +97,9 @@ pub fn pool(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     let is_padded = (outer.before, outer.after) != ([0; 2], [0; 2]);
     if step.operator() == "MaxPool" {
         step.ignore(&["storage_order"]);
-        if is_padded && outer.value > f32::MIN.into() {
-            return unsupported("it follows a Pad with a value other than minus infinity");
+        let least = if draft.is_never_negative(sliding.signal.node) { 0.0 } else { f32::MIN };
+        if is_padded && outer.value > least.into() {
+            return unsupported("it follows a Pad whose value could be the maximum");
         }
         let operation = Operation::Pool { pooling: Pooling::Max, window };
         return sliding.apply(draft, operation).map(Value::Signal);

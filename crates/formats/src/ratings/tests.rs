@@ -63,7 +63,7 @@ fn a_later_file_is_read_like_the_first() {
     let columns = read_with("y,a,b\n3.5,10,007\n-1,20,7\n", first).unwrap().1.columns;
     for text in ["b,y,a\n007,3.5,10\n7,-1,20\n", "3.5,10,007\n-1,20,7\n"] {
         for typed in [&typed[..], &[]] {
-            let request = Request { typed, like: Some(&columns), drop_missing: false };
+            let request = Request { typed, like: Some(&columns), ..Request::default() };
             assert_eq!(read_with(text, request).unwrap().0, clean(), "{text}");
         }
     }
@@ -120,12 +120,7 @@ fn a_first_row_that_lacks_its_rating_is_no_title() {
 }
 
 #[test]
-fn a_last_row_of_totals_gets_a_warning() {
-    let notes = |rows: &str| {
-        read_with(&format!("user,item,rating\n{rows}"), Request::default()).unwrap().1.notes
-    };
-    assert!(
-        notes("ann,1,4\nbob,2,3\nTotal,3,7\n\n")[0].contains("line 4 looks like a row of totals")
-    );
-    assert!(notes("sum,1,4\nbob,2,3\n").is_empty());
+fn a_last_row_of_totals_is_no_rating() {
+    let text = "user,item,rating\nann,1,4\nbob,2,3\nTotal,,7\n\n";
+    assert_eq!(read_with(text, Request::default()).unwrap().0.len(), 2);
 }

@@ -65,7 +65,7 @@ pub struct Table {
     totals: Totals,
     /// The lines of rows of totals, and of whole rows behind a `#`.
     passed: [Vec<u64>; 2],
-    /// The lines of rows of empty cells, and of repeated headers.
+    /// The lines of rows of empty cells, of totals and of repeated headers.
     empty: Vec<u64>,
 }
 
@@ -261,6 +261,7 @@ impl Table {
                 self.empty.extend(is_row.then_some(line));
             } else if self.market.is_none() && self.is_summary() {
                 self.passed[0].push(line);
+                self.empty.push(line);
             } else {
                 return Ok(true);
             }

@@ -26,6 +26,12 @@ impl Weights {
         let is_pytorch = |matrix: &Matrix| {
             matrix.recipe.is_some() || matches!(leaf(&matrix.weight.name), "weight" | "kernel")
         };
+        let is_square = |matrix: &Matrix| matrix.shape()[0] == matrix.shape()[1];
+        if self.matrices.iter().all(|matrix| is_square(matrix) && !is_pytorch(matrix)) {
+            let cause = "its matrices are all square, so they may be transposed; call them \
+                         0.weight, 1.weight, … if they are outputs × inputs, or else 0.kernel, …";
+            return Err(Error::input(cause).in_file(&self.file));
+        }
         if !fits_as_listed(&self.matrices)
             && turned.iter().all(|matrix| matrix.recipe.is_none() && bias_fits(matrix))
             && (!self.matrices.iter().all(bias_fits)
@@ -41,13 +47,6 @@ impl Weights {
             return Err(bias.error(format!("its shape {own:?} does not fit weights of {other:?}")));
         }
         self.put_in_order()?;
-        let tie = self.ties().next();
-        if let Some((tied, first)) = tie {
-            let (tied, first) = (&self.matrices[tied].name, &self.matrices[first].name);
-            self.notes.push(format!(
-                "{tied:?} is tied to {first:?}; in a chain each use of a matrix counts as a layer"
-            ));
-        }
         Ok(self)
     }
 
@@ -86,10 +85,7 @@ impl Weights {
         let names = some_of(matrices.iter().map(|matrix| &*matrix.name), 12);
         let misfit = matrices.windows(2).find(|pair| !feeds(&pair[0], &pair[1]));
         match (misfit, &search.found[..]) {
-            (None, [] | [_]) => {}
-            (None, _) => self.notes.push(format!(
-                "the layers fit together in more than one order, and were taken as {names}"
-            )),
+            (None, found) if self.is_ordered || found.len() < 2 => {}
             (Some(_), [only]) if search.steps <= MAX_STEPS => {
                 let indices = only.iter().flat_map(|&family| families[family].clone());
                 self.matrices = indices.map(|index| matrices[index].clone()).collect();
@@ -101,8 +97,8 @@ impl Weights {
                      the chain of dense layers that --arch says"
                 )));
             }
-            (Some(_), _) => {
-                let cause = format!("the order of the layers {names} cannot be told");
+            _ => {
+                let cause = format!("the layers {names} fit together in more than one order");
                 return Err(Error::input(format!("{cause}; number them, or export to ONNX"))
                     .in_file(&self.file));
             }

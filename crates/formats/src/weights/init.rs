@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use gengap_core::model::LayerStore;
 use gengap_core::{Error, Result};
 
-use super::listing::leaf;
-use super::{Weights, some_of};
+use super::{order, some_of};
 
 /// For each of `layers`, the index of its counterpart in `init`, whose shape is checked. Layers are
-/// matched by name; failing that by position, which is noted.
+/// matched by name; failing that by position, where no two could have changed places.
 pub fn counterparts(
     layers: &dyn LayerStore,
     init: &dyn LayerStore,
@@ -29,6 +28,12 @@ pub fn counterparts(
     let indices = match named {
         Some(indices) if counts_agree || fits(&indices) => indices,
         _ if counts_agree => {
+            if let Some([one, another]) = look_alikes(layers).or_else(|| look_alikes(init)) {
+                return Err(Error::input(format!(
+                    "its layers have other names than the model's, and {one:?} and {another:?} \
+                     have one shape, so their order is unknown; give both files the same names"
+                )));
+            }
             notes.push("the initial weights have other names, and were matched by position".into());
             positions
         }
@@ -59,6 +64,16 @@ pub fn counterparts(
     Ok(indices)
 }
 
+/// Two layers of one shape whose names differ in more than their numbers.
+fn look_alikes(store: &dyn LayerStore) -> Option<[&str; 2]> {
+    let mut firsts = HashMap::new();
+    (0..store.count()).find_map(|index| {
+        let name = store.name(index);
+        let first = *firsts.entry(store.shape(index)).or_insert(name);
+        (order::family(first) != order::family(name)).then_some([first, name])
+    })
+}
+
 fn names(store: &dyn LayerStore) -> Vec<&str> {
     (0..store.count()).map(|index| store.name(index)).collect()
 }
@@ -79,26 +94,4 @@ fn without_common_prefix<'a>(names: &[&'a str]) -> Vec<&'a str> {
         }
     }
     names
-}
-
-impl Weights {
-    /// Refuses batch norm that is no longer the identity. A bare file does not say which layer it
-    /// follows, so it cannot be folded in as the model's was.
-    pub fn check_batch_norm_is_fresh(&self) -> Result<()> {
-        let others: HashMap<&str, _> = self.others.iter().map(|(t, _)| (&*t.name, t)).collect();
-        let stems = self.others.iter().filter_map(|(t, _)| t.name.strip_suffix("running_var"));
-        for stem in stems {
-            for part in ["running_var", "running_mean", "weight", "bias"] {
-                let Some(tensor) = others.get(&*format!("{stem}{part}")) else { continue };
-                let fresh = f32::from(matches!(leaf(&tensor.name), "running_var" | "weight"));
-                if tensor.values()?.iter().any(|&value| value != fresh) {
-                    return Err(tensor.error(
-                        "the model's batch norm is folded into its layers, and this one cannot be, \
-                         for want of a graph; export the initial model to ONNX too",
-                    ));
-                }
-            }
-        }
-        Ok(())
-    }
 }

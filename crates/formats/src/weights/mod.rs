@@ -30,6 +30,8 @@ pub use tensor::Tensor;
 pub struct Weights {
     file: PathBuf,
     matrices: Vec<Matrix>,
+    /// Whether the matrices are in the order in which their network defined them.
+    is_ordered: bool,
     /// The tensors that are no matrix or bias, each with the reason.
     others: Vec<(Tensor, String)>,
     notes: Vec<String>,
@@ -41,10 +43,14 @@ impl Weights {
         file: &Path,
         tensors: &[Tensor],
         ordered: bool,
-        mut notes: Vec<String>,
+        notes: Vec<String>,
     ) -> Result<Self> {
         let (mut matrices, others) = listing::list(tensors);
-        if !(ordered && order::numbers_rise(matrices.iter().map(|matrix| &*matrix.name))) {
+        let names = || matrices.iter().map(|matrix| &*matrix.name);
+        let is_kept = ordered && order::numbers_rise(names());
+        // Names in the alphabet's order may have passed through a format that sorts them.
+        let is_ordered = is_kept && !names().is_sorted();
+        if !is_kept {
             order::by_name(&mut matrices, |matrix| &matrix.name);
         }
         // A diverged run shows in its normalization too. Masks may rightly be infinite.
@@ -54,15 +60,13 @@ impl Weights {
                 tensor.values()?;
             }
         }
-        let raw = matrices.iter().filter(|matrix| listing::lacks_recipe(matrix));
-        let raw = some_of(raw.map(|matrix| &*matrix.weight.name), 3);
-        if !raw.is_empty() {
-            notes.push(format!(
-                "these are measured as stored, and are not the weights that PyTorch makes of \
-                 them: {raw}; remove their parametrization before saving"
+        if let Some(raw) = matrices.iter().find(|matrix| listing::lacks_recipe(matrix)) {
+            return Err(raw.weight.error(
+                "the file does not say how its parametrization makes a weight of it; remove the \
+                 parametrization before saving, or measure the module itself from Python",
             ));
         }
-        let weights = Self { file: file.to_owned(), matrices, others, notes };
+        let weights = Self { file: file.to_owned(), matrices, is_ordered, others, notes };
         if weights.matrices.is_empty() {
             let reasons =
                 weights.warnings().iter().map(|why| format!("; {why}")).collect::<String>();
@@ -99,7 +103,13 @@ impl Weights {
     /// The matrices at these indices, in this order.
     pub fn select(&self, indices: &[usize]) -> Self {
         let matrices = indices.iter().map(|&index| self.matrices[index].clone()).collect();
-        Self { file: self.file.clone(), matrices, others: Vec::new(), notes: Vec::new() }
+        let (file, others, notes) = (self.file.clone(), Vec::new(), Vec::new());
+        Self { file, matrices, is_ordered: true, others, notes }
+    }
+
+    /// Whether the file has batch norm's statistics, which ONNX folds into the layers.
+    pub fn has_batch_norm(&self) -> bool {
+        self.others.iter().any(|(tensor, _)| tensor.name.ends_with("running_var"))
     }
 
     /// Every layer at once.

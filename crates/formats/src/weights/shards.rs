@@ -13,12 +13,45 @@ struct Index {
     weight_map: BTreeMap<String, String>,
 }
 
+impl Index {
+    fn parse(text: &[u8]) -> Result<Self> {
+        serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)).map_err(
+            |error| {
+                Error::input(format!(
+                    "this JSON file is not a whole index of a sharded model: {error}"
+                ))
+            },
+        )
+    }
+}
+
+/// Refuses one shard of several: a file named as `model-00001-of-00003.safetensors` is, or one that
+/// an index beside it lists with others.
+pub fn check_whole(file: &Path) -> Result<()> {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let count = name.rsplit_once("-of-").and_then(|(_, rest)| rest.split('.').next());
+    // Hubs pad the count, which tells a shard from `fold-1-of-5.pt`.
+    let is_numbered = count.is_some_and(|it| it.len() > 3 && it.parse().is_ok_and(|n: u32| n > 1));
+    let lists_it = |index: PathBuf| {
+        let index = Region::open(&index).and_then(|text| Index::parse(&text));
+        let shards =
+            BTreeSet::from_iter(index.into_iter().flat_map(|it| it.weight_map.into_values()));
+        shards.len() > 1 && shards.contains(&*name)
+    };
+    let others = std::fs::read_dir(file.with_file_name(".")).into_iter().flatten().flatten();
+    let is_index =
+        |path: &PathBuf| path.to_string_lossy().ends_with(".index.json") && path.is_file();
+    if is_numbered || others.map(|entry| entry.path()).filter(is_index).any(lists_it) {
+        return Err(Error::input(
+            "this is one shard of a model; give the folder that has them all and their index",
+        ));
+    }
+    Ok(())
+}
+
 /// The tensors that an index lists, with `read` reading each shard.
 pub fn tensors(index: &Region, read: impl Fn(&Path) -> Result<Vec<Tensor>>) -> Result<Vec<Tensor>> {
-    let text = index.strip_prefix(b"\xef\xbb\xbf").unwrap_or(index);
-    let Index { weight_map } = serde_json::from_slice(text).map_err(|error| {
-        Error::input(format!("this JSON file is not a whole index of a sharded model: {error}"))
-    })?;
+    let Index { weight_map } = Index::parse(index)?;
     let mut found = HashMap::new();
     for shard in weight_map.values().collect::<BTreeSet<_>>() {
         for tensor in read(&beside(index.file(), shard)?)? {

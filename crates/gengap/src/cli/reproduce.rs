@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use gengap_core::record::FORMAT;
+use gengap_core::record::DOCUMENT_FORMAT;
 use serde_json::json;
 
 use super::terminal::Common;
@@ -45,12 +45,13 @@ impl Reproduce {
     pub fn run(self, worker: Vec<OsString>) -> Result<()> {
         let Self { name, out, choice, print, dry_run, options, common } = self;
         let Some(name) = name else {
-            return common.show(&json!({"format": FORMAT, "recipes": RECIPES}), &[], list);
+            return common.show(&json!({"format": DOCUMENT_FORMAT, "recipes": RECIPES}), &[], list);
         };
         let (recipe, options) = (Recipe::named(&name)?, SweepOptions { worker, ..options });
         if print {
             let text = choice.study(recipe)?.text;
-            return common.show(&json!({"format": FORMAT, "study": text}), &[], || text.clone());
+            return common
+                .show(&json!({"format": DOCUMENT_FORMAT, "study": text}), &[], || text.clone());
         }
         if dry_run {
             let study = choice.study(recipe)?;

@@ -28,6 +28,7 @@ mod plan;
 mod predict;
 mod run;
 mod sensing;
+mod spelling;
 mod stored;
 
 use std::path::Path;
@@ -38,7 +39,7 @@ pub use options::{CompleteOptions, FactorOptions, SenseOptions, Solver};
 pub use sensing::{recover, sense};
 pub use stored::{open, open_factors};
 
-pub(crate) use loaded::{Loaded, open_with_ratings};
+pub(crate) use loaded::{HeldOut, Loaded};
 pub(crate) use plan::Plan;
 pub(crate) use predict::{PairOptions, predict};
 pub(crate) use stored::holds_matrix;
@@ -60,12 +61,16 @@ pub fn complete(
     options.settings()?;
     let data = Loaded::read(options, observer)?;
     let plan = Plan::new(options, &data)?;
-    plan.run(&Folder::claim(out, &plan.id, overwrite)?, Keep::ALL, observer)
+    plan.run(&Folder::open(out, &plan.id, overwrite)?, (Keep::ALL, false), observer)
 }
 
 /// As [`complete`], but it gives the model and writes nothing.
 pub fn fit(options: &CompleteOptions, observer: &dyn Observer) -> Result<(Recommender, Record)> {
     options.settings()?;
     let data = Loaded::read(options, observer)?;
-    Plan::new(options, &data)?.fit(&mut |_| Ok(()), observer)
+    let (mut model, record) = Plan::new(options, &data)?.fit(&mut |_| Ok(()), observer)?;
+    if !options.exact_ids {
+        model.fold_ids_by(spelling::fold);
+    }
+    Ok((model, record))
 }

@@ -1,10 +1,10 @@
 //! The options of completion and sensing, and the settings that they resolve to.
 
-use gengap_completion::{DEFAULT_RANK, Measurements, RatingSettings, Ratings, Settings};
+use gengap_completion::{DEFAULT_RANK, Measurements, RatingSettings, Ratings, Repeats, Settings};
 use serde_json::{Map, Value, json};
 
 use super::Input;
-use crate::data::Missing;
+use crate::data::{Missing, TableOptions};
 use crate::measure::ends;
 use crate::{Dropout, Error, Result};
 
@@ -51,6 +51,10 @@ pub struct FactorOptions {
     /// Decides the splits, the initial factors, the order and the masks
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    /// Take observations that repeat as independent draws: keep copies, and score test observations
+    /// that training has too
+    #[arg(long)]
+    pub allow_repeats: bool,
 }
 
 impl Default for FactorOptions {
@@ -64,6 +68,7 @@ impl Default for FactorOptions {
             lr: None,
             batch_size: None,
             seed: 0,
+            allow_repeats: false,
         }
     }
 }
@@ -81,9 +86,15 @@ pub struct CompleteOptions {
     /// In place of --test, hold out this share of the ratings at random
     #[arg(long, value_name = "F", allow_negative_numbers = true, help_heading = "Ratings")]
     pub test_fraction: Option<f64>,
-    /// The three columns, by name or by position from 1 [default: found by name, else the first]
+    /// The three columns, by name or by position from 1 [default: found by name, else by order]
     #[arg(long, value_name = "USER,ITEM,RATING", value_delimiter = ',', help_heading = "Ratings")]
     pub columns: Vec<String>,
+    /// Keep ids apart that differ only in letter case, in spacing, or as 7.0 does from 7
+    #[arg(long, help_heading = "Ratings")]
+    pub exact_ids: bool,
+    /// How the tables are laid out.
+    #[command(flatten)]
+    pub table: TableOptions,
     /// Skip and count the rows that lack an id or a rating
     #[arg(long, value_enum, hide_possible_values = true, value_name = "drop-rows")]
     #[arg(help_heading = "Ratings")]
@@ -133,7 +144,7 @@ pub struct SenseOptions {
 impl FactorOptions {
     /// The checked settings for a matrix of this shape.
     pub(super) fn settings(&self, [rows, columns]: [usize; 2]) -> Result<Settings> {
-        let Self { rank, dropout, ridge, solver, epochs, lr, batch_size, seed } = *self;
+        let Self { rank, dropout, ridge, solver, epochs, lr, batch_size, seed, .. } = *self;
         let settings = Settings {
             rank: rank.unwrap_or(DEFAULT_RANK.min(rows).min(columns).max(1)),
             may_lower_rank: rank.is_none() && ridge.is_none() && dropout == Dropout::Auto,
@@ -145,6 +156,7 @@ impl FactorOptions {
             },
             epochs,
             seed,
+            ..Settings::default()
         };
         settings.check()?;
         Ok(settings)
@@ -177,6 +189,17 @@ pub(super) fn spec_of(settings: &Settings) -> Map<String, Value> {
     spec.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
+/// What decides a run beside its settings and its data: how it takes repeats, if that matters.
+pub(super) fn identity(mut of: Value, settings: &Settings, is_split: bool) -> Value {
+    let is_searched = settings.dropout.is_none() || settings.ridge.is_none();
+    match settings.repeats {
+        Repeats::Unclear => of["repeats"] = json!("unclear"),
+        Repeats::Grouped if is_split || is_searched => of["repeats"] = json!("grouped"),
+        _ => {}
+    }
+    of
+}
+
 impl CompleteOptions {
     /// The default options for these ratings: a path, the name of a set, or [`Ratings`].
     pub fn new(ratings: impl Into<Input<Ratings>>) -> Self {
@@ -185,6 +208,8 @@ impl CompleteOptions {
             test: None,
             test_fraction: None,
             columns: Vec::new(),
+            exact_ids: false,
+            table: TableOptions::default(),
             missing: None,
             range: None,
             factors: FactorOptions::default(),

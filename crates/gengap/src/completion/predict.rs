@@ -1,6 +1,5 @@
 //! What a stored matrix says of pairs, of one user, or of new measurement matrices.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -10,7 +9,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::json;
 
 use super::sensing::matrices_in;
-use super::stored::{self, Matrix};
+use super::spelling::check_later;
+use super::stored::{self, Completed, Matrix};
 use super::{Factors, Ratings, Recommender};
 use crate::data::ratings_file;
 use crate::spreadsheet::{inert, io_error};
@@ -40,39 +40,51 @@ pub(crate) struct Predicted {
 }
 
 enum Rows {
-    Pairs(Ratings),
+    /// With the number of pairs before each row that was empty, and stays so.
+    Pairs(Ratings, Vec<usize>),
     Measurements(Vec<f64>),
 }
 
-/// Of `shared`, only `missing` and `train_split` mean anything for a matrix.
+/// Of `shared`, only `missing`, `train_split` and the table's layout mean anything for a matrix.
 pub(crate) fn predict(
     model: &Path,
     input: Option<&Path>,
     (options, shared): (&PairOptions, &PredictOptions),
     observer: &dyn Observer,
 ) -> Result<Predicted> {
-    let (model, like) = match (stored::read(model)?, input) {
-        (Matrix::Completed(model, like), _) => (model, like),
-        (Matrix::Bare(factors), Some(input)) if *options == PairOptions::default() => {
-            return measure_new(&factors, input, shared.train_split);
-        }
-        (Matrix::Bare(_), _) => {
-            let cause = "a sensed matrix has no users; give an npz or npy file of matrices alone";
-            return Err(Error::input(cause));
-        }
-    };
-    let (mut pairs, mut warnings) = (Ratings::new(), Vec::new());
+    if false
+    /*TMP*/
+    {
+        return Err(Error::input("--range is for networks; a completed matrix clips to its own"));
+    }
+    let Completed { model, columns, exact_ids, .. } =
+        match (stored::read_as_certified(model)?, input) {
+            (Matrix::Completed(stored), _) => *stored,
+            (Matrix::Bare(factors), Some(input)) if *options == PairOptions::default() => {
+                return measure_new(&factors, input, shared.train_split);
+            }
+            (Matrix::Bare(_), _) => {
+                let cause =
+                    "a sensed matrix has no users; give an npz or npy file of matrices alone";
+                return Err(Error::input(cause));
+            }
+        };
+    let (mut pairs, mut warnings, mut gaps) = (Ratings::new(), Vec::new(), Vec::new());
     match (input, &options.user, options.top) {
         (Some(input), None, None) => {
             let (typed, drop_missing) = (&options.columns[..], shared.missing.is_some());
             // Columns that are named now come before those of the training file.
-            let like = like.as_ref().filter(|_| typed.is_empty());
-            let request = Request { typed, like, drop_missing };
+            let like = columns.as_ref().filter(|_| typed.is_empty());
+            let request =
+                Request { typed, like, drop_missing, dialect: Default::default() /*TMP2*/ };
             let summary = read_pairs(&ratings_file(input, observer)?, request, |user, item| {
                 observer.check()?;
                 pairs.push(user, item, model.predict(user, item))
             })?;
-            warnings = summary.notes;
+            if !exact_ids {
+                check_later(&pairs, model.ids()).map_err(|error| error.in_file(input))?;
+            }
+            (warnings, gaps) = (summary.notes, summary.gaps);
         }
         (None, Some(_), Some(0)) => return Err(Error::input("--top must be at least 1")),
         (None, Some(user), top) => {
@@ -85,7 +97,7 @@ pub(crate) fn predict(
         _ => return Err(Error::input("give either a file of pairs, or --user ID with --top N")),
     }
     warnings.extend(warnings_about(&pairs, &model, options.user.is_some()));
-    Ok(Predicted { rows: Rows::Pairs(pairs), warnings })
+    Ok(Predicted { rows: Rows::Pairs(pairs, gaps), warnings })
 }
 
 fn warnings_about(pairs: &Ratings, model: &Recommender, is_one_user: bool) -> Vec<String> {
@@ -104,13 +116,6 @@ fn warnings_about(pairs: &Ratings, model: &Recommender, is_one_user: bool) -> Ve
                 pairs.len()
             ),
         }));
-    }
-    let mut ids = pairs.iter().flat_map(|(user, item, _)| [user, item]);
-    if let Some(id) = ids.find(|id| matches!(inert(id), Cow::Owned(_))) {
-        warnings.push(format!(
-            "ids come back exactly as written, and a spreadsheet would take {id:?} for a formula; \
-             import the columns as text"
-        ));
     }
     warnings
 }
@@ -136,14 +141,31 @@ fn measure_new(factors: &Factors, input: &Path, train_split: bool) -> Result<Pre
     Ok(Predicted { rows: Rows::Measurements(values), warnings: Vec::new() })
 }
 
+fn with_gaps<'a>(
+    pairs: &'a Ratings,
+    gaps: &'a [usize],
+) -> impl Iterator<Item = Option<(&'a str, &'a str, f64)>> {
+    pairs.iter().enumerate().flat_map(|(at, pair)| {
+        let before = gaps.partition_point(|&gap| gap <= at) - gaps.partition_point(|&gap| gap < at);
+        std::iter::repeat_n(None, before).chain([Some(pair)])
+    })
+}
+
 impl Predicted {
     /// Writes a header, then a row for each prediction.
     pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
         let mut writer = csv::Writer::from_writer(out);
         let written = match &self.rows {
-            Rows::Pairs(pairs) => writer
-                .write_record(["user", "item", "prediction"])
-                .and_then(|()| pairs.iter().try_for_each(|pair| writer.serialize(pair))),
+            Rows::Pairs(pairs, gaps) => {
+                writer.write_record(["user", "item", "prediction"]).and_then(|()| {
+                    with_gaps(pairs, gaps).try_for_each(|pair| match pair {
+                        Some((user, item, value)) => {
+                            writer.serialize((inert(user), inert(item), value))
+                        }
+                        None => writer.write_record([""; 3]),
+                    })
+                })
+            }
             Rows::Measurements(values) => writer
                 .write_record(["prediction"])
                 .and_then(|()| values.iter().try_for_each(|value| writer.serialize(value))),
@@ -167,7 +189,9 @@ impl Serialize for Rows {
     fn serialize<S: Serializer>(&self, into: S) -> Result<S::Ok, S::Error> {
         let row = |(user, item, value)| json!({"user": user, "item": item, "prediction": value});
         match self {
-            Self::Pairs(pairs) => into.collect_seq(pairs.iter().map(row)),
+            Self::Pairs(pairs, gaps) => {
+                into.collect_seq(with_gaps(pairs, gaps).map(|it| it.map(row)))
+            }
             Self::Measurements(values) => {
                 into.collect_seq(values.iter().map(|value| json!({"prediction": value})))
             }

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use crate::folder::{Folder, INIT, MODEL, REPORT, remove};
-use crate::train::{Keep, write_report};
+use crate::folder::{Folder, INIT, MODEL, remove};
+use crate::train::Keep;
 use crate::{ErrorKind, Observer, Record, Result, memory};
 
 /// The record that `folder` holds, or else that of `fit`, which writes the weights that are kept.
@@ -22,22 +22,20 @@ pub fn finish(
         && (has_weights || !keep.weights)
     {
         observer.note("this run had already finished; --overwrite would do it again");
-        if keep.report && !folder.file(REPORT).exists() {
-            write_report(folder, &finished)?;
+        if keep.report {
+            folder.restore_report(&finished)?;
         }
         return Ok(finished);
     }
-    let record = fit().or_else(|error| {
+    let stored = folder.finished();
+    let mut record = fit().or_else(|error| {
         // Trying again would only fail again, and the folder should be free for other settings.
         if error.kind() != ErrorKind::Interrupted && !folder.file(MODEL).exists() {
             remove(&folder.file(INIT))?;
         }
         Err(error)
     })?;
-    if keep.report {
-        write_report(folder, &record)?;
-    }
-    folder.finish(&record)?;
+    folder.conclude_beside(stored, &mut record, keep.report)?;
     Ok(record)
 }
 

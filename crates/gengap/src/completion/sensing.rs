@@ -3,16 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use gengap_completion::Settings;
+use gengap_completion::{Repeats, Settings, settle};
 use gengap_formats::npy::{Arrays, Entry};
 use serde_json::{Map, Value, json};
 
 use super::input::Place;
-use super::options::spec_of;
+use super::options::{identity, spec_of};
 use super::{Factors, Input, Measurements, SenseOptions, run, stored};
 use crate::folder::{Folder, INIT, MODEL, run_id};
 use crate::train::Keep;
-use crate::{Error, Observer, Record, Result};
+use crate::{Error, Observer, Record, Result, places};
 
 /// Recovers a matrix from linear measurements, measures it, and writes the run folder `out`, as
 /// [`complete`](super::complete) does.
@@ -23,7 +23,7 @@ pub fn sense(
     observer: &dyn Observer,
 ) -> Result<Record> {
     let plan = Plan::new(options)?;
-    let folder = &Folder::claim(out, &plan.id, overwrite)?;
+    let folder = &Folder::open(out, &plan.id, overwrite)?;
     run::finish(folder, &plan.spec, Keep::ALL, observer, || {
         let (factors, record) =
             plan.fit(&mut |start| stored::save_factors(folder, INIT, start), observer)?;
@@ -49,8 +49,8 @@ struct Plan {
 impl Plan {
     fn new(options: &SenseOptions) -> Result<Self> {
         options.factors.settings([1, 1])?;
-        let (train, own_test) = load(&options.measurements)?;
-        let test = match &options.test {
+        let (mut train, own_test) = load(&options.measurements)?;
+        let mut test = match &options.test {
             Some(input) => load(input).map(|(first, test)| Some(test.unwrap_or(first)))?,
             None => own_test,
         };
@@ -60,18 +60,28 @@ impl Plan {
             let input = options.test.as_ref().unwrap_or(&options.measurements);
             return Err(Error::input(cause).in_file(input.to_string()));
         }
-        let settings = options.factors.settings(train.shape())?;
+        let mut warnings: Vec<String> = options.factors.warnings().collect();
+        let tested = options.test.as_ref().unwrap_or(&options.measurements);
+        let repeats = match options.factors.allow_repeats {
+            true => Repeats::Independent,
+            false => settle(&mut train, test.as_mut(), &mut warnings)
+                .map_err(|error| error.in_file(tested.to_string()))?,
+        };
+        let settings = Settings { repeats, ..options.factors.settings(train.shape())? };
         run::within_memory(train.bytes_needed(settings.rank))?;
         let data = [Some(train.fingerprint()), test.as_deref().map(Measurements::fingerprint)];
         let deciding = spec_of(&settings);
-        let id = run_id(&json!({"command": "sense", "settings": deciding, "data": data}))?;
+        let of = json!({"command": "sense", "settings": deciding, "data": data});
+        let id = run_id(&identity(of, &settings, false))?;
         let inputs =
             [("measurements", Some(&options.measurements)), ("test", options.test.as_ref())];
         let named = |(name, input): (&str, Option<&Input<Measurements>>)| {
             Some((name.to_owned(), input?.to_string().into()))
         };
-        let spec = inputs.into_iter().filter_map(named).chain(deciding).collect();
-        Ok(Self { id, spec, warnings: options.factors.warnings().collect(), train, test, settings })
+        let mut spec: Map<_, _> = inputs.into_iter().filter_map(named).chain(deciding).collect();
+        spec.extend(options.factors.allow_repeats.then(|| ("allow_repeats".into(), true.into())));
+        places::conceal(&mut spec);
+        Ok(Self { id, spec, warnings, train, test, settings })
     }
 
     fn fit(

@@ -6,6 +6,7 @@
 //! | `user_biases`, `item_biases` | unless the model has none |
 //! | `users`, `items` | the ids, as the bytes of a JSON list |
 //! | `rated_starts`, `rated_items` | what each user rated, as in a CSR matrix |
+//! | `tested` | in a study, an 8-byte hash of each test pair, in rising order |
 //!
 //! A sensed matrix has only the first two, and initial weights only the first four.
 
@@ -16,9 +17,14 @@ use gengap_completion::{Ids, Rated, Weights};
 use gengap_formats::ratings::Columns;
 use gengap_formats::safetensors::{self, Elements, Safetensors};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use super::{Factors, Recommender};
-use crate::folder::{Folder, INIT, MODEL, RECORD, parse_versioned, read_record, write_whole};
+use super::spelling::fold;
+use super::{Factors, Ratings, Recommender};
+use crate::folder::{
+    Folder, INIT, MODEL, RECORD, certified_range, check_weights, parse_versioned, read_record,
+    write_whole,
+};
 use crate::{Error, Result};
 
 /// The key of the [`Description`] in a file's metadata.
@@ -27,6 +33,7 @@ const FORMAT: u32 = 1;
 const FACTORS: [&str; 2] = ["left", "right"];
 const BIASES: [&str; 2] = ["user_biases", "item_biases"];
 const IDS: [&str; 2] = ["users", "items"];
+const TESTED: &str = "tested";
 const RATED: [&str; 2] = ["rated_starts", "rated_items"];
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +50,8 @@ struct Scale {
     range: [f64; 2],
     biases: bool,
     columns: Option<Columns>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    exact_ids: bool,
 }
 
 type Tensors<'a> = Vec<(&'static str, Vec<usize>, Elements<'a>)>;
@@ -75,7 +84,20 @@ pub(super) fn save_factors(folder: &Folder, name: &str, of: &Factors) -> Result<
     write(&folder.file(name), None, &numbers(of.rank(), [of.left(), of.right()], None))
 }
 
-pub(super) fn save(folder: &Folder, model: &Recommender, columns: Option<&Columns>) -> Result<()> {
+/// What identifies each rated pair, in rising order.
+pub(super) fn hashes(ratings: &Ratings) -> Vec<[u8; 8]> {
+    let hash = |(user, item, _)| {
+        let hash = Sha256::new().chain_update(&*fold(user)).chain_update([0xff]);
+        let hash = hash.chain_update(&*fold(item)).finalize();
+        std::array::from_fn(|at| hash[at])
+    };
+    let mut hashes: Vec<_> = ratings.iter().map(hash).collect();
+    hashes.sort_unstable();
+    hashes
+}
+
+pub(super) fn save(folder: &Folder, stored: &Completed) -> Result<()> {
+    let Completed { model, columns, exact_ids, tested } = stored;
     let (factors, Rated { starts, items }) = (model.factors(), model.rated());
     let list = |ids: Vec<&str>| serde_json::to_vec(&ids).map_err(Error::failed);
     let ids = [list(model.users().collect())?, list(model.items().collect())?];
@@ -86,16 +108,26 @@ pub(super) fn save(folder: &Folder, model: &Recommender, columns: Option<&Column
     for (name, text) in IDS.into_iter().zip(&ids) {
         tensors.push((name, vec![text.len()], Elements::U8(text)));
     }
+    let tested = tested.as_ref().map(|pairs| pairs.as_flattened());
+    tensors.extend(tested.map(|bytes| (TESTED, vec![bytes.len()], Elements::U8(bytes))));
     let (mean, range, biases) = (model.mean(), model.range(), model.biases().is_some());
-    let scale = Scale { mean, range, biases, columns: columns.cloned() };
+    let scale = Scale { mean, range, biases, columns: columns.clone(), exact_ids: *exact_ids };
     write(&folder.file(MODEL), Some(scale), &tensors)
 }
 
 /// What a run of `complete` or of `sense` left.
 pub(super) enum Matrix {
-    /// With the columns of the file that it was trained on.
-    Completed(Box<Recommender>, Option<Columns>),
+    Completed(Box<Completed>),
     Bare(Factors),
+}
+
+pub(super) struct Completed {
+    pub model: Recommender,
+    /// Those of the file that it was trained on.
+    pub columns: Option<Columns>,
+    pub exact_ids: bool,
+    /// The [`hashes`] of the test ratings, by which a study may have picked it.
+    pub tested: Option<Vec<[u8; 8]>>,
 }
 
 /// Whether `path` is the folder or the model file of a run of `complete` or `sense`.
@@ -113,8 +145,8 @@ pub(crate) fn holds_matrix(path: &Path) -> bool {
 
 /// Opens the model in the folder of a run of [`complete`](super::complete), or in its model file.
 pub fn open(path: &Path) -> Result<Recommender> {
-    match read(path)? {
-        Matrix::Completed(model, _) => Ok(*model),
+    match read_as_certified(path)? {
+        Matrix::Completed(stored) => Ok(stored.model),
         Matrix::Bare(_) => {
             Err(Error::input("it holds bare factors, with no users or items").in_file(path))
         }
@@ -125,9 +157,18 @@ pub fn open(path: &Path) -> Result<Recommender> {
 /// [`complete`](super::complete).
 pub fn open_factors(path: &Path) -> Result<Factors> {
     Ok(match read(path)? {
-        Matrix::Completed(model, _) => model.factors().clone(),
+        Matrix::Completed(stored) => stored.model.factors().clone(),
         Matrix::Bare(factors) => factors,
     })
+}
+
+/// As [`read`], with predictions clipped as the run's certificates say.
+pub(super) fn read_as_certified(path: &Path) -> Result<Matrix> {
+    let mut matrix = read(path)?;
+    if let (Matrix::Completed(stored), Some(range)) = (&mut matrix, certified_range(path)) {
+        stored.model.narrow(range);
+    }
+    Ok(matrix)
 }
 
 pub(super) fn read(path: &Path) -> Result<Matrix> {
@@ -135,7 +176,12 @@ pub(super) fn read(path: &Path) -> Result<Matrix> {
     if !file.exists() && path.join(INIT).exists() && !path.join(RECORD).exists() {
         return Err(Error::input("this run has not finished; give its command again").in_file(path));
     }
-    rebuild(&Safetensors::open(&file)?).map_err(|error| error.in_file(file))
+    let matrix = rebuild(&Safetensors::open(&file)?).map_err(|error| error.in_file(&file))?;
+    let folder = file.parent().filter(|_| file.ends_with(MODEL));
+    if let Some((folder, Ok(record))) = folder.map(|it| (it, read_record(&it.join(RECORD)))) {
+        check_weights(folder, &record)?;
+    }
+    Ok(matrix)
 }
 
 fn rebuild(file: &Safetensors) -> Result<Matrix> {
@@ -150,7 +196,7 @@ fn rebuild(file: &Safetensors) -> Result<Matrix> {
         _ => return Err(damaged(&"its factors are not two matrices of one rank")),
     };
     let (left, right) = (left.values()?, right.values()?);
-    let Some(Scale { mean, range, biases, columns }) = ratings else {
+    let Some(Scale { mean, range, biases, columns, exact_ids }) = ratings else {
         return Ok(Matrix::Bare(Factors::new(rank, left, right)?));
     };
     let bias = |side: usize| file.values(BIASES[side], &shape[side..=side]);
@@ -164,6 +210,10 @@ fn rebuild(file: &Safetensors) -> Result<Matrix> {
     };
     let rated = Rated { starts: file.integers(RATED[0])?, items: file.integers(RATED[1])? };
     let weights = Weights { rank, mean, factors: [left, right], biases };
-    let model = Recommender::assemble([ids(0)?, ids(1)?], weights, range, rated)?;
-    Ok(Matrix::Completed(Box::new(model), columns))
+    let mut model = Recommender::assemble([ids(0)?, ids(1)?], weights, range, rated)?;
+    if !exact_ids {
+        model.fold_ids_by(fold);
+    }
+    let tested = file.bytes(TESTED).ok().map(|bytes| bytes.as_chunks().0.to_vec());
+    Ok(Matrix::Completed(Box::new(Completed { model, columns, exact_ids, tested })))
 }

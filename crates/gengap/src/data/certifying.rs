@@ -114,7 +114,8 @@ fn encode_unfitted(
         Some(column) => Some(format!("the categories of the text column {:?}", column.name)),
         None if options.normalize == Normalize::Standard => Some("--normalize standard".to_owned()),
         None if options.missing == Some(Missing::Mean) => Some("--missing mean".to_owned()),
-        None => None,
+        None => (parts[0].columns().iter().find(|column| column.offset.is_some()))
+            .map(|column| format!("the centre of the column {:?}", column.name)),
     };
     if let Some(what) = fitted {
         let cause = format!("{what} would be fitted on the bound's own examples; {ADVICE}");

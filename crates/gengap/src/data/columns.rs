@@ -1,11 +1,14 @@
 //! Which of a table's columns are the features, and which is the label.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use gengap_core::model::Preprocessing;
-use gengap_core::nearest;
+use gengap_core::model::{Column, Preprocessing};
+use gengap_core::{Inputs, nearest};
 use gengap_formats::table::Table;
 
+use super::examples::{Examples, TableFacts};
+use super::labels::Labels;
 use super::read::Request;
 use crate::{Error, Result};
 
@@ -17,9 +20,12 @@ pub(super) struct Choice {
     pub features: Vec<usize>,
     pub label: Option<usize>,
     /// The label's place among the columns that are not ignored.
-    pub label_position: Option<usize>,
+    label_position: Option<usize>,
     /// How many columns are ignored, if any are.
-    pub ignored: Option<usize>,
+    ignored: Option<usize>,
+    /// Whether the label was taken for its place, or for a name that features have too.
+    is_guess: bool,
+    kept: Vec<usize>,
 }
 
 impl Choice {
@@ -43,7 +49,47 @@ impl Choice {
         };
         let label_position = usable.iter().position(|&column| Some(column) == label);
         let ignored = Some(table.names().len() - usable.len()).filter(|&count| count > 0);
-        Ok(Self { features, label: label.filter(|_| request.labelled), label_position, ignored })
+        let is_plain = label.is_some() && label == named_label(table, &LABEL_NAMES[..2], &usable);
+        let is_guess = known.is_none() && request.options.label.is_none() && !is_plain;
+        if known.is_none()
+            && request.options.label.is_none()
+            && LABEL_NAMES[..2].iter().all(|name| named_label(table, &[name], &usable).is_some())
+        {
+            let cause = "the label could be column \"label\" or \"target\"; choose with --label, \
+                         and --ignore the other if it says the same";
+            return Err(Error::input(cause).in_file(table.path()));
+        }
+        let mut kept = Vec::new();
+        for typed in request.options.keep.iter().filter(|it| known.is_none() && *it != "*") {
+            let column = table.column(typed)?;
+            kept.extend(features.iter().position(|&feature| feature == column));
+        }
+        let label = label.filter(|_| request.labelled || is_guess);
+        Ok(Self { features, label, label_position, ignored, is_guess, kept })
+    }
+
+    /// The examples of `table`, once the chosen columns are read.
+    pub fn examples(
+        self,
+        table: &Table,
+        (columns, values): (Vec<Column>, Vec<f32>),
+        labels: Labels,
+        lines: Vec<u64>,
+    ) -> Result<Examples> {
+        let shape = [values.len() / columns.len(), columns.len()];
+        let mut examples = Examples::new(table.path(), &shape, Inputs::Floats(values))?;
+        let Self { label, label_position, ignored, kept, .. } = self;
+        let label = label.filter(|_| table.has_header()).map(|at| table.names()[at].clone());
+        let gaps = table.empty_rows().to_vec();
+        let facts = TableFacts { columns, label, label_position, ignored, lines, gaps, kept };
+        examples.table = Some(Arc::new(facts));
+        if self.label.is_some() {
+            examples = examples.labelled(labels)?;
+        }
+        if self.is_guess {
+            examples.check_label()?;
+        }
+        Ok(examples)
     }
 }
 

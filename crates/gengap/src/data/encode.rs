@@ -1,5 +1,7 @@
 //! From a source's columns and labels to a network's inputs and targets.
 
+use std::collections::HashSet;
+
 use gengap_core::model::{Model, Preprocessing};
 
 use super::fit_to_model::{self, fit_shape, is_imported};
@@ -10,28 +12,21 @@ use crate::{Error, Result};
 
 /// The names and places of the columns of `examples`, by which another table is read.
 pub(super) fn layout_of(examples: &Examples) -> Preprocessing {
-    let Some(table) = &examples.table else { return Preprocessing::default() };
+    let targets = examples.labels.iter().flat_map(|labels| labels.names.clone()).collect();
+    let bare = Preprocessing { targets, ..Preprocessing::default() };
+    let Some(table) = &examples.table else { return bare };
     Preprocessing {
         columns: table.columns.clone(),
         label: table.label.clone(),
         label_position: table.label_position,
         ignored: table.ignored,
-        ..Preprocessing::default()
+        ..bare
     }
 }
 
-pub(super) fn task_of(parts: &[Examples], options: &DataOptions) -> Result<Task> {
-    let has_fractions = options.classes.is_empty() && parts[0].labels()?.suggest_regression();
-    Ok(options.task.unwrap_or(if has_fractions { Task::Regression } else { Task::Classification }))
-}
-
 /// The classes come from all examples, so that no seed or limit changes a network's outputs.
-pub(super) fn new_coding(
-    parts: &[Examples],
-    options: &DataOptions,
-    warnings: &mut Vec<String>,
-) -> Result<Coding> {
-    if task_of(parts, options)? == Task::Regression {
+pub(super) fn new_coding(parts: &[Examples], options: &DataOptions) -> Result<Coding> {
+    if parts[0].task(options)? == Task::Regression {
         return Ok(Coding::Values);
     }
     let (train, classes) = (&parts[0], classes_of(parts.iter())?);
@@ -45,13 +40,18 @@ pub(super) fn new_coding(
         );
         options.task.ok_or_else(|| train.error_at(row, cause))?;
     }
-    if options.task.is_none() && classes.len() > 20 && 10 * classes.len() > train.rows.len() {
-        warnings.push(format!(
-            "the labels make {} classes for {} examples; if they are quantities, give --task \
-             regression",
-            classes.len(),
-            train.rows.len()
-        ));
+    if let Some(test) = parts.get(1) {
+        let known: HashSet<_> =
+            train.rows.iter().filter_map(|&row| train.class(row).ok()).collect();
+        let is_new = |row: &&usize| test.class(**row).is_ok_and(|class| !known.contains(&class));
+        let new: Vec<_> = test.rows.iter().filter(is_new).collect();
+        if 3 * new.len() > test.rows.len() {
+            let label = test.labels()?.spelling(&test.class(*new[0])?);
+            return Err(test.error_at(*new[0], format!(
+                "many test examples have a label that no training example has, such as {label:?}; \
+                 write the labels of both alike, or choose some with --classes"
+            )));
+        }
     }
     Ok(Coding::Classes(classes))
 }
@@ -93,7 +93,7 @@ pub(super) fn encode(
         first.fill(&preprocessing.means);
     }
     preprocessing.normalization = match model {
-        Some(model) => fit_to_model::normalization(model, first, options.normalize, warnings)?,
+        Some(model) => fit_to_model::normalization(model, first, options.normalize)?,
         None => first.fit(options.normalize, is_table),
     };
     for (part, origin) in &mut encoded {

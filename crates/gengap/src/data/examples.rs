@@ -41,6 +41,7 @@ pub struct Examples {
 }
 
 /// What a table has that an array lacks.
+#[derive(Clone)]
 pub(super) struct TableFacts {
     pub columns: Vec<Column>,
     /// `None` without a header.
@@ -49,6 +50,10 @@ pub(super) struct TableFacts {
     pub ignored: Option<usize>,
     /// Each row's line in the file; empty for a data frame.
     pub lines: Vec<u64>,
+    /// The lines that take a row's place in a spreadsheet and hold no example.
+    pub gaps: Vec<u64>,
+    /// The features that `keep` names.
+    pub kept: Vec<usize>,
 }
 
 impl Examples {
@@ -139,8 +144,9 @@ impl Examples {
 
     /// One example's value in a column of numbers, as its source has it.
     pub(super) fn number(&self, row: usize, column: usize) -> f64 {
+        let offset = self.columns().get(column).and_then(|it| it.offset).unwrap_or(0.0);
         match &*self.inputs {
-            Inputs::Floats(values) => values[row * self.width() + column].into(),
+            Inputs::Floats(values) => f64::from(values[row * self.width() + column]) + offset,
             Inputs::Bytes { values, .. } => values[row * self.width() + column].into(),
         }
     }

@@ -1,7 +1,7 @@
 //! Making examples suit a model that exists already.
 
 use gengap_core::Inputs;
-use gengap_core::model::{Model, Normalization, Preprocessing};
+use gengap_core::model::{Model, Normalization, Operation, Preprocessing};
 
 use super::labels::{Class, Coding, classes_of, listed};
 use super::preprocess::Encoded;
@@ -33,15 +33,10 @@ pub(crate) fn check_regression(model: &Model) -> Result<()> {
 }
 
 /// How the labels of `parts` become targets for `model`.
-pub(super) fn coding(
-    model: &Model,
-    parts: &[Examples],
-    options: &DataOptions,
-    warnings: &mut Vec<String>,
-) -> Result<Coding> {
+pub(super) fn coding(model: &Model, parts: &[Examples], options: &DataOptions) -> Result<Coding> {
     let stored = &model.preprocessing.classes;
     let task = match is_imported(model) {
-        true => super::encode::task_of(parts, options)?,
+        true => parts[0].plain_task(options)?.unwrap_or(Task::Classification),
         false if stored.is_empty() => Task::Regression,
         false => Task::Classification,
     };
@@ -56,16 +51,23 @@ pub(super) fn coding(
     }
     let count = model.graph.outputs().max(2);
     let classes = classes_of(parts.iter())?;
-    let numbers: Vec<_> = classes.iter().map(|text| Class::spelled(text).number()).collect();
-    let are_signs = count == 2 && numbers.iter().all(|n| n.is_some_and(|n| n.abs() == 1.0));
-    if are_signs {
+    let number = |text: &String| Class::spelled(text).number();
+    let is_index = |text| number(text).is_some_and(|number| (0.0..count as f64).contains(&number));
+    if options.classes.len() == count && !options.classes.iter().all(is_index) {
+        return Ok(Coding::Classes(options.classes.clone()));
+    }
+    if count == 2 && classes.iter().all(|it| number(it).is_some_and(|number| number.abs() == 1.0)) {
         return Ok(Coding::Classes(vec!["-1".to_owned(), "1".to_owned()]));
     }
-    // Words and chosen classes cannot be indices, and sorted order is the usual convention.
-    if classes.len() == count && (numbers.contains(&None) || !options.classes.is_empty()) {
-        warnings
-            .push(format!("the model's classes were taken to be, in order: {}", listed(&classes)));
+    if count == 2 && classes.iter().map(|it| it.to_lowercase()).eq(["false", "true"]) {
         return Ok(Coding::Classes(classes));
+    }
+    if classes.iter().any(|text| number(text).is_none()) {
+        return Err(parts[0].error(format!(
+            "the labels are words ({}), and the model does not say which output stands for each; \
+             list its {count} classes in their order with --classes",
+            listed(&classes)
+        )));
     }
     Ok(Coding::Indices(count))
 }
@@ -91,33 +93,62 @@ pub(super) fn fit_shape(encoded: &mut Encoded, model: &Model) -> Result<()> {
     Ok(())
 }
 
-/// The normalization for new inputs to `model`, with a warning where they look unlike training's.
+/// The normalization for new inputs to `model`, unless they are on another scale than training's.
 pub(super) fn normalization(
     model: &Model,
     encoded: &Encoded,
     choice: Normalize,
-    warnings: &mut Vec<String>,
 ) -> Result<Normalization> {
     let stored = &model.preprocessing.normalization;
+    let refuse = |cause: &str| Err(Error::input(cause));
     match (choice, stored, &encoded.inputs) {
-        _ if is_imported(model) => return Ok(encoded.fit(choice, false)),
-        (Normalize::None, ..) => return Ok(Normalization::None),
-        (Normalize::Standard, Normalization::None | Normalization::Divide { .. }, _) => {
-            return Err(Error::input("the model was not trained with --normalize standard"));
+        (Normalize::Auto, _, &Inputs::Bytes { divisor, .. })
+            if is_imported(model) && scales_pixels(model, divisor) =>
+        {
+            Ok(Normalization::None)
         }
-        (_, Normalization::None, Inputs::Bytes { .. }) => warnings.push(
-            "training did not scale its inputs, so these bytes are not divided either".to_owned(),
-        ),
-        (_, Normalization::Divide { by }, Inputs::Floats(values))
-            if values.iter().all(|value| !(1.0..).contains(&(value.abs() - 1e-6)))
+        _ if is_imported(model) => Ok(encoded.fit(choice, false)),
+        (Normalize::None, ..) => Ok(Normalization::None),
+        (Normalize::Standard, Normalization::None | Normalization::Divide { .. }, _) => {
+            refuse("the model was not trained with --normalize standard")
+        }
+        (Normalize::Auto, Normalization::None, Inputs::Bytes { values, divisor })
+            if encoded.shape.len() > 1
+                && values.iter().any(|&value| f32::from(value) > divisor / 2.0) =>
+        {
+            refuse(
+                "these bytes look like pixels, and training did not divide its inputs; give \
+                 --normalize pixels to divide them by 255, or --normalize none",
+            )
+        }
+        (Normalize::Auto, Normalization::Divide { by }, Inputs::Floats(values))
+            if values.iter().all(|value| value * value < *by)
                 && values.iter().any(|value| value.fract() != 0.0) =>
         {
-            warnings.push(format!(
-                "these inputs are divided by {by} as training's were, but they look scaled \
-                 already; if they are, give --normalize none"
-            ));
+            refuse(&format!(
+                "training's inputs were divided by {by}, and these look scaled already; give \
+                 --normalize none if they are, or else --normalize pixels"
+            ))
         }
-        _ => {}
+        (Normalize::Pixels, Normalization::None, _) => Ok(encoded.fit(choice, false)),
+        _ => Ok(stored.clone()),
     }
-    Ok(stored.clone())
+}
+
+/// Whether the graph starts by shrinking or centring values that run from 0 to `top`, and so takes
+/// them undivided. The square root lies halfway between the two scales.
+fn scales_pixels(model: &Model, top: f32) -> bool {
+    let (mut slope, mut offset) = (1.0, 0.0);
+    for node in &model.graph.nodes()[1..] {
+        match &node.operation {
+            Operation::Affine { scale, shift } => {
+                let mean = |all: &[f32]| all.iter().sum::<f32>() / all.len() as f32;
+                let size = mean(&scale.iter().map(|it| it.abs()).collect::<Vec<_>>());
+                (slope, offset) = (slope * size, offset * size + mean(shift));
+            }
+            Operation::Reshape { .. } | Operation::Pool { .. } => {}
+            _ => break,
+        }
+    }
+    slope * top.sqrt() < 1.0 || offset.abs() > slope * top.sqrt()
 }

@@ -1,6 +1,7 @@
 //! Short hashes by which an example is known again, in any file and at any place.
 
 use gengap_core::{Inputs, Targets};
+use gengap_formats::table::folded;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -25,7 +26,7 @@ pub(crate) fn inputs_of(keys: &[Key]) -> Vec<u64> {
 impl Examples {
     /// The key of each row in use, whose `targets` these are.
     pub(super) fn keys(&self, targets: &Targets) -> Vec<Key> {
-        let hashed = |text: &String| xxh3_64(text.trim().to_lowercase().as_bytes());
+        let hashed = |text: &String| xxh3_64(folded(text).as_bytes());
         let categories: Vec<Vec<u64>> =
             self.columns().iter().map(|it| it.categories.iter().map(hashed).collect()).collect();
         let key = |bytes: &mut Vec<u8>, (place, &row): (usize, &usize)| {

@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 
 use gengap_core::{Dataset, Targets};
-use gengap_formats::table::Cell;
+use gengap_formats::table::{Cell, is_code};
 use indexmap::{IndexMap, IndexSet};
-use unicode_normalization::UnicodeNormalization;
 
-use super::Examples;
+use super::spelling::unified;
+use super::{Examples, Spelling};
 use crate::{Error, Result};
 
-pub(super) const MAX_CLASSES: usize = 100_000;
+const MAX_CLASSES: usize = 100_000;
+/// From here on, 64-bit floats skip whole numbers.
+const LONGEST_CLASS: f64 = (1_u64 << 53) as f64;
 
 #[derive(Clone, Default)]
 pub(super) struct Labels {
@@ -22,6 +24,10 @@ pub(super) struct Labels {
     words: IndexSet<String>,
     /// How each number was first written, by its bits.
     spellings: HashMap<u64, String>,
+    /// Two codes that are one number, such as `038` and `38`.
+    clash: Option<[String; 2]>,
+    /// The name of each of the `width` columns, where they have names.
+    pub names: Vec<String>,
 }
 
 /// What makes two labels the same class: `3` and `3.0` are. Numbers sort before words.
@@ -76,7 +82,11 @@ impl Labels {
             Cell::Missing => f64::NAN,
             Cell::Number(number) => {
                 if self.spellings.len() <= MAX_CLASSES {
-                    self.spellings.entry((number + 0.0).to_bits()).or_insert_with(|| text.into());
+                    let first = self.spellings.entry((number + 0.0).to_bits());
+                    let first = first.or_insert_with(|| text.into());
+                    if first != text && (is_code(first) || is_code(text)) {
+                        self.clash.get_or_insert_with(|| [first.clone(), text.into()]);
+                    }
                 }
                 number
             }
@@ -87,6 +97,63 @@ impl Labels {
                 0.0
             }
         });
+    }
+
+    /// Gives each word its `known` or its commonest spelling, and says how many had another.
+    pub fn respell(&mut self, known: &[String], rule: Option<Spelling>) -> Result<usize> {
+        let bare = |code: &String| code.trim_start_matches('0').to_owned();
+        self.clash
+            .take_if(|[one, other]| rule == Some(Spelling::Loose) && bare(one) == bare(other));
+        let mut counted: Vec<_> = self.words.iter().map(|word| (&**word, 0)).collect();
+        self.worded.values().for_each(|&word| counted[word].1 += 1);
+        let spelt = unified(&counted, known, rule)?;
+        let changed = spelt.iter().zip(&self.words).filter(|(new, old)| new != old).count();
+        self.words.clear();
+        let places: Vec<_> = spelt.into_iter().map(|it| self.words.insert_full(it).0).collect();
+        self.worded.values_mut().for_each(|word| *word = places[*word]);
+        Ok(changed)
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        self.words.iter().cloned().collect()
+    }
+
+    /// Puts named columns in the `known` order. One-hot columns may lack a class.
+    pub fn arrange(&mut self, known: &[String]) -> Result<()> {
+        if known.is_empty() || self.names.is_empty() || self.names == known {
+            return Ok(());
+        }
+        let places: Vec<_> =
+            known.iter().map(|name| self.names.iter().position(|own| own == name)).collect();
+        let rows = 0..self.values.len() / self.width;
+        let is_one_hot = rows.clone().all(|row| self.class(row).is_some());
+        if places.iter().flatten().count() < self.width || places.contains(&None) && !is_one_hot {
+            return Err(Error::input(format!(
+                "the target columns are {}, and training had {}",
+                listed(&self.names),
+                listed(known)
+            )));
+        }
+        let arranged = |row| places.iter().map(move |place| place.map(|at| (row, at)));
+        let values =
+            rows.flat_map(arranged).map(|it| it.map_or(0.0, |(row, at)| self.row(row)[at]));
+        (self.values, self.width, self.names) = (values.collect(), known.len(), known.to_vec());
+        Ok(())
+    }
+
+    /// Refuses classes that their numbers do not tell apart.
+    fn check_codes(&self) -> Result<()> {
+        let is_long = |it: &f64| it.abs() >= LONGEST_CLASS;
+        match &self.clash {
+            Some([one, other]) if one.len().max(other.len()) <= 15 => {
+                Err(Error::input(padded_twice(&format!("{one:?} or {other:?}"))))
+            }
+            None if !(self.spellings.is_empty() && self.values.iter().any(is_long)) => Ok(()),
+            _ => Err(Error::input(
+                "the labels have too many digits to tell them apart as numbers; put a letter \
+                 before each",
+            )),
+        }
     }
 
     fn row(&self, row: usize) -> &[f64] {
@@ -146,6 +213,7 @@ impl Examples {
         count: usize,
         index_of: impl Fn(&Class) -> Result<usize, String>,
     ) -> Result<Targets> {
+        self.labels()?.check_codes().map_err(|error| error.in_file(&self.origin))?;
         let label = |&row: &usize| {
             let class = self.class(row)?;
             index_of(&class).map(|index| index as u32).map_err(|cause| {
@@ -179,6 +247,7 @@ pub(super) fn classes_of<'a>(parts: impl Iterator<Item = &'a Examples>) -> Resul
     let mut classes = IndexMap::new();
     for part in parts {
         let labels = part.labels()?;
+        labels.check_codes().map_err(|error| error.in_file(&part.origin))?;
         for &row in &part.rows {
             classes.entry(part.class(row)?).or_insert_with_key(|class| labels.spelling(class));
             if classes.len() > MAX_CLASSES {
@@ -192,35 +261,25 @@ pub(super) fn classes_of<'a>(parts: impl Iterator<Item = &'a Examples>) -> Resul
     Ok(classes.into_values().collect())
 }
 
-/// Warnings of classes that may be slips of the pen.
-pub(super) fn odd_classes(train: &Dataset, classes: &[String]) -> Vec<String> {
-    let Targets::Classes { labels, .. } = train.targets() else { return Vec::new() };
-    let mut sizes = vec![0; classes.len()];
+/// Warnings of classes that training can hardly learn.
+pub(super) fn rare_classes(train: &Dataset) -> Vec<String> {
+    let Targets::Classes { labels, count } = train.targets() else { return Vec::new() };
+    let mut sizes = vec![0; *count];
     labels.iter().for_each(|&label| sizes[label as usize] += 1);
-    let of_size = |size: usize| {
-        let found = classes.iter().zip(&sizes).filter(|(_, own)| **own == size);
-        Some(listed(&found.map(|(class, _)| class.clone()).collect::<Vec<_>>()))
-            .filter(|list| !list.is_empty())
-    };
-    let lone = of_size(1).filter(|_| labels.len() >= 10 * classes.len());
+    let of_size = |size| Some(sizes.iter().filter(|&&own| own == size).count()).filter(|&n| n > 0);
+    let lone = of_size(1).filter(|_| labels.len() >= 10 * count);
     let warnings = [
-        of_size(0).map(|list| format!("no training example is of these classes: {list}")),
-        lone.map(|list| format!("these classes have a single training example: {list}")),
-        lookalikes(classes).map(|[a, b]| format!("labels {a:?} and {b:?} are different classes")),
+        of_size(0).map(|some| format!("no training example is of {some} of the {count} classes")),
+        lone.map(|some| format!("{some} of the {count} classes have a single training example")),
     ];
     warnings.into_iter().flatten().collect()
 }
 
-/// Two of `texts` that differ only in letter case, spacing, a final period or Unicode form.
-pub(super) fn lookalikes<'a>(
-    texts: impl IntoIterator<Item = &'a String>,
-) -> Option<[&'a String; 2]> {
-    let mut seen = HashMap::new();
-    texts.into_iter().find_map(|text| {
-        let plain = text.nfkc().collect::<String>().to_lowercase();
-        let folded: String = plain.trim_end_matches('.').split_whitespace().collect();
-        seen.insert(folded, text).map(|earlier| [earlier, text])
-    })
+pub(super) fn padded_twice(code: &str) -> String {
+    format!(
+        "the code {code} is written both with leading zeros and without; give --spelling loose if \
+         that is one code, or else put a letter before each"
+    )
 }
 
 /// The first few of `classes`, for a message.
@@ -274,15 +333,5 @@ pub(super) fn check_present(wanted: &[String], present: &[String]) -> Result<()>
             "--classes names {absent:?}, and the classes are {}",
             listed(present)
         ))),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn slips_of_the_pen_look_alike() {
-        let looks_alike = |other: &str| super::lookalikes(&["café".into(), other.into()]).is_some();
-        assert!(["Café", "ca fé", "café.", "cafe\u{301}", "ｃａｆé"].into_iter().all(looks_alike));
-        assert!(!["cafe", "café+"].into_iter().any(looks_alike));
     }
 }

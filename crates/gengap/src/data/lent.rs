@@ -7,18 +7,20 @@ use gengap_core::Inputs;
 use gengap_formats::table::{Cell, Table};
 
 use super::columns::Choice;
-use super::examples::TableFacts;
-use super::from_table::{Feature, GO_ON, Strided};
+use super::feature::{Feature, Strided};
+use super::from_table::ways_on;
 use super::labels::{Class, Labels};
 use super::options::Place;
 use super::read::Request;
-use super::{DataOptions, Examples, Loaded, Source};
+use super::{DataOptions, Examples, Loaded, Normalize, ReadOptions, Source};
 use crate::{Error, Observer, Result};
 
 /// Examples that their owner copies out on request.
 pub struct Lent {
     /// What records and errors call them.
     pub name: String,
+    /// The names of their several targets or one-hot columns, if those have any.
+    pub targets: Vec<String>,
     /// How they are laid out.
     pub layout: Layout,
 }
@@ -33,7 +35,7 @@ pub enum Layout {
         names: Vec<String>,
         /// The length of each column.
         rows: usize,
-        /// Gives the column with this index.
+        /// Gives the column with this index. A label may have several numbers for each row.
         column: Box<dyn Fn(usize) -> Result<Cells> + Send + Sync>,
     },
 }
@@ -74,6 +76,14 @@ impl From<Lent> for Source {
 
 impl Lent {
     pub(super) fn read(&self, request: &Request, warnings: &mut Vec<String>) -> Result<Examples> {
+        let mut examples = self.read_unnamed(request, warnings)?;
+        if let Some(labels) = examples.labels.as_mut().filter(|it| it.width == self.targets.len()) {
+            Arc::make_mut(labels).names.clone_from(&self.targets);
+        }
+        Ok(examples)
+    }
+
+    fn read_unnamed(&self, request: &Request, warnings: &mut Vec<String>) -> Result<Examples> {
         let (names, rows, cells_of) = match &self.layout {
             Layout::Arrays(examples) => {
                 return request.checked(&Examples { origin: (&self.name).into(), ..examples()? });
@@ -82,36 +92,31 @@ impl Lent {
         };
         let table = Table::of_names(&self.name, names.clone())?;
         let choice = Choice::of(&table, request, warnings)?;
-        let (known, width) = (request.known.map(|known| &known.columns), choice.features.len());
+        let width = choice.features.len();
         if rows == 0 {
             return Err(Error::input("the table has no rows of data").in_file(&self.name));
         }
         let mut values = vec![0.0; rows * width];
-        let read = |column: usize| {
+        let read = |column: usize, is_needed: bool| {
             request.observer.check()?;
-            let name = &names[column];
-            let (cells, strict) = (cells_of(column)?, request.options.missing.is_none());
-            Ok::<_, Error>(Series::new(name, cells, strict))
+            let (cells, strict) =
+                (cells_of(column)?, is_needed && request.options.missing.is_none());
+            let kinds = cells.texts.iter().map(|text| Cell::of(text)).collect();
+            let reading = &request.options.reading;
+            Ok::<_, Error>(Series { name: &names[column], cells, kinds, reading, strict })
         };
         let (mut columns, in_frame) = (Vec::new(), |error: Error| error.in_file(&self.name));
         for (index, &column) in choice.features.iter().enumerate() {
-            let is_text = known.and_then(|known| Some(!known.get(index)?.categories.is_empty()));
             let mut cells = Strided { values: &mut values[index..], width };
-            let feature = read(column)?.feature(is_text, &mut cells).map_err(in_frame)?;
+            let mut feature = Feature::new(index, request);
+            read(column, true)?.fill(&mut feature, &mut cells).map_err(in_frame)?;
             columns.push(feature.settle(&names[column], cells, warnings).map_err(in_frame)?);
         }
-        let mut examples = Examples::new(table.path(), &[rows, width], Inputs::Floats(values))?;
-        examples.table = Some(Arc::new(TableFacts {
-            columns,
-            label: choice.label.map(|column| names[column].clone()),
-            label_position: choice.label_position,
-            ignored: choice.ignored,
-            lines: Vec::new(),
-        }));
-        match choice.label {
-            Some(column) => examples.labelled(read(column)?.labels().map_err(in_frame)?),
-            None => Ok(examples),
-        }
+        let labels = match choice.label {
+            Some(column) => read(column, request.labelled)?.labels(rows).map_err(in_frame)?,
+            None => Labels::default(),
+        };
+        choice.examples(&table, (columns, values), labels, Vec::new())
     }
 }
 
@@ -120,14 +125,11 @@ struct Series<'a> {
     name: &'a str,
     cells: Cells,
     kinds: Vec<Cell>,
+    reading: &'a ReadOptions,
     strict: bool,
 }
 
-impl<'a> Series<'a> {
-    fn new(name: &'a str, cells: Cells, strict: bool) -> Self {
-        Self { name, kinds: cells.texts.iter().map(|text| Cell::of(text)).collect(), cells, strict }
-    }
-
+impl Series<'_> {
     fn error(&self, row: usize, cause: impl fmt::Display) -> Error {
         Error::input(cause).at(format!("row {row} (counting from 0), column {:?}", self.name))
     }
@@ -138,24 +140,22 @@ impl<'a> Series<'a> {
             value if self.kinds.is_empty() => (Cell::Number(value), ""),
             index => (self.kinds[index as usize], self.cells.texts[index as usize].trim()),
         };
-        match cell {
+        match self.reading.meaning(cell, text) {
             Cell::Missing if self.strict => {
-                Err(self.error(row, format!("a value is missing or not finite; {GO_ON}")))
+                Err(self.error(row, format!("a value is missing or not finite; {}", ways_on(text))))
             }
-            _ => Ok((cell, text)),
+            cell => Ok((cell, text)),
         }
     }
 
-    /// `is_text` is what training decided, if it has.
-    fn feature(&self, is_text: Option<bool>, into: &mut Strided) -> Result<Feature> {
-        let is_text = is_text.or(self.cells.is_categorical.then_some(true));
-        let mut feature = Feature::new(is_text);
+    fn fill(&self, feature: &mut Feature, into: &mut Strided) -> Result<()> {
+        feature.is_text = feature.is_text.or(self.cells.is_categorical.then_some(true));
         for (row, value) in into.values.iter_mut().step_by(into.width).enumerate() {
             *value = f32::NAN;
             match self.cell(row)? {
                 (Cell::Missing, _) => {}
-                (Cell::Number(number), _) => {
-                    *value = feature.add_number(number, |cause| self.error(row, cause))?;
+                (Cell::Number(number), text) => {
+                    *value = feature.add_number(number, text, |cause| self.error(row, cause))?;
                 }
                 (Cell::Text, text) => {
                     let error = || self.error(row, format!("{text:?} is not a number"));
@@ -163,11 +163,11 @@ impl<'a> Series<'a> {
                 }
             }
         }
-        Ok(feature)
+        Ok(())
     }
 
-    fn labels(&self) -> Result<Labels> {
-        let mut labels = Labels::of_numbers(Vec::new(), 1);
+    fn labels(&self, rows: usize) -> Result<Labels> {
+        let mut labels = Labels::of_numbers(Vec::new(), self.cells.values.len() / rows);
         for row in 0..self.cells.values.len() {
             match self.cell(row)? {
                 (Cell::Number(number), "") => labels.values.push(number),
@@ -196,5 +196,7 @@ pub fn raw(options: &DataOptions, most: usize, observer: &dyn Observer) -> Resul
         };
         Ok(Raw { shape: part.shape.clone(), inputs: part.into_inputs(), targets, words })
     };
-    Loaded::read(options, None, observer)?.parts.into_iter().map(raw).collect()
+    let keep = vec!["*".to_owned()];
+    let options = DataOptions { normalize: Normalize::None, keep, ..options.clone() };
+    Loaded::read(&options, None, observer)?.parts.into_iter().map(raw).collect()
 }

@@ -7,6 +7,7 @@ mod download;
 mod edges;
 mod encode;
 mod examples;
+mod feature;
 mod fit_to_model;
 mod from_arrays;
 mod from_table;
@@ -22,8 +23,10 @@ mod prepare;
 mod preprocess;
 mod read;
 mod reading;
+mod roles;
 mod seen;
 mod select;
+mod spelling;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -49,7 +52,7 @@ pub(crate) use named::{is_named, largest_movielens, ratings_file};
 pub(crate) use own::{own_examples, recorded, with_first_examples};
 pub(crate) use seen::Seen;
 
-use crate::{Error, Observer, Result};
+use crate::{Error, Observer, Record, Result};
 use split::Purpose;
 
 /// Examples that a network can take.
@@ -63,8 +66,8 @@ pub(crate) struct Data {
     pub sampling: Sampling,
     /// Each example's hash.
     pub seen: Seen,
-    /// Whether `train` is not what the model was trained on, so that it makes no gap.
-    pub is_foreign: bool,
+    /// Why the scores on `train` and `test` make no gap, if they do not.
+    no_gap: Option<&'static str>,
     pub warnings: Vec<String>,
     /// The data options for the record, from which [`DataOptions::from_spec`] makes them again.
     /// It holds paths, so a run's id comes from [`Self::identity`] instead.
@@ -77,6 +80,14 @@ impl Data {
     pub fn identity(&self) -> Value {
         let test = self.test_fingerprint.get_or_init(|| Some(self.test.as_ref()?.fingerprint()));
         json!({ "test": test, "preprocessing": self.preprocessing })
+    }
+
+    /// Takes the gap out of a record of these examples, if they make none.
+    pub fn withhold_gap(&self, record: &mut Record) {
+        if let Some(reason) = self.no_gap {
+            record.gap = None;
+            record.warnings.push(reason.to_owned());
+        }
     }
 
     /// Takes out the test examples, as the `train` of data of their own.
@@ -94,7 +105,7 @@ impl Data {
             preprocessing: self.preprocessing.clone(),
             sampling: self.sampling.clone(),
             seen: self.seen.clone(),
-            is_foreign: self.is_foreign,
+            no_gap: self.no_gap,
             warnings: Vec::new(),
             spec: self.spec.clone(),
             test_fingerprint: OnceLock::new(),

@@ -45,7 +45,7 @@ pub struct DataOptions {
     #[serde(flatten)]
     pub reading: ReadOptions,
     /// What the labels are [default: classes, unless they are numbers with fractions or mostly
-    /// distinct]
+    /// distinct; stop where both are plausible]
     #[arg(long, value_enum)]
     pub task: Option<Task>,
     /// How to scale the inputs

@@ -8,11 +8,11 @@ use gengap_measures::Sampling;
 use gengap_measures::certificate::have_twins;
 
 use super::encode::{encode, new_coding};
-use super::labels::{Coding, odd_classes};
+use super::labels::{Coding, rare_classes};
 use super::loaded::without_repeats;
 use super::preprocess::Encoded;
 use super::select::{filter, perturb};
-use super::split::{Division, GROUPED, IF_NATURAL, Part, Purpose, divide};
+use super::split::{Division, GROUPED, IF_NATURAL, Part, Purpose, TESTS_TRAINING, divide};
 use super::{Data, DataOptions, Examples, Loaded, Seen, fit_to_model};
 use crate::{Error, Result};
 
@@ -58,8 +58,8 @@ impl Loaded {
         let Self { mut parts, mut warnings } = self;
         let imputed = filter(&mut parts, options, &mut warnings)?;
         let coding = match model {
-            Some(model) => fit_to_model::coding(model, &parts, options, &mut warnings)?,
-            None => new_coding(&parts, options, &mut warnings)?,
+            Some(model) => fit_to_model::coding(model, &parts, options)?,
+            None => new_coding(&parts, options)?,
         };
         let origin = parts[0].origin.clone();
         let sources = [options.data.as_ref(), options.test.as_ref().or(options.data.as_ref())];
@@ -87,7 +87,7 @@ impl Loaded {
 
         match (model, coding) {
             (None, Coding::Classes(classes)) => {
-                warnings.extend(odd_classes(&train, &classes));
+                warnings.extend(rare_classes(&train));
                 preprocessing.classes = classes;
             }
             (Some(model), _) => check_targets(&train, model)?,
@@ -103,6 +103,10 @@ impl Loaded {
             _ => true,
         };
         let is_foreign = !is_known && seen.trained_on.iter().any(|own| *own != train.fingerprint());
+        let foreign = "the examples under \"train\" are not the ones that this model was trained on, \
+                       so there is no gap; new examples go under --test";
+        let no_gap =
+            is_foreign.then_some(foreign).or(division.tests_training.then_some(TESTS_TRAINING));
         let sampling = Sampling {
             symmetrized: options.symmetrize,
             random_labels: options.random_labels,
@@ -118,7 +122,7 @@ impl Loaded {
             preprocessing,
             sampling,
             seen,
-            is_foreign,
+            no_gap,
             warnings: without_repeats(warnings),
             spec: DataOptions { test_fraction: division.test_fraction, ..options.clone() }.spec(),
             test_fingerprint: OnceLock::new(),
@@ -136,7 +140,7 @@ fn are_dependent(
     if !division.is_checked || matches!(purpose, Purpose::Holdout) {
         return Ok(false);
     }
-    if test.is_some_and(|test| have_twins(test, Some(train))) {
+    if test.is_some_and(|test| !division.tests_training && have_twins(test, Some(train))) {
         return Err(Error::input(format!(
             "many test examples are near copies of training examples, as one patient's rows or \
              jittered copies are, so the test error would be too low; give a --test that shares no \

@@ -9,6 +9,9 @@ use super::labels::Class;
 use super::{Examples, Normalize};
 use crate::{Result, memory};
 
+/// A shorter vector is not taken for a flattened image.
+const FEWEST_PIXELS: usize = 36;
+
 /// The examples' columns, each text column with the categories that their rows have, sorted.
 pub(super) fn fit_columns(examples: &Examples) -> Vec<Column> {
     let fit = |(index, column): (usize, &Column)| {
@@ -20,10 +23,11 @@ pub(super) fn fit_columns(examples: &Examples) -> Vec<Column> {
         let kept = column.categories.iter().zip(seen).filter(|(_, seen)| *seen);
         let mut categories: Vec<String> = kept.map(|(category, _)| category.clone()).collect();
         categories.sort_by(|a, b| Class::spelled(a).order(&Class::spelled(b)));
+        categories.dedup();
         if categories.is_empty() {
             categories.extend(column.categories.first().cloned());
         }
-        Column { name: column.name.clone(), categories, offset: None }
+        Column { name: column.name.clone(), categories, offset: column.offset }
     };
     examples.columns().iter().enumerate().map(fit).collect()
 }
@@ -114,10 +118,19 @@ impl Encoded {
         }
     }
 
+    /// Whether these are bytes that are brightnesses, and not flags, counts or codes.
+    fn has_pixels(&self) -> bool {
+        let Inputs::Bytes { values, divisor } = &self.inputs else { return false };
+        let is_flat = self.shape.len() == 1;
+        let bright = if is_flat { divisor / 2.0 } else { 1.0 };
+        (!is_flat || self.width() >= FEWEST_PIXELS)
+            && values.iter().any(|&it| f32::from(it) > bright)
+    }
+
     /// What `choice` means for these inputs. `auto` standardizes only if `is_table`.
     pub(super) fn fit(&self, choice: Normalize, is_table: bool) -> Normalization {
         match (choice, &self.inputs) {
-            (Normalize::Auto, &Inputs::Bytes { divisor, .. }) => {
+            (Normalize::Auto, &Inputs::Bytes { divisor, .. }) if self.has_pixels() => {
                 Normalization::Divide { by: divisor }
             }
             (Normalize::Pixels, _) => Normalization::Divide { by: 255.0 },

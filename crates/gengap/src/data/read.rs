@@ -38,6 +38,13 @@ impl Request<'_> {
         for examples in std::iter::once(&mut first).chain(&mut second) {
             if Some(&examples.shape[..]) != self.input_shape && examples.put_channels_first() {
                 let (name, shape) = (examples.name(), &examples.shape);
+                let is_imported = self.known.is_some_and(|known| known.trained_on.is_none());
+                if is_imported && matches!(self.input_shape, Some([_])) {
+                    return Err(examples.error(
+                        "these images have their channels last, and the model takes flat vectors in \
+                         an order that it does not tell; save them flat, as its training had them",
+                    ));
+                }
                 warnings.push(format!("{name}: images were turned to channels first, {shape:?}"));
             }
         }

@@ -1,6 +1,6 @@
 //! The options that settle what a table does not show.
 
-use gengap_formats::table::{Delimiter, Dialect};
+use gengap_formats::table::{Cell, Delimiter, Dialect};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -45,10 +45,10 @@ pub struct ReadOptions {
     #[arg(long, value_name = "TEXT,TEXT", allow_hyphen_values = true)]
     pub na: Option<String>,
     /// When two texts are one class or category [default: loose, but stop at codes such as Aa
-    /// beside AA, or 038 beside 38]
+    /// beside AA]
     #[arg(long, value_enum)]
     pub spelling: Option<Spelling>,
-    /// A text that training never had counts as none of its column's categories
+    /// Go on even where many rows have categories that training never had
     #[arg(long)]
     pub allow_new_categories: bool,
 }
@@ -62,6 +62,21 @@ pub enum Spelling {
     Exact,
     /// Also if they differ in letter case, spaces, a final period, Unicode form or leading zeros
     Loose,
+}
+
+impl ReadOptions {
+    /// What `text` means under `na`, if it is `cell` by default.
+    #[inline]
+    pub(super) fn meaning(&self, cell: Cell, text: &str) -> Cell {
+        let Some(na) = &self.na else { return cell };
+        let is_it = |it: &str| it == text || cell.number().is_some() && Cell::of(it) == cell;
+        match cell {
+            _ if text.is_empty() && cell == Cell::Missing => cell,
+            _ if na.split_terminator(',').any(is_it) => Cell::Missing,
+            Cell::Missing => Cell::Text,
+            _ => cell,
+        }
+    }
 }
 
 impl TableOptions {

@@ -163,6 +163,9 @@ fn is_sorted(targets: &Targets, head: usize) -> bool {
     })
 }
 
+pub(super) const TESTS_TRAINING: &str = "every test example repeats one that the model is trained \
+    on, so their scores are training scores and there is no gap; give others as --test";
+
 /// What dividing the examples has found.
 #[derive(Default)]
 pub(super) struct Division {
@@ -171,6 +174,8 @@ pub(super) struct Division {
     /// Whether the source had copies, and whether some are still among the training examples.
     pub copied: bool,
     pub has_copies: bool,
+    /// Whether the test examples are training examples, one and all.
+    pub tests_training: bool,
     /// Whether the examples are the user's own, which nobody has vouched for.
     pub is_checked: bool,
 }
@@ -238,7 +243,10 @@ pub(super) fn divide(
         let mut trained = Seen { train: train.keys(), ..Seen::default() };
         trained.earlier.extend(seen.iter().flat_map(|seen| seen.train.iter().chain(&seen.earlier)));
         let copied = found.copied || seen.is_some_and(|seen| seen.copied) && !options.allow_repeats;
-        keep_unseen(test, &trained.inputs(), copied, warnings)?;
+        found.tests_training = !keep_unseen(test, &trained.inputs(), copied, warnings);
+        if found.tests_training && matches!(purpose, Purpose::Certify) {
+            return Err(test.examples.error(TESTS_TRAINING));
+        }
     }
     Ok(found)
 }
@@ -266,30 +274,22 @@ fn recall(parts: &mut Vec<Part>, seen: &Seen, options: &DataOptions) -> Result<(
     Ok(())
 }
 
-/// Leaves out of `test` the inputs that were `trained` on, unless chance explains them.
-fn keep_unseen(
-    test: &mut Part,
-    trained: &[u64],
-    copied: bool,
-    warnings: &mut Vec<String>,
-) -> Result<()> {
+/// Leaves out of `test` the inputs that were `trained` on, unless chance explains them. If that
+/// would leave none, all stay and the answer is false.
+fn keep_unseen(test: &mut Part, trained: &[u64], copied: bool, warnings: &mut Vec<String>) -> bool {
     let Repeats { count, beyond_chance } = overlap(trained, &inputs_of(&test.keys()), copied);
     if !(beyond_chance || copied && count > 0) {
-        return Ok(());
+        return true;
     }
     let (trained, before) = (HashSet::<&u64>::from_iter(trained), test.places.len());
-    test.places.retain(|&place| !trained.contains(&test.keys[place].input()));
-    if test.places.is_empty() {
-        let natural = if copied { format!("; {IF_NATURAL}") } else { String::new() };
-        return Err(test.examples.error(format!(
-            "every test example repeats one that the model is trained on, so they would show no \
-             gap; give others as --test{natural}"
-        )));
+    if count == before {
+        return false;
     }
+    test.places.retain(|&place| !trained.contains(&test.keys[place].input()));
     warnings.push(format!(
         "{}: {} of the {before} test examples repeat training examples, and were left out",
         test.examples.name(),
         before - test.places.len()
     ));
-    Ok(())
+    true
 }

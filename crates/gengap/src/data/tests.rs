@@ -85,8 +85,8 @@ fn preprocessing_is_fitted_on_training_rows_and_matched_by_name() {
     let train = "size,colour,same,Class\n1,red,7,10\n3,blue,7,9\n50,green,7,-1\n";
     let test = "CLASS;same;Colour;size\n10.0;8;green;5\n";
     let files = Files::new(&[("train.csv", train), ("test.csv", test)]);
-    let data =
-        files.training(json!({"data": "train.csv", "test": "test.csv", "limit": 2})).unwrap();
+    let spec = json!({"data": "train.csv", "test": "test.csv", "limit": 2, "shuffled": true});
+    let data = files.training(spec).unwrap();
     assert_eq!(inputs(&data.train), [-1.0, -1.0, 1.0, 0.0, 1.0, 1.0, -1.0, 0.0]);
     assert_eq!(inputs(data.test.as_ref().unwrap()), [3.0, -1.0, -1.0, 1.0]);
     assert_eq!(data.preprocessing.classes, ["-1", "9", "10"]);
@@ -123,7 +123,8 @@ fn slips_and_ids_are_refused_by_name() {
     let text = format!("patient,a,y\n{rows}");
     refused(table(&text, json!({})), "column \"patient\": it looks like an id");
     assert_eq!(table(&text, json!({"ignore": "patient"})).unwrap().train.width(), 1);
-    warned(&table(&text.replace("\np", "\n"), json!({})).unwrap(), "row number");
+    refused(table(&text.replace("\np", "\n"), json!({})), "row number");
+    assert!(table(&text.replace("\np", "\n"), json!({"keep": "patient"})).is_ok());
 }
 
 #[test]
@@ -164,7 +165,7 @@ fn chance_comes_from_the_seed_and_touches_only_training_examples() {
 fn a_record_rebuilds_its_own_split_and_paths_are_no_part_of_the_identity() {
     let text: String = (0..50).map(|n| format!("{n},{},{}\n", ["a", "b"][n % 2], n % 3)).collect();
     let files = Files::new(&[("a.csv", &text), ("b.csv", &text)]);
-    let options = |name| files.options(json!({"data": name, "random_labels": 0.5}));
+    let options = |name| files.options(json!({"data": name, "random_labels": 0.5, "keep": "1"}));
     let run = for_training(&options("a.csv"), 7, &Silent).unwrap();
     assert_eq!(run.identity(), for_training(&options("b.csv"), 7, &Silent).unwrap().identity());
 
@@ -183,8 +184,7 @@ fn a_record_rebuilds_its_own_split_and_paths_are_no_part_of_the_identity() {
         for_model(&DataOptions::from_spec(&run.spec).unwrap(), &trained, 7, &Silent).unwrap();
     assert_eq!((&again.train, &again.test), (&run.train, &run.test));
     let whole = for_model(&options("a.csv"), &trained, 7, &Silent).unwrap();
-    assert!(whole.test.is_none() && !again.warnings.iter().any(|text| text.contains("gap")));
-    warned(&whole, "not the ones that this model was trained on");
+    assert!(whole.test.is_none() && whole.no_gap.is_some() && again.no_gap.is_none());
 }
 
 #[test]
@@ -227,12 +227,13 @@ fn arrays_in_memory_may_have_channels_last_and_one_hot_labels() {
 }
 
 #[test]
-fn likely_slips_in_words_are_pointed_out() {
+fn other_spellings_of_a_word_are_that_word() {
     let rows = "New York,yes\nRome,no\n".repeat(20);
-    let data = table(&format!("city,label\n{rows}New\u{a0}York,Yes\n"), json!({})).unwrap();
-    for words in ["kept apart", "single training example: Yes", "are different classes"] {
-        warned(&data, words);
-    }
+    let read = |last: &str, spec| table(&format!("city,label\n{rows}{last}\n"), spec).unwrap();
+    let (mixed, clean) = (read("new\u{a0}York,Yes.", json!({})), read("New York,yes", json!({})));
+    assert_eq!(mixed.identity(), clean.identity());
+    let apart = read("new York,Yes", json!({"spelling": "exact"}));
+    assert_eq!((apart.train.width(), apart.train.classes()), (3, Some(3)));
     let amounts = table("price,label\n\"1,200\",a\n\"1,300\",b\n\"1,200\",a\n", json!({}));
     assert!(amounts.unwrap_err().to_string().contains("thousands"));
 }

@@ -201,12 +201,6 @@ impl Folder {
         })
     }
 
-    /// Writes the record, which marks the run as finished, so it comes after every other file.
-    pub fn finish(&self, record: &Record) -> Result<()> {
-        write_json(&self.file(RECORD), record)?;
-        remove(&self.file(CHECKPOINT))
-    }
-
     /// Gives the record the hashes of the folder's weights, and stores it. That marks the run as
     /// finished, so it comes after every other file.
     pub fn conclude(&self, record: &mut Record, with_report: bool) -> Result<()> {

@@ -62,7 +62,7 @@ pub fn read_record(folder: &Path) -> Result<Record> {
 
 /// The positions of the user, the item and the rating among a data frame's columns.
 pub fn rating_columns(frame: &str, names: Vec<String>, typed: &[String]) -> Result<Vec<usize>> {
-    gengap_formats::ratings::columns_of(&Table::of_names(frame, names)?, typed)
+    gengap_formats::ratings::columns_of(&Table::of_names(frame, names)?, typed, &[])
 }
 
 /// Marks `out` as a sweep's, so that its data can be put there before it starts.

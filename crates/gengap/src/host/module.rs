@@ -27,11 +27,11 @@ pub struct Module {
 
 /// How each example is laid out once PyTorch has run it: `leading` values, then the outputs.
 pub struct Outputs {
-    /// The top hidden units; or without a `head`, any values that tell inputs apart.
+    /// The top hidden units, if there is a `head`, and then a hash of the input.
     pub leading: usize,
     /// The number of outputs.
     pub count: usize,
-    /// The weights of the dense output layer, as `count` × `leading`.
+    /// The weights of the dense output layer, as `count` × hidden units.
     pub head: Option<Vec<f32>>,
 }
 
@@ -99,8 +99,7 @@ impl Module {
         record.warnings = [self.warnings.clone(), opened.warnings].concat();
         let mut stand_in = self.stand_in(options.loss, &options.data)?;
         if let Some(stand_in) = stand_in.as_mut().filter(|_| is_certified) {
-            let entry =
-                self.certificate(file, stand_in, &options, &mut record.warnings, observer)?;
+            let entry = self.certificate(file, stand_in, &options, observer)?;
             stand_in.certificate = Some((HOLDOUT.to_owned(), entry));
         }
         measure_content((opened.content, stand_in.as_ref()), None, record, &options, observer)
@@ -129,7 +128,6 @@ impl Module {
         file: &Path,
         stand_in: &StandIn,
         options: &ModelOptions,
-        warnings: &mut Vec<String>,
         observer: &dyn Observer,
     ) -> Result<Entry> {
         let Some(test) = options.data.test.clone() else {
@@ -137,9 +135,16 @@ impl Module {
                 skipped: "needs examples that it never saw; give test".into(),
             });
         };
-        let DataOptions { data, task, missing, classes, .. } = options.data.clone();
+        let DataOptions { data, task, missing, classes, allow_repeats, .. } = options.data.clone();
         let holdout = HoldoutOptions {
-            data: DataOptions { data, task, missing, classes, ..DataOptions::default() },
+            data: DataOptions {
+                data,
+                task,
+                missing,
+                classes,
+                allow_repeats,
+                ..DataOptions::default()
+            },
             delta: options.measures.delta,
             range: options.measures.range,
             ..HoldoutOptions::new(test)
@@ -147,10 +152,7 @@ impl Module {
         let (name, stand_in) = (self.name.clone(), Some(stand_in.model.clone()));
         let finished = Finished { file, name, stand_in };
         match certify_finished(finished, &holdout, observer) {
-            Ok(record) => {
-                warnings.extend(record.warnings.into_iter().filter(|it| it.contains("repeat")));
-                Ok(record.measures[HOLDOUT].clone())
-            }
+            Ok(record) => Ok(record.measures[HOLDOUT].clone()),
             Err(error) if error.kind() == ErrorKind::Input => {
                 Ok(Entry::Skipped { skipped: error.cause().to_owned() })
             }

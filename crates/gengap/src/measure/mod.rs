@@ -184,14 +184,7 @@ pub(crate) fn measure_content(
     reuse_measures(stored.as_ref(), &mut record);
     gengap_measures::measure(subject, &settings, observer, &mut record)?;
     record.measures.extend(stand_in.and_then(|stand_in| stand_in.certificate.clone()));
-    if data.is_some_and(|data| data.is_foreign) {
-        record.gap = None;
-        record.warnings.push(
-            "the examples under \"train\" are not the ones that this model was trained on, so there \
-             is no gap; new examples go under --test"
-                .to_owned(),
-        );
-    }
+    data.iter().for_each(|data| data.withhold_gap(&mut record));
     folder.map(|folder| folder.conclude_beside(stored, &mut record, true)).transpose()?;
     Ok(record)
 }

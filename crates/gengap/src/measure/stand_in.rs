@@ -17,7 +17,7 @@ pub(crate) struct StandIn {
 }
 
 impl StandIn {
-    /// `head` is outputs × units. `data` says how the examples will be prepared.
+    /// `units` values lead each example, and `head` takes the first of them. `data` says how the examples will be prepared.
     pub fn new(
         [units, outputs]: [usize; 2],
         head: Option<Vec<f32>>,
@@ -42,7 +42,7 @@ impl StandIn {
         let (graph, preprocessing) = (Graph::chain(&layers)?, Preprocessing::default());
         Ok(Self {
             model: Model { graph, layers, init: None, preprocessing, loss },
-            head: head.map(|head| layer(vec![outputs, units], head)),
+            head: head.map(|head| layer(vec![outputs, head.len() / outputs], head)),
             certificate: None,
         })
     }

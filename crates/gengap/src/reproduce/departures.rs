@@ -19,10 +19,9 @@ fn settings(study: &Study) -> Settings {
     let mut all = Settings::new();
     for combination in study.combinations() {
         let source = combination.iter().find(|s| s.key == "data" || s.key == "ratings");
-        let of_data =
-            all.entry(source.map(|s| s.value.to_string()).unwrap_or_default()).or_default();
+        let of_data = all.entry(source.map(|s| s.shown()).unwrap_or_default()).or_default();
         for setting in combination.iter().filter(|s| !APART.contains(&s.key.as_str())) {
-            let value = setting.value.to_string();
+            let value = setting.shown();
             let value = value.parse().map_or(value, |number: f64| number.to_string());
             of_data.entry(setting.key.clone()).or_default().insert(value);
         }

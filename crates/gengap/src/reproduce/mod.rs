@@ -11,7 +11,7 @@ mod runs;
 use std::fs;
 use std::path::Path;
 
-use gengap_core::record::FORMAT;
+use gengap_core::record::DOCUMENT_FORMAT;
 use gengap_core::study::reproduction::Reproduction;
 use serde::Serialize;
 
@@ -64,7 +64,7 @@ pub fn reproduce(
     }
     let swept = sweep::run(options, &study, None, out, observer)?;
     let mut outcome = Outcome {
-        format: FORMAT,
+        format: DOCUMENT_FORMAT,
         recipe: recipe.name,
         scale: choice.study.is_none().then_some(choice.scale),
         trials: swept.trials,
@@ -120,7 +120,7 @@ fn judge(recipe: &Recipe, study: &Study, out: &Path) -> Result<Reproduction> {
         departures,
         warnings: warnings(&runs, folders.len()),
         figures,
-        study: study.text.clone(),
+        study: study.shown(),
     })
 }
 

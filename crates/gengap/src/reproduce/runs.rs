@@ -53,7 +53,8 @@ pub struct Curve {
 
 impl Run {
     /// `None` for a model without a hidden layer or factors.
-    pub fn of(record: Record) -> Option<Self> {
+    pub fn of(mut record: Record) -> Option<Self> {
+        crate::places::conceal(&mut record.spec);
         let text = |key: &str| record.spec.get(key).map(typed).unwrap_or_default();
         let width = match &record.completion {
             Some(matrix) => matrix.rank,

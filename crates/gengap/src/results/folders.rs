@@ -60,7 +60,7 @@ pub fn rows(folders: &[PathBuf], observer: &dyn Observer) -> Result<Vec<Row>> {
     let row = |folder: &PathBuf| {
         observer.check()?;
         let name = folder.file_name().filter(|_| are_siblings).unwrap_or(folder.as_os_str());
-        let (name, file) = (name.to_string_lossy(), folder.join(RECORD));
+        let (name, file) = (crate::places::hide(name.as_ref()), folder.join(RECORD));
         if let Some(Failure { spec, error, .. }) = Failure::read(folder) {
             return Ok(Row::failed(&name, &spec, &error));
         }

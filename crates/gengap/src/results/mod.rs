@@ -12,7 +12,7 @@ mod table;
 
 use std::path::Path;
 
-use gengap_core::record::FORMAT;
+use gengap_core::record::DOCUMENT_FORMAT;
 use gengap_core::study::{Ranked, Ranking, Results};
 use serde::Serialize;
 
@@ -60,7 +60,15 @@ impl StudySummary {
     pub(crate) fn of(page: &Path, table: String, runs: usize, warnings: Vec<String>) -> Self {
         let report = page.display().to_string();
         let table = format!("{table}\nThe charts are in {report}\n");
-        Self { format: FORMAT, runs, failed: 0, report, ranking: Vec::new(), warnings, table }
+        Self {
+            format: DOCUMENT_FORMAT,
+            runs,
+            failed: 0,
+            report,
+            ranking: Vec::new(),
+            warnings,
+            table,
+        }
     }
 }
 

@@ -82,5 +82,7 @@ fn asked_for(record: &Record) -> IndexMap<String, String> {
 }
 
 fn settings(spec: &Map<String, Value>) -> IndexMap<String, String> {
+    let mut spec = spec.clone();
+    crate::places::conceal(&mut spec);
     spec.iter().map(|(name, value)| (name.clone(), typed(value))).collect()
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gengap_core::study::{Column, Results, Setting, weakest};
-use gengap_formats::table::{Cell, Table};
+use gengap_formats::table::{Cell, Dialect, Table, folded};
 use indexmap::IndexSet;
 
 use super::rows::STATUS;
@@ -27,8 +27,13 @@ struct Cells {
 
 /// Reads the columns named by `settings` as the factors, `target` as the one score, and every
 /// other numeric column as a measure. The score and the factors take the header's spelling.
-pub fn read_table(path: &Path, target: &str, settings: &[String]) -> Result<Results> {
-    let mut table = Table::open_expecting(path, &[target])?;
+pub fn read_table(
+    path: &Path,
+    dialect: Dialect,
+    target: &str,
+    settings: &[String],
+) -> Result<Results> {
+    let mut table = Table::open_as(path, dialect, &[target])?;
     let with_option = |option: &str, error: Error| {
         Error::input(format!("{} ({option} names it)", error.cause())).in_file(path)
     };
@@ -67,10 +72,10 @@ pub fn read_table(path: &Path, target: &str, settings: &[String]) -> Result<Resu
             });
         }
         for (&index, levels) in settings.iter().zip(&mut levels) {
-            // 0.10 and 1e-1 are one value.
+            // 0.10 and 1e-1 are one value, and so are `SGD` and `sgd`.
             levels.push(match row.cell(index) {
-                Cell::Number(number) => (number + 0.0).to_string(),
-                _ => row.text(index).to_owned(),
+                Cell::Number(number) if number.abs() < 1e15 => (number + 0.0).to_string(),
+                _ => folded(row.text(index)).into_owned(),
             });
         }
     }

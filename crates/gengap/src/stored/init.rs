@@ -8,15 +8,45 @@ use gengap_formats::weights::counterparts;
 
 use crate::{Error, Result};
 
-/// An exporter may have folded them already, so the file cannot show whether there were any.
-const MIXED: &str = "only one of the model and its initial weights is ONNX, whose batch norm and \
-    constant scales are folded into its layers; if it has any, distances are wrong, so give both in \
-    one format";
+/// How a file's layers stand to those of the state dict that it was made from.
+#[derive(Clone, Copy)]
+pub struct Form {
+    is_onnx: bool,
+    /// Whether its layers are the same in ONNX and in a state dict, as far as it shows.
+    is_plain: bool,
+}
+
+impl Form {
+    pub fn of(file: &Imported) -> Self {
+        match file {
+            &Imported::Network { is_as_stored, .. } => {
+                Self { is_onnx: true, is_plain: is_as_stored }
+            }
+            Imported::Weights { no_graph: Some(_), .. } => Self { is_onnx: true, is_plain: false },
+            Imported::Weights { weights, .. } => {
+                Self { is_onnx: false, is_plain: !weights.has_batch_norm() }
+            }
+        }
+    }
+}
+
+/// Opens initial weights, unless their layers cannot be compared with those of a model of `form`.
+fn open(path: &Path, form: Option<Form>) -> Result<Imported> {
+    let imported = import::open(path)?;
+    let own = Form::of(&imported);
+    if form.is_some_and(|form| form.is_onnx != own.is_onnx && !(form.is_plain && own.is_plain)) {
+        let cause = "only one of the model and --init is ONNX, where weights were transposed, \
+                     scaled or folded with batch norm, so the two cannot be compared; give both as \
+                     ONNX or neither, or in Python give init as a state dict";
+        return Err(Error::input(cause).in_file(path));
+    }
+    Ok(imported)
+}
 
 /// The weights in `path` to start training from, named and shaped as `like`. Their biases are
 /// dropped where `like` has none.
 pub fn read_init(path: &Path, like: &[Layer]) -> Result<Vec<Layer>> {
-    let mut init = matching(path, like, false, &mut Vec::new())?;
+    let mut init = matching(path, like, None, &mut Vec::new())?;
     for (start, layer) in init.iter_mut().zip(like) {
         if layer.bias.is_none() {
             start.bias = None;
@@ -28,15 +58,14 @@ pub fn read_init(path: &Path, like: &[Layer]) -> Result<Vec<Layer>> {
     Ok(init)
 }
 
-/// The weights in `path` that `layers` started from. An absent bias counts as zeros. `folded` says
-/// that batch norm may have been folded into `layers`.
+/// The weights in `path` that `layers` started from. An absent bias counts as zeros.
 pub fn of_network(
     path: &Path,
     layers: &[Layer],
-    folded: bool,
+    form: Form,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Layer>> {
-    let mut init = matching(path, layers, folded, notes)?;
+    let mut init = matching(path, layers, Some(form), notes)?;
     for (start, layer) in init.iter_mut().zip(layers) {
         let zeros = |bias: &Vec<f32>| start.bias.take().unwrap_or_else(|| vec![0.0; bias.len()]);
         start.bias = layer.bias.as_ref().map(zeros);
@@ -48,15 +77,15 @@ pub fn of_network(
 pub fn of_weights(
     path: &Path,
     layers: &dyn LayerStore,
+    form: Form,
     notes: &mut Vec<String>,
 ) -> Result<Box<dyn LayerStore + Send>> {
     let mut find = |init: &dyn LayerStore| {
         counterparts(layers, init, notes).map_err(|error| error.in_file(path))
     };
-    Ok(match import::open(path)? {
+    Ok(match open(path, Some(form))? {
         Imported::Network { model, .. } => {
             let indices = find(&model.layers)?;
-            notes.push(MIXED.to_owned());
             Box::new(indices.iter().map(|&index| model.layers[index].clone()).collect::<Vec<_>>())
         }
         Imported::Weights { weights, .. } => {
@@ -80,23 +109,17 @@ fn outline(layers: &[Layer]) -> Vec<Layer> {
 fn matching(
     path: &Path,
     like: &[Layer],
-    folded: bool,
+    form: Option<Form>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Layer>> {
-    let imported = import::open(path)?;
-    let is_mixed = folded != matches!(imported, Imported::Network { .. });
-    notes.extend(is_mixed.then(|| MIXED.to_owned()));
     let mut find = |init: &dyn LayerStore| {
         counterparts(&outline(like), init, notes).map_err(|error| error.in_file(path))
     };
-    let mut init: Vec<Layer> = match imported {
+    let mut init: Vec<Layer> = match open(path, form)? {
         Imported::Network { model, .. } => {
             find(&model.layers)?.iter().map(|&index| model.layers[index].clone()).collect()
         }
         Imported::Weights { weights, .. } => {
-            if folded {
-                weights.check_batch_norm_is_fresh()?;
-            }
             // Dense layers are ordered and turned by the same rules as the model's own were.
             let weights = weights.clone().into_chain().unwrap_or(weights);
             weights.select(&find(&weights)?).read()?

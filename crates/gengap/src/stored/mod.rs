@@ -10,14 +10,13 @@ use gengap_core::model::{
     Stage,
 };
 use gengap_formats::import::{self, Imported};
-use gengap_formats::onnx::SIGMOID_LEFT_OFF;
 
 pub use init::read_init;
 pub use run::{CHECKPOINT_KEY, save, save_as, training_of, was_drawn, was_trained};
 
-use crate::data::Task;
+use crate::data::{Task, is_imported};
 use crate::folder::{CHECKPOINT, INIT, MODEL, RECORD, read_record};
-use crate::{Error, Record, Result, memory};
+use crate::{Error, Loss, Record, Result, memory};
 
 /// An opened run folder or model file.
 pub struct Stored {
@@ -27,7 +26,7 @@ pub struct Stored {
     /// What was assumed or left out.
     pub warnings: Vec<String>,
     path: PathBuf,
-    is_onnx: bool,
+    form: init::Form,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a command holds only one")]
@@ -48,11 +47,12 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
     let record = run_record(path)?;
     let file = if record.is_some() { path.join(MODEL) } else { path.to_owned() };
     let imported = import::open(&file)?;
-    let is_onnx = matches!(imported, Imported::Network { .. });
+    let form = init::Form::of(&imported);
     let (content, warnings) = match imported {
-        Imported::Network { model, warnings } => {
-            (Content::Network(run::checked(model).map_err(|error| error.in_file(path))?), warnings)
-        }
+        Imported::Network { model, .. } => (
+            Content::Network(run::checked(model).map_err(|error| error.in_file(path))?),
+            Vec::new(),
+        ),
         Imported::Weights { metadata, .. } if metadata.contains_key(run::KEY) => {
             let file = if file.is_dir() { file.join(MODEL) } else { file };
             (Content::Network(run::read(&file)?), Vec::new())
@@ -89,7 +89,7 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
     if let Content::Network(model) = &content {
         check_memory(model).map_err(|error| error.in_file(path))?;
     }
-    Ok(Stored { content, record, warnings, path: path.to_owned(), is_onnx })
+    Ok(Stored { content, record, warnings, path: path.to_owned(), form })
 }
 
 impl Stored {
@@ -100,11 +100,11 @@ impl Stored {
         let notes = &mut self.warnings;
         match &mut self.content {
             Content::Network(model) => {
-                model.init = Some(init::of_network(file, &model.layers, self.is_onnx, notes)?);
+                model.init = Some(init::of_network(file, &model.layers, self.form, notes)?);
                 model.preprocessing.init_was_trained = was_trained(file);
             }
             Content::Weights { layers, init, .. } => {
-                *init = Some(init::of_weights(file, &**layers, notes)?);
+                *init = Some(init::of_weights(file, &**layers, self.form, notes)?);
             }
         }
         Ok(self)
@@ -112,13 +112,12 @@ impl Stored {
 
     /// Gives a regression back the final sigmoid that was left off as if from a classifier.
     pub fn for_task(mut self, task: Option<Task>) -> Result<Self> {
-        let left_off = self.warnings.iter().position(|warning| warning == SIGMOID_LEFT_OFF);
-        if let (Content::Network(model), Some(warning), Some(Task::Regression)) =
-            (&mut self.content, left_off, task)
+        if let (Content::Network(model), Some(Task::Regression)) = (&mut self.content, task)
+            && is_imported(model)
+            && (model.loss, model.graph.outputs()) == (Some(Loss::CrossEntropy), 1)
         {
             model.graph.then(Operation::Activation(Activation::Sigmoid), &model.layers)?;
             model.loss = None;
-            self.warnings.remove(warning);
         }
         Ok(self)
     }

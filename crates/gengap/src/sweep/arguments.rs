@@ -6,12 +6,10 @@ use std::path::Path;
 use clap::error::{ContextKind, ContextValue, ErrorKind as Usage};
 use gengap_core::nearest;
 
-use super::file::{Setting, Study, Value, unknown};
+use super::file::{PATHS, Setting, Study, Value, unknown};
 use super::jobs::keys_of;
 use crate::{Error, ErrorKind, Result, data};
 
-/// The keys whose values may be paths.
-pub const PATHS: &[&str] = &["data", "test", "init", "ratings"];
 /// The options of `sweep` itself.
 const OWN: &[&str] = &["out", "threads", "jobs", "executor", "json", "quiet", "overwrite"];
 

@@ -7,12 +7,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::SweepOptions;
-use super::arguments::PATHS;
+use super::file::PATHS;
 use super::shelf::Shelf;
 use super::trial::{State, Trial};
 use crate::folder::{CHECKPOINT, OWN_FILES, RECORD, REPORT, read_record, remove, write_whole};
-use crate::train::write_report;
-use crate::{Error, Observer, Result, certify, data, host};
+use crate::{Error, Observer, Result, certify, host};
 
 pub(super) const DASK: (&str, &str) = ("--executor dask", "dask");
 const COUNT_EVERY: Duration = Duration::from_secs(5);
@@ -84,19 +83,19 @@ pub(super) fn run(
 }
 
 impl Trial {
-    /// The files and folders that it reads, as they were typed.
-    fn paths(&self) -> Vec<&str> {
-        let typed = PATHS.iter().filter_map(|&key| self.spec.get(key)?.as_str());
-        typed.filter(|typed| !data::is_named(typed)).collect()
-    }
-
     /// Writes those of a worker's files that a run may have. The record comes last.
     fn receive(&self, sweep: &Path, files: &Files, observer: &dyn Observer) -> Result<State> {
         let folder = self.claim(sweep, false, observer)?;
-        for &name in OWN_FILES.iter().rev() {
+        let stored = folder.finished();
+        for &name in OWN_FILES.iter().rev().filter(|&&name| name != RECORD || stored.is_none()) {
             if let Some(bytes) = files.get(name) {
                 write_whole(&folder.file(name), |file| file.write_all(bytes))?;
             }
+        }
+        // The worker started afresh, and lacks what was measured here before.
+        let sent = files.get(RECORD).and_then(|bytes| serde_json::from_slice(bytes).ok());
+        if let Some(mut record) = sent.filter(|_| stored.is_some()) {
+            folder.conclude_beside(stored, &mut record, files.contains_key(REPORT))?;
         }
         match self.state(sweep) {
             State::Unfinished => self.fail(&folder, &Error::failed("its worker sent no result")),
@@ -142,10 +141,7 @@ impl Worker {
             let typed = trial.spec.iter().filter(|(key, _)| PATHS.contains(&key.as_str()));
             record.spec.extend(typed.map(|(key, path)| (key.clone(), path.clone())));
             certify::restate(&folder, &record)?;
-            if folder.file(REPORT).exists() {
-                write_report(&folder, &record)?;
-            }
-            folder.finish(&record)?;
+            folder.conclude(&mut record, folder.file(REPORT).exists())?;
         }
         let kept =
             OWN_FILES.iter().filter(|&&name| name != CHECKPOINT && folder.file(name).exists());

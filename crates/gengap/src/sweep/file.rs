@@ -9,13 +9,15 @@ use toml::de::{DeTable, DeValue};
 
 use super::jobs::{COMMANDS, Command};
 use super::slurm;
-use crate::{Error, Result, memory};
+use crate::{Error, Result, memory, places};
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_TRIALS: usize = 100_000;
 const MAX_KEY_BYTES: usize = 100;
 /// What the TOML parser holds for each comma or line: tokens, events and a value.
 const BYTES_PER_VALUE: usize = 400;
+/// The keys whose values may be paths.
+pub const PATHS: &[&str] = &["data", "test", "init", "ratings"];
 const KEYS: &[&str] = &["command", "title", "keep_weights", "run", "grid", "slurm"];
 
 pub struct Study {
@@ -57,6 +59,12 @@ impl std::fmt::Display for Value {
 }
 
 impl Setting {
+    /// The value as a published file has it, with no absolute path.
+    pub fn shown(&self) -> String {
+        let value = self.value.to_string();
+        if PATHS.contains(&self.key.as_str()) { places::hide(value.as_ref()) } else { value }
+    }
+
     pub fn error(&self, cause: impl std::fmt::Display) -> Error {
         on_line(self.line, cause)
     }
@@ -81,6 +89,19 @@ impl Study {
         };
         study.fill(&text).and_then(|()| study.check()).map_err(|error| error.in_file(path))?;
         Ok(Self { text, ..study })
+    }
+
+    /// The text as a published file has it, with no absolute path.
+    pub fn shown(&self) -> String {
+        let mut text = self.text.clone();
+        for setting in self.fixed.iter().chain(self.grids.iter().flatten().flatten()) {
+            let (typed, shown) = (setting.value.to_string(), setting.shown());
+            if typed != shown {
+                let escaped = typed.replace('\\', "\\\\").replace('"', "\\\"");
+                text = text.replace(&escaped, &shown).replace(&typed, &shown);
+            }
+        }
+        text
     }
 
     /// Each trial's settings. Within a grid the last key changes fastest.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use gengap_core::record::FORMAT;
+use gengap_core::record::DOCUMENT_FORMAT;
 use serde::Serialize;
 
 use super::jobs::Cost;
@@ -76,7 +76,7 @@ pub fn forecast(
     let disk =
         |cost: &Cost| SMALL_FILE + usize::from(study.keep_weights) * (SMALL_FILE + cost.weights);
     Ok(Forecast {
-        format: FORMAT,
+        format: DOCUMENT_FORMAT,
         trials,
         due: due.len(),
         threads: machine.threads,

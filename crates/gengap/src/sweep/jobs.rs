@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use clap::{ArgMatches, Args};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::arguments::usage_error;
 use super::file::unknown;
@@ -117,7 +117,7 @@ impl Job for CompleteOptions {
 
     fn run(&self, context: &Context, folder: &Folder, keep: Keep) -> Result<Record> {
         let ratings = ratings(self, context)?;
-        completion::Plan::new(self, &ratings)?.run(folder, keep, context.observer)
+        completion::Plan::new(self, &ratings)?.run(folder, (keep, true), context.observer)
     }
 }
 
@@ -155,9 +155,7 @@ fn with_plan<T>(
 }
 
 fn ratings(options: &CompleteOptions, context: &Context) -> Result<Arc<completion::Loaded>> {
-    let CompleteOptions { ratings, test, columns, missing, range, .. } = options;
-    let test = test.as_ref().map(ToString::to_string);
-    context.shelf.read(&json!([ratings.to_string(), test, columns, missing, range]), || {
+    context.shelf.read(&completion::Loaded::key(options), || {
         let loaded = completion::Loaded::read(options, context.observer)?;
         let count = loaded.train.len() + loaded.test.as_ref().map_or(0, |test| test.len());
         // Two indices and a value.

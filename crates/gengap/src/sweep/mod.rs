@@ -149,7 +149,7 @@ pub(crate) fn run(
     let dask = (is_dask && options.overwrite).then(|| dask::connect(options)).transpose()?;
     let _lock = Folder::claim(out, SWEEP, options.overwrite)?;
     let names = trials.iter().map(|trial| trial.name.clone()).collect();
-    let manifest = Manifest::new(&study.title, &study.text, names, earlier);
+    let manifest = Manifest::new(&study.title, &study.shown(), names, earlier);
     manifest.write(out, observer)?;
 
     let due = due(&trials, out, options.overwrite, observer)?;

@@ -126,11 +126,23 @@ impl Shelf {
 
     fn loaded(&self, options: &DataOptions, observer: &dyn Observer) -> Result<Arc<Loaded>> {
         let DataOptions { data, test, label, ignore, missing, .. } = options;
-        self.read(&json!([data, test, label, ignore, missing]), || {
-            let loaded = Loaded::read(options, None, observer)?;
-            let bytes = loaded.inputs().map(bytes_of).sum();
-            Ok((loaded, bytes))
-        })
+        self.read(
+            &json!([
+                data,
+                test,
+                label,
+                ignore,
+                missing,
+                options.keep,
+                options.reading,
+                options.normalize
+            ]),
+            || {
+                let loaded = Loaded::read(options, None, observer)?;
+                let bytes = loaded.inputs().map(bytes_of).sum();
+                Ok((loaded, bytes))
+            },
+        )
     }
 }
 

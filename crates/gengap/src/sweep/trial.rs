@@ -8,17 +8,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::arguments::{PATHS, arguments, blame, label};
-use super::file::{Setting, Study};
+use super::arguments::{arguments, blame, label};
+use super::file::{PATHS, Setting, Study};
 use super::jobs::{Command, Context, Cost, Job, Outline};
 use super::shelf::Shelf;
 use crate::folder::{
-    FAILURE, Folder, MODEL, RECORD, is_locked, read_record, remove, run_id, write_json,
+    FAILURE, Folder, MODEL, RECORD, check_weights, is_locked, read_record, remove, run_id,
+    write_json,
 };
 use crate::memory::Gauge;
 use crate::results::{Failure, RUNS};
 use crate::train::Keep;
-use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result};
+use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result, data, places};
 
 /// All that a worker in another process needs, beside the sweep's folder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,6 +109,14 @@ impl Trial {
         Ok(trials)
     }
 
+    /// The files and folders that it reads, as they were typed.
+    pub(super) fn paths(&self) -> Vec<&str> {
+        let typed =
+            self.arguments.iter().filter_map(|word| word.strip_prefix("--")?.split_once('='));
+        let typed = typed.filter(|(key, typed)| PATHS.contains(key) && !data::is_named(typed));
+        typed.map(|(_, typed)| typed).collect()
+    }
+
     pub fn folder(&self, sweep: &Path) -> PathBuf {
         sweep.join(RUNS).join(&self.name)
     }
@@ -141,8 +150,9 @@ impl Trial {
         }
         let record = read_record(&folder.join(RECORD)).ok().filter(|record| {
             record.id.as_ref() == Some(&self.id)
-                && measuring(&record.spec) == measuring(&self.spec)
+                && has_measured(&record.spec, &self.spec)
                 && (!self.keep_weights || folder.join(MODEL).exists())
+                && check_weights(folder, record).is_ok()
         });
         (if record.is_some() { State::Finished } else { State::Unfinished }, record)
     }
@@ -203,7 +213,11 @@ impl Trial {
     }
 
     pub(super) fn fail(&self, folder: &Folder, error: &Error) -> Result<State> {
-        let failure = Failure::new(&self.spec, error);
+        let mut failure = Failure::new(&self.spec, error);
+        for path in self.paths() {
+            failure.error = failure.error.replace(path, &places::hide(path.as_ref()));
+        }
+        failure.error = without_places(&failure.error);
         failure.write(folder).map(|()| State::Failed(failure))
     }
 
@@ -229,7 +243,41 @@ impl Trial {
     }
 }
 
+/// Whether a run with the settings `held` has all that `asked` would measure.
+fn has_measured(held: &Map<String, Value>, asked: &Map<String, Value>) -> bool {
+    let mut less = held.clone();
+    if held.contains_key("all") && !held.contains_key("only") && !asked.contains_key("only") {
+        less.remove("all");
+    }
+    [held, &less].into_iter().any(|spec| measuring(spec) == measuring(asked))
+}
+
 /// The settings that change a run's record and leave its id as it is.
 fn measuring(spec: &Map<String, Value>) -> Vec<Option<&Value>> {
     MeasureOptions::KEYS.into_iter().chain(["best_of"]).map(|name| spec.get(name)).collect()
+}
+
+/// Another program's message without the folders of absolute paths, or the credentials of addresses.
+fn without_places(message: &str) -> String {
+    let word = |word: &str| {
+        let bare = word.trim_start_matches(['\'', '"', '(', '[']);
+        match (word.split_once("://"), word.rsplit_once('@')) {
+            (Some((scheme, _)), Some((_, host))) => format!("{scheme}://{host}"),
+            _ if Path::new(bare).has_root() => {
+                let name = Path::new(bare).file_name().unwrap_or_default().display();
+                format!("{}{name}", &word[..word.len() - bare.len()])
+            }
+            _ => word.to_owned(),
+        }
+    };
+    message.split(' ').map(word).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_failure_names_no_folder_and_no_password() {
+        let message = "lost '/home/ann/a.csv' at tls://ann:p@ss@head:8786, after 1/2";
+        assert_eq!(super::without_places(message), "lost 'a.csv' at tls://head:8786, after 1/2");
+    }
 }

@@ -68,7 +68,7 @@ impl Fit<'_> {
         let scale = plan.target_scale.as_ref();
         let standardized = scale.map(|scale| scale.standardized(data.targets()));
         let targets = standardized.as_ref().unwrap_or(data.targets());
-        let loss_unit = scale.map_or(1.0, |scale| scale.deviation.powi(2));
+        let loss_unit = scale.and_then(|scale| scale.loss_unit()).unwrap_or(1.0);
         let stop_loss = settings.stop_loss.map(|loss| loss / loss_unit);
         let settings = &Settings { stop_loss, ..settings.clone() };
         let start = || plan.trainer(data, settings).map(|trainer| trainer.towards(targets));

@@ -13,7 +13,7 @@ use std::path::Path;
 pub(crate) use options::LOSSES;
 pub use options::{Dropout, TrainOptions};
 pub(crate) use plan::Plan;
-pub(crate) use run::{Keep, write_report};
+pub(crate) use run::Keep;
 
 use crate::folder::{Folder, holds};
 use crate::{Observer, Record, Result, data};

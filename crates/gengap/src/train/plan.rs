@@ -105,9 +105,19 @@ impl<'a> Plan<'a> {
         let earlier = earlier.transpose()?.flatten();
         let init_is_foreign = options.init.as_deref().is_some_and(|file| !stored::was_drawn(file));
         let start = init.as_ref().map(|layers| fingerprint(layers)).transpose()?;
-        let id = run_id(
-            &json!({"command": "train", "settings": training, "data": data.identity(), "init": start}),
-        )?;
+        let target_scale = TargetScale::of(train.targets(), !options.no_bias)
+            .filter(|_| data.sampling.standardized && options.init.is_none());
+        let mut identity = json!({"command": "train", "settings": training, "data": data.identity(), "init": start});
+        if target_scale.as_ref().is_some_and(|scale| scale.loss_unit().is_none()) {
+            if settings.stop_loss.is_some() {
+                return Err(Error::input(
+                    "--stop-loss needs targets of one scale, and each of these is standardized by \
+                     its own; give --epochs alone",
+                ));
+            }
+            identity["target_scales"] = "separate".into();
+        }
+        let id = run_id(&identity)?;
         let mut spec = data.spec.clone();
         spec.extend(training);
         spec.extend(
@@ -117,8 +127,6 @@ impl<'a> Plan<'a> {
         spec.extend(options.measures.spec());
         places::conceal(&mut spec);
         let multiply_adds = 3.0 * forward as f64 * passes;
-        let target_scale = TargetScale::of(train.targets(), !options.no_bias)
-            .filter(|_| data.sampling.standardized && options.init.is_none());
         Ok(Self {
             id,
             spec,

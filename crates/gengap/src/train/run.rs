@@ -70,6 +70,7 @@ impl Plan<'_> {
             test: self.data.test.as_ref(),
         };
         gengap_measures::measure(subject, &measures, observer, &mut record)?;
+        self.data.withhold_gap(&mut record);
         record.warnings.extend(self.warnings(&record));
         if folder.is_writable() {
             if keep.weights {
@@ -168,12 +169,12 @@ impl Plan<'_> {
         if self.options.ignores_momentum() {
             warnings.push("--momentum is for sgd, and had no effect on adam".to_owned());
         }
-        if self.target_scale.is_some() {
-            warnings.push(
+        if let Some(scale) = &self.target_scale {
+            let but = scale.loss_unit().map_or(", but for the history's loss", |_| "");
+            warnings.push(format!(
                 "the targets were standardized for training; the saved network and every score \
-                 are in their own units"
-                    .to_owned(),
-            );
+                 are in their own units{but}"
+            ));
         }
         let diverged = DROPOUT_RATES.len() - record.validation.len();
         if self.options.dropout == Dropout::Auto && diverged > 0 {
@@ -214,8 +215,4 @@ fn promises_unchecked(record: &Record) -> bool {
     let mut bounds = record.measures.values().filter_map(Entry::measurement);
     record.format == 1
         && bounds.any(|it| it.status == Status::Certified && it.vacuous == Some(false))
-}
-
-pub(crate) fn write_report(folder: &Folder, record: &Record) -> Result<()> {
-    write_whole(&folder.file(REPORT), |out| out.write_all(gengap_report::page(record).as_bytes()))
 }

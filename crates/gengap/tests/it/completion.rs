@@ -88,9 +88,8 @@ fn ids_come_back_as_written_and_repeats_are_counted() {
     let record = scratch.json("complete ids.csv --rank 50 --out run");
     assert_eq!([&record["completion"]["users"], &record["completion"]["repeated_pairs"]], [3, 1]);
     let outcome = scratch.run("predict run ids.csv");
-    assert!(outcome.stderr.contains("formula"));
     let pairs = |text: &str| rows(text).into_iter().map(|row| (row.0, row.1)).collect::<Vec<_>>();
-    assert_eq!(pairs(&outcome.succeeded()), pairs(ids));
+    assert_eq!(pairs(&outcome.succeeded()), pairs(&ids.replace('@', "'@")));
 }
 
 #[test]
@@ -211,6 +210,20 @@ fn a_sensed_matrix_is_stored_and_predicts_new_measurements() {
     assert!((0..6).all(|at| (factors.entry(at / 3, at % 3) - matrix[at]).abs() < 0.01));
     let found = scratch.json("predict run m.npz");
     assert!((number(&found["predictions"][9]["prediction"]) - y[59]).abs() < 0.01);
+
+    let copied = [&a[..300], &a[..300]].concat();
+    let twice = [&y[..50], &y[..50]].concat();
+    let mixed: [(&str, &[usize], &[f64]); 4] = [
+        ("a", &[100, 2, 3], &copied),
+        ("y", &[100], &twice),
+        ("a_test", &[20, 2, 3], &a[240..]),
+        ("y_test", &[20], &y[40..]),
+    ];
+    scratch.write("copied.npz", npz(&mixed));
+    assert_eq!(
+        scratch.json("sense copied.npz --out copied")["test"],
+        scratch.json("measure run")["test"]
+    );
 
     let misshapen: [&[_]; 4] = [
         &[("a", &[50, 6][..], &a[..300]), all[1]],

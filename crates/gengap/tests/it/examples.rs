@@ -92,7 +92,8 @@ fn copies_count_once_unless_they_are_declared_natural() {
     assert_eq!([&record["train"]["examples"], &record["test"]["examples"]], [600, 70]);
     assert!(record["measures"]["distance_bound"]["note"].as_str().unwrap().contains("copies"));
     scratch.run(&format!("{line} --dropout auto --out c")).failed(2, &["validate on copies"]);
-    scratch.run(&format!("{line} --test a.csv --out c")).failed(2, &["every test example repeats"]);
+    let same = scratch.json(&format!("{line} --test a.csv --out c"));
+    assert!(same["gap"].is_null() && same["warnings"].to_string().contains("training scores"));
 }
 
 #[test]

@@ -12,7 +12,6 @@ mod fetch;
 mod fuzz;
 mod help;
 mod holdout;
-mod imports;
 mod kept;
 #[cfg(target_os = "linux")]
 mod limits;

@@ -70,12 +70,18 @@ fn a_few_runs_get_no_interval_and_a_test_score_is_no_measure() {
     let scratch = Scratch::new();
     scratch.write("t.csv", TABLE.replace("good", "test_error"));
     let ranking = scratch.json("rank t.csv");
-    assert_eq!(ranking["ranking"][0]["kendall_tau"], 1.0);
+    assert_eq!(ranking["ranking"][0]["measure"], "width");
     assert!(!ranking["ranking"].to_string().contains("interval"));
-    let warnings = ranking["warnings"].to_string();
-    assert!(warnings.contains("4 runs are too few") && warnings.contains("nothing: test_error"));
-    scratch.write("t.csv", TABLE.replace("good", "gap_rmse"));
-    assert!(scratch.json("rank t.csv")["warnings"].to_string().contains("nothing: gap_rmse"));
+    assert!(ranking["warnings"].to_string().contains("4 runs are too few"));
+    for name in ["test_error", "gap_rmse", "Val Acc", "testError", "generalization gap"] {
+        scratch.write("t.csv", TABLE.replace("good", name));
+        assert!(scratch.json("rank t.csv")["skipped"][name].to_string().contains("test data"));
+    }
+    scratch
+        .write("t.csv", "train_error,gap,final,spectral_gap\n.1,.1,.2,1\n.3,.2,.5,2\n.2,.4,.6,3\n");
+    let ranking = scratch.json("rank t.csv");
+    assert!(ranking["skipped"]["final"].is_string());
+    assert_eq!(ranking["ranking"][0]["measure"], "spectral_gap");
     let enough = sweep().json("rank sweep");
     assert!(scores(&enough, "bad")["kendall_tau_interval"].is_array());
 }
@@ -168,4 +174,64 @@ fn a_report_says_what_its_numbers_are_of() {
     scratch.write("sweep/runs/other/record.json", regression.to_string());
     let mixed = both("");
     assert!(mixed.contains("test error or RMSE") && !mixed.contains("Best test"));
+    scratch.run("rank sweep").failed(2, &["RMSE", "each task"]);
+}
+
+/// Twelve runs, with a line for each.
+fn runs(head: &str, line: impl Fn(u32) -> String) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", (0..12).fold(head.to_owned(), |text, run| text + "\n" + &line(run)));
+    scratch
+}
+
+#[test]
+fn a_measure_of_a_few_runs_does_not_lead() {
+    let scratch = runs("gap,norm,pair,half,huge", |run| {
+        let cell =
+            |count, lacking: &str| if run < count { run.to_string() } else { lacking.into() };
+        format!("{run},{},{},{},{}", run ^ 1, cell(2, "-"), cell(7, "None"), cell(11, "-inf"))
+    });
+    let ranking = scratch.json("rank t.csv");
+    let order =
+        Vec::from_iter(ranking["ranking"].as_array().unwrap().iter().map(|it| &it["measure"]));
+    assert_eq!(order, ["norm", "huge", "half"]);
+    assert_eq!(scores(&ranking, "huge")["runs"], 12);
+    assert!(ranking["skipped"]["pair"].as_str().unwrap().contains("only 2 runs"));
+}
+
+#[test]
+fn errors_are_not_pooled_with_rmses() {
+    let kinds = [["0.1,", ",2.5"], ["classification,1", "Regression,1"]];
+    for (head, cells) in ["train_error,train_rmse", "task,epochs"].into_iter().zip(kinds) {
+        let line = |run| format!("{run},{},{}", run % 5, cells[run as usize / 6]);
+        runs(&format!("gap,norm,{head}"), line).run("rank t.csv").failed(2, &["t.csv", "RMSE"]);
+    }
+}
+
+#[test]
+fn a_setting_spelt_two_ways_is_one() {
+    let ranked = |first: &str| {
+        let optimizer = |run| if run == 0 { first } else { ["sgd", "adam"][run as usize % 2] };
+        let line =
+            |run| format!("{},{},{},{}", optimizer(run), run / 2, run * 5 % 12, run * run % 7);
+        runs("optimizer,width,gap,norm", line).json("rank t.csv --settings optimizer,width")
+    };
+    assert_eq!(ranked("SGD "), ranked("sgd"));
+}
+
+#[test]
+fn two_models_of_one_name_are_neither_seeds_nor_a_ranking() {
+    let scratch = Scratch::new();
+    for (name, gap) in [("small", 0.1), ("large", 0.2)] {
+        let record = json!({
+            "format": 1,
+            "spec": {"model": "model.safetensors"},
+            "gap": {"loss": 0.1, "rmse": gap},
+            "measures": {"margin": {"status": "measure", "value": gap}},
+        });
+        scratch.write(&format!("{name}/record.json"), record.to_string());
+    }
+    let table = scratch.run("report small large").succeeded();
+    assert!(table.contains("large") && table.contains("No measure can be ranked"), "{table}");
+    assert!(!table.contains("over seeds"));
 }

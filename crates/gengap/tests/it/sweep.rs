@@ -305,3 +305,82 @@ fn the_demo_shows_how_gap_and_measures_move_with_width_and_dropout() {
     };
     assert!(0.0 < total_gap("0.5") && total_gap("0.5") < total_gap("0"));
 }
+
+#[test]
+fn a_grid_that_shrinks_still_pays_for_what_it_tried() {
+    let scratch = study("");
+    let paid = |seeds: &str| {
+        let run = "data = 'points.csv', arch = 'linear', epochs = 2, posterior_epochs = 1";
+        scratch.write(
+            "s.toml",
+            format!("command = 'certify'\nrun = {{ {run} }}\ngrid.seed = {seeds}"),
+        );
+        scratch.json("sweep s.toml --out out");
+        results(&scratch, "out")[0]["best_of"].clone()
+    };
+    assert_eq!([paid("[0, 1, 2]"), paid("[1]"), paid("[3]")], ["3", "3", "4"]);
+    fs::remove_dir_all(scratch.path("out/runs")).unwrap();
+    assert_eq!(paid("[1]"), "4");
+}
+
+#[test]
+fn a_bound_keeps_its_status_in_the_table_the_ranking_and_the_page() {
+    let scratch = study("arch = 'mlp:8,8'\nmargin = 0.1\nepochs = 5\n[grid]\nseed = [0, 1, 2, 3]");
+    scratch.json("sweep s.toml --out out");
+    let row = &results(&scratch, "out")[0];
+    assert_eq!(row["three_layer_bound_status"], "refuted");
+    assert!(!row.contains_key("path_norm_l2_status"));
+    for source in ["out", "out/results.csv"] {
+        let ranking = scratch.json(&format!("rank {source} --target gap_loss"));
+        let mut ranked = ranking["ranking"].as_array().unwrap().iter();
+        assert_eq!(
+            ranked.find(|it| it["measure"] == "three_layer_bound").unwrap()["status"],
+            "refuted"
+        );
+    }
+    let page = String::from_utf8(scratch.read("out/report.html")).unwrap();
+    assert!(page.contains("three_layer_bound (refuted)"));
+}
+
+#[test]
+fn what_the_user_put_in_a_study_is_kept() {
+    let scratch = study(GRID);
+    scratch.json("sweep s.toml --out out");
+    let edited = [scratch.read("out/results.csv"), b"my note\n".to_vec()].concat();
+    scratch.write("out/results.csv", &edited);
+    scratch.write("out/report.html", "my page");
+    scratch.write("out/sweep.json", "my list");
+    for seeds in ["[0, 1, 2]", "[0, 1, 2, 3]"] {
+        rewrite(&scratch, &GRID.replace("[0, 1]", seeds));
+        scratch.json("sweep s.toml --out out");
+    }
+    assert_eq!(scratch.read("out/results.kept-1.csv"), edited);
+    assert_eq!(scratch.read("out/report.kept-1.html"), b"my page");
+    assert_eq!(scratch.read("out/sweep.kept-1.json"), b"my list");
+    assert!(!scratch.path("out/results.kept-2.csv").exists());
+
+    let (record, _) = records(&scratch, "out").pop_first().unwrap();
+    let weights = fs::read(record.with_file_name("model.safetensors")).unwrap();
+    fs::write(record.with_file_name("model.safetensors"), &weights[..99]).unwrap();
+    assert_eq!(scratch.json("sweep s.toml --out out")["reused"], 7);
+}
+
+#[test]
+fn no_file_of_a_study_has_an_absolute_path() {
+    let scratch = study("");
+    let (home, data) = (scratch.path(""), scratch.path("points.csv"));
+    let rest = "arch = 'mlp:4'\nloss = 'squared'\nepochs = 3\n[grid]\nlr = [1e9, 0.01]";
+    scratch.write("s.toml", format!("[run]\ndata = '{}'\n{rest}", data.display()));
+    scratch.run("sweep s.toml --out out").failed(1, &["1 of 2"]);
+    let (name, mut paths) =
+        (home.file_name().unwrap().to_str().unwrap(), vec![scratch.path("out")]);
+    while let Some(path) = paths.pop() {
+        match fs::read_dir(&path) {
+            Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
+            Err(_) => assert!(
+                !String::from_utf8_lossy(&fs::read(&path).unwrap()).contains(name),
+                "{path:?}"
+            ),
+        }
+    }
+}

@@ -1,1 +1,170 @@
-//! Tables as people save them.
+//! A table as people save it gives the run of its clean twin, or a refusal that names the cause.
+
+use gengap_core::random::{Rng, stream};
+use serde_json::Value;
+
+use crate::command::Scratch;
+
+const TRAIN: &str = "train --arch linear --epochs 3 --only margin --overwrite --out run --data";
+
+/// `head`, then 60 rows that `row` makes of its index and two numbers from −1 to 1.
+fn table(head: &str, row: impl Fn(usize, f64, f64) -> String) -> String {
+    let stream = &mut stream(0, "table", 0);
+    let mut number = || f64::from(stream.random_range(-999..999)) / 1000.0;
+    let rows = (0..60).map(|index| row(index, number(), number()) + "\n");
+    format!("{head}\n{}", String::from_iter(rows)).trim_start().to_owned()
+}
+
+fn side(a: f64) -> &'static str {
+    if a > 0.0 { "high" } else { "low" }
+}
+
+fn trained(text: &str, options: &str) -> Value {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", text);
+    scratch.json(&format!("{TRAIN} t.csv {options}"))
+}
+
+#[track_caller]
+fn refused(text: &str, words: &[&str]) {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", text);
+    scratch.run(&format!("{TRAIN} t.csv")).failed(2, words);
+}
+
+#[test]
+fn a_label_that_could_be_either_of_two_columns_is_asked_for() {
+    let axes = table("x,y,z,activity", |_, a, b| format!("{a},{b},{},{}", a * b, side(a)));
+    refused(&axes, &["\"activity\"", "\"y\"", "--label"]);
+    assert_eq!(trained(&axes, "--label activity")["classes"], 2);
+    for head in ["diagnosis,radius,texture", "kind,radius,texture", ""] {
+        refused(&table(head, |_, a, b| format!("{},{a},{b}", side(a))), &["--label"]);
+    }
+    refused(&table("", |at, a, b| format!("{},{a},{b}", 1 + at % 3)), &["column 1 or the last"]);
+    refused(
+        &table("label,a,target", |at, a, _| format!("{},{a},{}", side(a), at % 2)),
+        &["--label"],
+    );
+}
+
+#[test]
+fn a_plain_label_needs_no_option() {
+    for head in ["a,b,tide", "x,y,label", "x1,x2,y", "a,b,class", ""] {
+        assert_eq!(
+            trained(&table(head, |_, a, b| format!("{a},{b},{}", side(a))), "")["classes"],
+            2
+        );
+    }
+    for head in ["class,a,b", "y,x1,x2", "y,a,b"] {
+        assert_eq!(
+            trained(&table(head, |_, a, b| format!("{},{a},{b}", side(a))), "")["classes"],
+            2
+        );
+    }
+    let priced = table("town,area,price", |_, a, b| format!("{},{a},{b}", side(a)));
+    assert!(trained(&priced, "")["train"]["rmse"].is_number());
+}
+
+#[test]
+fn whole_numbers_are_classes_or_quantities_only_where_that_is_clear() {
+    let prices =
+        table("a,b,target", |_, a, b| format!("{a},{b},{}", (a * 90.0 + 250.0).round() * 1e3));
+    assert_eq!(trained(&prices, "")["id"], trained(&prices, "--task regression")["id"]);
+    let letters = table("a,b,target", |at, a, b| format!("{a},{b},{}", at % 26));
+    assert_eq!(trained(&letters, "")["classes"], 26);
+    refused(&table("a,b,count", |at, a, b| format!("{a},{b},{}", at % 7)), &["--task"]);
+}
+
+#[test]
+fn codes_are_neither_merged_nor_split_unasked() {
+    let labelled =
+        |codes: [&str; 3]| table("a,b,label", |at, a, b| format!("{a},{b},{}", codes[at % 3]));
+    refused(&labelled(["038", "38", "410"]), &["038", "leading zeros"]);
+    assert_eq!(trained(&labelled(["038", "38", "410"]), "--spelling loose")["classes"], 2);
+    refused(&labelled(["1234567890123456781", "1234567890123456782", "7"]), &["digits"]);
+    refused(&labelled(["AA", "Aa", "aa"]), &["--spelling"]);
+    assert_eq!(trained(&labelled(["AA", "Aa", "aa"]), "--spelling exact")["classes"], 3);
+    let codes = ["V10", "E80", "V11", "038", "38"];
+    refused(
+        &table("code,a,label", |at, a, _| format!("{},{a},{}", codes[at % 5], side(a))),
+        &["zeros"],
+    );
+}
+
+#[test]
+fn namibia_is_a_category_on_request_and_stays_one_in_predict() {
+    let scratch = Scratch::new();
+    let countries = ["DE", "NA", "ZA"];
+    scratch.write(
+        "t.csv",
+        table("country,a,label", |at, a, _| format!("{},{a},{}", countries[at % 3], side(a))),
+    );
+    scratch.run(&format!("{TRAIN} t.csv")).failed(2, &["line 3", "--na"]);
+    assert_eq!(scratch.json(&format!("{TRAIN} t.csv --na="))["layers"][0]["shape"][1], 4);
+    assert_eq!(scratch.json("predict run t.csv")["predictions"].as_array().unwrap().len(), 60);
+}
+
+#[test]
+fn a_later_file_is_read_in_trainings_spelling() {
+    let scratch = Scratch::new();
+    let rows = |cities: [&'static str; 2], end: &'static str, shift: f64| {
+        table("city,a,label", move |at, a, _| {
+            format!("{},{},{}{end}", cities[at % 2], a + shift, side(a))
+        })
+    };
+    scratch.write("a.csv", rows(["Paris", "London"], "", 0.0));
+    scratch.write("clean.csv", rows(["Paris", "London"], "", 1e-4));
+    scratch.write("b.csv", rows(["PARIS", "london"], ".", 1e-4));
+    scratch.write("other.csv", rows(["P", "L"], "", 1e-4));
+    scratch.write("relabelled.csv", rows(["Paris", "London"], "er", 1e-4));
+    let line = |test| format!("{TRAIN} a.csv --allow-repeats --test {test}");
+    assert_eq!(scratch.json(&line("b.csv"))["id"], scratch.json(&line("clean.csv"))["id"]);
+    let predicted = |file| scratch.run(&format!("predict run {file} --outputs"));
+    assert_eq!(predicted("b.csv").succeeded(), predicted("clean.csv").succeeded());
+    predicted("other.csv").failed(2, &["city", "never had"]);
+    predicted("other.csv --allow-new-categories").succeeded();
+    scratch.run(&line("relabelled.csv")).failed(2, &["line 2", "no training example"]);
+}
+
+#[test]
+fn timestamps_keep_their_seconds() {
+    let scratch = Scratch::new();
+    let times = |start: i64| {
+        table("time,b,label", |_, a, b| format!("{},{b},{}", start + (30.0 * a) as i64, side(a)))
+    };
+    scratch.write("t.csv", times(1_700_000_000));
+    let loss = |record: &Value| record["test"]["loss"].as_f64().unwrap();
+    let record = scratch.json(&format!("{TRAIN} t.csv"));
+    assert!((loss(&record) / loss(&trained(&times(0), "")) - 1.0).abs() < 1e-4);
+    assert_eq!(scratch.json("measure run --only margin")["test"], record["test"]);
+    scratch.run("export run --to a.onnx").failed(2, &["time", "seventh digit"]);
+}
+
+#[test]
+fn rows_that_are_no_examples_change_nothing_and_keep_their_place_in_predict() {
+    let scratch = Scratch::new();
+    let clean = table("region,a,target", |_, a, b| format!("{},{a},{b}", side(b)));
+    scratch.write("t.csv", format!("{clean}Total,3.5,7.25\n"));
+    assert_eq!(scratch.json(&format!("{TRAIN} t.csv"))["id"], trained(&clean, "")["id"]);
+    scratch.write("clean.csv", "region,a\nlow,1\nhigh,2\n");
+    scratch.write("gap.csv", "region,a\nlow,1\n,\nhigh,2\n,\n");
+    let [clean, gap] = ["clean", "gap"].map(|it| scratch.json(&format!("predict run {it}.csv")));
+    let clean = &clean["predictions"];
+    assert_eq!(gap["predictions"], serde_json::json!([clean[0], null, clean[1]]));
+}
+
+#[test]
+fn a_number_that_tells_the_rows_apart_is_no_feature_unless_it_is_kept() {
+    let sorted = |head, id: fn(usize) -> usize| {
+        table(head, move |at, a, _| format!("{},{a},{}", id(at), u8::from(at >= 30)))
+    };
+    for text in [
+        sorted("n,a,label", |at| at + 1),
+        sorted("n,a,label", |at| at * 7 % 60),
+        sorted("n,a,label", |at| 1000 + at * at),
+        sorted("patient_id,a,label", |at| at * 37 % 101),
+    ] {
+        refused(&text, &["row number or an id", "--ignore", "--keep"]);
+        assert_eq!(trained(&text, "--keep 1")["layers"][0]["shape"][1], 2);
+    }
+}

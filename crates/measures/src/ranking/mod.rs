@@ -10,7 +10,7 @@ mod tests;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gengap_core::record::FORMAT;
+use gengap_core::record::DOCUMENT_FORMAT;
 use gengap_core::study::{Column, Ranked, Ranking, Setting};
 use gengap_core::{Error, Observer, Result};
 use rayon::prelude::*;
@@ -85,7 +85,7 @@ pub fn rank(
     }
     ranking.ranking.sort_by(|a, b| b.kendall_tau.total_cmp(&a.kendall_tau));
     ranking.ranking.sort_by_key(|ranked| ranked.is_partial(design.runs.len()));
-    ranking.format = FORMAT;
+    ranking.format = DOCUMENT_FORMAT;
     ranking.target = target.name.clone();
     ranking.runs = design.runs.len();
     ranking.settings = design.settings.iter().map(|setting| setting.name.clone()).collect();

@@ -1,1 +1,0 @@
-//! Other people's models, and the examples that they are given.

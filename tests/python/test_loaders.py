@@ -1,0 +1,99 @@
+"""A loader's examples are the ones that it gives."""
+
+import gengap
+import numpy as np
+import pytest
+import torch
+from gengap import _batches
+from torch import nn
+from torch.utils import data as loading
+
+X = torch.randn(200, 4, generator=torch.Generator().manual_seed(0))
+Y = (X[:, 0] > 0).long()
+SET = loading.TensorDataset(X, Y)
+
+
+class Subclass(loading.DataLoader):
+    pass
+
+
+class Negating(loading.DataLoader):
+    def __iter__(self):
+        return ((-x, y) for x, y in super().__iter__())
+
+
+class Stream(loading.IterableDataset):
+    def __init__(self):
+        self.pairs = zip(X, Y, strict=True)
+
+    def __iter__(self):
+        return self.pairs
+
+
+def module():
+    torch.manual_seed(0)
+    return nn.Linear(4, 2)
+
+
+@pytest.fixture(scope="module")
+def run():
+    return gengap.train((X, Y), "linear", only=["margin"], quiet=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ({"batch_size": 64, "shuffle": True, "drop_last": True}, range(200)),
+        ({"sampler": loading.SequentialSampler(range(50))}, range(50)),
+        ({"sampler": loading.RandomSampler(range(50))}, range(50)),
+        ({"sampler": loading.SubsetRandomSampler(range(150, 200))}, range(150, 200)),
+        ({"sampler": range(199, 99, -1)}, range(199, 99, -1)),
+        ({"batch_sampler": [[5, 3], [9, 7, 8]]}, [5, 3, 9, 7, 8]),
+    ],
+)
+@pytest.mark.parametrize("kind", [loading.DataLoader, Subclass])
+def test_a_sampler_decides_the_examples(kind, options, rows, run):
+    loader, rows = kind(SET, **options), list(rows)
+    found = gengap.certify(module(), loader, engine="torch", quiet=True).test
+    loss = nn.functional.cross_entropy(module()(X[rows]), Y[rows]).item()
+    assert (found.examples, found.loss) == (len(rows), pytest.approx(loss, 1e-5))
+    np.testing.assert_allclose(run.outputs(loader), run.outputs(X[rows]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        loading.WeightedRandomSampler(1 + 20 * Y, 200),
+        loading.WeightedRandomSampler(1 + 20 * Y, 50, replacement=False),
+        loading.RandomSampler(SET, replacement=True),
+        [*range(200), *range(50)],
+    ],
+)
+def test_a_weighted_or_repeating_sample_is_refused(sampler):
+    batched = loading.BatchSampler(sampler, 10, drop_last=False)
+    for loader in [
+        loading.DataLoader(SET, 10, sampler=sampler),
+        Negating(SET, 10, sampler=sampler),
+        loading.DataLoader(SET, batch_sampler=batched),
+        loading.DataLoader(SET, None, sampler=batched),
+    ]:
+        with pytest.raises(ValueError, match="repeats examples or favours some"):
+            gengap.certify(module(), loader)
+        with pytest.raises(ValueError, match="repeats examples or favours some"):
+            gengap.measure(module(), (X, Y), test=loader)
+
+
+def test_a_loader_with_its_own_iteration_is_read_through_it(run):
+    assert np.array_equal(run.predict(Negating(SET, 50)), run.predict(-X))
+    with pytest.raises(ValueError, match="shuffles"):
+        run.predict(Negating(SET, 50, shuffle=True))
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+@pytest.mark.parametrize("kept", [1 << 28, 100])
+def test_a_stream_that_can_be_read_once_loses_no_batch(engine, kept, monkeypatch):
+    monkeypatch.setattr(_batches, "MOST_KEPT", kept)
+    found, expected = (
+        gengap.measure(module(), it, engine=engine, only=["margin"]) for it in (Stream(), (X, Y))
+    )
+    assert found.train == pytest.approx(expected.train)

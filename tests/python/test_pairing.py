@@ -1,0 +1,73 @@
+"""Inputs, labels and targets are paired by their names, and scaled as what they are."""
+
+import numpy as np
+import pandas
+import pytest
+
+import gengap
+
+QUICK = {"arch": "linear", "epochs": 20, "only": ["margin"], "threads": 1, "quiet": True}
+pytestmark = pytest.mark.filterwarnings("ignore::gengap.GengapWarning")
+
+
+def two_targets(count, seed):
+    rng = np.random.default_rng(seed)
+    x = pandas.DataFrame(rng.normal(size=(count, 2)), columns=["a", "b"])
+    return x, pandas.DataFrame({"height": x.a + 0.5 * x.b, "width": -x.b})
+
+
+def test_labels_follow_their_index():
+    x, y = two_targets(60, 0)
+    labels = (y.height > 0).astype(int)
+    with pytest.raises(ValueError, match="index"):
+        gengap.train((x, labels[::-1]), **QUICK)
+    x.index = labels.index = [f"row {it}" for it in range(60)]
+    assert gengap.train((x, labels[::-1]), **QUICK).id == gengap.train((x, labels), **QUICK).id
+
+
+def test_several_targets_and_their_inputs_are_matched_by_name():
+    train, (x, y) = two_targets(100, 0), two_targets(30, 1)
+    clean = gengap.train(train, test=(x, y), **QUICK)
+    turned = gengap.train(train, test=(x[["b", "a"]], y[["width", "height"]]), **QUICK)
+    assert turned.id == clean.id
+    np.testing.assert_array_equal(clean.predict(x[["b", "a"]]), clean.predict(x))
+    with pytest.raises(ValueError, match="depth"):
+        gengap.train(train, test=(x, y.rename(columns={"width": "depth"})), **QUICK)
+
+
+def test_one_hot_test_labels_may_lack_a_class():
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    y = pandas.Series(np.array(["bird", "cat", "dog"])[x.argmax(1)])
+    hot, kept = pandas.get_dummies(y), (y != "bird") & (y.index >= 150)
+    found, clean = (
+        gengap.train((x[:150], hot[:150]), test=(x[kept], it), **QUICK)
+        for it in (pandas.get_dummies(y[kept]), hot[kept])
+    )
+    assert found.id == clean.id
+
+
+def test_a_rate_beside_a_price_is_learned():
+    x, y = two_targets(300, 0)
+    y = y * [50_000, 0.01] + [300_000, 0.05]
+    found = gengap.train((x, y), **QUICK | {"epochs": 100}).predict(x)
+    assert (((found - y) ** 2).mean() < 0.01 * y.var()).all()
+
+
+def test_bytes_are_divided_only_where_they_are_pixels():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=100)
+    for shape, top, divisor in [((6,), 2, 1), ((6,), 256, 1), ((8, 8), 2, 1), ((64,), 256, 255)]:
+        x = rng.integers(top, size=(100, *shape), dtype=np.uint8)
+        found, clean = (
+            gengap.train((it, y), allow_repeats=True, lr=1e-5, **QUICK).train.loss
+            for it in (x, x / np.float32(divisor))
+        )
+        assert found == pytest.approx(clean, rel=1e-4)
+
+
+def test_test_pixels_on_another_scale_are_refused():
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(256, size=(100, 6, 6), dtype=np.uint8), rng.integers(2, size=100)
+    for train, test in [(x, x / 255), (x / 255, x), (x / 255, x / 128 - 1)]:
+        with pytest.raises(ValueError, match="scaled otherwise"):
+            gengap.train((train[:60], y[:60]), test=(test[60:], y[60:]), **QUICK)
