@@ -192,7 +192,13 @@ impl Arrays {
                 left -= block.len();
             }
             // Only a read past the end makes zip and gzip compare their checksums.
-            reader.read(&mut [0]).map(drop)
+            match reader.read(&mut [0])? {
+                0 => Ok(()),
+                _ => Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    "it has more bytes than its header describes",
+                )),
+            }
         };
         let outcome = match &self.archive {
             None => read(&mut Source::open(&self.path)?.reader),

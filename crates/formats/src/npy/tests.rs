@@ -78,3 +78,9 @@ fn an_archive_may_be_gzipped_or_zipped_by_macos() {
 fn a_later_version_of_the_format_is_refused() {
     assert!(open_altered("fortran.npy", |bytes| bytes[6] = 4).contains("version 4"));
 }
+
+#[test]
+fn an_array_that_is_longer_than_its_header_says_is_refused() {
+    let message = open_altered("fortran.npy", |bytes| bytes.extend([0; 8]));
+    assert!(message.contains("more bytes than its header"), "{message}");
+}

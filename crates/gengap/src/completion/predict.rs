@@ -52,9 +52,7 @@ pub(crate) fn predict(
     (options, shared): (&PairOptions, &PredictOptions),
     observer: &dyn Observer,
 ) -> Result<Predicted> {
-    if false
-    /*TMP*/
-    {
+    if shared.range.is_some() {
         return Err(Error::input("--range is for networks; a completed matrix clips to its own"));
     }
     let Completed { model, columns, exact_ids, .. } =
@@ -75,8 +73,8 @@ pub(crate) fn predict(
             let (typed, drop_missing) = (&options.columns[..], shared.missing.is_some());
             // Columns that are named now come before those of the training file.
             let like = columns.as_ref().filter(|_| typed.is_empty());
-            let request =
-                Request { typed, like, drop_missing, dialect: Default::default() /*TMP2*/ };
+            let dialect = shared.reading.table.dialect()?;
+            let request = Request { typed, like, drop_missing, dialect };
             let summary = read_pairs(&ratings_file(input, observer)?, request, |user, item| {
                 observer.check()?;
                 pairs.push(user, item, model.predict(user, item))
