@@ -1,7 +1,7 @@
 """Examples in the form in which the extension copies them: a few rows or one column at a time."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,15 +19,22 @@ class Pieces:
 
     columns = None
 
-    def __init__(self, batches: Batches, arrange: Callable[[Array], Array] | None = None) -> None:
+    def __init__(
+        self,
+        batches: Batches,
+        arrange: Callable[[Array], Array] | None = None,
+        dropped: Container[int | str] = (),
+    ) -> None:
+        self._dropped = dropped
         self.name, self.count, self.has_words = batches.name, batches.count, False
         self._batches, self._arrange, self.targets = batches, arrange, batches.targets
 
     def __iter__(self) -> Iterator[tuple[Array, Array | list[str] | None]]:
         first = None
         for inputs, labels in self._batches.each(max(1, PIECE // max(1, self._batches.width()))):
-            if isinstance(inputs, Mapping) and len(inputs) == 1:
-                (inputs,) = inputs.values()
+            if isinstance(inputs, Mapping):
+                kept = tuple(it for name, it in inputs.items() if name not in self._dropped)
+                inputs = kept[0] if len(kept) == 1 else kept
             if isinstance(inputs, Mapping | tuple):
                 raise TypeError("each batch must have one array of inputs, and then its labels")
             x = self._arrange(array(inputs)) if self._arrange else array(inputs)

@@ -53,7 +53,7 @@ class Runner:
     def _traced(self, inputs: Any, names: tuple[str, ...]) -> tuple[Any, list[Any]]:
         """The result; and of each call with one of these names, what it took and gave."""
         steps: list[Any] = []
-        with Calls(lambda *step: step[0] in names and steps.append(step)):
+        with Calls(lambda *step: steps.append(step) if step[0] in names else None):
             return self._result(inputs, self.divisor)[0], steps
 
     def settle_bytes(self, normalize: str | None, is_named: bool) -> None:
@@ -92,7 +92,7 @@ class Runner:
         return bool(reach < 1 or seen[0].mean().abs() > reach)
 
     def check_scale(self, other: Any, divisor: float) -> None:
-        """Refuses a batch of another set whose values are of quite another size than the sample's."""
+        """Refuses a batch of another set whose values differ greatly in size from the sample's."""
         own = tensors_in(self.feed.values(self.sample, self.divisor))
         for key, it in tensors_in(self.feed.values(other, divisor)).items():
             is_real = key in own and (it.is_floating_point() or own[key].is_floating_point())
@@ -185,7 +185,7 @@ class Runner:
         """The inputs that number the sample's examples, and make no difference to the outputs."""
         parts, idle = parts_of(self.sample), set()
         for key, it in tensors_in(parts).items():
-            if len(parts) > 1 and it.ndim == 1 and len(it.unique()) == len(it) > 1:
+            if len(parts) > 1 and it.ndim == 1 and len(set(it.tolist())) == len(it) > 1:
                 with suppress(*MISFITS):
                     found = self.outputs(parts | {key: it.roll(1)}, self.divisor)
                     idle |= {key} if same(found, self.outputs(parts, self.divisor)) else set()

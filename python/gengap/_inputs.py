@@ -103,7 +103,7 @@ def feeds(module: nn.Module, sample: Any) -> Iterator[Feed]:
     reals = {key: precision for key, it in tensors.items() if it.is_floating_point()}
     flags = {key: precision for key, it in tensors.items() if it.dtype == torch.bool}
     pixels = {key: precision for key, it in tensors.items() if it.dtype == torch.uint8}
-    ids = {key: torch.int64 for key in tensors.keys() - reals.keys() - flags.keys()}
+    ids = dict.fromkeys(tensors.keys() - reals.keys() - flags.keys(), torch.int64)
     counts = dict.fromkeys(ids, precision)
     casts = [{}, ids, ids | pixels, counts, counts | flags]
     changes = (

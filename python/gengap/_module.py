@@ -172,7 +172,7 @@ class Examination:
             return None, None
         inputs, labels = batches.first(self.batch_size)
         runner = Runner(self.module, inputs, self._divisor(batches), self.key)
-        is_named = all(is_path(it) and not Path(it).exists() for it in self.sets.values())
+        is_named = all(isinstance(it, str) and not Path(it).exists() for it in self.sets.values())
         runner.settle_bytes(self.options.get("normalize"), is_named)
         for other in others:
             runner.check_scale(other.first(self.batch_size)[0], self._divisor(other))
@@ -217,7 +217,8 @@ class Examination:
             return np.reshape(LAYOUTS[runner.feed.layout](x), (len(x), -1))
 
         sets = {
-            r: Pieces(it, flat) if isinstance(it, Batches) else it for r, it in self.sets.items()
+            r: Pieces(it, flat, runner.feed.dropped) if isinstance(it, Batches) else it
+            for r, it in self.sets.items()
         }
         # The extension must scale bytes as they were scaled for the check.
         if runner.has_bytes and self.options.get("normalize") in (None, "auto"):

@@ -115,6 +115,7 @@ class VerifyOptions(Common, total=False):
 
 
 class SenseOptions(Writing, total=False):
+    allow_repeats: bool
     test: Any
     rank: int | None
     dropout: float | Literal["auto"]
@@ -127,6 +128,7 @@ class SenseOptions(Writing, total=False):
 
 
 class CompleteOptions(SenseOptions, Tables, total=False):
+    exact_ids: bool
     test_fraction: float | None
     columns: Sequence[str | int] | None
     missing: Missing | None

@@ -120,7 +120,7 @@ def _of_array(given: Any, wanted: list[str]) -> list[Any]:
         raise TypeError(f"{FORMS}, not a {type(given).__name__} of shape {matrix.shape}")
     if wanted:
         names = [str(place + 1) for place in range(matrix.shape[1])]
-        return [matrix[:, place] for place in _native.rating_columns("(array)", names, wanted)]
+        return [matrix[:, place] for place in _native.rating_columns("(array)", names, wanted, [])]
     has_gaps = matrix.dtype.kind == "f" and np.isnan(matrix).any()
     if matrix.shape[1] == 3 and not has_gaps:
         if not is_rows:

@@ -33,7 +33,7 @@ def state_of(weights: Any) -> dict[str, Any]:
 
 def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
     """A state of `module`, with what each parametrization makes in place of its raw tensors."""
-    torch, made = sys.modules["torch"], {}
+    torch, made = sys.modules["torch"], dict[str, tuple[str, Any]]()
     for name, part in module.named_modules(remove_duplicate=False):
         if isinstance(part, torch.nn.utils.parametrize.ParametrizationList):
             own = {key: state.get(f"{name}.{key}", it) for key, it in state_of(part).items()}

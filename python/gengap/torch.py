@@ -86,8 +86,9 @@ class Tracker:
             return False
         others = ("init", "out", "overwrite", "loss")
         options = {name: it for name, it in self._options.items() if name not in others}
-        record = measure(self._model, **options | {"only": ["parameters"]})
-        scores, classes = record.train or {}, record.to_dict().get("classes")
+        options["only"] = ["parameters"]
+        found = measure(self._model, **options).to_dict()
+        scores, classes = found.get("train", {}), found.get("classes")
         return not classes or (scores["loss"] > 0.7 * math.log(classes) and scores["error"] > 0.05)
 
     def step(self) -> dict[str, float]:

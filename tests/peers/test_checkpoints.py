@@ -80,10 +80,12 @@ def test_spectral_norm_along_either_axis(tmp_path, change, kind, outputs):
     assert layer["frobenius"] == pytest.approx(model[0].weight.norm().item(), rel=1e-5)
 
 
-def test_an_unknown_parametrization_is_named(tmp_path):
+def test_an_unknown_parametrization_is_named(tmp_path, capfd):
     model = nn.Sequential(parametrizations.orthogonal(nn.Linear(3, 3)))
     torch.save(model.state_dict(), tmp_path / "saved.pt")
-    assert "measured as stored" in " ".join(gengap(tmp_path, "measure saved.pt")["warnings"])
+    with pytest.raises(subprocess.CalledProcessError):
+        gengap(tmp_path, "measure saved.pt")
+    assert "parametrization" in capfd.readouterr().err
 
 
 def test_views_cannot_multiply_a_small_file(tmp_path):

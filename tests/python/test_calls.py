@@ -250,7 +250,7 @@ def test_every_typed_keyword_is_an_option():
         _options.RankOptions: lambda **given: gengap.rank("absent", **given),
     }
     for keywords, call in calls.items():
-        for_modules = {"engine", "example", "batch_size", "columns"}
+        for_modules = {"engine", "example", "batch_size", "columns", "output"}
         given = dict.fromkeys(keywords.__annotations__.keys() - for_modules)
         with pytest.raises(ValueError, match="absent"):
             call(**given)

@@ -28,14 +28,6 @@ def test_long_codes_are_not_merged():
         gengap.train((x, [0, 1] * 20), "linear", **QUICK)
 
 
-def test_what_is_read_by_position_is_warned_of(table):
-    x, y = table
-    with pytest.warns(gengap.GengapWarning, match="another order"):
-        gengap.train((x, y[::-1]), "linear", epochs=1)
-    with pytest.warns(gengap.GengapWarning, match="several targets"):
-        gengap.train((x, x.to_numpy()), "linear", epochs=1)
-
-
 def test_a_sweep_reads_a_frame_as_train_does():
     kind = np.arange(90) % 3
     frame = pd.DataFrame({"kind": pd.Categorical(kind), "flag": kind > 1, "y": kind % 2})

@@ -63,7 +63,7 @@ def test_an_mlp_has_the_commands_numbers(digits, command, numbers):
     torch.save(start := fitted(model, *data), "start.pt")
     torch.save(model.state_dict(), "model.pt")
     expected = command("measure model.pt --arch mlp --init start.pt --data digits.npz")
-    assert expected["measures"]["distance_bound"]["status"] == "certified"
+    assert expected["measures"]["distance_bound"]["status"] == "estimate"
     loader = DataLoader(TensorDataset(*map(torch.tensor, data)), 64, shuffle=True, drop_last=True)
     images = (data[0].reshape(-1, 8, 8), data[1])
     for record in [

@@ -1,10 +1,9 @@
 """Inputs, labels and targets are paired by their names, and scaled as what they are."""
 
+import gengap
 import numpy as np
 import pandas
 import pytest
-
-import gengap
 
 QUICK = {"arch": "linear", "epochs": 20, "only": ["margin"], "threads": 1, "quiet": True}
 pytestmark = pytest.mark.filterwarnings("ignore::gengap.GengapWarning")
@@ -22,14 +21,17 @@ def test_labels_follow_their_index():
     with pytest.raises(ValueError, match="index"):
         gengap.train((x, labels[::-1]), **QUICK)
     x.index = labels.index = [f"row {it}" for it in range(60)]
-    assert gengap.train((x, labels[::-1]), **QUICK).id == gengap.train((x, labels), **QUICK).id
+    assert (
+        gengap.train((x, labels[::-1]), **QUICK).to_dict()["id"]
+        == gengap.train((x, labels), **QUICK).to_dict()["id"]
+    )
 
 
 def test_several_targets_and_their_inputs_are_matched_by_name():
     train, (x, y) = two_targets(100, 0), two_targets(30, 1)
     clean = gengap.train(train, test=(x, y), **QUICK)
     turned = gengap.train(train, test=(x[["b", "a"]], y[["width", "height"]]), **QUICK)
-    assert turned.id == clean.id
+    assert turned.to_dict()["id"] == clean.to_dict()["id"]
     np.testing.assert_array_equal(clean.predict(x[["b", "a"]]), clean.predict(x))
     with pytest.raises(ValueError, match="depth"):
         gengap.train(train, test=(x, y.rename(columns={"width": "depth"})), **QUICK)
@@ -43,7 +45,7 @@ def test_one_hot_test_labels_may_lack_a_class():
         gengap.train((x[:150], hot[:150]), test=(x[kept], it), **QUICK)
         for it in (pandas.get_dummies(y[kept]), hot[kept])
     )
-    assert found.id == clean.id
+    assert found.to_dict()["id"] == clean.to_dict()["id"]
 
 
 def test_a_rate_beside_a_price_is_learned():

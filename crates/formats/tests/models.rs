@@ -160,7 +160,7 @@ fn an_index_may_have_a_byte_order_mark_and_needs_every_shard() {
     assert!(refusal(scratch.path()).contains("needs \"model-00002-of-00002.safetensors\""));
     copy(second, "");
     assert_eq!(layers(scratch.path()).unwrap(), two_layers());
-    assert!(weights(first).warnings()[0].contains("one shard"));
+    assert!(refusal(first).contains("one shard"));
 }
 
 #[test]

@@ -65,8 +65,13 @@ fn claim_sweep(out: PathBuf, overwrite: bool) -> PyResult<()> {
 }
 
 #[pyfunction]
-fn rating_columns(frame: &str, names: Vec<String>, typed: Vec<String>) -> PyResult<Vec<usize>> {
-    host::rating_columns(frame, names, &typed).map_err(raised)
+fn rating_columns(
+    frame: &str,
+    names: Vec<String>,
+    typed: Vec<String>,
+    rows: Vec<Vec<String>>,
+) -> PyResult<Vec<usize>> {
+    host::rating_columns(frame, names, &typed, &rows).map_err(raised)
 }
 
 #[pymodule]

@@ -110,7 +110,10 @@ fn a_first_row_that_lacks_its_rating_is_no_title() {
         ("user,item,rating\n\"ann,Up,3\n", "line 2"),
         ("\"ann,Up,3\n", "line 1"),
     ] {
-        for delimiter in [",", "\t", " "] {
+        // Between tabs, a lone quote is a character like any other.
+        for delimiter in
+            [",", "\t", " "].into_iter().filter(|&it| it != "\t" || !head.contains('"'))
+        {
             let text = format!("{head}{rows}").replace(',', delimiter);
             assert_refused(&text, Request::default(), &[line]);
         }
@@ -121,6 +124,6 @@ fn a_first_row_that_lacks_its_rating_is_no_title() {
 
 #[test]
 fn a_last_row_of_totals_is_no_rating() {
-    let text = "user,item,rating\nann,1,4\nbob,2,3\nTotal,,7\n\n";
-    assert_eq!(read_with(text, Request::default()).unwrap().0.len(), 2);
+    let text = "user,item,rating\nann,1,4\nbob,2,3\nbob,1,2\nTotal,,9\n\n";
+    assert_eq!(read_with(text, Request::default()).unwrap().0.len(), 3);
 }

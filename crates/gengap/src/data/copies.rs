@@ -72,8 +72,9 @@ fn cell(examples: &Examples, row: usize, column: usize) -> u64 {
     examples.number(row, column).to_bits()
 }
 
-/// Where chance repeats a row, it makes at least as many rows that differ from it in one column, or
-/// in the two of a one-hot code. `groups` has a row and a count for each input.
+/// Where chance repeats a row, it also makes rows that differ from it in one column, or in the two of
+/// a one-hot code. A row at the floor of every scale has the fewest, so the root of its count is asked
+/// for. `groups` has a row and a count for each input.
 fn near_misses_abound(examples: &Examples, groups: &[(usize, usize)]) -> bool {
     let width = examples.width();
     let has_near_misses = |&(row, size): &(usize, usize)| {
@@ -81,7 +82,7 @@ fn near_misses_abound(examples: &Examples, groups: &[(usize, usize)]) -> bool {
             let differs = |&at: &usize| cell(examples, row, at) != cell(examples, other, at);
             other != row && (0..width).filter(differs).nth(2.min(width - 1)).is_none()
         };
-        groups.iter().filter(is_near).map(|(_, size)| size).sum::<usize>() + 1 >= size
+        groups.iter().filter(is_near).map(|(_, size)| size).sum::<usize>().pow(2) + 1 >= size
     };
     let probes = (100_000_000 / (groups.len() * width)).clamp(16, 200);
     let repeated = groups.iter().filter(|(_, size)| *size > 1).take(probes);

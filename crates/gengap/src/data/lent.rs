@@ -198,5 +198,5 @@ pub fn raw(options: &DataOptions, most: usize, observer: &dyn Observer) -> Resul
     };
     let keep = vec!["*".to_owned()];
     let options = DataOptions { normalize: Normalize::None, keep, ..options.clone() };
-    Loaded::read(&options, None, observer)?.parts.into_iter().map(raw).collect()
+    Loaded::read_as(&options, None, true, observer)?.parts.into_iter().map(raw).collect()
 }

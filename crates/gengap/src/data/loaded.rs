@@ -25,9 +25,20 @@ impl Loaded {
         model: Option<&Model>,
         observer: &dyn Observer,
     ) -> Result<Self> {
+        Self::read_as(options, model, false, observer)
+    }
+
+    /// With `as_stored`, images keep their channels where the source has them.
+    pub(super) fn read_as(
+        options: &DataOptions,
+        model: Option<&Model>,
+        as_stored: bool,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
         let mut warnings = Vec::new();
         let request = Request {
             options,
+            as_stored,
             splits: [true, options.test.is_none()],
             labelled: true,
             known: model.map(|model| &model.preprocessing),
@@ -70,6 +81,7 @@ impl Loaded {
         let request = Request {
             options,
             splits: [false, true],
+            as_stored: false,
             labelled: true,
             known,
             input_shape,
@@ -125,6 +137,7 @@ pub(crate) fn for_prediction(
         options,
         splits: [train_split, !train_split],
         labelled: false,
+        as_stored: false,
         known: Some(&model.preprocessing),
         input_shape: Some(model.example_shape()),
         observer,
@@ -133,7 +146,7 @@ pub(crate) fn for_prediction(
     examples.labels = None;
     examples.respell(request.known, &options.reading, &mut warnings)?;
     let (mut kept, mut parts) = (vec![false; examples.rows.len()], vec![examples]);
-    filter(&mut parts, options, &mut warnings)?;
+    filter(&mut parts, options, true, &mut warnings)?;
     parts[0].rows.iter().for_each(|&row| kept[row] = true);
     // An empty row keeps its place, so that the predictions can be pasted beside the rows.
     if let Some(table) = parts[0].table.as_ref().filter(|table| !table.gaps.is_empty()) {

@@ -56,7 +56,7 @@ impl Loaded {
         encode: impl FnOnce(Vec<Examples>, &mut Vec<String>) -> Result<(Preprocessing, Vec<Encoded>)>,
     ) -> Result<Data> {
         let Self { mut parts, mut warnings } = self;
-        let imputed = filter(&mut parts, options, &mut warnings)?;
+        let imputed = filter(&mut parts, options, model.is_some(), &mut warnings)?;
         let coding = match model {
             Some(model) => fit_to_model::coding(model, &parts, options)?,
             None => new_coding(&parts, options)?,

@@ -22,6 +22,8 @@ pub(super) struct Request<'a> {
     /// The columns that training had.
     pub known: Option<&'a Preprocessing>,
     pub input_shape: Option<&'a [usize]>,
+    /// Whether images keep their channels where the source has them.
+    pub as_stored: bool,
     pub observer: &'a dyn Observer,
 }
 
@@ -36,7 +38,8 @@ impl Request<'_> {
             Place::Typed(typed) => self.read_typed(typed, warnings)?,
         };
         for examples in std::iter::once(&mut first).chain(&mut second) {
-            if Some(&examples.shape[..]) != self.input_shape && examples.put_channels_first() {
+            let stays = self.as_stored || Some(&examples.shape[..]) == self.input_shape;
+            if !stays && examples.put_channels_first() {
                 let (name, shape) = (examples.name(), &examples.shape);
                 let is_imported = self.known.is_some_and(|known| known.trained_on.is_none());
                 if is_imported && matches!(self.input_shape, Some([_])) {

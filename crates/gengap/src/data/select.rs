@@ -53,12 +53,17 @@ impl Examples {
 pub(super) fn filter(
     parts: &mut [Examples],
     options: &DataOptions,
+    for_model: bool,
     warnings: &mut Vec<String>,
 ) -> Result<bool> {
     let holes = parts.iter_mut().map(|part| part.drop_incomplete(options.missing, warnings));
     let holes: usize = holes.sum();
     if !options.classes.is_empty() {
-        check_present(&options.classes, &classes_of(parts.iter())?)?;
+        // A list that leaves no class out may be a model's, of which the examples have some.
+        let present = classes_of(parts.iter())?;
+        if !(for_model && check_present(&present, &options.classes).is_ok()) {
+            check_present(&options.classes, &present)?;
+        }
         parts.iter_mut().try_for_each(|part| part.keep_classes(&options.classes))?;
     }
     match parts.iter().find(|part| part.rows.is_empty()) {

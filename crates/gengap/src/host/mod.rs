@@ -60,9 +60,15 @@ pub fn read_record(folder: &Path) -> Result<Record> {
     crate::folder::read_record(&folder.join(crate::folder::RECORD))
 }
 
-/// The positions of the user, the item and the rating among a data frame's columns.
-pub fn rating_columns(frame: &str, names: Vec<String>, typed: &[String]) -> Result<Vec<usize>> {
-    gengap_formats::ratings::columns_of(&Table::of_names(frame, names)?, typed, &[])
+/// The positions of the user, the item and the rating among a data frame's columns, as its first
+/// `rows` confirm them.
+pub fn rating_columns(
+    frame: &str,
+    names: Vec<String>,
+    typed: &[String],
+    rows: &[Vec<String>],
+) -> Result<Vec<usize>> {
+    gengap_formats::ratings::columns_of(&Table::of_names(frame, names)?, typed, rows)
 }
 
 /// Marks `out` as a sweep's, so that its data can be put there before it starts.

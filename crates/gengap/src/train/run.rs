@@ -11,9 +11,7 @@ use gengap_train::DROPOUT_RATES;
 use super::checkpoint::{self, Checkpoint, Progress};
 use super::fit::Fit;
 use super::{Dropout, Plan};
-use crate::folder::{
-    CHECKPOINT, EXAMPLES, Folder, INIT, MODEL, REPORT, remove, reuse_measures, write_whole,
-};
+use crate::folder::{CHECKPOINT, EXAMPLES, Folder, INIT, MODEL, remove, reuse_measures};
 use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result, stored};
 
 /// Which files a finished run keeps beside its record.

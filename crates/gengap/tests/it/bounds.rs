@@ -106,10 +106,8 @@ fn a_start_that_was_trained_certifies_no_distance() {
     assert_eq!(ids("--init second/init.safetensors", "third"), "whitened_path_bound");
     scratch.json("export first --to first.onnx");
     assert_eq!(ids("--init first.onnx", "exported"), "whitened_path_bound");
-    let is_mixed = |line: &str| scratch.run(line).stderr.contains("only one of the model");
-    let pairs = [("first.onnx", "first"), ("first", "first.onnx"), ("first.onnx", "first.onnx")];
-    let mixed = pairs.map(|(model, init)| is_mixed(&format!("measure {model} --init {init}")));
-    assert_eq!(mixed, [true, true, false]);
+    let distance = |line: &str| scratch.json(line)["measures"]["distance"]["value"].as_f64();
+    assert_eq!(distance("measure first --init first.onnx"), Some(0.0));
     let count = |line: &str| certified(&scratch.json(line)).len();
     assert_eq!(
         ["measure first", "measure second", "measure again --init second"].map(count),

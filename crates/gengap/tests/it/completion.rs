@@ -144,7 +144,7 @@ fn a_named_set_is_found_in_the_cache() {
     let scratch = Scratch::new();
     scratch.write(
         "cache/ml-1m/ratings.dat",
-        "1::11::5::978300760\n1::12::3::978302109\n2::11::4::9783\n",
+        "1::11::5::978300760\n1::12::3::978302109\n2::11::4::978301968\n",
     );
     let record = scratch.json("complete ml-1m --out run");
     assert_eq!(record["spec"]["ratings"], "ml-1m");

@@ -114,7 +114,7 @@ fn a_completed_matrix_is_certified_on_ratings_that_it_never_saw() {
     assert_eq!(record["measures"][ID]["status"], "certified");
     assert_eq!(scratch.json("verify held")["verified"], true);
     scratch.run("certify run --holdout mixed.csv").failed(2, &["more than chance"]);
-    scratch.write("other.csv", ratings(&|part| part == 0).replace("\nu", "\nU"));
+    scratch.write("other.csv", ratings(&|part| part == 0).replace("\nu", "\nv"));
     assert!(scratch.run("certify run --holdout other.csv").stderr.contains("user was unseen"));
 
     let indexed = (0..40).map(|row| format!("{row},{},{},3\n", row % 5, row % 7));

@@ -62,7 +62,7 @@ fn a_table_is_ranked_best_first() {
     assert!(scratch.run("rank t.csv").succeeded().contains("good follows the gap most closely"));
 
     assert_eq!(scratch.json("rank t.csv --max-train-error 0.01")["runs"], 2);
-    assert_eq!(scores(&scratch.json("rank t.csv --target BACKWARDS"), "gap")["kendall_tau"], -1.0);
+    assert_eq!(scores(&scratch.json("rank t.csv --target BACKWARDS"), "good")["kendall_tau"], -1.0);
 }
 
 #[test]

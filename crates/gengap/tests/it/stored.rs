@@ -68,3 +68,18 @@ fn a_reproductions_trials_are_reused_and_judged() {
     assert_eq!([&found["trials"], &found["reused"]], [2, 2]);
     assert!(found["claims"].to_string().contains("from 2.271 at width 2 to 2.228 at width 3"));
 }
+
+/// The run is a regression, whose hold-out certificate has made it clip to 0,12.
+#[test]
+fn format_2_opens_with_its_examples_its_range_and_its_certificates() {
+    let scratch = Scratch::with("run-2");
+    let wanted = column(&String::from_utf8(scratch.read("predictions.csv")).unwrap());
+    assert_close(&column(&scratch.run("predict run fresh.csv").succeeded()), &wanted, 1e-3);
+    assert!(wanted.contains(&12.0));
+    let again = scratch.run("train --data a.csv --arch mlp:3 --epochs 30 --only margin --out run");
+    assert!(again.stderr.contains("already finished"), "{}", again.stderr);
+    scratch.run("verify held").succeeded();
+    scratch.run("verify certified").succeeded();
+    std::fs::rename(scratch.path("a.csv"), scratch.path("b.csv")).unwrap();
+    scratch.run("certify run --holdout b.csv").failed(2, &["repeat training examples"]);
+}

@@ -80,7 +80,7 @@ fn data_may_move_but_not_change() {
     let scratch = Scratch::new();
     let rows: String = (0..60).map(|at| format!("{at},{}\n", at / 30)).collect();
     scratch.write("a.csv", format!("x,y\n{rows}"));
-    scratch.json("certify --data a.csv --arch linear --posterior-epochs 5 --out run");
+    scratch.json("certify --data a.csv --keep x --arch linear --posterior-epochs 5 --out run");
     std::fs::rename(scratch.path("a.csv"), scratch.path("b.csv")).unwrap();
     scratch.run("verify run").failed(1, &["a.csv", "give --data"]);
     scratch.run("verify run --data b.csv").succeeded();
