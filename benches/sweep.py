@@ -43,7 +43,7 @@ def write_study(file: Path, head: str, grid: Grid) -> Path:
 
 @cache
 def digits(part: str) -> tuple[Tensor, Tensor]:
-    file = ROOT / "crates" / "gengap" / "assets" / f"optdigits.{part}.gz"
+    file = ROOT / "crates" / "data" / "assets" / f"optdigits.{part}.gz"
     table = torch.from_numpy(np.loadtxt(file, delimiter=",", dtype=np.float32))
     return table[:, :-1].contiguous() / 16, table[:, -1].long()
 

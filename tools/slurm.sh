@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs a command beside a private one-node Slurm, which listens on loopback and ends with it:
 #
-#     tools/slurm.sh cargo test --workspace --test it slurm
+#     tools/slurm.sh cargo test --workspace --test it slurm -- --include-ignored
 #
 # It needs root, and Debian's slurm-wlm and munge. It touches no system-wide configuration.
 set -euo pipefail
@@ -54,7 +54,7 @@ is_idle() {
 }
 
 port=$((20000 + 2 * ($$ % 5000)))
-export SLURM_CONF="$home/slurm.conf" GENGAP_TEST_SLURM=1
+export SLURM_CONF="$home/slurm.conf"
 mkdir "$home/state" "$home/spool"
 cat >"$SLURM_CONF" <<CONF
 ClusterName=gengap

@@ -17,12 +17,10 @@ def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def typed(name: str, value: Any) -> str | bool | None:
-    """A value as it would be typed after its option."""
+def typed(name: str, value: Any) -> str | bool | list[str] | None:
+    """A value as a switch, a text or a list of texts, which the option's own type then reads."""
     if getattr(value, "ndim", None) == 0:
         value = value.item()
-    if name == "header" and isinstance(value, bool):
-        return "yes" if value else "no"
     if value is None or isinstance(value, bool):
         return value
     if is_path(value):
@@ -30,7 +28,7 @@ def typed(name: str, value: Any) -> str | bool | None:
     if isinstance(value, Real) or type(value).__module__ == "torch" and name == "device":
         return str(value)
     if isinstance(value, Iterable) and not isinstance(value, Mapping | bytes):
-        return ",".join(str(typed(name, item)) for item in value) or None
+        return [str(typed(name, item)) for item in value] or None
     raise TypeError(f"{name} cannot be a {type(value).__name__}")
 
 
@@ -49,10 +47,10 @@ def call(
     if threads is not None and not (isinstance(threads, int | np.integer) and threads > 0):
         raise ValueError(f"threads must be a whole number above 0, not {threads!r}")
     count = None if threads is None else int(threads)
-    keywords = {name: typed(name, value) for name, value in options.items()}
+    keywords = [(name, it) for name in options if (it := typed(name, options[name])) is not None]
     with Watcher(quiet, is_resumable) as watcher:
         text, extras = _native.call(command, keywords, dict(lent or {}), watcher, count)
     document = json.loads(text)
     if not quiet and isinstance(document, dict):
-        warn(document.get("warnings", []))
+        warn(map(_native.as_keywords, document.get("warnings", [])))
     return document, extras

@@ -169,6 +169,8 @@ class _Task:
     def note(self, message: str) -> None:
         """A trial's notes are not shown, as in a local sweep."""
 
+    resumable = note
+
     def stopped(self) -> bool:
         task = self.worker.state.tasks.get(self.key)
         is_closing = self.worker.status.name in ("closing", "closed")

@@ -80,8 +80,8 @@ class Twin:
                 "predict", options | {"task": "classification", "quiet": True}, lent
             )
         except ValueError as error:
-            cause = str(error).replace(f"{file}: ", "").rpartition("cannot be run: ")[2]
-            raise NoGraphError(f"its ONNX graph is refused ({cause})") from error
+            cause = str(error).replace(f"{file}: ", "")
+            raise NoGraphError(f"of its ONNX export, {cause}") from error
         return torch.from_numpy(np.frombuffer(values, np.float32).reshape(len(self.example), -1))
 
     def _write(self, file: Path) -> None:

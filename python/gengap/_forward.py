@@ -24,6 +24,8 @@ class Runner:
         self, module: nn.Module, sample: Any, divisor: float, key: int | str | None = None
     ) -> None:
         self.module, self.sample, self.divisor, self.key = module, sample, divisor, key
+        # Parameters to run with in place of the module's own.
+        self.weights: dict[str, Tensor] | None = None
         # Whether a final softmax or sigmoid is left off.
         self.is_squashed = False
         self.has_bytes = any(
@@ -48,7 +50,10 @@ class Runner:
     def _result(self, inputs: Any, divisor: float) -> tuple[Any, int]:
         positional, named = self.feed.arguments(inputs, divisor)
         sizes = [it.shape for it in (*positional, *named.values()) if isinstance(it, Tensor)]
-        return self.module(*positional, **named), next((it[0] for it in sizes if it), 1)
+        count = next((it[0] for it in sizes if it), 1)
+        if self.weights is None:
+            return self.module(*positional, **named), count
+        return torch.func.functional_call(self.module, self.weights, (*positional,), named), count
 
     def _traced(self, inputs: Any, names: tuple[str, ...]) -> tuple[Any, list[Any]]:
         """The result; and of each call with one of these names, what it took and gave."""
@@ -70,6 +75,7 @@ class Runner:
         elif len(tensors) > 1:
             keys = [key for key in keys if key in casts and casts[key].is_floating_point]
         elif self._wants_bytes(keys[0], tensors[keys[0]]):
+            self._check_bytes_do_not_wrap(keys[0], tensors[keys[0]])
             return
         elif not is_named and not casts.get(keys[0], torch.uint8).is_floating_point:
             raise ValueError(
@@ -78,6 +84,16 @@ class Runner:
             )
         casts |= dict.fromkeys(keys, self.feed.precision)
         self.feed = replace(self.feed, pixels=frozenset(keys), casts=tuple(casts.items()))
+
+    def _check_bytes_do_not_wrap(self, key: int | str, values: Tensor) -> None:
+        found = expected = self.outputs({key: values}, 1)
+        with suppress(*MISFITS):
+            expected = self.outputs({key: values.to(self.feed.precision)}, 1)
+        if not agree(found, expected, self.rounding):
+            raise ValueError(
+                "the module gives other outputs for bytes than for the same numbers as floats, as "
+                'where x - 128 wraps around; give floats, or normalize="none" if bytes are meant'
+            )
 
     def _wants_bytes(self, key: int | str, values: Tensor) -> bool:
         """Whether the first layer looks bytes up, or gets them shrunk or centred. The square root

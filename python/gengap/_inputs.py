@@ -124,7 +124,7 @@ def hashes(parts: Parts, count: int, precision: torch.dtype) -> list[bytes]:
         is_masked = mask is not None and mask.ndim == 2 and values.shape[:2] == mask.shape
         is_exact = precision == torch.float64 or values.dtype.kind != "f"
         # Adding zero makes one number of 0 and −0.
-        values = (values if is_exact else values.astype(np.float32)).astype(np.float64) + 0
+        values = (values if is_exact else floats(values, "inputs")).astype(np.float64) + 0
         for index, digest in enumerate(digests):
             row = (
                 values[index][mask[index] != 0] if is_masked and mask is not None else values[index]

@@ -1,10 +1,9 @@
 """Measuring and certifying a live module.
 
 gengap's engine runs it where it can, from an ONNX file, and the record is then the command's.
-Otherwise PyTorch runs it, and gengap gets its weights, its outputs and its top hidden units.
+Otherwise PyTorch is the back end, and the measures that need the graph are skipped.
 """
 
-import hashlib
 import pickle
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,20 +18,19 @@ from torch import Tensor, nn
 
 from . import _weights
 from ._arrays import Array, array
-from ._batches import Batches, kept_random_state, length
+from ._backend import Backend, NoHeadError
+from ._batches import Batches, kept_random_state
 from ._call import call, is_path
 from ._errors import calling
 from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
-from ._inputs import LAYOUTS, hashes
-from ._outputs import agree, rows
+from ._inputs import LAYOUTS
+from ._outputs import agree
 from ._progress import Watcher
 from ._untouched import evaluating, unwrapped
 
 BATCH = 64
-# The values of 16 bits that tell one example's inputs from another's.
-HASHED = 8
 # The options that say how a file is read.
 READING = ("label", "ignore", "keep", "missing", "delimiter", "header", "na", "spelling")
 
@@ -46,13 +44,8 @@ class Facts:
     warnings: list[str] = field(default_factory=list)
     # Why the file has weights alone.
     no_graph: str | None = None
-    # Where PyTorch ran it: how many values lead each example, and how many outputs follow.
-    widths: tuple[int, int] | None = None
-    head: Array | None = None
-
-
-class NoHeadError(Exception):
-    """A module ends in its last linear layer on some batches only."""
+    # Set where PyTorch runs it.
+    backend: Backend | None = None
 
 
 def examine(command: str, module: nn.Module, options: dict[str, Any]) -> Any:
@@ -113,6 +106,11 @@ class Examination:
         if self.sets:
             runner.check_is_a_function()
         has_logits = is_regression or runner.leave_off_squash()
+        if runner.is_squashed and self.options.get("loss") == "squared":
+            raise ValueError(
+                'the squared loss of a final softmax or sigmoid needs task="regression", with the '
+                "targets that it was trained on"
+            )
         try:
             document = self._natively(runner, has_logits)
         except NoGraphError as why:
@@ -229,51 +227,20 @@ class Examination:
         return self._call(model, init, sets)
 
     def _supplied(self, runner: Runner, head: nn.Linear | None) -> dict[str, Pieces]:
-        """Each set with what the module makes of its inputs in their place."""
+        """Each set with keys in place of its inputs, by which the back end knows them."""
         head = head if self.sets and self.command == "measure" else None
-        self.facts.head = rows(head.weight).numpy() if head else None
-        seen: dict[bytes, Array] = {}
-        supplied, idle = {}, runner.idle_inputs()
+        backend, supplied = Backend(runner, head, self.batch_size), {}
         for role, batches in self._in_batches().items():
-            found, count, divisor = [], 0, self._divisor(batches)
+            found, count = [], 0
             with Watcher(self.options.get("quiet", False)) as watcher:
-                for inputs, labels in batches.each(self.batch_size):
-                    values = self._run(runner, head, inputs, divisor, idle, seen)
-                    found.append((values, None if labels is None else array(labels).copy()))
-                    count += length(values)
+                for keys, labels in backend.add(batches, self._divisor(batches)):
+                    found.append((keys, None if labels is None else array(labels).copy()))
+                    count += len(keys)
                     watcher.progress(
                         f"running on {role}", count, batches.count, f"{count} examples"
                     )
-            supplied[role] = Pieces(Batches(found, batches.name))
+            supplied[role], self.facts.backend = Pieces(Batches(found, batches.name)), backend
         return supplied
-
-    def _run(
-        self,
-        runner: Runner,
-        head: nn.Linear | None,
-        inputs: Any,
-        divisor: float,
-        idle: set[int | str],
-        seen: dict[bytes, Array],
-    ) -> Array:
-        """For each example: the top hidden units, a hash of its inputs, and the outputs."""
-        outputs, last = runner.watched([head] if head else [], inputs, divisor)
-        if head and last is None:
-            raise NoHeadError
-        count, width = outputs.shape
-        units = rows(last[1]).numpy() if last else np.empty((count, 0))
-        values = np.hstack([units, np.empty((count, HASHED)), outputs.numpy()], dtype=np.float32)
-        self.facts.widths = values.shape[1] - width, width
-        parts = {k: it for k, it in runner.feed.values(inputs, divisor).items() if k not in idle}
-        tolerance = runner.rounding * outputs.abs().max().item()
-        for key, row in zip(hashes(parts, count, runner.feed.precision), values, strict=True):
-            # Other outputs show a difference that the hash missed, as in a graph's packed edges.
-            if key in seen and np.abs(seen[key][-width:] - row[-width:]).max() > tolerance:
-                key = hashlib.sha256(key + row[-width:].tobytes()).digest()
-            row[-width - HASHED : -width] = np.frombuffer(key, np.uint16, HASHED) / 65536
-            # Copies of an input get the very same values, whatever their batches' rounding.
-            row[:] = seen.setdefault(key, row)
-        return values
 
     def _by_weights(self, sets: dict[str, Pieces]) -> Any:
         init = self.init

@@ -42,11 +42,15 @@ class Watcher:
         self._show(f"{task} {'█' * filled}{'░' * (WIDTH - filled)}{left}  {detail}")
 
     def note(self, message: str) -> None:
-        # A temporary folder's checkpoint goes with it.
-        if not self.quiet and (self.is_resumable or "checkpoint" not in message):
+        if not self.quiet:
             self._show("")
             shown = "".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in message)
             print(f"note: {shown}", file=sys.stderr)
+
+    def resumable(self, message: str) -> None:
+        # A temporary folder's checkpoint goes with it.
+        if self.is_resumable:
+            self.note(message)
 
     def stopped(self) -> bool:
         return False

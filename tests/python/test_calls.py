@@ -202,8 +202,8 @@ X, Y = np.eye(12), np.arange(12) % 2
         ({"learning_rate": 0.1}, TypeError, "did you mean lr"),
         ({"random_state": 1}, TypeError, "did you mean seed"),
         ({"epochs": -1}, ValueError, "whole number"),
-        ({"dropout": 1.5}, ValueError, "--dropout must be at least 0 and below 1, not 1.5"),
-        ({"cosine": "no"}, ValueError, "True or False"),
+        ({"dropout": 1.5}, ValueError, "`dropout` must be at least 0 and below 1, not 1.5"),
+        ({"cosine": "no"}, ValueError, "true or false"),
         ({"arch": "resnet"}, ValueError, "not an architecture"),
         ({"threads": 0}, ValueError, "threads"),
         ({"data": "absent.csv"}, FileNotFoundError, "absent.csv: no such file"),
@@ -218,7 +218,7 @@ X, Y = np.eye(12), np.arange(12) % 2
         ({"data": pd.DataFrame({"a": [], "y": []})}, ValueError, "no rows"),
         ({"init": {"0.weight": np.eye(3)}}, ValueError, "^init: "),
         ({"lr": 1e9, "loss": "squared"}, gengap.DivergedError, "diverged"),
-        ({"device": "cuda"}, ValueError, "needs --engine torch"),
+        ({"device": "cuda"}, ValueError, "needs `engine=.torch"),
     ],
 )
 def test_bad_input_raises_a_fitting_exception(given, kind, words):

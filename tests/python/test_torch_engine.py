@@ -92,7 +92,7 @@ def test_an_interrupted_run_resumes_exactly(numbers, monkeypatch):
 
 
 def test_a_missing_device_and_divergence_are_errors():
-    with pytest.raises(ValueError, match="--device cuda:99 cannot be used"):
+    with pytest.raises(ValueError, match="`device=.cuda:99.` cannot be used"):
         gengap.train(**SHARED, arch="linear", engine="torch", device="cuda:99")
     with pytest.raises(gengap.DivergedError):
         gengap.train((np.eye(9), np.arange(9) / 2), "mlp:4", lr=1e6, **TORCH)

@@ -1,12 +1,14 @@
 //! From ratings to a recommender and its record.
 
 use gengap_core::record::Completion;
+use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Error, Observer, Record, Result};
 
-use crate::fit::{Fit, ITEMS, USERS};
+use crate::fit::Fit;
 use crate::ratings::{Cell, Ratings};
+use crate::recommender::{ITEMS, USERS};
 use crate::recommender::{Rated, Recommender, Weights};
-use crate::search::{self, Choice};
+use crate::search::{self, Tuned};
 use crate::settings::{RatingSettings, Settings};
 use crate::{bounds, measures, training};
 
@@ -44,7 +46,7 @@ pub fn complete(
     let range = scale_of(train, test, own)?;
     let shape = train.shape();
 
-    let mut choice = Choice::default();
+    let mut choice = Tuned::default();
     if let Some(held) = search::slice(train, train.len(), settings) {
         let part = |wanted| search::part(train.cells.iter().copied(), &held, wanted);
         let mut fit = Fit::new(shape, part(false), part(true), range, (settings, own));
@@ -69,7 +71,7 @@ pub fn complete(
     let (warnings, on_training) = (warnings(&summary, own), trained.train);
 
     let mut record = trained.into_record("complete", [train.len(), test.cells.len()], summary);
-    record.warnings.extend(warnings);
+    record.warn(warnings);
     choice.report(settings, &mut record);
     if own.biases {
         record.spec.insert("bias_ridge".to_owned(), fit.bias_ridge(strength.ridge).into());
@@ -108,17 +110,35 @@ fn scale_of(train: &Ratings, test: Option<&Ratings>, own: &RatingSettings) -> Re
     Ok([low, high])
 }
 
-fn warnings(summary: &Completion, own: &RatingSettings) -> Vec<String> {
+fn warnings(summary: &Completion, own: &RatingSettings) -> Vec<Warning> {
     let fallback = if own.biases { "predicted from the biases" } else { "predicted at the mean" };
     let counted = [
-        (summary.repeated_pairs, "training", "of a pair rated before", "kept"),
-        (summary.unseen_users, "test", "by a user unseen in training", fallback),
-        (summary.unseen_items, "test", "of an item unseen in training", fallback),
+        (
+            summary.repeated_pairs,
+            WarningKind::Repeats,
+            "training",
+            "of a pair rated before",
+            "kept",
+        ),
+        (
+            summary.unseen_users,
+            WarningKind::Unseen,
+            "test",
+            "by a user unseen in training",
+            fallback,
+        ),
+        (
+            summary.unseen_items,
+            WarningKind::Unseen,
+            "test",
+            "of an item unseen in training",
+            fallback,
+        ),
     ];
-    let warning = |(count, part, what, fate): (usize, &str, &str, &str)| match count {
+    let warning = |(count, kind, part, what, fate): (usize, _, &str, &str, &str)| match count {
         0 => None,
-        1 => Some(format!("1 {part} rating {what} was {fate}")),
-        _ => Some(format!("{count} {part} ratings {what} were {fate}")),
+        1 => Some((kind, format!("1 {part} rating {what} was {fate}"))),
+        _ => Some((kind, format!("{count} {part} ratings {what} were {fate}"))),
     };
     counted.into_iter().filter_map(warning).collect()
 }

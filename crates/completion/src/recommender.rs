@@ -3,8 +3,11 @@
 use gengap_core::{Error, Result};
 
 use crate::factors::Factors;
-use crate::fit::{ITEMS, USERS};
+
 use crate::ids::{Fold, Ids};
+
+pub(crate) const USERS: usize = 0;
+pub(crate) const ITEMS: usize = 1;
 
 /// A model's numbers, in the ratings' own units. Pairs hold the users' and then the items'.
 #[derive(Clone, Debug)]

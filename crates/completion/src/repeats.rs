@@ -1,13 +1,13 @@
 //! Observations that repeat: copies count once, and no pair lies on both sides of a split.
 
+use gengap_core::random::Rng;
+use gengap_core::record::{Warning, WarningKind};
 use std::sync::Arc;
 
 use gengap_core::random::Stream;
 use gengap_core::{Error, Result};
 use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
-
-use crate::search::held_out;
 
 /// What is made of a pair that the training data has more than once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,7 +75,7 @@ impl Census {
 pub fn settle<T: Observations>(
     train: &mut Arc<T>,
     test: Option<&mut Arc<T>>,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Repeats> {
     let [things, key] = T::WORDS;
     let mut once = |data: &mut Arc<T>, part: &str| {
@@ -83,9 +83,9 @@ pub fn settle<T: Observations>(
         if census.shows_copies() {
             *data = Arc::new(data.kept(|at| !census.copies.contains(&at))?);
             let count = census.copies.len();
-            warnings.push(format!(
+            warnings.push((WarningKind::Repeats, format!(
                 "copies among the {part} {things} ({count}) count once; --allow-repeats keeps them"
-            ));
+            )));
         }
         Result::Ok(match census {
             Census { disputed: 0, .. } => Repeats::Independent,
@@ -110,10 +110,13 @@ pub fn settle<T: Observations>(
         }
         seen => {
             *test = Arc::new(test.kept(|at| !both.contains(&keys[at]))?);
-            warnings.push(format!(
-                "test {things} that repeat a training {key} ({seen} of {}) are left out; \
+            warnings.push((
+                WarningKind::Repeats,
+                format!(
+                    "test {things} that repeat a training {key} ({seen} of {}) are left out; \
                  --allow-repeats scores them",
-                keys.len()
+                    keys.len()
+                ),
             ));
         }
     }
@@ -141,4 +144,15 @@ impl Repeats {
         let held = held_out(groups.len(), wanted(groups.len())?, stream);
         Some(numbers.into_iter().map(|group| held[group]).collect())
     }
+}
+
+/// Marks `wanted` of `count` places, each such set being as likely as any other (Floyd's method).
+pub(crate) fn held_out(count: usize, wanted: usize, mut stream: Stream) -> Vec<bool> {
+    let mut held = vec![false; count];
+    for last in count - wanted..count {
+        let drawn = stream.random_range(0..=last);
+        let at = if held[drawn] { last } else { drawn };
+        held[at] = true;
+    }
+    held
 }

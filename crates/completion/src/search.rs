@@ -4,7 +4,8 @@
 //! needs only a few sweeps. It steps the ridge and the rate in turn while that helps. Last, if the
 //! model's spectrum has a clear gap, it cuts the rank there and lowers the ridge again.
 
-use gengap_core::random::{Rng, Stream, stream};
+use gengap_core::random::stream;
+use gengap_core::record::WarningKind;
 use gengap_core::record::{Candidate, Scores};
 use gengap_core::{Observer, Record, Result};
 
@@ -47,17 +48,6 @@ pub fn slice(data: &impl Observations, count: usize, settings: &Settings) -> Opt
     settings.repeats.held_out((data, count), wanted, stream)
 }
 
-/// Marks `wanted` of `count` places, each such set being as likely as any other (Floyd's method).
-pub fn held_out(count: usize, wanted: usize, mut stream: Stream) -> Vec<bool> {
-    let mut held = vec![false; count];
-    for last in count - wanted..count {
-        let drawn = stream.random_range(0..=last);
-        let at = if held[drawn] { last } else { drawn };
-        held[at] = true;
-    }
-    held
-}
-
 /// The observations that are `held`, or those that are not.
 pub fn part<T>(
     observations: impl Iterator<Item = T> + Clone,
@@ -71,7 +61,7 @@ pub fn part<T>(
 
 /// What a search found.
 #[derive(Debug, Default)]
-pub struct Choice {
+pub struct Tuned {
     tried: Vec<Trial>,
     /// The first of those with the least loss.
     best: usize,
@@ -91,7 +81,7 @@ impl Trial {
     }
 }
 
-impl Choice {
+impl Tuned {
     /// `settings` with the rank that was chosen.
     pub fn settings(&self, settings: &Settings) -> Settings {
         Settings {
@@ -111,11 +101,11 @@ impl Choice {
     /// Adds the search to `record`, or a warning if one was due and could not be made.
     pub fn report(&self, settings: &Settings, record: &mut Record) {
         if self.tried.is_empty() && is_needed(settings) {
-            record.warnings.push(format!(
+            record.warn([(WarningKind::Training, format!(
                 "with fewer than {} distinct observations there is no validation slice, so --dropout and \
                  --ridge were not tuned",
                 10 * SMALLEST_SLICE
-            ));
+            ))]);
         }
         let has_ranks = self.tried.iter().any(|trial| trial.rank != self.tried[0].rank);
         for (at, &Trial { rank, strength, scores }) in self.tried.iter().enumerate() {
@@ -133,10 +123,10 @@ pub fn search(
     learner: &mut dyn Learner,
     settings: &Settings,
     observer: &dyn Observer,
-) -> Result<Choice> {
+) -> Result<Tuned> {
     let first_ridge = rounded(learner.noise_ridge() * FIRST_RIDGE);
     let mut walk =
-        Walk { learner, observer, first_ridge, rank: settings.rank, choice: Choice::default() };
+        Walk { learner, observer, first_ridge, rank: settings.rank, choice: Tuned::default() };
     let dropout = settings.dropout.unwrap_or(0.0);
     let first = Strength { dropout, ridge: settings.ridge.unwrap_or(first_ridge) };
     walk.ease_in(first)?;
@@ -190,7 +180,7 @@ struct Walk<'a> {
     first_ridge: f64,
     /// How many of the learner's columns are in use.
     rank: usize,
-    choice: Choice,
+    choice: Tuned,
 }
 
 impl Walk<'_> {

@@ -1,5 +1,6 @@
 //! The passes of a final fit, and their history.
 
+use gengap_core::record::WarningKind;
 use std::time::Instant;
 
 use gengap_core::random::stream;
@@ -155,11 +156,14 @@ impl Trained {
         if let Some((test, baseline)) = self.test.zip(completion.baseline_test)
             && test.loss > 1.02 * baseline.loss
         {
-            record.warnings.push(format!(
-                "the factors do harm: the test RMSE is {}, and the baseline's is {}",
-                rounded(test.loss.sqrt()),
-                rounded(baseline.loss.sqrt())
-            ));
+            record.warn([(
+                WarningKind::Training,
+                format!(
+                    "the factors do harm: the test RMSE is {}, and the baseline's is {}",
+                    rounded(test.loss.sqrt()),
+                    rounded(baseline.loss.sqrt())
+                ),
+            )]);
         }
         record.completion = Some(completion);
         record

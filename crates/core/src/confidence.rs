@@ -34,10 +34,10 @@ impl GridPoint {
     }
 }
 
-/// The confidence term of a Rademacher bound for losses in [0, 1]: 3·√(surprise/2n), where
-/// `surprise` is ln(1/δ) with all penalties.
-pub fn deviation(surprise: f64, examples: usize) -> f64 {
-    3.0 * (surprise / (2.0 * examples as f64)).sqrt()
+/// The confidence term of a Rademacher bound for losses in [0, 1]: 3·√(ln_inverse_delta/2n), where
+/// `ln_inverse_delta` is ln(1/δ) with all penalties.
+pub fn deviation(ln_inverse_delta: f64, examples: usize) -> f64 {
+    3.0 * (ln_inverse_delta / (2.0 * examples as f64)).sqrt()
 }
 
 /// The largest p ≥ `mean` with kl(`mean` ‖ p) ≤ `budget`, rounded up.

@@ -20,6 +20,20 @@ pub enum Inputs {
     Floats(Vec<f32>),
 }
 
+impl Inputs {
+    /// How many values there are.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Bytes { values, .. } => values.len(),
+            Self::Floats(values) => values.len(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.count() * if matches!(self, Self::Floats(_)) { size_of::<f32>() } else { 1 }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Targets {
     /// An index below `count` for each example.
@@ -35,6 +49,11 @@ fn rows<T: Copy>(values: &[T], width: usize, examples: &[usize]) -> Vec<T> {
 }
 
 impl Targets {
+    /// The number of classes, or `None` in regression.
+    pub fn classes(&self) -> Option<usize> {
+        if let Self::Classes { count, .. } = *self { Some(count) } else { None }
+    }
+
     /// Those of these examples, in this order.
     pub fn select(&self, examples: &[usize]) -> Self {
         match *self {
@@ -47,7 +66,9 @@ impl Targets {
         }
     }
 
-    fn len(&self) -> usize {
+    /// The number of examples, which is never 0.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
         match self {
             Self::Classes { labels, .. } => labels.len(),
             Self::Values { values, width } => values.len() / width.max(&1),
@@ -68,10 +89,7 @@ impl Dataset {
     /// `shape` is one example's: `[features]`, or `[channels, height, width]` for images.
     pub fn new(shape: Vec<usize>, inputs: Inputs, targets: Targets) -> Result<Self> {
         let (width, examples) = (shape.iter().product::<usize>(), targets.len());
-        let values = match &inputs {
-            Inputs::Bytes { values, .. } => values.len(),
-            Inputs::Floats(values) => values.len(),
-        };
+        let values = inputs.count();
         if examples == 0 || width == 0 {
             return Err(Error::input("there are no examples, or they have no features"));
         }
@@ -125,10 +143,7 @@ impl Dataset {
 
     /// The number of classes, or `None` in regression.
     pub fn classes(&self) -> Option<usize> {
-        match self.targets {
-            Targets::Classes { count, .. } => Some(count),
-            Targets::Values { .. } => None,
-        }
+        self.targets.classes()
     }
 
     /// Writes the inputs of `examples` into `rows`, one after another.
@@ -194,4 +209,23 @@ impl Dataset {
         }
         format!("{:x}", hash.finalize())
     }
+}
+
+/// What was done to the training examples, which decides what a guarantee is about.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sampling {
+    /// Each input was multiplied by a random sign.
+    pub symmetrized: bool,
+    /// The fraction of the labels that were redrawn.
+    pub random_labels: f64,
+    /// Only some classes were kept.
+    pub some_classes: bool,
+    /// The inputs were standardized with statistics of a sample.
+    pub standardized: bool,
+    /// A text column's categories were read from a sample.
+    pub categorical: bool,
+    /// Missing values were filled with means of the examples themselves.
+    pub imputed: bool,
+    /// Some examples are copies or near copies of others.
+    pub dependent: bool,
 }

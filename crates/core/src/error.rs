@@ -4,6 +4,8 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::options_in;
+
 /// A result whose error is gengap's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -23,10 +25,29 @@ pub enum ErrorKind {
     Interrupted,
 }
 
+/// What went wrong, where some caller acts on that. No code reads an error's words.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A back end cannot do what a measure asks of it.
+    Unsupported,
+    /// A file or a folder is not there.
+    NotFound,
+    /// Another process is writing in the folder.
+    Locked,
+    /// A key or a keyword is no option.
+    UnknownOption,
+    /// A value is not of its option's type.
+    BadValue,
+}
+
 /// An error with, where they are known, the file and the place in it.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
+    fault: Option<Fault>,
+    /// The option at fault, where the cause does not name it.
+    option: Option<String>,
     file: Option<PathBuf>,
     place: Option<String>,
     cause: String,
@@ -36,7 +57,7 @@ pub struct Error {
 impl Error {
     /// An error of this kind, with no file or place yet.
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self { kind, file: None, place: None, cause: cause.to_string() }
+        Self { kind, fault: None, option: None, file: None, place: None, cause: cause.to_string() }
     }
 
     /// A bad option or bad input.
@@ -49,6 +70,41 @@ impl Error {
         Self::new(ErrorKind::Failed, cause)
     }
 
+    /// A back end cannot do this.
+    pub fn unsupported(cause: impl fmt::Display) -> Self {
+        Self::input(cause).because(Fault::Unsupported)
+    }
+
+    #[must_use]
+    pub fn because(self, fault: Fault) -> Self {
+        Self { fault: Some(fault), ..self }
+    }
+
+    #[must_use]
+    pub fn about(self, option: &str) -> Self {
+        Self { option: Some(option.to_owned()), ..self }
+    }
+
+    /// The options that it is about, by their keys, the most likely first.
+    pub fn options(&self) -> impl Iterator<Item = String> {
+        let named = options_in(&self.cause).map(|at| self.cause[at][2..].replace('-', "_"));
+        self.option.clone().into_iter().chain(named)
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// The same error in other words.
+    #[must_use]
+    pub fn reworded(self, cause: impl FnOnce(&str) -> String) -> Self {
+        Self { cause: cause(&self.cause), ..self }
+    }
+
+    pub fn is(&self, fault: Fault) -> bool {
+        self.fault == Some(fault)
+    }
+
     /// The observer asked to stop.
     pub fn interrupted() -> Self {
         Self::new(ErrorKind::Interrupted, "interrupted")
@@ -57,7 +113,9 @@ impl Error {
     /// An input that cannot be read, which counts as bad input.
     pub fn reading(file: &Path, error: io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::NotFound => Self::input("no such file or folder"),
+            io::ErrorKind::NotFound => {
+                Self::input("no such file or folder").because(Fault::NotFound)
+            }
             _ => Self::input(format!("cannot be read: {error}")),
         }
         .in_file(file)

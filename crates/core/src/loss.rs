@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Targets;
+use crate::options::Given;
 
 /// What training minimizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +14,15 @@ pub enum Loss {
     CrossEntropy,
     /// Summed over outputs, against one-hot targets, or against ∓1 where there is one output.
     Squared,
+}
+
+impl std::str::FromStr for Loss {
+    type Err = crate::Error;
+
+    fn from_str(text: &str) -> crate::Result<Self> {
+        Self::deserialize(Given::Text(text.to_owned()))
+            .map_err(|_| crate::Error::input("write cross-entropy or squared"))
+    }
 }
 
 #[doc(hidden)]
@@ -56,7 +66,7 @@ impl Loss {
     }
 
     /// Replaces `direction` by the loss's Hessian in the outputs times it.
-    pub fn curve(self, outputs: &[f32], direction: &mut [f32]) {
+    pub fn hvp(self, outputs: &[f32], direction: &mut [f32]) {
         match (self, outputs) {
             (Self::Squared, _) => direction.iter_mut().for_each(|value| *value *= 2.0),
             (Self::CrossEntropy, [output]) => {

@@ -10,6 +10,12 @@ pub trait Observer: Sync {
     /// Something that a person should hear now, such as that a run is being resumed.
     fn note(&self, _message: &str) {}
 
+    /// A note that stopped work can go on later, which is worth hearing only if its folder is kept.
+    #[doc(hidden)]
+    fn resumable(&self, message: &str) {
+        self.note(message);
+    }
+
     /// Whether to stop at the next safe point. It is asked often, so it should be cheap.
     fn interrupted(&self) -> bool {
         false

@@ -23,3 +23,22 @@ pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Opt
     };
     valid.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
+
+/// Where a message names options. It writes each as `--long-name`, which a caller that spells options
+/// otherwise replaces. What stands in quotes is a user's text or a command line, and does not count.
+pub fn options_in(message: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let (bytes, mut quote) = (message.as_bytes(), None);
+    (0..bytes.len()).filter_map(move |at| {
+        let before = at.checked_sub(1).map_or(b' ', |before| bytes[before]);
+        match (quote, &bytes[at..]) {
+            (None, [mark @ (b'"' | b'`'), ..]) => quote = Some(*mark),
+            (Some(mark), [end, ..]) if *end == mark && before != b'\\' => quote = None,
+            (None, [b'-', b'-', b'a'..=b'z', ..]) if b" (\n".contains(&before) => {
+                let is_in_name = |byte: &&u8| byte.is_ascii_lowercase() || **byte == b'-';
+                return Some(at..at + bytes[at..].iter().take_while(is_in_name).count());
+            }
+            _ => {}
+        }
+        None
+    })
+}

@@ -12,7 +12,7 @@ const UNSIGNED_BYTES: u8 = 0x08;
 
 /// An idx file's content.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Tensor {
+pub struct Array {
     pub shape: Vec<usize>,
     pub values: Vec<u8>,
 }
@@ -23,7 +23,7 @@ pub(crate) fn is_idx(head: &[u8]) -> bool {
 }
 
 /// Reads a file of unsigned bytes, gzipped or not.
-pub fn read(path: &Path) -> Result<Tensor> {
+pub fn read(path: &Path) -> Result<Array> {
     let Source { mut reader, head, most, .. } = Source::open(path)?;
     let refuse = |cause: &str| Err(Error::input(cause).in_file(path));
     if !is_idx(&head) {
@@ -45,7 +45,7 @@ pub fn read(path: &Path) -> Result<Tensor> {
     match read.map_err(|error| unreadable(path, error))? {
         read if read < count => Err(too_short()),
         read if read > count => refuse(&format!("it goes on past its shape {shape:?}")),
-        _ => Ok(Tensor { shape, values }),
+        _ => Ok(Array { shape, values }),
     }
 }
 
@@ -118,7 +118,7 @@ mod tests {
             std::fs::write(&file, bytes).unwrap();
             read(file.path()).map_err(|error| error.to_string())
         };
-        let expected = Tensor { shape: vec![2, 1, 2], values: vec![10, 20, 30, 40] };
+        let expected = Array { shape: vec![2, 1, 2], values: vec![10, 20, 30, 40] };
         assert_eq!(reading(IMAGES), Ok(expected));
         assert!(reading(&IMAGES[..19]).unwrap_err().contains("truncated"));
         assert!(reading(&IMAGES[..9]).unwrap_err().contains("truncated"));

@@ -1,42 +1,14 @@
 //! Opening a model file of any format. Its content decides, not its name.
 
-use std::collections::BTreeMap;
+use crate::imported::Contents;
+pub use crate::imported::Imported;
 use std::path::{Path, PathBuf};
 
-use gengap_core::model::Model;
 use gengap_core::{Error, Result};
 
 use crate::safetensors::Safetensors;
-use crate::weights::{Region, Tensor, Weights, arrays, shards, some_of};
+use crate::weights::{Region, Weights, arrays, shards, some_of};
 use crate::{diagnosis, onnx, pytorch};
-
-/// What a model file holds.
-pub enum Imported {
-    /// A network that can be run.
-    Network {
-        model: Model,
-        /// Whether each layer is a stored tensor called `<layer>.weight`, neither turned nor scaled.
-        /// Only then can the layers be compared with a state dict's.
-        is_as_stored: bool,
-    },
-    Weights {
-        weights: Weights,
-        /// Why the file's graph could not be used, if it has one.
-        no_graph: Option<String>,
-        /// That of a safetensors file.
-        metadata: BTreeMap<String, String>,
-    },
-}
-
-/// The tensors of a file that has no graph.
-#[derive(Default)]
-pub(crate) struct Contents {
-    pub tensors: Vec<Tensor>,
-    /// Whether the tensors are in the order in which they were saved.
-    pub ordered: bool,
-    pub notes: Vec<String>,
-    pub metadata: BTreeMap<String, String>,
-}
 
 /// Opens a model file, or the one in a folder as a model hub lays it out.
 pub fn open(path: &Path) -> Result<Imported> {

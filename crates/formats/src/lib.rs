@@ -3,8 +3,10 @@
 pub mod cifar;
 pub mod data_file;
 mod diagnosis;
+pub mod files;
 pub mod idx;
 pub mod import;
+mod imported;
 pub mod npy;
 pub mod onnx;
 mod pytorch;

@@ -1,18 +1,20 @@
 //! The readers that the fuzz targets cannot reach through the public API without also training or
 //! downloading. None of this is stable.
 
+use gengap_core::backend::Network;
 use std::path::Path;
 
 use gengap_core::model::Model;
 
-use crate::data::{self, DataOptions, Missing};
 use crate::stored::{self, Content};
-use crate::sweep::{Study, checked_jobs};
-use crate::{Error, Result, Silent, results};
+use crate::study::results;
+use crate::study::sweep::{Study, checked_jobs};
+use crate::{Error, Result, Silent};
+use gengap_data::{DataOptions, Missing};
 
 /// Reads and prepares examples, as training does.
 pub fn examples(options: &DataOptions) -> Result<()> {
-    data::for_training(options, 0, &Silent).map(drop)
+    gengap_data::Loaded::read(options, None, &Silent)?.prepare(options, 0).map(drop)
 }
 
 /// Reads a table of results, as `rank` does.
@@ -41,11 +43,11 @@ pub fn inputs_for(model: &Model, file: &Path) -> Result<()> {
         0 => model.example_shape().iter().product::<usize>().min(1 << 12),
         columns => columns,
     };
-    if data::is_imported(model) {
+    if model.is_imported() {
         return Ok(());
     }
     std::fs::write(file, "1,".repeat(width)).map_err(|error| Error::writing(file, error))?;
-    let (data, missing) = (Some(file.into()), Some(Missing::Mean));
-    let options = DataOptions { data, missing, ..DataOptions::default() };
-    data::for_prediction(&options, false, model, &Silent).map(drop)
+    let mut options = DataOptions::of(file);
+    options.missing = Some(Missing::Mean);
+    gengap_data::for_prediction(&options, false, model, &Silent).map(drop)
 }

@@ -31,57 +31,50 @@
 //! | learn what a measure is | [`explain()`], [`catalog`] |
 //!
 //! Nothing here prints. An [`Observer`] hears the progress of long work and can stop it, and
-//! [`with_threads`] limits the threads. The options implement `clap`'s traits for the command's own
-//! use, and a later release may change that.
+//! [`with_threads`] limits the threads. The options implement `clap`'s and `serde`'s traits for
+//! gengap's own use, and a later release may change that.
 
 #![warn(missing_docs)]
 
-mod certify;
-mod choices;
+#[doc(hidden)]
+pub mod bindings;
 #[doc(hidden)]
 pub mod cli;
-pub mod completion;
-pub mod data;
-mod explain;
-mod export;
-mod folder;
+mod commands;
 #[doc(hidden)]
 pub mod fuzzing;
-#[doc(hidden)]
-pub mod host;
-mod measure;
-mod places;
-mod predict;
-mod rank;
-mod report;
-mod reproduce;
-mod results;
-mod spec;
+mod host;
+mod run;
 mod spreadsheet;
 mod stored;
-mod sweep;
+mod study;
 mod threads;
-mod train;
 
-use gengap_core::memory;
+/// Examples for training, measuring and predicting: where they come from, and how they are prepared.
+pub mod data {
+    pub use gengap_data::{
+        DataOptions, Examples, Fetched, Header, Missing, Normalize, ReadOptions, Source, Spelling,
+        TableOptions, Task, fetch,
+    };
+}
 
-pub use certify::{
+pub use commands::certify::{
     CertifyOptions, Features, HoldoutOptions, Recomputed, Verification, VerifyOptions, certify,
     certify_holdout, verify,
 };
-pub use completion::{CompleteOptions, SenseOptions, complete, sense};
-pub use explain::{Explanation, catalog, explain};
-pub use export::{ExportOptions, Exported, export};
+pub use commands::completion::{self, CompleteOptions, SenseOptions, complete, sense};
+pub use commands::explain::{Explanation, catalog, explain};
+pub use commands::export::{ExportOptions, Exported, export};
+pub use commands::measure::{ModelOptions, measure};
+pub use commands::options::{Dropout, MeasureOptions};
+pub use commands::predict::{PredictOptions, Prediction, Predictions, predict};
+pub use commands::train::{TrainOptions, train};
 pub use gengap_core::model::Architecture;
 pub use gengap_core::record;
 pub use gengap_core::study::{Ranked, Ranking};
 pub use gengap_core::{About, Error, ErrorKind, Loss, Observer, Record, Result, Silent};
 pub use gengap_train::{Augment, DropoutForm, Optimizer};
-pub use measure::{MeasureOptions, ModelOptions, measure};
-pub use predict::{PredictOptions, Prediction, Predictions, predict};
-pub use rank::{RankOptions, rank};
-pub use report::{ReportOptions, report};
-pub use results::StudySummary;
-pub use sweep::{Executor, SweepOptions, SweepSummary, sweep};
+pub use study::rank::{RankOptions, rank};
+pub use study::report::{ReportOptions, StudySummary, report};
+pub use study::sweep::{Executor, SweepOptions, SweepSummary, sweep};
 pub use threads::with_threads;
-pub use train::{Dropout, TrainOptions, train};

@@ -51,7 +51,7 @@ vectorize! {
     }
 
     /// [`gate`] in place.
-    pub fn shut(gates: &[f32], values: &mut [f32]) {
+    pub fn relu_backward(gates: &[f32], values: &mut [f32]) {
         for (value, &gate) in values.iter_mut().zip(gates) {
             *value = if gate > 0.0 { *value } else { 0.0 };
         }

@@ -3,8 +3,8 @@
 use std::f64::consts::LN_10;
 use std::fmt;
 
-use gengap_core::Error;
-use gengap_core::record::{Entry, Measurement, Status};
+use gengap_core::record::{Assumption, Entry, Measurement, Status};
+use gengap_core::{Error, Fault};
 use gengap_linalg::NoConvergence;
 use serde::Serialize;
 
@@ -26,7 +26,16 @@ pub(crate) fn skip<T>(reason: impl fmt::Display) -> Computed<T> {
 
 impl From<Error> for Skip {
     fn from(error: Error) -> Self {
-        Self::Stop(error)
+        match error.is(Fault::Unsupported) {
+            true => Self::Because(error.cause().to_owned()),
+            false => Self::Stop(error),
+        }
+    }
+}
+
+impl From<String> for Skip {
+    fn from(reason: String) -> Self {
+        Self::Because(reason)
     }
 }
 
@@ -42,7 +51,7 @@ pub(crate) struct Finding {
     /// `None` where the number is not finite.
     measurement: Option<Measurement>,
     /// Why it is not certified.
-    demotion: Option<String>,
+    demotion: Option<(Assumption, &'static str)>,
 }
 
 impl Finding {
@@ -85,12 +94,7 @@ impl Finding {
 
     /// Adds a caveat, after any that are there.
     pub fn note(self, note: impl fmt::Display) -> Self {
-        self.edit(|found| {
-            found.note = Some(match found.note.take() {
-                Some(earlier) => format!("{earlier}; {note}"),
-                None => note.to_string(),
-            });
-        })
+        self.edit(|found| found.add_note(note))
     }
 
     /// Marks a bound as vacuous or not, by whether it is at least `trivial`.
@@ -106,20 +110,16 @@ impl Finding {
     }
 
     /// Lowers a certified bound to an estimate, for the first reason that it is given.
-    pub fn demoted(self, reason: impl fmt::Display) -> Self {
-        Self { demotion: self.demotion.or(Some(reason.to_string())), ..self }
+    pub fn demoted(self, fails: Assumption, reason: &'static str) -> Self {
+        Self { demotion: self.demotion.or(Some((fails, reason))), ..self }
     }
 
-    /// A demotion's reason ends the note, where the report looks for it.
-    pub fn into_entry(mut self, status: Status) -> Entry {
-        let (finding, status) = match self.demotion.take() {
-            Some(reason) => (self.note(format_args!("not certified: {reason}")), Status::Estimate),
-            None => (self, status),
-        };
-        let Some(mut measurement) = finding.measurement else {
+    pub fn into_entry(self, status: Status) -> Entry {
+        let Some(mut measurement) = self.measurement else {
             return Entry::Skipped { skipped: "the value is not a finite number".to_owned() };
         };
         measurement.status = status;
+        self.demotion.inspect(|&(fails, reason)| measurement.demote(fails, reason));
         Entry::Measured(measurement)
     }
 

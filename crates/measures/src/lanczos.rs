@@ -17,7 +17,7 @@ pub(crate) struct Lanczos {
     current: Vec<f64>,
     product: Vec<f64>,
     diagonal: Vec<f64>,
-    beside: Vec<f64>,
+    off_diagonal: Vec<f64>,
 }
 
 /// When the largest eigenvalue counts as found. Either test is enough; both are relative to the
@@ -58,8 +58,8 @@ impl Lanczos {
         let length = dot(&start, &start).sqrt();
         start.iter_mut().for_each(|value| *value /= length);
         let zeros = vec![0.0; start.len()];
-        let (diagonal, beside) = (Vec::new(), Vec::new());
-        Self { previous: zeros.clone(), current: start, product: zeros, diagonal, beside }
+        let (diagonal, off_diagonal) = (Vec::new(), Vec::new());
+        Self { previous: zeros.clone(), current: start, product: zeros, diagonal, off_diagonal }
     }
 
     /// Starts from a Gaussian vector that is the same on every call.
@@ -74,22 +74,23 @@ impl Lanczos {
 
     /// Takes one step, and says whether there can be another. `apply` overwrites its second
     /// argument with the operator times its first.
-    fn step(
+    fn step<E: From<String>>(
         &mut self,
-        apply: &mut impl FnMut(&[f64], &mut [f64]) -> Result<(), String>,
-    ) -> Result<bool, String> {
+        apply: &mut impl FnMut(&[f64], &mut [f64]) -> Result<(), E>,
+    ) -> Result<bool, E> {
         apply(&self.current, &mut self.product)?;
-        let before = self.beside.last().copied().unwrap_or(0.0);
+        let before = self.off_diagonal.last().copied().unwrap_or(0.0);
         add_scaled(&mut self.product, -before, &self.previous);
         let along = dot(&self.product, &self.current);
         add_scaled(&mut self.product, -along, &self.current);
         let length = dot(&self.product, &self.product).sqrt();
         if !length.is_finite() {
-            return Err(NOT_FINITE.to_owned());
+            return Err(NOT_FINITE.to_owned().into());
         }
         self.diagonal.push(along);
-        self.beside.push(length);
-        let size = self.diagonal.iter().chain(&self.beside).fold(0.0, |a: f64, b| a.max(b.abs()));
+        self.off_diagonal.push(length);
+        let size =
+            self.diagonal.iter().chain(&self.off_diagonal).fold(0.0, |a: f64, b| a.max(b.abs()));
         if length <= EXHAUSTED * size {
             return Ok(false);
         }
@@ -100,11 +101,11 @@ impl Lanczos {
     }
 
     /// Steps until `stop` is met.
-    pub fn largest(
+    pub fn largest<E: From<String>>(
         mut self,
         stop: Stop,
-        mut apply: impl FnMut(&[f64], &mut [f64]) -> Result<(), String>,
-    ) -> Result<Ritz, String> {
+        mut apply: impl FnMut(&[f64], &mut [f64]) -> Result<(), E>,
+    ) -> Result<Ritz, E> {
         let mut seen: Vec<(usize, f64)> = Vec::new();
         let mut next_look = 1;
         loop {
@@ -117,7 +118,7 @@ impl Lanczos {
             next_look = steps + 1 + steps / 24;
             let Eigen { values, vectors } = self.ritz_pairs()?;
             let (value, size) = (values[0], values[0].abs().max(values[steps - 1].abs()));
-            let residual = self.beside[steps - 1] * vectors[(steps - 1, 0)].abs();
+            let residual = self.off_diagonal[steps - 1] * vectors[(steps - 1, 0)].abs();
             let earlier = seen.iter().rfind(|(then, _)| *then >= 8 && 3 * then <= 2 * steps);
             let converged = exhausted
                 || (steps > 2 && residual <= stop.residual * size)
@@ -131,11 +132,11 @@ impl Lanczos {
     }
 
     /// The vector of `ritz`, by running again the recurrence that found it from the same start.
-    pub fn replay(
+    pub fn replay<E: From<String>>(
         mut self,
         ritz: &Ritz,
-        mut apply: impl FnMut(&[f64], &mut [f64]) -> Result<(), String>,
-    ) -> Result<Vec<f64>, String> {
+        mut apply: impl FnMut(&[f64], &mut [f64]) -> Result<(), E>,
+    ) -> Result<Vec<f64>, E> {
         let mut vector = vec![0.0; self.current.len()];
         for (step, &coefficient) in ritz.coefficients.iter().enumerate() {
             if step > 0 {
@@ -148,11 +149,11 @@ impl Lanczos {
 
     /// The [node, weight] pairs of Gauss quadrature for the spectrum as the start sees it. They
     /// match its first 2·steps moments.
-    pub fn quadrature(
+    pub fn quadrature<E: From<String>>(
         mut self,
         steps: usize,
-        mut apply: impl FnMut(&[f64], &mut [f64]) -> Result<(), String>,
-    ) -> Result<Vec<[f64; 2]>, String> {
+        mut apply: impl FnMut(&[f64], &mut [f64]) -> Result<(), E>,
+    ) -> Result<Vec<[f64; 2]>, E> {
         while self.step(&mut apply)? && self.diagonal.len() < steps {}
         let Eigen { values, vectors } = self.ritz_pairs()?;
         Ok(values.iter().zip(vectors.row(0)).map(|(&node, first)| [node, first * first]).collect())
@@ -163,7 +164,7 @@ impl Lanczos {
         let steps = self.diagonal.len();
         let tridiagonal = Matrix::from_fn(steps, steps, |i, j| match i.abs_diff(j) {
             0 => self.diagonal[i],
-            1 => self.beside[i.min(j)],
+            1 => self.off_diagonal[i.min(j)],
             _ => 0.0,
         });
         tridiagonal.symmetric_eigen().map_err(|_| NOT_FINITE.to_owned())

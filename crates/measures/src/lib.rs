@@ -8,11 +8,13 @@ pub mod certificate;
 mod context;
 mod dropout;
 mod finding;
+mod inputs;
 mod lanczos;
 mod landscape;
 mod layers;
 mod margins;
 mod measure;
+mod needs;
 mod norms;
 mod power_laws;
 mod probe;
@@ -21,17 +23,18 @@ pub mod ranking;
 mod registry;
 mod representation;
 mod run;
-mod sample;
+
 mod size;
 mod sources;
 mod subject;
 #[cfg(test)]
 mod tests;
 
-pub use measure::{Cost, Invariance, Measure, Need, Part};
+pub use measure::{Cost, Invariance, Measure};
+pub use needs::{Need, Part};
 pub use registry::{find, registry};
-pub use run::measure;
-pub use subject::{Options, Sampling, Subject, Supplied};
+pub use run::{check, measure};
+pub use subject::{Options, Subject, Supplied};
 
 use context::{Context, Shared};
 use finding::{Computed, Finding, Skip, skip};

@@ -4,14 +4,11 @@ use gengap_core::About;
 use gengap_core::record::Status;
 
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
-use crate::sample::TrainPass;
+use crate::context::{SampleMargin, TrainPass};
 use crate::sources::{JIANG_2020, NEYSHABUR_2018};
-use crate::{Computed, Context, Cost, Finding, Measure, Need, Shared};
+use crate::{Computed, Context, Cost, Finding, Measure, Need};
 
 const FAMILY: &str = "Outputs and margins";
-
-/// The share of the training margins that lie below γ.
-pub(crate) const MARGIN_SHARE: f64 = 0.05;
 
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
@@ -76,7 +73,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         cost: Cost::Cheap,
         compute: |context| {
             let pass = &context.shared::<TrainPass>()?.0;
-            Ok(Finding::of(pass.cross_entropy / pass.examples as f64))
+            Ok(Finding::of(pass.cross_entropy / context.examples()?))
         },
     },
     Measure {
@@ -95,20 +92,10 @@ pub(crate) const MEASURES: &[Measure] = &[
         cost: Cost::Cheap,
         compute: |context| {
             let pass = &context.shared::<TrainPass>()?.0;
-            Ok(Finding::of(pass.entropy / pass.examples as f64))
+            Ok(Finding::of(pass.entropy / context.examples()?))
         },
     },
 ];
-
-/// γ as the training examples give it, positive or not.
-pub(crate) struct SampleMargin(pub f64);
-
-impl Shared for SampleMargin {
-    fn compute(context: &Context) -> Computed<Self> {
-        context.classes()?;
-        Ok(Self(percentile(&context.shared::<TrainPass>()?.0.margins, MARGIN_SHARE)))
-    }
-}
 
 fn margin(context: &Context) -> Computed<Finding> {
     let found = context.shared::<SampleMargin>()?.0;
@@ -147,13 +134,4 @@ impl Ramp {
         let below = self.margins.partition_point(|&margin| margin < gamma);
         (below as f64 - self.sums[below] / gamma) / self.margins.len() as f64
     }
-}
-
-/// The value below which `share` of `values` lie, interpolated as NumPy does by default.
-pub(crate) fn percentile(values: &[f64], share: f64) -> f64 {
-    let position = share * (values.len() - 1) as f64;
-    let mut values = values.to_vec();
-    let (_, &mut below, above) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
-    let above = above.iter().copied().reduce(f64::min).unwrap_or(below);
-    below + position.fract() * (above - below)
 }

@@ -1,13 +1,13 @@
 //! How consistent the network is within a class, and how well its first layer separates classes.
 
-use gengap_core::model::{Graph, Model, Operation, Pooling, Window};
+use gengap_core::backend::Batch;
 use gengap_core::random::{Rng, permutation, stream};
 use gengap_core::record::Status;
 use gengap_core::{About, margin};
 
 use crate::Invariance::{LayerRescaling, OutputScaling, Permutation, UnitRescaling};
 use crate::lanczos::add_scaled;
-use crate::probe::{Crew, Mean, Worker, affordable, forward_cost, labels};
+use crate::probe::{Mean, Worker, Workers, affordable, labels};
 use crate::{Computed, Context, Cost, Finding, Measure, Need, Shared, skip};
 
 const FAMILY: &str = "Representations";
@@ -102,8 +102,8 @@ impl Mixup {
 
 impl Shared for Mixup {
     fn compute(context: &Context) -> Computed<Self> {
-        let (model, data) = (context.model()?, context.train()?);
-        let labels = labels(data)?;
+        let backend = context.backend()?;
+        let labels = labels(backend.targets())?;
         let mut classes = by_class(0..labels.len(), labels, context.classes()?);
         classes.retain(|members| members.len() > 1);
         if classes.is_empty() {
@@ -111,9 +111,9 @@ impl Shared for Mixup {
         }
         // A good network errs on few midpoints, so it takes many to see how few.
         let each =
-            (affordable(BUDGET, forward_cost(model), [4096, 200_000]) / classes.len()).max(8);
-        let mut crew = Crew::new("mixup", &model.graph, &model.layers, data, context.observer);
-        crew.expect(classes.len());
+            (affordable(BUDGET, backend.forward_cost(), [4096, 200_000]) / classes.len()).max(8);
+        let mut workers = context.workers("mixup")?;
+        workers.expect(classes.len());
         let (mut error, mut variance, mut total) = (0.0, None, 0);
         for (index, members) in classes.iter().enumerate() {
             let (count, label) = (members.len(), labels[members[0]] as usize);
@@ -127,20 +127,15 @@ impl Shared for Mixup {
                 true => (0..each).map(&mut pair).collect(),
                 false => (0..count).flat_map(|i| (0..i).map(move |j| [i, j])).collect(),
             };
-            let batches: Vec<_> = pairs.chunks(crew.batch()).collect();
+            let batches: Vec<_> = pairs.chunks(workers.batch()).collect();
             let work = |worker: &mut Worker, job: usize| {
-                let [mut mixed, other] = [0, 1].map(|side| {
-                    let mut rows = vec![0.0; batches[job].len() * data.width()];
-                    data.gather(batches[job].iter().map(|pair| members[pair[side]]), &mut rows);
-                    rows
-                });
-                mixed.iter_mut().zip(other).for_each(|(x, other)| *x = 0.5 * (*x + other));
-                let outputs =
-                    worker.engine.forward(&model.layers, &mixed).chunks(model.graph.outputs());
-                outputs.map(|outputs| margin(outputs, label) > 0.0).collect::<Vec<bool>>()
+                let pairs = Vec::from_iter(batches[job].iter().map(|it| it.map(|at| members[at])));
+                let outputs = worker.evaluator.forward(None, Batch::Midpoints(&pairs))?;
+                let rows = outputs.chunks(backend.outputs());
+                Ok(Vec::from_iter(rows.map(|outputs| margin(outputs, label) > 0.0)))
             };
             let mut mean = Mean::default();
-            crew.run(batches.len(), work, |_, right| {
+            workers.run(batches.len(), work, |_, right| {
                 right.iter().for_each(|right| mean.add(f64::from(!right)))
             })?;
             (error, total) = (error + mean.value, total + pairs.len());
@@ -161,35 +156,32 @@ struct Overlap {
 
 impl Shared for Overlap {
     fn compute(context: &Context) -> Computed<Self> {
-        let (model, data) = (context.model()?, context.train()?);
-        let (labels, graph) = (labels(data)?, first_layer(model)?);
-        let (width, count) = (graph.outputs(), context.classes()?);
+        let backend = context.backend()?.first_layer(POOL)?;
+        let (labels, width, count) =
+            (labels(backend.targets())?, backend.outputs(), context.classes()?);
         if width.saturating_mul(count) > MAX_CENTROID_VALUES {
             return skip(format_args!("{count} centroids of {width} activations are too large"));
         }
-        let cost: usize = graph.nodes().iter().map(|node| node.width()).max().unwrap_or(1)
-            * model.layers[0].columns();
-        let examples = affordable(BUDGET, 2.0 * cost as f64, [4096.max(16 * count), labels.len()]);
+        let cost = 2.0 * backend.forward_cost();
+        let examples = affordable(BUDGET, cost, [4096.max(16 * count), labels.len()]);
         let order = permutation(labels.len(), &mut stream(context.options.seed, "overlap", 0));
         let mut classes = by_class(order.into_iter().take(examples), labels, count);
         classes.retain(|members| !members.is_empty());
         if classes.len() < 2 {
             return skip("needs training examples of two classes");
         }
-        let mut crew = Crew::new("class overlap", &graph, &model.layers, data, context.observer);
-        crew.expect(2 * classes.len());
+        let mut workers = Workers::new("class overlap", &*backend, context.observer)?;
+        workers.expect(2 * classes.len());
         let mut clusters = Vec::new();
         for members in &classes {
             let (batches, share) =
-                (Vec::from_iter(members.chunks(crew.batch())), 1.0 / members.len() as f64);
-            let run = |worker: &mut Worker, job: usize| {
-                worker.forward(&model.layers, batches[job].iter().copied())
-            };
+                (Vec::from_iter(members.chunks(workers.batch())), 1.0 / members.len() as f64);
+            let run = |worker: &mut Worker, job: usize| worker.forward(None, batches[job]);
             let (mut centroid, mut spread) = (vec![0.0; width], 0.0);
-            crew.run(batches.len(), run, |worker, ()| {
+            workers.run(batches.len(), run, |worker, ()| {
                 worker.outputs.chunks(width).for_each(|row| add_scaled(&mut centroid, share, row));
             })?;
-            crew.run(batches.len(), run, |worker, ()| {
+            workers.run(batches.len(), run, |worker, ()| {
                 spread += share
                     * worker.outputs.chunks(width).map(|row| apart(row, &centroid)).sum::<f64>();
             })?;
@@ -208,27 +200,6 @@ impl Shared for Overlap {
         }
         Ok(Self { index: worst.iter().sum::<f64>() / worst.len() as f64, examples })
     }
-}
-
-/// The graph up to the first layer's activations, pooled if they are an image.
-fn first_layer(model: &Model) -> Computed<Graph> {
-    let nodes = model.graph.nodes();
-    let Some(mut last) = nodes.iter().position(|node| node.operation.layer().is_some()) else {
-        return skip("the network has no layer");
-    };
-    while nodes.get(last + 1).is_some_and(|next| {
-        next.inputs == [last]
-            && matches!(next.operation, Operation::Activation(_) | Operation::Affine { .. })
-    }) {
-        last += 1;
-    }
-    let mut graph = model.graph.up_to(last);
-    if let [_, height, width] = nodes[last].shape[..] {
-        let kernel = [height.min(POOL), width.min(POOL)];
-        let window = Window { kernel, stride: kernel, ..Window::square(1, 1, 0) };
-        graph.then(Operation::Pool { pooling: Pooling::Max, window }, &model.layers)?;
-    }
-    Ok(graph)
 }
 
 fn apart<T: Copy + Into<f64>>(point: &[T], centre: &[f64]) -> f64 {

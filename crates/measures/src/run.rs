@@ -1,12 +1,12 @@
 //! Running the registry on one subject.
 
 use gengap_core::record::{Entry, Status};
-use gengap_core::{Observer, Record, Result};
+use gengap_core::{Error, Observer, Record, Result};
 
 use crate::bounds::confronted;
+use crate::context::fill_scores;
 use crate::layers::LayerNorms;
-use crate::sample::fill_scores;
-use crate::{Context, Measure, Options, Skip, Subject};
+use crate::{Context, Cost, Measure, Options, Skip, Subject, find, registry};
 
 /// Fills `record`'s scores, classes, margin histograms, layers and measures. A measure that it has
 /// already is not computed again.
@@ -19,9 +19,10 @@ pub fn measure(
     observer: &dyn Observer,
     record: &mut Record,
 ) -> Result<()> {
-    options.check()?;
+    check(options)?;
     subject.check()?;
-    let context = Context::new(subject, options, observer);
+    let context =
+        Context::new(subject, options, chosen(options).map(|it| it.needs).collect(), observer);
     record.classes = context.classes().ok();
     fill_scores(&context, record)?;
     record.layers = match context.layers() {
@@ -30,7 +31,7 @@ pub fn measure(
         Err(Skip::Because(_)) => Vec::new(),
     };
     let mut known = std::mem::take(&mut record.measures);
-    for measure in options.chosen() {
+    for measure in chosen(options) {
         observer.check()?;
         let known = known.swap_remove(measure.about.id);
         let entry = known.map_or_else(|| entry(measure, &context, record), Ok)?;
@@ -49,4 +50,32 @@ fn entry(measure: &Measure, context: &Context, record: &Record) -> Result<Entry>
         Err(Skip::Because(skipped)) => Ok(Entry::Skipped { skipped }),
         Err(Skip::Stop(error)) => Err(error),
     }
+}
+
+/// Refuses a bad value or an unknown id. Call it before any long work that ends in measuring.
+pub fn check(options: &Options) -> Result<()> {
+    let refuse = |message: String| Err(Error::input(message));
+    if let Some(margin) = options.margin.filter(|margin| !(margin.is_finite() && *margin > 0.0)) {
+        return refuse(format!("--margin must be a positive number, not {margin}"));
+    }
+    if !(options.delta > 0.0 && options.delta < 1.0) {
+        return refuse(format!("--delta must lie between 0 and 1, not {}", options.delta));
+    }
+    if let Some(dropout) = options.dropout.filter(|dropout| !(0.0..1.0).contains(dropout)) {
+        return refuse(format!("--dropout must be at least 0 and below 1, not {dropout}"));
+    }
+    if let Some([low, high]) = options.range
+        && !(low < high && (high - low).is_finite())
+    {
+        return refuse(format!("--range must be LOW,HIGH with LOW first, not {low},{high}"));
+    }
+    options.only.iter().try_for_each(|id| find(id).map(drop)).map_err(|error| error.about("only"))
+}
+
+/// The measures that these options ask for.
+pub(crate) fn chosen(options: &Options) -> impl Iterator<Item = &'static Measure> {
+    registry().filter(|measure| match options.only.as_slice() {
+        [] => options.all || measure.cost == Cost::Cheap,
+        only => only.iter().any(|id| id == measure.about.id),
+    })
 }

@@ -1,9 +1,8 @@
 //! What is measured, and how.
 
-use gengap_core::model::{Layer, LayerStore, Model};
-use gengap_core::{Dataset, Error, Result, Targets};
-
-use crate::{Cost, Measure, find, registry};
+use gengap_core::backend::Network;
+use gengap_core::model::{LayerStore, Model};
+use gengap_core::{Dataset, Error, Loss, Result, Sampling, Targets};
 
 /// What is measured.
 #[derive(Clone, Copy)]
@@ -20,16 +19,14 @@ pub enum Subject<'a> {
     },
 }
 
-/// What another framework found by running a network whose graph is unknown.
+/// Another framework's way to run a network whose graph is unknown.
 #[derive(Clone, Copy)]
 pub struct Supplied<'a> {
-    /// Each example of `train` and `test` is the network's top hidden units, then its outputs. This
-    /// model is one dense layer that picks out the outputs.
-    pub stand_in: &'a Model,
-    /// The dense layer that those units feed, if the network ends in one.
-    pub head: Option<&'a Layer>,
+    pub network: &'a dyn Network,
     pub train: &'a Dataset,
     pub test: Option<&'a Dataset>,
+    /// The loss that it was trained with, where that is known.
+    pub loss: Option<Loss>,
 }
 
 /// The settings of [`measure`](crate::measure()).
@@ -54,25 +51,6 @@ pub struct Options {
     pub sampling: Sampling,
 }
 
-/// What was done to the training examples, which decides what a guarantee is about.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sampling {
-    /// Each input was multiplied by a random sign.
-    pub symmetrized: bool,
-    /// The fraction of the labels that were redrawn.
-    pub random_labels: f64,
-    /// Only some classes were kept.
-    pub some_classes: bool,
-    /// The inputs were standardized with statistics of a sample.
-    pub standardized: bool,
-    /// A text column's categories were read from a sample.
-    pub categorical: bool,
-    /// Missing values were filled with means of the examples themselves.
-    pub imputed: bool,
-    /// Some examples are copies or near copies of others.
-    pub dependent: bool,
-}
-
 impl Default for Options {
     fn default() -> Self {
         Self {
@@ -89,46 +67,41 @@ impl Default for Options {
     }
 }
 
-impl Options {
-    /// Refuses a bad value or an unknown id. Call it before any long work that ends in measuring.
-    pub fn check(&self) -> Result<()> {
-        let refuse = |message: String| Err(Error::input(message));
-        if let Some(margin) = self.margin.filter(|margin| !(margin.is_finite() && *margin > 0.0)) {
-            return refuse(format!("--margin must be a positive number, not {margin}"));
-        }
-        if !(self.delta > 0.0 && self.delta < 1.0) {
-            return refuse(format!("--delta must lie between 0 and 1, not {}", self.delta));
-        }
-        if let Some(dropout) = self.dropout.filter(|dropout| !(0.0..1.0).contains(dropout)) {
-            return refuse(format!("--dropout must be at least 0 and below 1, not {dropout}"));
-        }
-        if let Some([low, high]) = self.range
-            && !(low < high && (high - low).is_finite())
-        {
-            return refuse(format!("--range must be LOW,HIGH with LOW first, not {low},{high}"));
-        }
-        self.only.iter().try_for_each(|id| find(id).map(drop))
+impl<'a> Subject<'a> {
+    fn supplied(self) -> Option<Supplied<'a>> {
+        if let Self::Weights { supplied, .. } = self { supplied } else { None }
     }
 
-    /// The measures that these options ask for.
-    pub(crate) fn chosen(&self) -> impl Iterator<Item = &'static Measure> {
-        registry().filter(|measure| match self.only.as_slice() {
-            [] => self.all || measure.cost == Cost::Cheap,
-            only => only.iter().any(|id| id == measure.about.id),
-        })
+    pub(crate) fn network(self) -> Option<&'a dyn Network> {
+        if let Self::Model { model, .. } = self {
+            Some(model)
+        } else {
+            Some(self.supplied()?.network)
+        }
     }
-}
 
-impl Subject<'_> {
+    /// The training and the test examples.
+    pub fn examples(self) -> [Option<&'a Dataset>; 2] {
+        match self {
+            Self::Model { train, test, .. } => [train, test],
+            _ => self.supplied().map_or([None; 2], |given| [Some(given.train), given.test]),
+        }
+    }
+
+    /// The weights, and the initial ones if they are known.
+    pub fn weights(self) -> (&'a dyn LayerStore, Option<&'a dyn LayerStore>) {
+        match self {
+            Self::Model { model, .. } => (&model.layers, model.init.as_ref().map(|init| init as _)),
+            Self::Weights { layers, init, .. } => (layers, init),
+        }
+    }
+
     /// Refuses data or initial weights that do not fit the network.
     pub(crate) fn check(&self) -> Result<()> {
-        match *self {
-            Self::Weights { layers, init, .. } => init.map_or(Ok(()), |init| alike(layers, init)),
-            Self::Model { model, train, test } => {
-                model.init.iter().try_for_each(|init| alike(&model.layers, init))?;
-                train.into_iter().chain(test).try_for_each(|data| fits(model, data))
-            }
-        }
+        let (layers, init) = self.weights();
+        init.map_or(Ok(()), |init| alike(layers, init))?;
+        let Self::Model { model, train, test } = *self else { return Ok(()) };
+        train.into_iter().chain(test).try_for_each(|data| fits(model, data))
     }
 }
 

@@ -3,6 +3,7 @@
 //! That thread hears Ctrl-C, shows progress and runs the work's errands. So a user's DataLoader and
 //! signal handlers run where they always do.
 
+use gengap::bindings::as_keywords;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -23,7 +24,7 @@ type Errand = Box<dyn FnOnce(Python<'_>) + Send>;
 pub struct Caller {
     /// `None` says that the work has ended.
     errands: Sender<Option<Errand>>,
-    /// The Python object with the methods `progress`, `note` and `stopped`.
+    /// The Python object with the methods `progress`, `note`, `resumable` and `stopped`.
     watcher: Arc<Py<PyAny>>,
     progress: Mutex<Option<(String, u64, u64, String)>>,
     stop: AtomicBool,
@@ -85,6 +86,11 @@ impl Caller {
         answered.recv().ok().and_then(|answer| self.heed(answer)).ok_or_else(Error::interrupted)
     }
 
+    fn tell(&self, method: &'static str, message: &str) {
+        let (watcher, message) = (Arc::clone(&self.watcher), as_keywords(message));
+        let _ = self.ask(move |py| watcher.call_method1(py, method, (message,)).map(drop));
+    }
+
     fn look(&self, py: Python<'_>) -> PyResult<()> {
         py.check_signals()?;
         if let Some(progress) = self.progress.lock().ok().and_then(|mut latest| latest.take()) {
@@ -113,8 +119,11 @@ impl Observer for Caller {
     }
 
     fn note(&self, message: &str) {
-        let (watcher, message) = (Arc::clone(&self.watcher), message.to_owned());
-        let _ = self.ask(move |py| watcher.call_method1(py, "note", (message,)).map(drop));
+        self.tell("note", message);
+    }
+
+    fn resumable(&self, message: &str) {
+        self.tell("resumable", message);
     }
 
     fn interrupted(&self) -> bool {

@@ -1,155 +1,171 @@
-//! The commands as calls: keywords are parsed, data in memory is put in, and JSON comes back.
+//! The commands as calls: keywords fill in the options, data in memory is put in, and JSON comes back.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use gengap::bindings::{self, Module, json};
 use gengap::data::{DataOptions, Source};
-use gengap::host::{self, Holdout, Inputs, Keyword, Keywords, Module, Outputs, json};
 use gengap::{
-    CertifyOptions, CompleteOptions, Error, ModelOptions, Observer, Predictions, Result,
-    SenseOptions, TrainOptions, VerifyOptions,
+    CertifyOptions, CompleteOptions, Error, HoldoutOptions, ModelOptions, Observer, Predictions,
+    Result, SenseOptions, SweepOptions, TrainOptions, VerifyOptions,
 };
+use gengap_core::Inputs;
+use gengap_core::options::{Given, Settings, fill};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict};
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use crate::backend::TorchModule;
 use crate::caller::Caller;
-use crate::lend::{self, copied, packed};
+use crate::lend::{self, packed};
 
 /// A JSON document, and whatever else the command gives, such as its table or arrays' bytes.
 type Answer = (String, Vec<Py<PyAny>>);
+
+#[derive(FromPyObject)]
+pub enum Keyword {
+    Switch(bool),
+    /// Any text, which as a path need not be Unicode.
+    Text(PathBuf),
+    List(Vec<String>),
+}
 
 /// Runs `command`. `lent` has the Python objects behind those keywords that name data in memory.
 #[pyfunction]
 pub fn call(
     command: &str,
-    keywords: &Bound<'_, PyDict>,
+    keywords: Vec<(String, Keyword)>,
     lent: HashMap<String, Py<PyAny>>,
     watcher: &Bound<'_, PyAny>,
     threads: Option<usize>,
 ) -> PyResult<Answer> {
-    let keyword = |(name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>)| {
-        let value = match value.is_instance_of::<PyBool>() {
-            true => Keyword::Switch(value.is_truthy()?),
-            false => value.extract::<Option<OsString>>()?.map_or(Keyword::None, Keyword::Typed),
+    let (mut settings, mut paths) = (Settings::new(), HashMap::new());
+    for (name, keyword) in keywords {
+        let given = match keyword {
+            Keyword::Switch(on) => Given::Switch(on),
+            Keyword::List(items) => Given::List(items),
+            Keyword::Text(text) => {
+                Given::Text(paths.entry(name.clone()).or_insert(text).display().to_string())
+            }
         };
-        Ok((name.extract()?, value))
-    };
-    let keywords = Keywords(keywords.iter().map(keyword).collect::<PyResult<_>>()?);
-    Caller::run(watcher, threads, |caller| Call { lent, caller }.run(command, keywords))
+        settings.insert(name, given);
+    }
+    Caller::run(watcher, threads, |caller| Call { settings, paths, lent, caller }.run(command))
 }
 
 struct Call<'a> {
+    settings: Settings,
+    /// Each text among the settings, as the system spells it.
+    paths: HashMap<String, PathBuf>,
     lent: HashMap<String, Py<PyAny>>,
     caller: &'a Arc<Caller>,
 }
 
 impl Call<'_> {
-    fn run(mut self, command: &str, mut keywords: Keywords) -> Result<Answer> {
+    fn run(mut self, command: &str) -> Result<Answer> {
         let observer: &dyn Observer = &**self.caller;
         let document = match command {
-            "train" | "certify" | "complete" | "sense" => self.fit(command, keywords)?,
+            "train" | "certify" | "complete" | "sense" => self.fit(command)?,
             "measure" => {
-                let model = keywords.path("model")?;
-                let mut options: ModelOptions = keywords.parse()?;
+                let (model, mut options): (_, ModelOptions) =
+                    (self.path("model")?, self.options()?);
+                (options.init, options.out) = (self.paths.remove("init"), self.paths.remove("out"));
                 self.lend_data(&mut options.data)?;
-                json(&match self.read("module", module)? {
+                json(&match self.module()? {
                     Some(module) => module.measure(&model, options, observer)?,
                     None => gengap::measure(&model, &options, observer)?,
                 })?
             }
             "holdout" => {
-                let model = keywords.path("model")?;
-                let mut options = keywords.parse::<Holdout>()?.into_options();
+                let (model, mut options): (_, HoldoutOptions) =
+                    (self.path("model")?, self.options()?);
                 self.lend_data(&mut options.data)?;
                 options.holdout = self.source("holdout")?.unwrap_or(options.holdout);
-                json(&match self.read("module", module)? {
+                options.out = self.paths.remove("out");
+                json(&match self.module()? {
                     Some(module) => module.certify(&model, &options, observer)?,
                     None => gengap::certify_holdout(&model, &options, observer)?,
                 })?
             }
             "verify" => {
-                let folder = keywords.path("folder")?;
-                let mut options: VerifyOptions = keywords.parse()?;
-                options.data = self.source("data")?.or(options.data);
-                options.test = self.source("test")?.or(options.test);
-                options.holdout = self.source("holdout")?.or(options.holdout);
+                let (folder, mut options): (_, VerifyOptions) =
+                    (self.path("folder")?, self.options()?);
+                (options.data, options.test) = (self.source("data")?, self.source("test")?);
+                options.holdout = self.source("holdout")?;
                 json(&gengap::verify(&folder, &options, observer)?)?
             }
             "export" => {
-                let (model, to) = (keywords.path("model")?, keywords.path("to")?);
-                json(&gengap::export(&model, &to, &keywords.parse()?)?)?
+                json(&gengap::export(&self.path("model")?, &self.path("to")?, &self.options()?)?)?
             }
-            "explain" => json(&match keywords.path("id") {
-                Ok(id) => gengap::explain(&id.to_string_lossy())?,
-                Err(_) => gengap::catalog(),
+            "explain" => json(&match self.settings.get("id") {
+                Some(id) => gengap::explain(&id.to_string())?,
+                None => gengap::catalog(),
             })?,
             "rank" => {
-                let source = keywords.path("source")?;
-                let ranking = gengap::rank(&keywords.parse()?, &source, observer)?;
-                return self.with_table(json(&ranking)?, host::ranking_table(&ranking));
+                let source = self.path("source")?;
+                let ranking = gengap::rank(&self.options()?, &source, observer)?;
+                return self.with_table(json(&ranking)?, bindings::ranking_table(&ranking));
             }
             "report" => {
-                let folder = keywords.path("folder")?;
-                let (document, table) = host::report(&keywords.parse()?, folder, observer)?;
-                return self.with_table(document, table);
+                let folder = self.path("folder")?;
+                let summary = gengap::report(&self.options()?, &[folder], observer)?;
+                return self.with_table(json(&summary)?, bindings::study_table(summary));
             }
             "sweep" => {
-                let (study, out) = (keywords.path("study")?, keywords.path("out")?);
-                let dry_run = keywords.switch("dry_run");
-                let worker = self.read("worker", |words| words.extract())?.unwrap_or_default();
+                let (study, out, dry_run) =
+                    (self.path("study")?, self.path("out")?, self.switch("dry_run"));
+                let mut options: SweepOptions = self.options()?;
+                options.worker = self.read("worker", |words| words.extract())?.unwrap_or_default();
                 let (document, table) =
-                    host::sweep(keywords.parse()?, (&study, &out), dry_run, worker, observer)?;
+                    bindings::sweep(&options, (&study, &out), dry_run, observer)?;
                 return self.with_table(document, table);
             }
-            "predict" => return self.predict(keywords),
-            "read" => return self.raw(keywords),
+            "predict" => return self.predict(),
+            "read" => return self.raw(),
             _ => return Err(Error::failed(format!("there is no command {command:?}"))),
         };
         Ok((document, Vec::new()))
     }
 
     /// The commands that write a run folder.
-    fn fit(&mut self, command: &str, mut keywords: Keywords) -> Result<String> {
-        let (out, overwrite) = (&keywords.path("out")?, keywords.switch("overwrite"));
+    fn fit(&mut self, command: &str) -> Result<String> {
+        let (out, overwrite) = (&self.path("out")?, self.switch("overwrite"));
         let observer: &dyn Observer = &**self.caller;
         json(&match command {
             "train" => {
-                let mut options: TrainOptions = keywords.parse()?;
+                let mut options: TrainOptions = fill(&self.settings, &["arch"])?;
+                options.init = self.paths.remove("init");
                 self.lend_data(&mut options.data)?;
                 gengap::train(&options, out, overwrite, observer)?
             }
             "certify" => {
-                let mut options: CertifyOptions = keywords.parse()?;
+                let mut options: CertifyOptions = fill(&self.settings, &["arch"])?;
                 self.lend_data(&mut options.train.data)?;
                 gengap::certify(&options, out, overwrite, observer)?
             }
             "complete" => {
-                let mut options: CompleteOptions = keywords.parse()?;
-                let mut read =
-                    |name| Ok::<_, Error>(self.read(name, lend::ratings)?.map(Into::into));
-                options.ratings = read("ratings")?.unwrap_or(options.ratings);
-                options.test = read("test")?.or(options.test);
+                let mut options: CompleteOptions = self.options()?;
+                options.ratings = self.input("ratings", lend::ratings)?.unwrap_or(options.ratings);
+                options.test = self.input("test", lend::ratings)?;
                 gengap::complete(&options, out, overwrite, observer)?
             }
             _ => {
-                let mut options: SenseOptions = keywords.parse()?;
-                let mut read =
-                    |name| Ok::<_, Error>(self.read(name, lend::measurements)?.map(Into::into));
-                options.measurements = read("measurements")?.unwrap_or(options.measurements);
-                options.test = read("test")?.or(options.test);
+                let mut options: SenseOptions = self.options()?;
+                options.measurements =
+                    self.input("measurements", lend::measurements)?.unwrap_or(options.measurements);
+                options.test = self.input("test", lend::measurements)?;
                 gengap::sense(&options, out, overwrite, observer)?
             }
         })
     }
 
     /// The classes and the warnings as JSON, then each kept row's place and its outputs as bytes.
-    fn predict(&mut self, mut keywords: Keywords) -> Result<Answer> {
-        let (model, input) = (keywords.path("model")?, keywords.path("input")?);
+    fn predict(&mut self) -> Result<Answer> {
+        let (model, input) = (self.path("model")?, self.path("input")?);
         let input = self.source("input")?.unwrap_or(input.into());
         let Predictions { predictions, warnings, .. } =
-            gengap::predict(&model, input, &keywords.parse()?, &**self.caller)?;
+            gengap::predict(&model, input, &self.options()?, &**self.caller)?;
         let kept = || predictions.iter().flatten();
         let classes: Vec<&String> = kept().filter_map(|found| found.class.as_ref()).collect();
         let outputs: Vec<f32> = kept().flat_map(|found| &found.outputs).copied().collect();
@@ -163,11 +179,11 @@ impl Call<'_> {
     }
 
     /// Each split's layout as JSON, then its inputs and its targets as bytes.
-    fn raw(&mut self, keywords: Keywords) -> Result<Answer> {
+    fn raw(&mut self) -> Result<Answer> {
         let most = self.read("most", |most| most.extract())?.unwrap_or(usize::MAX);
-        let mut options: DataOptions = keywords.parse()?;
+        let mut options: DataOptions = self.options()?;
         self.lend_data(&mut options)?;
-        let parts = host::raw(&options, most, &**self.caller)?;
+        let parts = gengap_data::raw(&options, most, &**self.caller)?;
         self.caller.ask(move |py| {
             let (mut layouts, mut arrays) = (Vec::new(), Vec::new());
             for part in parts {
@@ -186,7 +202,9 @@ impl Call<'_> {
     }
 
     fn with_table(&self, document: String, table: String) -> Result<Answer> {
-        self.caller.ask(|py| Ok((document, vec![table.into_pyobject(py)?.into_any().unbind()])))
+        let table = bindings::as_keywords(&table);
+        self.caller
+            .ask(move |py| Ok((document, vec![table.into_pyobject(py)?.into_any().unbind()])))
     }
 
     /// What `read` makes of the object `name`, if there is one.
@@ -199,27 +217,56 @@ impl Call<'_> {
         self.lent.remove(name).map(ask).transpose()
     }
 
+    /// The object `name` in memory, or else the file of that name.
+    fn input<T: Send + 'static, I: From<T> + From<PathBuf>>(
+        &mut self,
+        name: &str,
+        read: fn(&Bound<'_, PyAny>) -> PyResult<T>,
+    ) -> Result<Option<I>> {
+        Ok(self.read(name, read)?.map(I::from).or(self.paths.remove(name).map(I::from)))
+    }
+
     fn source(&mut self, name: &str) -> Result<Option<Source>> {
-        self.lent.remove(name).map(|lender| lend::source(lender, self.caller)).transpose()
+        let lent = self.lent.remove(name).map(|lender| lend::source(lender, self.caller));
+        Ok(lent.transpose()?.or(self.paths.remove(name).map(Source::from)))
     }
 
     fn lend_data(&mut self, options: &mut DataOptions) -> Result<()> {
-        options.data = self.source("data")?.or(options.data.take());
-        options.test = self.source("test")?.or(options.test.take());
+        (options.data, options.test) = (self.source("data")?, self.source("test")?);
         Ok(())
     }
-}
 
-/// The fields of `_module.Facts`.
-fn module(facts: &Bound<'_, PyAny>) -> PyResult<Module> {
-    let (widths, head) = (facts.getattr("widths")?, facts.getattr("head")?);
-    let head = (!head.is_none()).then(|| copied(&head)).transpose()?;
-    let outputs = |(leading, count)| Outputs { leading, count, head };
-    Ok(Module {
-        name: facts.getattr("name")?.extract()?,
-        init_name: facts.getattr("init_name")?.extract()?,
-        no_graph: facts.getattr("no_graph")?.extract()?,
-        warnings: facts.getattr("warnings")?.extract()?,
-        outputs: widths.extract::<Option<(usize, usize)>>()?.map(outputs),
-    })
+    fn options<T: DeserializeOwned>(&self) -> Result<T> {
+        fill(&self.settings, &[])
+    }
+
+    /// Takes out a keyword that is no option.
+    fn path(&mut self, name: &str) -> Result<PathBuf> {
+        self.settings.shift_remove(name);
+        self.paths.remove(name).ok_or_else(|| Error::input(format!("{name} must be a path")))
+    }
+
+    /// Takes out a switch that is no option.
+    fn switch(&mut self, name: &str) -> bool {
+        self.settings.shift_remove(name) == Some(Given::Switch(true))
+    }
+
+    /// What a `_module.Facts` says, if there is one.
+    fn module(&mut self) -> Result<Option<Module>> {
+        let (Some(facts), caller) = (self.lent.remove("module"), Arc::clone(self.caller)) else {
+            return Ok(None);
+        };
+        self.caller.ask(move |py| {
+            let get = |name| facts.bind(py).getattr(name);
+            let backend = Some(get("backend")?).filter(|backend| !backend.is_none());
+            let network = backend.map(|backend| TorchModule::new(&backend, caller)).transpose()?;
+            Ok(Some(Module {
+                name: get("name")?.extract()?,
+                init_name: get("init_name")?.extract()?,
+                no_graph: get("no_graph")?.extract()?,
+                warnings: get("warnings")?.extract()?,
+                network: network.map(|network| Box::new(network) as _),
+            }))
+        })
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use gengap::Result;
-use gengap::host::{self, Cluster, Ended, Files};
+use gengap::bindings::{self, Cluster, Ended, Files};
 use pyo3::prelude::*;
 
 use crate::caller::Caller;
@@ -50,13 +50,13 @@ impl Drop for Session {
 
 /// Runs one sweep's trials in a worker's process, and keeps their data between them.
 #[pyclass(frozen, module = "gengap._native")]
-pub struct Worker(host::Worker);
+pub struct Worker(bindings::Worker);
 
 #[pymethods]
 impl Worker {
     #[new]
     fn new() -> Self {
-        Self(host::Worker::default())
+        Self(bindings::Worker::default())
     }
 
     fn run(

@@ -1,6 +1,7 @@
 //! Errors as they cross between Rust and Python.
 
-use gengap::{Error, ErrorKind, Result, host};
+use gengap::{Error, ErrorKind, Result, bindings};
+use gengap_core::Fault;
 use pyo3::exceptions::{
     PyImportError, PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyTypeError, PyValueError,
 };
@@ -10,12 +11,12 @@ use pyo3::prelude::*;
 import_exception!(gengap._errors, MissingFileError);
 import_exception!(gengap._errors, DivergedError);
 
-/// The exception for `error`, with the command's message.
+/// The exception for `error`, whose message names keywords.
 pub fn raised(error: Error) -> PyErr {
-    let (message, cause) = (error.to_string(), error.cause());
+    let message = error.clone().reworded(bindings::as_keywords).to_string();
     match error.kind() {
-        ErrorKind::Input if cause.starts_with(host::UNEXPECTED) => PyTypeError::new_err(message),
-        ErrorKind::Input if cause.starts_with("no such file") => MissingFileError::new_err(message),
+        ErrorKind::Input if error.is(Fault::UnknownOption) => PyTypeError::new_err(message),
+        ErrorKind::Input if error.is(Fault::NotFound) => MissingFileError::new_err(message),
         ErrorKind::Input => PyValueError::new_err(message),
         ErrorKind::Io => PyOSError::new_err(message),
         ErrorKind::Diverged => DivergedError::new_err(message),

@@ -4,9 +4,10 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
+use gengap::bindings;
 use gengap::completion::{Measurements, Ratings};
 use gengap::data::{Examples, Source};
-use gengap::host::{self, Cells, Layout, Lent};
+use gengap_data::{Borrowed, Cells, Layout};
 use pyo3::buffer::{Element, PyBuffer};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
@@ -43,7 +44,7 @@ fn append<T: Element + Default>(
     let end = start + buffer.item_count();
     if end > values.capacity() {
         let wanted = end.max(expected);
-        host::check_memory(wanted.saturating_mul(size_of::<T>())).map_err(raised)?;
+        bindings::check_memory(wanted.saturating_mul(size_of::<T>())).map_err(raised)?;
         let reserved = values.try_reserve(wanted - start);
         reserved.map_err(|error| PyMemoryError::new_err(error.to_string()))?;
     }
@@ -124,7 +125,7 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
             Layout::Frame { names, rows, column: Box::new(column) }
         }
     };
-    Ok(Lent { name, targets, layout }.into())
+    Ok(Borrowed { name, targets, layout }.into())
 }
 
 /// The measurements of a `Pieces` object whose inputs are matrices of floats.

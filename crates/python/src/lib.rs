@@ -3,6 +3,7 @@
 
 #![cfg(feature = "extension")]
 
+mod backend;
 mod caller;
 mod commands;
 mod dask;
@@ -14,8 +15,9 @@ mod torch;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use gengap::host::{self, Cluster, Device, Host};
+use gengap::bindings::{self, Cluster, Host};
 use gengap::{Error, Record, Result};
+use gengap_core::backend::Device;
 use pyo3::prelude::*;
 
 use errors::raised;
@@ -41,27 +43,32 @@ fn command(py: Python<'_>, arguments: Vec<OsString>, worker: Vec<OsString>) -> u
 }
 
 fn parsed(record: &str) -> PyResult<Record> {
-    serde_json::from_str(record).map_err(|error| raised(Error::input(error)))
+    serde_json::from_str(record).map(Record::migrated).map_err(|error| raised(Error::input(error)))
 }
 
 #[pyfunction]
 fn table(record: &str) -> PyResult<String> {
-    Ok(host::table(&parsed(record)?))
+    Ok(bindings::as_keywords(&bindings::table(&parsed(record)?)))
+}
+
+#[pyfunction]
+fn as_keywords(message: &str) -> String {
+    bindings::as_keywords(message)
 }
 
 #[pyfunction]
 fn page(record: &str) -> PyResult<String> {
-    Ok(host::page(&parsed(record)?))
+    Ok(bindings::page(&parsed(record)?))
 }
 
 #[pyfunction]
 fn read_record(folder: PathBuf) -> PyResult<String> {
-    host::read_record(&folder).and_then(|record| host::json(&record)).map_err(raised)
+    bindings::read_record(&folder).and_then(|record| bindings::json(&record)).map_err(raised)
 }
 
 #[pyfunction]
 fn claim_sweep(out: PathBuf, overwrite: bool) -> PyResult<()> {
-    host::claim_sweep(&out, overwrite).map_err(raised)
+    bindings::claim_sweep(&out, overwrite).map_err(raised)
 }
 
 #[pyfunction]
@@ -71,16 +78,17 @@ fn rating_columns(
     typed: Vec<String>,
     rows: Vec<Vec<String>>,
 ) -> PyResult<Vec<usize>> {
-    host::rating_columns(frame, names, &typed, &rows).map_err(raised)
+    bindings::rating_columns(frame, names, &typed, &rows).map_err(raised)
 }
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    host::install(&Interpreter);
+    bindings::install(&Interpreter);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(commands::call, module)?)?;
     module.add_function(wrap_pyfunction!(table, module)?)?;
+    module.add_function(wrap_pyfunction!(as_keywords, module)?)?;
     module.add_function(wrap_pyfunction!(page, module)?)?;
     module.add_function(wrap_pyfunction!(read_record, module)?)?;
     module.add_function(wrap_pyfunction!(claim_sweep, module)?)?;

@@ -1,7 +1,8 @@
 //! `--engine torch`: the steps that `_engine.py` takes.
 
 use gengap::Result;
-use gengap::host::{Batch, Device, Targets};
+use gengap_core::Targets;
+use gengap_core::backend::{Device, Step};
 use pyo3::prelude::*;
 
 use crate::errors::attached;
@@ -20,7 +21,7 @@ impl Learner {
 }
 
 impl Device for Learner {
-    fn step(&mut self, batch: &Batch) -> Result<(f64, Vec<f32>)> {
+    fn step(&mut self, batch: &Step) -> Result<(f64, Vec<f32>)> {
         attached(LIBRARY, |py| {
             let floats = |values: &[f32]| packed(py, values, f32::to_ne_bytes);
             let targets = match &batch.targets {
@@ -30,7 +31,7 @@ impl Device for Learner {
                 Targets::Values { values, .. } => floats(values),
             };
             let given =
-                (floats(&batch.inputs)?, targets?, floats(&batch.mask)?, batch.rate, batch.step);
+                (floats(&batch.inputs)?, targets?, floats(&batch.mask)?, batch.rate, batch.number);
             let (objective, outputs): (f64, Bound<'_, PyAny>) =
                 self.0.bind(py).call_method1("step", given)?.extract()?;
             Ok((objective, copied(&outputs)?))

@@ -34,8 +34,8 @@ impl Filters {
         self.convolution.multiply(team, examples, &self.weight.parameter.values, input, start, out);
     }
 
-    pub fn pull(&self, team: &Team, examples: usize, gradient: &[f32], out: &mut [f32]) {
-        self.convolution.pull(team, examples, &self.weight.parameter.values, gradient, out);
+    pub fn vjp(&self, team: &Team, examples: usize, gradient: &[f32], out: &mut [f32]) {
+        self.convolution.vjp(team, examples, &self.weight.parameter.values, gradient, out);
     }
 
     /// Updates the weights and the bias. `gradient` has its exact length.

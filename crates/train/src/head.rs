@@ -166,7 +166,7 @@ impl Head {
                             *gradient += factor * impact * feature;
                         }
                     }
-                    // A dropped unit is zero, like one that ReLU shut.
+                    // A dropped unit is zero, like one that ReLU turned off.
                     for (&gradient, feature) in gradient.iter().zip(features) {
                         *feature = if *feature > 0.0 { scale * gradient } else { 0.0 };
                     }

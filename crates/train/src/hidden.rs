@@ -29,9 +29,9 @@ impl Hidden {
         input: &mut Activations,
         d_output: &Activations,
         update: Update,
-        pull: bool,
+        needs_input_grad: bool,
     ) {
-        self.weight.backward(team, input, d_output, update, pull);
+        self.weight.backward(team, input, d_output, update, needs_input_grad);
         if let Some(bias) = &mut self.bias {
             d_output.rows().for_each(|row| add_rows(row, &mut bias.gradient));
             bias.step(update);

@@ -1,37 +1,19 @@
-//! Who takes the steps: gengap's own kernels, or a framework with a device of its own.
+//! The training back end: gengap's own kernels, or a framework with a device of its own.
 
+use gengap_core::backend::{Device, Step};
 use gengap_core::model::{Graph, Layer};
 use gengap_core::random::stream;
-use gengap_core::{Result, Targets, margin};
+use gengap_core::score::Tally;
+use gengap_core::{Result, Targets};
 use gengap_kernels::Activations;
 
 use crate::head::{Outcome, drop_units};
-use crate::network::{Network, named, shells, tensors};
+use crate::network::{Network, named, outlines, tensors};
 use crate::{DropoutForm, Settings};
 
-/// A network and its optimizer in another framework. Tensors are counted as in
-/// [`Trainer::state`](crate::Trainer::state): `part` 0 is the values, and 1 and 2 their moments.
-pub trait Device {
-    /// Takes one step, and gives the batch's mean objective and its outputs from before the step.
-    fn step(&mut self, batch: &Batch) -> Result<(f64, Vec<f32>)>;
-    fn read(&mut self, tensor: usize, part: usize) -> Result<Vec<f32>>;
-    fn write(&mut self, tensor: usize, part: usize, values: &[f32]) -> Result<()>;
-}
-
-/// All that chance and the schedule decide about one step.
-pub struct Batch {
-    pub inputs: Vec<f32>,
-    pub targets: Targets,
-    /// With sampled dropout, a factor for each example and top hidden unit; else empty.
-    pub mask: Vec<f32>,
-    pub rate: f64,
-    /// Counted from 1.
-    pub step: u64,
-}
-
 pub(crate) enum Learner {
-    Own(Box<Network>),
-    Other { device: Box<dyn Device>, input: Activations, shells: Vec<Layer> },
+    Native(Box<Network>),
+    Device { device: Box<dyn Device>, input: Activations, outlines: Vec<Layer> },
 }
 
 impl Learner {
@@ -42,18 +24,22 @@ impl Learner {
         mut layers: Vec<Layer>,
         batch: usize,
     ) -> Result<Self> {
-        let shells = shells(&layers);
+        let outlines = outlines(&layers);
         for (tensor, values) in tensors(&mut layers).enumerate() {
             device.write(tensor, 0, &std::mem::take(values))?;
         }
-        Ok(Self::Other { device, input: Activations::new(graph.nodes()[0].width(), batch), shells })
+        Ok(Self::Device {
+            device,
+            input: Activations::new(graph.nodes()[0].width(), batch),
+            outlines,
+        })
     }
 
     /// Where the next batch's inputs go.
     pub fn input(&mut self) -> &mut Activations {
         match self {
-            Self::Own(network) => network.input(),
-            Self::Other { input, .. } => input,
+            Self::Native(network) => network.input(),
+            Self::Device { input, .. } => input,
         }
     }
 
@@ -66,71 +52,58 @@ impl Learner {
         (epoch, step): (usize, u64),
     ) -> Result<Outcome> {
         let (device, input, head) = match self {
-            Self::Own(network) => {
+            Self::Native(network) => {
                 return Ok(network.step(targets, examples, step, settings.update(epoch, step + 1)));
             }
-            Self::Other { device, input, shells } => (device, input, &shells[shells.len() - 1]),
+            Self::Device { device, input, outlines } => {
+                (device, input, &outlines[outlines.len() - 1])
+            }
         };
-        let batch = Batch {
+        let batch = Step {
             inputs: input.rows().collect::<Vec<_>>().concat(),
-            targets: selected(targets, examples),
+            targets: targets.select(examples),
             mask: mask(settings, step, examples.len(), head.columns()),
             rate: settings.rate(epoch),
-            step: step + 1,
+            number: step + 1,
         };
         let (objective, outputs) = device.step(&batch)?;
-        let Targets::Classes { labels, .. } = batch.targets else {
-            return Ok(Outcome { objective, errors: 0 });
-        };
-        let pairs = outputs.chunks_exact(head.rows()).zip(labels);
-        let errors = pairs.filter(|&(outputs, label)| margin(outputs, label as usize) <= 0.0);
-        Ok(Outcome { objective, errors: errors.count() })
+        let mut tally = Tally::default();
+        tally.count(&outputs, &batch.targets, 0..examples.len(), None);
+        Ok(Outcome { objective, errors: tally.errors })
     }
 
     /// Each weight's and bias's name and shape.
     pub fn names(&self) -> impl Iterator<Item = (String, &[usize])> {
         named(match self {
-            Self::Own(network) => &network.shells,
-            Self::Other { shells, .. } => shells,
+            Self::Native(network) => &network.outlines,
+            Self::Device { outlines, .. } => outlines,
         })
     }
 
     pub fn read(&mut self, tensor: usize, part: usize) -> Result<Vec<f32>> {
         match self {
-            Self::Own(network) => Ok(network.tensors()[tensor].read(part)),
-            Self::Other { device, .. } => device.read(tensor, part),
+            Self::Native(network) => Ok(network.tensors()[tensor].read(part)),
+            Self::Device { device, .. } => device.read(tensor, part),
         }
     }
 
     pub fn write(&mut self, tensor: usize, part: usize, values: &[f32]) -> Result<()> {
         match self {
-            Self::Own(network) => network.tensors()[tensor].write(part, values),
-            Self::Other { device, .. } => device.write(tensor, part, values)?,
+            Self::Native(network) => network.tensors()[tensor].write(part, values),
+            Self::Device { device, .. } => device.write(tensor, part, values)?,
         }
         Ok(())
     }
 
     pub fn into_layers(self) -> Result<Vec<Layer>> {
         let (mut device, mut layers) = match self {
-            Self::Own(network) => return Ok(network.into_layers()),
-            Self::Other { device, shells, .. } => (device, shells),
+            Self::Native(network) => return Ok(network.into_layers()),
+            Self::Device { device, outlines, .. } => (device, outlines),
         };
         for (tensor, values) in tensors(&mut layers).enumerate() {
             *values = device.read(tensor, 0)?;
         }
         Ok(layers)
-    }
-}
-
-fn selected(targets: &Targets, examples: &[usize]) -> Targets {
-    match *targets {
-        Targets::Classes { ref labels, count } => {
-            Targets::Classes { labels: examples.iter().map(|&at| labels[at]).collect(), count }
-        }
-        Targets::Values { ref values, width } => {
-            let rows = examples.iter().flat_map(|at| &values[at * width..][..width]);
-            Targets::Values { values: rows.copied().collect(), width }
-        }
     }
 }
 

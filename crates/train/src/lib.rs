@@ -16,7 +16,6 @@ mod trunk;
 mod validation;
 
 pub use augment::Augment;
-pub use learner::{Batch, Device};
 pub use posterior::{PosteriorSettings, fit_posterior};
 pub use settings::{DropoutForm, Optimizer, Schedule, Settings};
 pub use trainer::{Position, Trainer};

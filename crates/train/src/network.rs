@@ -18,13 +18,13 @@ pub struct Network {
     /// What each of `hidden` reads, and then what the head reads. The backward pass replaces each
     /// by the gradient in it, before its ReLU.
     values: Vec<Activations>,
-    pub shells: Vec<Layer>,
+    pub outlines: Vec<Layer>,
 }
 
 impl Network {
     /// `graph` is one that an `Architecture` built. Each layer is freed as it is taken in.
     pub fn new(graph: &Graph, mut layers: Vec<Layer>, settings: &Settings, batch: usize) -> Self {
-        let shells = shells(&layers);
+        let outlines = outlines(&layers);
         let convolutions = layers.iter().take_while(|layer| layer.shape.len() > 2).count();
         let mut upper = layers.split_off(convolutions);
         let values = upper.iter().map(|layer| Activations::new(layer.columns(), batch)).collect();
@@ -33,7 +33,7 @@ impl Network {
             upper.into_iter().map(|layer| Hidden::new(layer, settings.moments())).collect();
         let team = Team::new(rayon::current_num_threads());
         let trunk = Trunk::new(graph, layers, settings.moments(), batch);
-        Self { team, trunk, hidden, head, values, shells }
+        Self { team, trunk, hidden, head, values, outlines }
     }
 
     /// Where the next batch's inputs go.
@@ -91,7 +91,7 @@ impl Network {
 
     pub fn into_layers(mut self) -> Vec<Layer> {
         self.hidden.iter_mut().for_each(|layer| layer.weight.forget_moments());
-        let mut layers = std::mem::take(&mut self.shells);
+        let mut layers = std::mem::take(&mut self.outlines);
         for (values, tensor) in tensors(&mut layers).zip(self.tensors()) {
             *values = tensor.read(0);
         }
@@ -105,7 +105,7 @@ pub fn tensors(layers: &mut [Layer]) -> impl Iterator<Item = &mut Vec<f32>> {
 }
 
 /// The layers' names and shapes, without their values.
-pub fn shells(layers: &[Layer]) -> Vec<Layer> {
+pub fn outlines(layers: &[Layer]) -> Vec<Layer> {
     let shell = |layer: &Layer| Layer {
         name: layer.name.clone(),
         shape: layer.shape.clone(),

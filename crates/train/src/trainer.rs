@@ -8,9 +8,10 @@ use gengap_core::record::Epoch;
 use gengap_core::{Dataset, Error, ErrorKind, Result, Targets};
 use serde::{Deserialize, Serialize};
 
-use crate::learner::{Device, Learner};
+use crate::learner::Learner;
 use crate::network::Network;
 use crate::{Augment, Settings};
+use gengap_core::backend::Device;
 
 /// A batch whose objective is this many times what an untrained network could have has diverged.
 const DIVERGED: f64 = 1000.0;
@@ -53,7 +54,7 @@ impl<'a> Trainer<'a> {
         settings: &'a Settings,
     ) -> Self {
         let network = Network::new(graph, layers, settings, batch_size(settings, data));
-        Self::of(Learner::Own(Box::new(network)), data, settings)
+        Self::of(Learner::Native(Box::new(network)), data, settings)
     }
 
     /// As [`Self::new`], where `device` takes the steps, on the same batches and masks.

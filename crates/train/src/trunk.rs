@@ -7,7 +7,7 @@ use std::mem::swap;
 
 use gengap_core::model::{Graph, Layer, Operation};
 use gengap_core::{Convolution, Pool};
-use gengap_kernels::pointwise::{rectify, shut};
+use gengap_kernels::pointwise::{rectify, relu_backward};
 use gengap_kernels::{Activations, Buffer, Team, Update};
 
 use crate::filters::Filters;
@@ -114,13 +114,13 @@ impl Trunk {
             let gradient = &above[..examples * self.sizes[index + 1].1];
             let d_input = &mut below[..examples * self.sizes[index].1];
             match stage {
-                Stage::Pool(pool) => pool.pull(team, examples, gradient, d_input),
+                Stage::Pool(pool) => pool.vjp(team, examples, gradient, d_input),
                 Stage::Filters(filters, input) => {
                     if index > self.first_trained {
-                        filters.pull(team, examples, gradient, d_input);
+                        filters.vjp(team, examples, gradient, d_input);
                         let (len, parts) =
                             (d_input.len(), input.chunks(PART).zip(d_input.chunks_mut(PART)));
-                        team.for_each(len, parts, |(gates, values)| shut(gates, values));
+                        team.for_each(len, parts, |(gates, values)| relu_backward(gates, values));
                     }
                     filters.step(team, examples, input, gradient, update);
                 }

@@ -1,9 +1,11 @@
 //! Choosing the dropout rate on a slice of the training data.
 
+use gengap_core::backend::Native;
 use gengap_core::model::{Graph, Layer};
 use gengap_core::random::{permutation, stream};
 use gengap_core::record::{Candidate, Scores};
-use gengap_core::{Dataset, Engine, Error, Loss, Result, Targets, margin};
+use gengap_core::score::Tally;
+use gengap_core::{Dataset, Error, Loss, Result, Silent};
 
 /// The rates that `--dropout auto` tries.
 pub const DROPOUT_RATES: [f64; 5] = [0.0, 0.1, 0.25, 0.5, 0.75];
@@ -36,33 +38,10 @@ impl Validation {
         Ok(Self { fitted: data.select(fitted)?, held_out: data.select(held_out)? })
     }
 
-    /// A network's scores on the held-out examples, with dropout off.
-    pub fn score(&self, graph: &Graph, layers: &[Layer], loss: Loss) -> Scores {
-        let (data, batch, width) = (&self.held_out, Engine::batch_for(graph), graph.outputs());
-        let (mut engine, mut gradient) = (Engine::new(graph, batch), vec![0.0; width]);
-        let (mut inputs, mut total, mut errors, mut distance) = (Vec::new(), 0.0, 0.0, 0.0);
-        for first in (0..data.examples()).step_by(batch) {
-            let examples = first..data.examples().min(first + batch);
-            inputs.resize(examples.len() * data.width(), 0.0);
-            data.gather(examples.clone(), &mut inputs);
-            for (outputs, example) in engine.forward(layers, &inputs).chunks(width).zip(examples) {
-                total += loss.at(outputs, data.targets(), example, &mut gradient);
-                match data.targets() {
-                    Targets::Classes { labels, .. } => {
-                        errors += f64::from(margin(outputs, labels[example] as usize) <= 0.0)
-                    }
-                    // The squared loss's gradient is twice the residual.
-                    Targets::Values { .. } => {
-                        distance += gradient.iter().map(|g| 0.5 * f64::from(g.abs())).sum::<f64>()
-                    }
-                }
-            }
-        }
-        let (n, values) = (data.examples() as f64, (data.examples() * width) as f64);
-        match data.classes() {
-            Some(_) => Scores::classification(total / n, errors / n),
-            None => Scores::regression(total / n, (total / values).sqrt(), distance / values),
-        }
+    /// A network's scores on the held-out examples with dropout off, unless they are not finite.
+    pub fn score(&self, graph: &Graph, layers: &[Layer], loss: Loss) -> Option<Scores> {
+        let tally = Tally::of(&Native::new(graph, layers, &self.held_out), loss, &Silent).ok()?;
+        tally.is_finite().then(|| tally.evaluation(self.held_out.targets()).scores)
     }
 }
 

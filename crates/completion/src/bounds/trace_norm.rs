@@ -13,9 +13,9 @@ use gengap_core::record::Status;
 use super::Sample;
 use crate::catalog::TRACE_NORM_BOUND;
 use crate::factors::{trace_norm, triangle};
-use crate::fit::{ITEMS, USERS};
 use crate::measures::{Outcome, measured};
 use crate::recommender::Recommender;
+use crate::recommender::{ITEMS, USERS};
 use crate::settings::RatingSettings;
 
 /// Covers the rounding in T, and in a sample error that was summed from `f32` predictions.
@@ -49,8 +49,8 @@ impl Terms {
 
     /// What the true error may exceed the sample's by.
     pub fn allowance(self) -> f64 {
-        let surprise = self.radius().penalty() - self.delta.ln();
-        8.0 * self.rademacher() + 4.0 * deviation(surprise, self.examples)
+        let ln_inverse_delta = self.radius().penalty() - self.delta.ln();
+        8.0 * self.rademacher() + 4.0 * deviation(ln_inverse_delta, self.examples)
     }
 
     fn radius(self) -> GridPoint {

@@ -126,9 +126,9 @@ impl Update<'_> {
                     let (share, gradient) = (self.shares[row], gradients.row(2 * at + self.side));
                     let mean = self.means.map_or(&zeros[..], |means| means.row(row));
                     let lanes = gradient.iter().zip(mean).zip(self.rates.iter().zip(&self.pulls));
-                    for (x, ((gradient, mean), (rate, pull))) in x.iter_mut().zip(lanes) {
-                        let moved =
-                            (*x - rate * gradient + share * pull * mean) / (1.0 + share * pull);
+                    for (x, ((gradient, mean), (rate, ridge_weight))) in x.iter_mut().zip(lanes) {
+                        let moved = (*x - rate * gradient + share * ridge_weight * mean)
+                            / (1.0 + share * ridge_weight);
                         // Subnormal numbers are slow.
                         *x = if moved.abs() < 1e-9 { 0.0 } else { moved };
                     }

@@ -22,15 +22,12 @@ use rayon::prelude::*;
 use crate::factors::Factors;
 use crate::learner::{Assessment, INITIAL_SPREAD, Learner, Steps, unit_of};
 use crate::ratings::Cell;
-use crate::recommender::Weights;
+use crate::recommender::{ITEMS, USERS, Weights};
 use crate::settings::{MAX_PENALTY, RatingSettings, Settings, Strength};
 use baseline::Baseline;
 use prior::{Prior, Scratch};
 pub(crate) use rows::Rows;
 use rows::Table;
-
-pub const USERS: usize = 0;
-pub const ITEMS: usize = 1;
 
 /// A bias is as sure as its prior after this many ratings, on ratings as noisy as people's.
 const BIAS_RIDGE: f64 = 8.0;
@@ -283,7 +280,7 @@ impl Learner for Fit {
             // The priors are linear in the factors.
             if let Some((priors, _)) = &mut self.priors {
                 priors[side].means.transform(map);
-                priors[side].hints.transform(map);
+                priors[side].implicit_factors.transform(map);
             }
         }
         Ok(Some(rank))

@@ -42,10 +42,12 @@ impl Fit {
                 squares.iter().zip(&*ridge).map(|(sum, &ridge)| sum * f64::from(ridge)).sum()
             };
             let prior = self.priors.as_ref().map(|(priors, _)| &priors[side]);
-            let hints = prior.map_or(0.0, |Prior { hints, ridge, .. }| {
-                f64::from(*ridge) * weigh(squares(&self.ratings[1 - side], hints, None))
-            });
-            hints
+            let implicit_factors =
+                prior.map_or(0.0, |Prior { implicit_factors, ridge, .. }| {
+                    f64::from(*ridge)
+                        * weigh(squares(&self.ratings[1 - side], implicit_factors, None))
+                });
+            implicit_factors
                 + weigh(squares(&self.ratings[side], &self.vectors[side], prior.map(|p| &p.means)))
         };
         let count = self.ratings[USERS].values.len() as f64;

@@ -24,7 +24,7 @@ pub struct Prior {
     /// N·Y.
     pub means: Table,
     /// Y: what it says of a row that it links to each index.
-    pub hints: Table,
+    pub implicit_factors: Table,
     /// c.
     pub ridge: f32,
     /// One over the root of each row's count.
@@ -77,8 +77,9 @@ impl Prior {
             (links.sum::<f32>() + ridge).max(f32::EPSILON).recip()
         };
         let scales = (0..others.rows()).map(scale).collect();
-        let (means, hints) = (Table::zeros(own.rows(), width), Table::zeros(others.rows(), width));
-        Self { means, hints, ridge, weights, scales }
+        let (means, implicit_factors) =
+            (Table::zeros(own.rows(), width), Table::zeros(others.rows(), width));
+        Self { means, implicit_factors, ridge, weights, scales }
     }
 
     /// Moves Y towards the best fit of `vectors`. It never raises ‖U − NY‖² + c‖Y‖².
@@ -99,7 +100,7 @@ impl Prior {
                 }
                 let lengths = ratios(&sizes, &curvatures);
                 advance((&mut self.means, first), own, &lengths, &scratch.image);
-                advance((&mut self.hints, first), others, &lengths, &scratch.direction);
+                advance((&mut self.implicit_factors, first), others, &lengths, &scratch.direction);
                 before = Some(sizes);
             }
         }
@@ -128,9 +129,10 @@ impl Prior {
                 #[inline(always)]
                 || {
                     for (row, out) in rows.zip(chunk.chunks_exact_mut(width)) {
-                        let (scale, ridge, hints) =
-                            (self.scales[row], self.ridge, strip.of(&self.hints, row));
-                        for ((out, y), size) in out.iter_mut().zip(hints).zip(&mut sizes) {
+                        let (scale, ridge, implicit_factors) =
+                            (self.scales[row], self.ridge, strip.of(&self.implicit_factors, row));
+                        for ((out, y), size) in out.iter_mut().zip(implicit_factors).zip(&mut sizes)
+                        {
                             let plain = *out - ridge * y;
                             *out = scale * plain;
                             *size += *out * plain;

@@ -95,18 +95,21 @@ fn the_factors_solve_the_normal_equations_in_the_ratings_own_units() {
         run(&data, &Settings { epochs: Some(400), ..fixed(rank, p, ridge) }, &own);
     let (parts, lambda) = (parts(&model, &data[0]), p / (1.0 - p));
     let (factors, biases) = (&model.factors, model.biases().unwrap());
-    let mut slopes: Vec<f64> = factors.left().iter().map(|&u| ridge * f64::from(u)).collect();
-    let mut bias_slopes: Vec<f64> = biases[USERS].iter().map(|&b| 2.0 * f64::from(b)).collect();
+    let mut gradients: Vec<f64> = factors.left().iter().map(|&u| ridge * f64::from(u)).collect();
+    let mut bias_gradients: Vec<f64> = biases[USERS].iter().map(|&b| 2.0 * f64::from(b)).collect();
     let mut objective = 0.0;
     for (cell, (offset, columns)) in data[0].cells.iter().zip(&parts) {
         let (user, error) = (cell.user as usize, offset + columns.iter().sum::<f64>());
         for (column, &v) in factors.row(ITEMS, cell.item as usize).iter().enumerate() {
-            slopes[user * rank + column] += (error + lambda * columns[column]) * f64::from(v);
+            gradients[user * rank + column] += (error + lambda * columns[column]) * f64::from(v);
         }
-        bias_slopes[user] += error;
+        bias_gradients[user] += error;
         objective += error * error + lambda * columns.iter().map(|part| part * part).sum::<f64>();
     }
-    assert!(slopes.iter().chain(&bias_slopes).all(|slope| slope.abs() < 0.02), "{slopes:?}");
+    assert!(
+        gradients.iter().chain(&bias_gradients).all(|derivative| derivative.abs() < 0.02),
+        "{gradients:?}"
+    );
     let squares =
         |sides: [&[f32]; 2]| sides.concat().iter().map(|&x| f64::from(x * x)).sum::<f64>();
     objective += ridge * squares([factors.left(), factors.right()]) + 2.0 * squares(biases);
@@ -172,8 +175,8 @@ fn a_whole_batch_of_sgd_is_one_gradient_step_under_one_mask() {
     for cell in &data[0].cells {
         let (u, v) = (cell.user as usize * rank, cell.item as usize * rank);
         let prediction: f32 = (0..rank).map(|j| mask[j] * left[u + j] * right[v + j]).sum();
-        let slope = 2.0 * (prediction - cell.value as f32) / data[0].len() as f32;
-        (0..rank).for_each(|j| wanted[u + j] -= lr as f32 * slope * mask[j] * right[v + j]);
+        let derivative = 2.0 * (prediction - cell.value as f32) / data[0].len() as f32;
+        (0..rank).for_each(|j| wanted[u + j] -= lr as f32 * derivative * mask[j] * right[v + j]);
     }
     assert!(model.factors.left().iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-5));
 }

@@ -155,10 +155,10 @@ impl Learner for Fit {
             // The ridge's step is implicit, so that no ridge is too large for the rate.
             let shrink =
                 1.0 + rate * self.reduced_ridge(strength) * batch.len() as f64 / count as f64;
-            let slopes = [gradient.times(&right), gradient.transposed_times(&left)];
-            for (factor, slope) in self.factors.iter_mut().zip(slopes) {
-                let pairs = factor.values_mut().iter_mut().zip(slope.values());
-                pairs.for_each(|(x, slope)| *x = (*x - rate * slope) / shrink);
+            let gradients = [gradient.times(&right), gradient.transposed_times(&left)];
+            for (factor, derivative) in self.factors.iter_mut().zip(gradients) {
+                let pairs = factor.values_mut().iter_mut().zip(derivative.values());
+                pairs.for_each(|(x, derivative)| *x = (*x - rate * derivative) / shrink);
             }
         }
         squares / count as f64 * self.target_unit.powi(2)

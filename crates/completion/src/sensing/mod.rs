@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use crate::factors::Factors;
 use crate::learner::Errors;
 use crate::repeats::Observations;
-use crate::search::{self, Choice};
+use crate::search::{self, Tuned};
 use crate::settings::Settings;
 use crate::{measures, training};
 use fit::Fit;
@@ -119,7 +119,7 @@ pub fn sense(
     assert!(test.is_none_or(|test| test.shape == train.shape));
     let count = train.targets.len();
 
-    let mut choice = Choice::default();
+    let mut choice = Tuned::default();
     if let Some(held) = search::slice(train, count, settings) {
         let part = |wanted| search::part(train.iter(), &held, wanted);
         let mut fit = Fit::new(train.shape, part(false), part(true), settings);

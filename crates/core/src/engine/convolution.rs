@@ -116,7 +116,7 @@ impl Convolution {
         }
     }
 
-    pub fn pull(
+    pub fn vjp(
         &self,
         team: &Team,
         examples: usize,

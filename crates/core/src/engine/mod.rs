@@ -70,16 +70,16 @@ impl Values {
         to_planes(&output.shape, gradient, grown(&mut self.buffers[last], gradient.len()));
     }
 
-    /// Adds to node `to` what `pull` writes, given the buffer of the later node `from`.
-    fn send(&mut self, from: usize, to: usize, len: usize, pull: impl FnOnce(&[f32], &mut [f32])) {
+    /// Adds to node `to` what `vjp` writes, given the buffer of the later node `from`.
+    fn send(&mut self, from: usize, to: usize, len: usize, vjp: impl FnOnce(&[f32], &mut [f32])) {
         let (earlier, rest) = self.buffers.split_at_mut(from);
         let target = grown(&mut earlier[to], len);
         if std::mem::replace(&mut self.reached[to], true) {
             let spare = grown(&mut self.spare, len);
-            pull(&rest[0], spare);
+            vjp(&rest[0], spare);
             add_scaled(1.0, spare, target);
         } else {
-            pull(&rest[0], target);
+            vjp(&rest[0], target);
         }
     }
 }
@@ -178,7 +178,7 @@ impl Engine {
                         input,
                         examples * nodes[input].width(),
                         |d_output, out| {
-                            step.pull(workspace, layers, slot, &values[input], d_output, out);
+                            step.vjp(workspace, layers, slot, &values[input], d_output, out);
                         },
                     );
                 }
@@ -191,7 +191,7 @@ impl Engine {
     }
 
     /// After [`Self::forward`], the outputs' derivative as the weights move along `direction`.
-    pub fn tangent(&mut self, layers: &[Layer], direction: &[Layer]) -> &[f32] {
+    pub fn jvp(&mut self, layers: &[Layer], direction: &[Layer]) -> &[f32] {
         let Self { nodes, steps, live, workspace, values, tangents, output, .. } = self;
         let values = &values.buffers;
         for (index, (node, step)) in nodes.iter().zip(&*steps).enumerate() {
@@ -204,30 +204,30 @@ impl Engine {
                     weighted.add_product(workspace, layers, &tangents[input], out);
                 }
             } else if live[index] {
-                step.push(workspace.examples, node, values, tangents, out);
+                step.jvp(workspace.examples, node, values, tangents, out);
             }
         }
         copy_out(nodes, tangents, nodes.len() - 1, workspace.examples, output);
         output
     }
 
-    /// After [`Self::tangent`], adds to `product` the Hessian of a loss times `direction`.
-    /// `d_outputs` is the loss's gradient in the outputs, and `curved_tangent` its Hessian in them
+    /// After [`Self::jvp`], adds to `product` the Hessian of a loss times `direction`.
+    /// `d_outputs` is the loss's gradient in the outputs, and `d_jvp` its Hessian in them
     /// times the tangent.
-    pub fn hessian_product(
+    pub fn add_hvp(
         &mut self,
         layers: &[Layer],
         direction: &[Layer],
         d_outputs: &[f32],
-        curved_tangent: &[f32],
+        d_jvp: &[f32],
         product: &mut [Layer],
     ) {
         self.backward(layers, d_outputs, None, None);
         let Self { nodes, steps, live, workspace, gradient_tangents: changes, .. } = self;
         let [values, tangents, gradients] =
             [&self.values, &self.tangents, &self.gradients].map(|values| &values.buffers);
-        assert_eq!(curved_tangent.len(), d_outputs.len());
-        changes.seed(&nodes[nodes.len() - 1], curved_tangent);
+        assert_eq!(d_jvp.len(), d_outputs.len());
+        changes.seed(&nodes[nodes.len() - 1], d_jvp);
         for (index, (node, step)) in nodes.iter().zip(&*steps).enumerate().skip(1).rev() {
             if !changes.reached[index] {
                 continue;
@@ -255,12 +255,12 @@ impl Engine {
             {
                 let len = workspace.examples * nodes[input].width();
                 changes.send(index, input, len, |change, out| {
-                    step.pull(workspace, layers, slot, &values[input], change, out);
+                    step.vjp(workspace, layers, slot, &values[input], change, out);
                     step.add_curvature(&values[input], &tangents[input], gradient, out);
                 });
                 if let Step::Weighted(weighted) = step {
                     changes.send(index, input, len, |_, out| {
-                        weighted.pull(workspace, direction, gradient, out)
+                        weighted.vjp(workspace, direction, gradient, out)
                     });
                 }
             }

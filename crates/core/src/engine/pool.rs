@@ -46,7 +46,7 @@ impl Pool {
 
     pub fn forward(&mut self, team: &Team, examples: usize, input: &[f32], out: &mut [f32]) {
         if self.pooling != Pooling::Max {
-            return self.push(examples, input, out);
+            return self.jvp(examples, input, out);
         }
         let len = examples * self.channels;
         self.winners.resize(out.len(), 0);
@@ -61,7 +61,7 @@ impl Pool {
         });
     }
 
-    pub fn push(&self, examples: usize, tangent: &[f32], out: &mut [f32]) {
+    pub fn jvp(&self, examples: usize, tangent: &[f32], out: &mut [f32]) {
         let len = examples * self.channels;
         for (target, (out, sources)) in out.chunks_exact_mut(len).zip(&self.sources).enumerate() {
             out.fill(0.0);
@@ -71,7 +71,7 @@ impl Pool {
         }
     }
 
-    pub fn pull(&self, team: &Team, examples: usize, gradient: &[f32], out: &mut [f32]) {
+    pub fn vjp(&self, team: &Team, examples: usize, gradient: &[f32], out: &mut [f32]) {
         let len = examples * self.channels;
         let (values, planes) = (out.len(), out.chunks_exact_mut(len).zip(&self.targets));
         team.for_each(values, planes.zip(0..), |((out, targets), source)| {

@@ -74,12 +74,12 @@ impl Step {
                 scale_channels(scale, input, out);
                 out.chunks_exact_mut(shift.len()).for_each(|out| add_scaled(1.0, shift, out));
             }
-            _ => self.push(workspace.examples, node, values, values, out),
+            _ => self.jvp(workspace.examples, node, values, values, out),
         }
     }
 
     /// The Jacobian at `values` times `tangents`, for a step without weights.
-    pub fn push(
+    pub fn jvp(
         &self,
         examples: usize,
         node: &Node,
@@ -91,7 +91,7 @@ impl Step {
         match self {
             Self::Input | Self::Weighted(_) => unreachable!("the engine runs these itself"),
             Self::Activation(activation) => scale_by_slope(*activation, value, tangent, out),
-            Self::Pool(pool) => pool.push(examples, tangent, out),
+            Self::Pool(pool) => pool.jvp(examples, tangent, out),
             Self::Affine { scale, .. } => scale_channels(scale, tangent, out),
             Self::Add => {
                 out.copy_from_slice(&tangent[..out.len()]);
@@ -112,7 +112,7 @@ impl Step {
     }
 
     /// The transposed Jacobian in input number `slot`, whose value was `value`, times `gradient`.
-    pub fn pull(
+    pub fn vjp(
         &self,
         workspace: &mut Workspace,
         layers: &[Layer],
@@ -123,9 +123,9 @@ impl Step {
     ) {
         match self {
             Self::Input => {}
-            Self::Weighted(weighted) => weighted.pull(workspace, layers, gradient, out),
+            Self::Weighted(weighted) => weighted.vjp(workspace, layers, gradient, out),
             Self::Activation(activation) => scale_by_slope(*activation, value, gradient, out),
-            Self::Pool(pool) => pool.pull(&workspace.team, workspace.examples, gradient, out),
+            Self::Pool(pool) => pool.vjp(&workspace.team, workspace.examples, gradient, out),
             Self::Affine { scale, .. } => scale_channels(scale, gradient, out),
             Self::Add => out.copy_from_slice(&gradient[..out.len()]),
             Self::Concatenate(widths) => {

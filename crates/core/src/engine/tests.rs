@@ -136,7 +136,7 @@ fn assert_close(found: f64, wanted: f64) {
 }
 
 #[test]
-fn values_gradients_and_hessian_products_match_finite_differences_of_the_twin() {
+fn values_gradients_and_add_hvps_match_finite_differences_of_the_twin() {
     const EXAMPLES: usize = 3;
     let targets = Targets::Classes { labels: vec![2, 0, 1], count: 3 };
     for seed in 0..24 {
@@ -173,7 +173,7 @@ fn values_gradients_and_hessian_products_match_finite_differences_of_the_twin() 
         let mut engine = Engine::with_team(&graph, EXAMPLES + 2, Team::new(2));
         engine.forward(&u, &gaussians((EXAMPLES + 2) * width, stream));
         let outputs = engine.forward(&layers, &inputs).to_vec();
-        let mut curved = engine.tangent(&layers, &v).to_vec();
+        let mut curved = engine.jvp(&layers, &v).to_vec();
         let (mut d_outputs, mut total) = (outputs.clone(), 0.0);
         for (example, outputs) in outputs.chunks(3).enumerate() {
             total += Loss::CrossEntropy.at(
@@ -182,13 +182,13 @@ fn values_gradients_and_hessian_products_match_finite_differences_of_the_twin() 
                 example,
                 &mut d_outputs[3 * example..][..3],
             );
-            Loss::CrossEntropy.curve(outputs, &mut curved[3 * example..][..3]);
+            Loss::CrossEntropy.hvp(outputs, &mut curved[3 * example..][..3]);
         }
         let [mut gradient, mut product] =
             [0; 2].map(|_| layers.iter().map(Layer::zeroed).collect::<Vec<_>>());
         let mut d_inputs = inputs.clone();
         engine.backward(&layers, &d_outputs, Some(&mut gradient), Some(&mut d_inputs));
-        engine.hessian_product(&layers, &v, &d_outputs, &curved, &mut product);
+        engine.add_hvp(&layers, &v, &d_outputs, &curved, &mut product);
 
         let h = 1e-7;
         assert_close(total, loss(0.0, 0.0, 0.0));

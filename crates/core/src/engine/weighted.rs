@@ -103,7 +103,7 @@ impl Weighted {
     }
 
     /// `out = Wᵀ·gradient`.
-    pub fn pull(
+    pub fn vjp(
         &self,
         workspace: &mut Workspace,
         layers: &[Layer],
@@ -114,7 +114,7 @@ impl Weighted {
         if let Some(convolution) = &self.convolution {
             workspace.load_filters(layer);
             let Workspace { team, examples, filters } = workspace;
-            return convolution.pull(team, *examples, filters, gradient, out);
+            return convolution.vjp(team, *examples, filters, gradient, out);
         }
         let (n, rows, columns) = (workspace.examples, layer.rows(), layer.columns());
         let (gradient, weights) =

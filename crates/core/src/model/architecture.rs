@@ -26,7 +26,7 @@ pub enum Stage {
 
 /// A network's hidden stages, as `--arch` writes them: `linear`, `mlp:1024,1024`, `cnn:256`,
 /// `alexnet:512`, or a stack such as `conv:32,pool,dense:256`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Default)]
 #[serde(try_from = "String", into = "String")]
 pub struct Architecture {
     text: String,

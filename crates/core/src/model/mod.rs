@@ -32,13 +32,3 @@ pub struct Model {
     /// The loss that it was trained with, where that is known.
     pub loss: Option<Loss>,
 }
-
-impl Model {
-    /// The shape of one example as a source has it, before any features are taken.
-    pub fn example_shape(&self) -> &[usize] {
-        match &self.preprocessing.features {
-            Some(Features::Edges { image }) => image,
-            None => self.graph.input_shape(),
-        }
-    }
-}

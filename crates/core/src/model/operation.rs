@@ -147,7 +147,7 @@ impl Activation {
             [y.max(low).min(high), if y > low && y < high { slope } else { 0.0 }, 0.0]
         };
         // x·g(x), from g and its two derivatives.
-        let gated = |[g, slope, curve]: [f32; 3]| [x * g, g + x * slope, 2.0 * slope + x * curve];
+        let gated = |[g, slope, second]: [f32; 3]| [x * g, g + x * slope, 2.0 * slope + x * second];
         let logistic = |x: f32| {
             let (s, rest) = (sigmoid(x), sigmoid(-x));
             [s, s * rest, s * rest * (rest - s)]
@@ -177,9 +177,9 @@ impl Activation {
             Self::GeluTanh => {
                 // (1 + tanh u)/2 is the logistic function of 2u.
                 let (scale, cubic) = (2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2, 0.044_715);
-                let [s, slope, curve] = logistic(scale * (x + cubic * x * x * x));
+                let [s, slope, second] = logistic(scale * (x + cubic * x * x * x));
                 let inner = scale * (1.0 + 3.0 * cubic * x * x);
-                gated([s, slope * inner, curve * inner * inner + slope * scale * 6.0 * cubic * x])
+                gated([s, slope * inner, second * inner * inner + slope * scale * 6.0 * cubic * x])
             }
         }
     }

@@ -4,6 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Assumption, Demotion};
+
+/// What stands before a demotion's reason in the note.
+const DEMOTED: &str = "not certified: ";
+
 /// What a number is worth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -51,6 +56,14 @@ impl Entry {
             Self::Skipped { .. } => None,
         }
     }
+
+    /// The first release had a demotion in the note alone.
+    pub(super) fn migrate(&mut self) {
+        if let Self::Measured(Measurement { note: Some(note), demotion: none @ None, .. }) = self {
+            let reason = note.split_once(DEMOTED).map(|(_, reason)| reason.to_owned());
+            *none = reason.map(|reason| Demotion { kind: Assumption::Unknown, reason });
+        }
+    }
 }
 
 /// A computed measure or bound.
@@ -77,6 +90,9 @@ pub struct Measurement {
     /// A caveat, such as why the status is lower than the catalog's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// Why a bound that the catalog calls certified is an estimate here. The note says so too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub demotion: Option<Demotion>,
     /// The named parts that the value was made from.
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub details: serde_json::Map<String, serde_json::Value>,
@@ -94,8 +110,22 @@ impl Measurement {
             standard_error: None,
             assumptions: Vec::new(),
             note: None,
+            demotion: None,
             details: serde_json::Map::new(),
         })
+    }
+
+    /// Adds a caveat, after any that are there.
+    pub fn add_note(&mut self, note: impl fmt::Display) {
+        let earlier = self.note.take().map(|earlier| earlier + "; ");
+        self.note = Some(format!("{}{note}", earlier.unwrap_or_default()));
+    }
+
+    /// Lowers a certified bound to an estimate.
+    pub fn demote(&mut self, kind: Assumption, reason: &str) {
+        self.add_note(format_args!("{DEMOTED}{reason}"));
+        self.status = Status::Estimate;
+        self.demotion = Some(Demotion { kind, reason: reason.to_owned() });
     }
 
     /// From a natural logarithm, which may be −∞ for zero. `None` for NaN and +∞.

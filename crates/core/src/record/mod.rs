@@ -3,10 +3,12 @@
 mod completion;
 mod entry;
 mod layer;
+mod warning;
 
 pub use completion::Completion;
 pub use entry::{Entry, Measurement, Status};
 pub use layer::{LayerRecord, Summary};
+pub use warning::{Assumption, Demotion, Warning, WarningKind, messages};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -74,6 +76,9 @@ pub struct Record {
     /// What a reader should know before trusting the numbers.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// The kind of each warning. The first release stored none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warning_kinds: Vec<WarningKind>,
 }
 
 impl Record {
@@ -99,7 +104,37 @@ impl Record {
             test_margins: None,
             files: IndexMap::new(),
             warnings: Vec::new(),
+            warning_kinds: Vec::new(),
         }
+    }
+
+    /// Adds those of `warnings` that are new.
+    #[doc(hidden)]
+    pub fn warn(&mut self, warnings: impl IntoIterator<Item = Warning>) {
+        for (kind, message) in warnings {
+            if !self.warnings.contains(&message) {
+                self.warning_kinds.push(kind);
+                self.warnings.push(message);
+            }
+        }
+    }
+
+    /// Puts the settings that won on the validation slice into the `spec`.
+    #[doc(hidden)]
+    pub fn adopt_choice(&mut self) {
+        for (name, &value) in
+            self.validation.iter().filter(|it| it.chosen).flat_map(|it| &it.settings)
+        {
+            self.spec.insert(name.clone(), value.into());
+            self.chosen.push(name.clone());
+        }
+    }
+
+    /// A stored record with the fields that later releases added.
+    #[doc(hidden)]
+    pub fn migrated(mut self) -> Self {
+        self.measures.values_mut().for_each(Entry::migrate);
+        self
     }
 
     /// The value of the measure `id`, unless it is absent, skipped or too large for an `f64`.

@@ -35,11 +35,11 @@ impl Files {
     }
 
     /// The tensor, under `name`. Floats stay in their file.
-    pub fn value(&mut self, name: &str, tensor: &proto::Tensor) -> Result<Value> {
+    pub fn value(&mut self, name: &str, tensor: &proto::TensorProto) -> Result<Value> {
         self.read(name.to_owned(), tensor).map_err(|error| error.at(format!("tensor {name:?}")))
     }
 
-    fn read(&mut self, name: String, tensor: &proto::Tensor) -> Result<Value> {
+    fn read(&mut self, name: String, tensor: &proto::TensorProto) -> Result<Value> {
         let shape = tensor.dims.iter().map(|&size| usize::try_from(size).ok());
         let shape =
             shape.collect::<Option<Vec<_>>>().and_then(|shape| Some((count(&shape)?, shape)));
@@ -74,7 +74,7 @@ impl Files {
     }
 
     /// The little-endian bytes of a tensor whose shape calls for `length` of them.
-    fn bytes(&mut self, tensor: &proto::Tensor, length: usize) -> Result<Region> {
+    fn bytes(&mut self, tensor: &proto::TensorProto, length: usize) -> Result<Region> {
         if tensor.data_location == proto::EXTERNAL {
             return self.external(&tensor.external_data, length);
         }
@@ -106,7 +106,7 @@ impl Files {
         };
         let (offset, length) = (number("offset", 0)?, number("length", needed)?);
         if !self.external.contains_key(location) {
-            let file = Region::open(&shards::beside(self.model.file(), location)?)?;
+            let file = Region::open(&shards::sibling(self.model.file(), location)?)?;
             refuse_stand_in(file.file(), &file)?;
             self.external.insert(location.to_owned(), file);
         }

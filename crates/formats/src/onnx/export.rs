@@ -177,7 +177,7 @@ impl<'a> Writer<'a> {
     /// Adds an initializer, and gives its name.
     fn store(&mut self, name: &str, shape: &[usize], values: &'a [f32]) -> String {
         self.values.push(values);
-        self.graph.initializer.push(proto::Tensor {
+        self.graph.initializer.push(proto::TensorProto {
             name: name.to_owned(),
             dims: shape.iter().map(|&size| size as i64).collect(),
             data_type: data_type::FLOAT,

@@ -24,7 +24,7 @@ use prost::Message;
 pub use export::Export;
 
 use crate::diagnosis::truncated;
-use crate::import::Imported;
+use crate::imported::Imported;
 use crate::weights::{Region, Weights};
 use data::Files;
 use export::Description;

@@ -28,7 +28,7 @@ pub mod attribute_type {
     pub const INTS: i32 = 7;
 }
 
-/// The value of `Tensor::data_location` for data in another file.
+/// The value of `TensorProto::data_location` for data in another file.
 pub const EXTERNAL: i32 = 1;
 
 #[derive(Clone, Message)]
@@ -75,7 +75,7 @@ pub struct Graph {
     #[prost(string, tag = "2")]
     pub name: String,
     #[prost(message, repeated, tag = "5")]
-    pub initializer: Vec<Tensor>,
+    pub initializer: Vec<TensorProto>,
     #[prost(message, repeated, tag = "11")]
     pub input: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "12")]
@@ -114,7 +114,7 @@ pub struct Attribute {
     #[prost(bytes = "vec", tag = "4")]
     pub s: Vec<u8>,
     #[prost(message, optional, boxed, tag = "5")]
-    pub t: Option<Box<Tensor>>,
+    pub t: Option<Box<TensorProto>>,
     #[prost(message, optional, boxed, tag = "6")]
     pub g: Option<Box<Graph>>,
     #[prost(float, repeated, packed = "false", tag = "7")]
@@ -126,7 +126,7 @@ pub struct Attribute {
 }
 
 #[derive(Clone, Message)]
-pub struct Tensor {
+pub struct TensorProto {
     #[prost(int64, repeated, packed = "false", tag = "1")]
     pub dims: Vec<i64>,
     #[prost(int32, tag = "2")]

@@ -76,7 +76,7 @@ impl<'a> Step<'a> {
         Some(&self.attribute(name, attribute_type::FLOATS)?.floats)
     }
 
-    pub fn tensor(&self, name: &str) -> Option<&'a proto::Tensor> {
+    pub fn tensor(&self, name: &str) -> Option<&'a proto::TensorProto> {
         self.attribute(name, attribute_type::TENSOR)?.t.as_deref()
     }
 

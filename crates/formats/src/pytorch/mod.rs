@@ -12,7 +12,7 @@ use gengap_core::{Error, Result};
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::diagnosis::truncated;
-use crate::import::Contents;
+use crate::imported::Contents;
 use crate::weights::{Blob, Region};
 use pickle::{ADVICE, Pickle};
 use tensors::{Reference, Storages};

@@ -7,7 +7,7 @@ use gengap_core::{Error, Result};
 
 use super::pickle::{ADVICE, Id, Pickle, Value};
 use super::tensors::{Storages, tensor};
-use crate::import::Contents;
+use crate::imported::Contents;
 use crate::weights::{Tensor, some_of};
 
 const MAX_DEPTH: usize = 200;

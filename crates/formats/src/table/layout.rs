@@ -212,12 +212,16 @@ impl<'a> Body<'a> {
         })
     }
 
+    /// A category may be spelt as a column's name, but then a row above has more such names.
     fn has_known_name(&self, row: &SampleRow) -> bool {
-        row.cells.iter().enumerate().any(|(column, cell)| {
-            let name = squeezed(cell);
-            (COMMON_NAMES.contains(&&*name) || self.expected.contains(&name))
-                && !self.recurs(row, column)
-        })
+        let known = |row: &SampleRow| {
+            let is_known =
+                |name: String| COMMON_NAMES.contains(&&*name) || self.expected.contains(&name);
+            Vec::from_iter((0..row.cells.len()).filter(|&at| is_known(squeezed(&row.cells[at]))))
+        };
+        let (own, mut above) = (known(row), self.rows.iter().take_while(|it| it.start < row.start));
+        own.iter().any(|&column| !self.recurs(row, column))
+            && above.all(|it| known(it).len() <= own.len())
     }
 
     /// Whether a later row has the same cell in this column.

@@ -4,16 +4,32 @@ use super::Row;
 use super::cell::Cell;
 
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "total:"];
-/// These name categories about as often, so only their numbers can give them away.
-const OTHERS: [&str; 4] = ["sum", "mean", "average", "avg"];
+/// These count as statistics right below another one.
+const QUANTILES: [&str; 4] = ["median", "25%", "50%", "75%"];
 /// Sums are kept of this many cells. Past them, only its name and its place mark a total.
 const MAX_CELLS: usize = 1 << 18;
 
-/// The sum of each column over some rows.
+/// For each column over some rows: the sum, the sum of squares, the least and the greatest.
 #[derive(Clone, Default)]
 struct Sums {
     rows: usize,
-    columns: Vec<f64>,
+    columns: Vec<[f64; 4]>,
+}
+
+/// What a row of this name could hold for a column, from the column's [`Sums`] and its length. These
+/// name categories about as often, so only their numbers can give them away.
+fn statistics(name: &str, [sum, squares, least, most]: [f64; 4], count: f64) -> Vec<f64> {
+    let variances = [count - 1.0, count].map(|by| (squares - sum * sum / count) / by);
+    match name {
+        "mean" | "average" | "avg" => vec![sum / count],
+        "std" | "sd" | "stdev" | "stddev" | "std dev" => variances.map(f64::sqrt).into(),
+        "var" | "variance" => variances.into(),
+        "min" | "minimum" => vec![least],
+        "max" | "maximum" => vec![most],
+        "count" => vec![count],
+        _ if name == "sum" || TOTALS.contains(&name) => vec![sum],
+        _ => Vec::new(),
+    }
 }
 
 #[derive(Clone, Default)]
@@ -23,27 +39,32 @@ pub(super) struct Totals {
     block: Sums,
     /// Whether an example has started with one of [`TOTALS`].
     is_category: bool,
+    /// The names of statistics that examples have started with.
+    categories: Vec<String>,
     /// The line and the numbers of the first row, if it starts so.
     top: Option<(u64, Vec<f64>)>,
 }
 
 impl Sums {
-    /// The share of `numbers` that are their column's sum, or with `as_mean` its mean.
-    fn share_in(&self, numbers: &[f64], as_mean: bool) -> f64 {
-        let count = if as_mean { self.rows as f64 } else { 1.0 };
+    /// The share of `numbers` that are the statistic `name` of their column.
+    fn share_in(&self, numbers: &[f64], name: &str) -> f64 {
         let pairs = numbers.iter().zip(&self.columns).filter(|(n, _)| n.is_normal());
-        let (near, all) = pairs.fold((0, 0), |(near, all), (number, sum)| {
-            let rounding = if number.fract() == 0.0 { 0.0 } else { 0.005 };
-            let is_near = (number - sum / count).abs() <= 2e-3 * number.abs() + rounding;
-            (near + u32::from(is_near), all + 1)
+        let (near, all) = pairs.fold((0, 0), |(near, all), (number, &sums)| {
+            let is_exact = number.fract() == 0.0;
+            let slack = 2e-3 * number.abs() + if is_exact { 0.0 } else { 0.005 };
+            let found = statistics(name, sums, self.rows as f64);
+            (near + u32::from(found.iter().any(|it| (number - it).abs() <= slack)), all + 1)
         });
         if self.rows < 3 { 0.0 } else { f64::from(near) / f64::from(all.max(1)) }
     }
 
     fn add(&mut self, numbers: &[f64]) {
         self.rows += 1;
-        self.columns.resize(numbers.len(), 0.0);
-        self.columns.iter_mut().zip(numbers).for_each(|(sum, number)| *sum += number);
+        self.columns.resize(numbers.len(), [0.0, 0.0, f64::MAX, f64::MIN]);
+        for ([sum, squares, least, most], &it) in self.columns.iter_mut().zip(numbers) {
+            (*sum, *squares, *least, *most) =
+                (*sum + it, *squares + it * it, least.min(it), most.max(it));
+        }
     }
 }
 
@@ -60,14 +81,18 @@ impl Totals {
         if rows * width < MAX_CELLS && !row.is_ragged() {
             let number = |at| if let Cell::Number(number) = row.cell(at) { number } else { 0.0 };
             let numbers: Vec<f64> = (0..width).map(number).collect();
-            let is_summary = if is_total || is_named(&OTHERS) {
-                let share = |sums: &Sums| {
-                    sums.share_in(&numbers, false).max(sums.share_in(&numbers, !is_total))
-                };
-                !self.is_category && share(&self.all).max(share(&self.block)) > 0.5
+            let name = first.to_lowercase();
+            let is_summary = if is_named(&QUANTILES) {
+                rows >= 3 && self.block.rows == 0
+            } else if !statistics(&name, [0.0; 4], 2.0).is_empty() {
+                let share =
+                    self.all.share_in(&numbers, &name).max(self.block.share_in(&numbers, &name));
+                let is_new = !self.categories.contains(&name);
+                self.categories.extend((is_new && share <= 0.5).then_some(name));
+                is_new && !self.is_category && share > 0.5
             } else {
                 let filled = || numbers.iter().filter(|number| number.is_normal()).count();
-                rows >= 10 && is_last() && filled() > 1 && self.all.share_in(&numbers, false) == 1.0
+                rows >= 10 && is_last() && filled() > 1 && self.all.share_in(&numbers, "sum") == 1.0
             };
             if is_summary {
                 self.block = Sums::default();
@@ -87,6 +112,6 @@ impl Totals {
     pub fn at_top(&self) -> Option<u64> {
         let (line, numbers) = self.top.as_ref()?;
         let doubled: Vec<f64> = numbers.iter().map(|number| 2.0 * number).collect();
-        (self.all.share_in(&doubled, false) > 0.5).then_some(*line)
+        (self.all.share_in(&doubled, "sum") > 0.5).then_some(*line)
     }
 }

@@ -54,7 +54,7 @@ pub fn tensors(index: &Region, read: impl Fn(&Path) -> Result<Vec<Tensor>>) -> R
     let Index { weight_map } = Index::parse(index)?;
     let mut found = HashMap::new();
     for shard in weight_map.values().collect::<BTreeSet<_>>() {
-        for tensor in read(&beside(index.file(), shard)?)? {
+        for tensor in read(&sibling(index.file(), shard)?)? {
             found.insert((shard, tensor.name.clone()), tensor);
         }
     }
@@ -70,7 +70,7 @@ pub fn tensors(index: &Region, read: impl Fn(&Path) -> Result<Vec<Tensor>>) -> R
 ///
 /// A link may only lead into that folder or the one that really holds the model, which is how a
 /// model hub's cache keeps its files.
-pub fn beside(model: &Path, name: &str) -> Result<PathBuf> {
+pub fn sibling(model: &Path, name: &str) -> Result<PathBuf> {
     let outside = || Error::input(format!("it names {name:?}, which lies outside its own folder"));
     let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     if !Path::new(name).components().all(stays) {

@@ -7,9 +7,9 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::terminal::Common;
-use crate::data::{DataOptions, Source};
 use crate::{Architecture, CertifyOptions, HoldoutOptions, MeasureOptions, Result};
 use crate::{certify, certify_holdout};
+use gengap_data::{DataOptions, Source};
 
 const USAGE: &str = "\
 gengap certify --data <SRC> --arch <ARCH> --out <DIR> [OPTIONS]

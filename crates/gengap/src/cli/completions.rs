@@ -5,7 +5,7 @@ use clap::builder::PossibleValuesParser;
 use clap_complete::Shell;
 
 use super::terminal::print;
-use crate::reproduce::RECIPES;
+use crate::study::reproduce::RECIPES;
 use crate::{Result, catalog};
 
 /// Print a script that lets a shell complete gengap's commands and options

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::sweep::show;
 use super::terminal::Common;
-use crate::sweep::sweep_text;
+use crate::study::sweep::{self, Study};
 use crate::{CertifyOptions, Result, SweepOptions};
 
 /// Train small networks on built-in digits, and see how width and dropout move the gap
@@ -35,7 +35,13 @@ impl Demo {
         let mut closing = CertifyOptions::new("digits", "mlp:100")?;
         closing.train.seed = self.seed.into();
         let summary = self.common.run(|observer| {
-            sweep_text(&options, "demo.toml", &study, &closing, &self.out, observer)
+            sweep::run(
+                &options,
+                &Study::parse(study, "demo.toml".as_ref())?,
+                Some(&closing),
+                &self.out,
+                observer,
+            )
         })?;
         show(&self.common, &summary)
     }

@@ -1,7 +1,8 @@
 //! `gengap fetch`.
 
 use super::terminal::Common;
-use crate::{Result, data};
+use crate::Result;
+use gengap_data as data;
 
 /// Download a named data set now, for offline work later
 #[derive(clap::Args)]

@@ -1,12 +1,14 @@
 //! The command line. Nothing outside this module prints.
 
 mod certify;
+mod choices;
 mod complete;
 mod completions;
 mod demo;
 mod explain;
 mod export;
 mod fetch;
+mod keywords;
 mod measure;
 mod predict;
 mod rank;
@@ -19,7 +21,9 @@ mod verify;
 
 use std::ffi::OsString;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+pub use keywords::as_keywords;
 
 use crate::{ErrorKind, Result};
 
@@ -80,18 +84,24 @@ impl Command {
 
 /// The parser of every command.
 pub fn command() -> clap::Command {
-    Cli::command()
+    Cli::command().mut_subcommands(choices::with_choices)
+}
+
+fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
+    let mut parser = command();
+    Cli::from_arg_matches(&parser.try_get_matches_from_mut(arguments)?)
+        .map_err(|it| it.format(&mut parser))
 }
 
 /// Whether `arguments` spell a command, the program's name first. Nothing is run.
 pub fn check(arguments: &[String]) -> Result<(), clap::Error> {
-    Cli::try_parse_from(arguments).map(drop)
+    parse(arguments.iter().map(OsString::from)).map(drop)
 }
 
 /// Runs the command that `arguments` spell, the program's name first, and gives its exit status.
 /// `worker` is the program, with any first arguments, that starts this command on a cluster's node.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, worker: Vec<OsString>) -> u8 {
-    let cli = match Cli::try_parse_from(arguments) {
+    let cli = match parse(arguments) {
         Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();

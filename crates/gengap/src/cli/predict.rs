@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::terminal::Common;
-use crate::completion::{self, PairOptions};
+use crate::commands::completion::{self, PairOptions};
 use crate::{Error, PredictOptions, Result};
 
 /// Print a model's predictions for new examples, as CSV

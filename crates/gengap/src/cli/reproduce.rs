@@ -7,8 +7,8 @@ use gengap_core::record::DOCUMENT_FORMAT;
 use serde_json::json;
 
 use super::terminal::Common;
-use crate::reproduce::{Choice, Outcome, RECIPES, Recipe, reproduce, sooner};
-use crate::sweep::forecast;
+use crate::study::reproduce::{Outcome, RECIPES, Recipe, RecipeOptions, reproduce, sooner};
+use crate::study::sweep::forecast;
 use crate::{Error, Result, SweepOptions};
 
 const EXAMPLES: &str = "Examples:
@@ -28,7 +28,7 @@ pub struct Reproduce {
     #[arg(long, value_name = "DIR", requires = "name")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    choice: Choice,
+    choice: RecipeOptions,
     /// Print the recipe's study file, and run nothing
     #[arg(long, requires = "name", conflicts_with = "dry_run")]
     print: bool,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::terminal::Common;
-use crate::sweep::{Study, forecast, work};
+use crate::study::sweep::{Study, forecast, work};
 use crate::{Error, Result, SweepOptions, SweepSummary, sweep};
 
 const EXAMPLES: &str = r#"Examples:

@@ -10,7 +10,7 @@ use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-use crate::folder::REPORT;
+use crate::run::REPORT;
 use crate::{Error, Observer, Record, Result, with_threads};
 
 /// Whether a signal has asked for a clean stop. A second Ctrl-C ends the process at once.

@@ -1,8 +1,10 @@
 //! Models on disk: run folders, and other people's files.
 
+mod fingerprint;
 mod init;
 mod run;
 
+use gengap_core::record::{Warning, WarningKind};
 use std::path::{Path, PathBuf};
 
 use gengap_core::model::{
@@ -11,12 +13,15 @@ use gengap_core::model::{
 };
 use gengap_formats::import::{self, Imported};
 
+pub use fingerprint::fingerprint;
 pub use init::read_init;
 pub use run::{CHECKPOINT_KEY, save, save_as, training_of, was_drawn, was_trained};
 
-use crate::data::{Task, is_imported};
-use crate::folder::{CHECKPOINT, INIT, MODEL, RECORD, read_record};
-use crate::{Error, Loss, Record, Result, memory};
+use crate::run::{CHECKPOINT, INIT, MODEL, RECORD, read_record};
+use crate::{Error, Loss, Record, Result};
+use gengap_core::backend::Network;
+use gengap_core::memory;
+use gengap_data::Task;
 
 /// An opened run folder or model file.
 pub struct Stored {
@@ -24,7 +29,7 @@ pub struct Stored {
     /// The record of the run, for a run folder.
     pub record: Option<Record>,
     /// What was assumed or left out.
-    pub warnings: Vec<String>,
+    notes: Vec<String>,
     path: PathBuf,
     form: init::Form,
 }
@@ -89,7 +94,7 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
     if let Content::Network(model) = &content {
         check_memory(model).map_err(|error| error.in_file(path))?;
     }
-    Ok(Stored { content, record, warnings, path: path.to_owned(), form })
+    Ok(Stored { content, record, notes: warnings, path: path.to_owned(), form })
 }
 
 impl Stored {
@@ -97,7 +102,7 @@ impl Stored {
     pub fn with_init(mut self, file: Option<&Path>) -> Result<Self> {
         let own = Some(self.path.join(INIT)).filter(|own| self.record.is_some() && own.exists());
         let Some(file) = file.or(own.as_deref()) else { return Ok(self) };
-        let notes = &mut self.warnings;
+        let notes = &mut self.notes;
         match &mut self.content {
             Content::Network(model) => {
                 model.init = Some(init::of_network(file, &model.layers, self.form, notes)?);
@@ -113,7 +118,7 @@ impl Stored {
     /// Gives a regression back the final sigmoid that was left off as if from a classifier.
     pub fn for_task(mut self, task: Option<Task>) -> Result<Self> {
         if let (Content::Network(model), Some(Task::Regression)) = (&mut self.content, task)
-            && is_imported(model)
+            && model.is_imported()
             && (model.loss, model.graph.outputs()) == (Some(Loss::CrossEntropy), 1)
         {
             model.graph.then(Operation::Activation(Activation::Sigmoid), &model.layers)?;
@@ -122,10 +127,15 @@ impl Stored {
         Ok(self)
     }
 
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.notes.iter().map(|note| (WarningKind::Reading, note.clone())).collect()
+    }
+
     /// The network and the warnings, or an error that says why it cannot be run.
-    pub fn into_network(self) -> Result<(Model, Vec<String>)> {
+    pub fn into_network(self) -> Result<(Model, Vec<Warning>)> {
+        let warnings = self.warnings();
         match self.content {
-            Content::Network(model) => Ok((model, self.warnings)),
+            Content::Network(model) => Ok((model, warnings)),
             Content::Weights { no_graph, .. } => {
                 Err(Error::input(format!("only its weights can be used: {no_graph}"))
                     .in_file(self.path))

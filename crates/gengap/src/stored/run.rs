@@ -1,5 +1,6 @@
 //! The weights of a network that gengap trained, with what it takes to rebuild the network.
 
+use gengap_core::backend::Network;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -10,12 +11,11 @@ use gengap_formats::import::{self, Imported};
 use gengap_formats::safetensors::{self, Safetensors, View};
 use serde::{Deserialize, Serialize};
 
-use crate::data::edge_features;
-use crate::folder::{
-    Folder, INIT, MODEL, RECORD, check_weights, parse_versioned, read_record, write_whole,
-};
-use crate::spec::fingerprint;
+use crate::run::{Folder, INIT, MODEL, RECORD, check_weights, read_record};
+use crate::stored::fingerprint;
 use crate::{Error, Loss, Result};
+use gengap_data::edge_features;
+use gengap_formats::files::{parse_versioned, write_whole};
 
 /// The key of the [`Description`] in a file's metadata.
 pub const KEY: &str = "gengap.network";
@@ -122,7 +122,7 @@ pub fn read(path: &Path) -> Result<Model> {
     if let Some(folder) = path.parent().filter(|_| path.ends_with(MODEL))
         && let Ok(record) = read_record(&folder.join(RECORD))
         // A run that is being made again has new weights beside its old record.
-        && !folder.join(crate::folder::CHECKPOINT).exists()
+        && !folder.join(crate::run::CHECKPOINT).exists()
     {
         check_weights(folder, &record)?;
     }

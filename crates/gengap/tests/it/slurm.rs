@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -13,16 +13,6 @@ use crate::command::{Outcome, Scratch};
 use crate::sweep::{results, study};
 
 const SWEEP: &str = "sweep s.toml --executor slurm --out out";
-
-/// A cluster that merely is in reach is somebody's own, and gets no test jobs.
-fn has_slurm() -> bool {
-    let has_slurm = std::env::var_os("GENGAP_TEST_SLURM").is_some();
-    if !has_slurm {
-        // Written directly, because the test runner hides what a passing test prints.
-        let _ = writeln!(std::io::stderr(), "skipped: this test runs under tools/slurm.sh");
-    }
-    has_slurm
-}
 
 fn call(program: &str, arguments: &[&str]) -> String {
     Outcome::of(Command::new(program).args(arguments)).succeeded()
@@ -55,10 +45,8 @@ fn start(scratch: &Scratch) -> Child {
 }
 
 #[test]
+#[ignore = "runs under tools/slurm.sh"]
 fn arrays_give_the_local_numbers_whatever_the_folder_is_called() {
-    if !has_slurm() {
-        return;
-    }
     let scratch = study(
         "epochs = 3\nloss = 'squared'\n[[grid]]\narch = ['mlp:4', 'mlp:8']\nseed = [0, 1, 2, 3]\n\
          [[grid]]\narch = 'mlp:8'\nlr = 1e9\n[slurm]\ntrials_per_task = 2\ncpus = 2",
@@ -74,10 +62,8 @@ fn arrays_give_the_local_numbers_whatever_the_folder_is_called() {
 }
 
 #[test]
+#[ignore = "runs under tools/slurm.sh"]
 fn a_job_cancelled_from_outside_goes_on_from_its_checkpoint() {
-    if !has_slurm() {
-        return;
-    }
     let scratch = study("arch = 'mlp:512,512'\nepochs = 800\ndropout = 0.5\nonly = 'distance'");
     let sweep = start(&scratch);
     let job = job(&scratch);
@@ -95,10 +81,8 @@ fn a_job_cancelled_from_outside_goes_on_from_its_checkpoint() {
 }
 
 #[test]
+#[ignore = "runs under tools/slurm.sh"]
 fn a_detached_sweep_reattaches_and_submits_nothing_twice() {
-    if !has_slurm() {
-        return;
-    }
     let scratch = study(
         "arch = 'mlp:4'\n[grid]\nseed = [0, 1]\n[slurm]\npartition = 'other'\ntime = '7:00'\n\
          memory = '300M'\nextra = ['--hold', '--comment a; b']",
@@ -124,10 +108,8 @@ fn a_detached_sweep_reattaches_and_submits_nothing_twice() {
 }
 
 #[test]
+#[ignore = "runs under tools/slurm.sh"]
 fn ctrl_c_cancels_the_jobs_and_a_lost_trial_is_given_up_in_the_end() {
-    if !has_slurm() {
-        return;
-    }
     let scratch = study("arch = 'mlp:4'\n[slurm]\nextra = '--hold'\nretries = 0");
     let sweep = start(&scratch);
     let first = job(&scratch);
@@ -143,13 +125,17 @@ fn ctrl_c_cancels_the_jobs_and_a_lost_trial_is_given_up_in_the_end() {
 }
 
 #[test]
-fn a_refusal_by_sbatch_is_passed_on() {
-    let scratch = study("arch = 'mlp:4'\n[slurm]\npartition = 'absent'");
+fn a_missing_sbatch_is_named() {
+    let scratch = study("arch = 'mlp:4'");
     Outcome::of(scratch.command(SWEEP).env("PATH", "")).failed(2, &["sbatch", "PATH"]);
     assert!(!scratch.path("out").exists());
-    if has_slurm() {
-        scratch.run(SWEEP).failed(1, &["invalid partition", "absent"]);
-    }
+}
+
+#[test]
+#[ignore = "runs under tools/slurm.sh"]
+fn a_refusal_by_sbatch_is_passed_on() {
+    let scratch = study("arch = 'mlp:4'\n[slurm]\npartition = 'absent'");
+    scratch.run(SWEEP).failed(1, &["invalid partition", "absent"]);
 }
 
 /// The fixture is a sweep of format 1 with a diverged trial, and one that a job has yet to run.

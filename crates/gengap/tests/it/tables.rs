@@ -168,3 +168,47 @@ fn a_number_that_tells_the_rows_apart_is_no_feature_unless_it_is_kept() {
         assert_eq!(trained(&text, "--keep 1")["layers"][0]["shape"][1], 2);
     }
 }
+
+#[test]
+fn an_id_is_refused_though_its_rows_are_copied_or_its_numbers_have_gaps() {
+    let scratch = Scratch::new();
+    let row = |id: usize| format!("{id},{},{}\n", (id as f64).sin(), usize::from(id > 400));
+    let ids = (0..600).filter(|id| id % 7 != 0).map(|id| id * 37 % 601);
+    for (name, rows) in
+        [("a", ids.clone().collect::<Vec<_>>()), ("b", ids.chain([37; 90]).collect())]
+    {
+        scratch.write(
+            "t.csv",
+            format!("index,x,label\n{}", String::from_iter(rows.into_iter().map(row))),
+        );
+        scratch
+            .run(&format!("train --data t.csv --arch linear --out {name}"))
+            .failed(2, &["row number"]);
+    }
+}
+
+#[test]
+fn a_category_that_is_spelt_as_a_column_starts_no_header() {
+    let scratch = Scratch::new();
+    let row = |at: usize| format!("{},{},{}\n", (at as f64).sin(), ["c", "d"][at % 2], at % 3);
+    scratch.write("t.csv", format!("x,c,label\n{}", String::from_iter((0..30).map(row))));
+    scratch.json("train --data t.csv --arch linear --epochs 1 --out run");
+    scratch.write("one.csv", "x,c\n0.5,c\n");
+    assert_eq!(scratch.run("predict run one.csv").succeeded().lines().count(), 2);
+}
+
+#[test]
+fn rows_of_statistics_are_no_runs() {
+    let scratch = Scratch::new();
+    let runs = "run,gap,a\nr1,0.1,3\nr2,0.2,1\nr3,0.3,8\nr4,0.6,4\n";
+    scratch.write("t.csv", runs);
+    scratch.write(
+        "u.csv",
+        format!(
+            "{runs}count,4,4\nmean,0.3,4\nstd,0.216,2.944\nmin,0.1,1\n50%,0.25,3.5\nMax,0.6,8\n"
+        ),
+    );
+    assert_eq!(scratch.json("rank u.csv")["ranking"], scratch.json("rank t.csv")["ranking"]);
+    scratch.write("v.csv", format!("{runs}max,0.4,2\n"));
+    assert_eq!(scratch.json("rank v.csv")["runs"], 5);
+}

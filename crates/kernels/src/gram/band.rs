@@ -65,9 +65,10 @@ impl Band {
     }
 
     /// Sets the eight rows from `first` on to their diagonal tile and the triangle beside it.
-    pub fn set_rows(&mut self, first: usize, diagonal: &Tile, beside: &Tile) {
+    pub fn set_rows(&mut self, first: usize, diagonal: &Tile, off_diagonal: &Tile) {
         for i in 0..8 {
-            for (j, &value) in diagonal[i].iter().chain(&*beside[i]).enumerate().take(i + 9).skip(i)
+            for (j, &value) in
+                diagonal[i].iter().chain(&*off_diagonal[i]).enumerate().take(i + 9).skip(i)
             {
                 self.values[at(first + i, first + j)] = value;
                 self.values[at(first + j, first + i)] = value;
@@ -96,12 +97,12 @@ impl Job for Sweep<'_> {
             let rows = &mut band.values[first * STRIDE..][..8 * STRIDE];
             // The sweep before left the last row's entries below the diagonal stale.
             *run(rows, 7, 0) = std::array::from_fn(|i| rows[at(i, 7)]);
-            let [mut own, mut beside] = [[0.0; 8]; 2];
+            let [mut own, mut off_diagonal] = [[0.0; 8]; 2];
             for (i, &factor) in scaled.iter().enumerate() {
-                add::<L::Eight>(&mut beside, factor, run(rows, i, 8));
+                add::<L::Eight>(&mut off_diagonal, factor, run(rows, i, 8));
                 add::<L::Eight>(&mut own, factor, run(rows, i, 0));
             }
-            add::<L::Eight>(run(rows, 0, 8), vector[0], &beside);
+            add::<L::Eight>(run(rows, 0, 8), vector[0], &off_diagonal);
             let [next, next_scaled] = clear(run(rows, 0, 8));
             let along = 0.5 * dot(&own, &scaled);
             add::<L::Eight>(&mut own, along, &vector);
@@ -111,7 +112,7 @@ impl Job for Sweep<'_> {
             }
             for (i, &factor) in vector.iter().enumerate().skip(1) {
                 let entries = run(rows, i, 8);
-                add::<L::Eight>(entries, factor, &beside);
+                add::<L::Eight>(entries, factor, &off_diagonal);
                 add::<L::Eight>(entries, dot(entries, &next), &next_scaled);
             }
             [vector, scaled] = [next, next_scaled];

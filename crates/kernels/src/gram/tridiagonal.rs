@@ -23,9 +23,9 @@ pub(super) fn eigenvalues(mut diagonal: Vec<f64>, mut squares: Vec<f64>) -> Opti
 
 /// One step on a block that does not split. The last of `squares` lies outside it.
 fn step(diagonal: &mut [f64], squares: &mut [f64]) {
-    let beside = squares[0].sqrt();
-    let half = (diagonal[1] - diagonal[0]) / (2.0 * beside);
-    let shift = diagonal[0] - beside / (half + (half * half + 1.0).sqrt().copysign(half));
+    let off_diagonal = squares[0].sqrt();
+    let half = (diagonal[1] - diagonal[0]) / (2.0 * off_diagonal);
+    let shift = diagonal[0] - off_diagonal / (half + (half * half + 1.0).sqrt().copysign(half));
     let mut gamma = diagonal[diagonal.len() - 1] - shift;
     // The squares of a rotation's pivot, cosine and sine.
     let (mut pivot, mut cosine, mut sine) = (gamma * gamma, 1.0, 0.0);

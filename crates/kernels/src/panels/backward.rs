@@ -28,7 +28,7 @@ pub(super) struct Backward<'a> {
     pub input: &'a Activations,
     pub values: Parted,
     pub d_output: &'a Activations,
-    pub pull: bool,
+    pub needs_input_grad: bool,
     pub panels: Range<usize>,
     pub rows: Range<usize>,
     pub scratch: &'a mut [f32],
@@ -45,7 +45,7 @@ impl Job for Backward<'_> {
     #[inline(always)]
     fn run<L: Lanes>(mut self) {
         for panel in self.panels.clone() {
-            match (self.layout.vectors, self.pull) {
+            match (self.layout.vectors, self.needs_input_grad) {
                 (2, false) => self.panel::<L, 2, false>(panel),
                 (4, false) => self.panel::<L, 4, false>(panel),
                 (_, false) => self.panel::<L, 8, false>(panel),
@@ -54,7 +54,7 @@ impl Job for Backward<'_> {
                 (_, true) => self.panel::<L, 8, true>(panel),
             }
         }
-        if self.pull {
+        if self.needs_input_grad {
             self.spread();
         }
     }
@@ -62,7 +62,7 @@ impl Job for Backward<'_> {
 
 impl Backward<'_> {
     #[inline(always)]
-    fn panel<L: Lanes, const VECTORS: usize, const PULL: bool>(&mut self, panel: usize) {
+    fn panel<L: Lanes, const VECTORS: usize, const INPUT_GRAD: bool>(&mut self, panel: usize) {
         let (width, update, apart) = (VECTORS * L::WIDTH, self.update, self.layout.len());
         let (values, stride) = (self.values.0, self.input.stride());
         let (deltas, rest) = self.scratch.split_at_mut(self.input.examples() * width);
@@ -119,11 +119,11 @@ impl Backward<'_> {
                                     row[vector].mul_add(delta[vector], dot[vector % 2]);
                             }
                         }
-                        if PULL {
+                        if INPUT_GRAD {
                             dots.push(dot[0].add(dot[1]));
                         }
                     }
-                    while PULL && dots.summed + L::WIDTH <= dots.pushed {
+                    while INPUT_GRAD && dots.summed + L::WIDTH <= dots.pushed {
                         dots.sum::<L>();
                     }
                     if word + 1 < words {
@@ -139,7 +139,7 @@ impl Backward<'_> {
                 }
             }
         }
-        if PULL && dots.summed < dots.pushed {
+        if INPUT_GRAD && dots.summed < dots.pushed {
             // SAFETY: as above. The lanes past the last dot product are never read.
             unsafe { dots.sum::<L>() };
         }

@@ -140,7 +140,7 @@ impl PanelLayer {
     }
 
     /// Updates the weights from the gradient in the layer's sums before ReLU. `input` is as
-    /// [`Self::forward`] left it. With `pull`, each of its nonzero values is replaced by the gradient
+    /// [`Self::forward`] left it. With `needs_input_grad`, each of its nonzero values is replaced by the gradient
     /// in it, under the weights as they were: if the input came from a ReLU, the whole is then the
     /// gradient in the sums before it.
     pub fn backward(
@@ -149,7 +149,7 @@ impl PanelLayer {
         input: &mut Activations,
         d_output: &Activations,
         update: Update,
-        pull: bool,
+        needs_input_grad: bool,
     ) {
         let (kernel, layout, examples) = (self.kernel, self.layout, input.examples());
         assert!(input.is_indexed() && input.width() == layout.inputs);
@@ -161,7 +161,7 @@ impl PanelLayer {
         let input = &*input;
         // An input's gradient sums over all panels, so then one thread must have them all.
         // Otherwise each thread keeps the panels that the forward pass left in its cache.
-        let by_panel = !pull && layout.panels().is_multiple_of(shares);
+        let by_panel = !needs_input_grad && layout.panels().is_multiple_of(shares);
         let words = layout.inputs.div_ceil(WORD);
         let most_rows = (BAND / examples.max(1)).max(4 * WORD).next_multiple_of(WORD);
         team.run(shares, &|task| {
@@ -182,7 +182,7 @@ impl PanelLayer {
                         input,
                         values,
                         d_output,
-                        pull,
+                        needs_input_grad,
                         panels,
                         rows,
                         scratch,
@@ -227,7 +227,7 @@ mod tests {
             let w = scrambled(outputs * inputs, 2);
             let (d, bias, m) =
                 (scrambled(n * outputs, 3), scrambled(outputs, 4), scrambled(w.len(), 5));
-            let step = |kernel, threads, pull: bool| {
+            let step = |kernel, threads, needs_input_grad: bool| {
                 let (team, mut layer) =
                     (Team::new(threads), PanelLayer::on(kernel, inputs, outputs, 1));
                 layer.write(0, &w);
@@ -236,7 +236,7 @@ mod tests {
                 layer.forward(&team, &mut input, Some(&bias), &mut output);
                 let update = Update::Momentum { rate: 0.5, decay: 0.25, momentum: 0.75 };
                 assert!(n == 1 || input.is_dense() == (zeros == 11));
-                layer.backward(&team, &mut input, &filled(&d, outputs), update, pull);
+                layer.backward(&team, &mut input, &filled(&d, outputs), update, needs_input_grad);
                 let flat =
                     |activations: &Activations| activations.rows().flatten().copied().collect();
                 [flat(&output), layer.read(0), layer.read(1), flat(&input)]

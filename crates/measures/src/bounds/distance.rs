@@ -8,11 +8,13 @@ use gengap_core::record::Status;
 
 use super::rademacher::distances_with_biases;
 use super::trust::{Reference, guarantee};
-use super::{CERTIFIED, chance, ln_plus, surprise};
+use super::{CERTIFIED, chance, ln_inverse_delta, ln_plus};
 use crate::Invariance::Permutation;
-use crate::margins::{MARGIN_SHARE, percentile};
+use crate::context::MARGIN_SHARE;
+use crate::context::TrainPass;
+use crate::context::percentile;
+use crate::inputs::InputNorms;
 use crate::norms::each;
-use crate::sample::{InputNorms, TrainPass};
 use crate::{Computed, Context, Cost, Finding, Measure, Need, Part, skip};
 
 /// η, the chance that noise in the weights moves one example's margin too far.
@@ -82,10 +84,10 @@ impl Posterior {
     }
 
     /// ln b.
-    fn ln_budget(&self, examples: usize, surprise: f64) -> f64 {
+    fn ln_budget(&self, examples: usize, ln_inverse_delta: f64) -> f64 {
         let n = examples as f64;
         let penalties: f64 = self.noise.iter().chain([&self.margin]).map(|k| k.penalty()).sum();
-        ln_plus(self.ln_divergence, (2.0 * n.sqrt()).ln() + surprise + penalties) - n.ln()
+        ln_plus(self.ln_divergence, (2.0 * n.sqrt()).ln() + ln_inverse_delta + penalties) - n.ln()
     }
 }
 
@@ -135,7 +137,8 @@ fn distance_bound(context: &Context) -> Computed<Finding> {
     let at = |margin: GridPoint| {
         let below = margins.partition_point(|&relative| relative <= margin.value());
         let margin_error = below as f64 / examples as f64;
-        let ln_budget = Posterior::new(&layers, margin).ln_budget(examples, surprise(context));
+        let ln_budget =
+            Posterior::new(&layers, margin).ln_budget(examples, ln_inverse_delta(context));
         (certificate(margin_error, ln_budget), margin, margin_error, ln_budget)
     };
     let top = GridPoint::below_ln(margins[examples - 1].ln());

@@ -5,11 +5,11 @@ use std::f64::consts::SQRT_2;
 use gengap_core::About;
 use gengap_core::record::Status;
 
-use super::{PAPERS, chance, clipped_square, scalar_targets, surprise, variance};
+use super::{PAPERS, chance, clipped_square, ln_inverse_delta, scalar_targets, variance};
 use crate::Invariance::{Permutation, UnitRescaling};
+use crate::context::TrainPass;
 use crate::dropout::TopLayer;
 use crate::dropout::inputs::{Retentiveness, data_norm};
-use crate::sample::TrainPass;
 use crate::sources::ARORA_2021;
 use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
 
@@ -96,7 +96,7 @@ fn capacity(context: &Context) -> Computed<f64> {
 
 fn dropout_bound(context: &Context) -> Computed<Finding> {
     let root_beta = positive_retentiveness(context)?.sqrt();
-    let (n, targets) = (context.examples()?, scalar_targets(context.train()?));
+    let (n, targets) = (context.examples()?, scalar_targets(context.train()?.targets()));
     let classes = context.classes().is_ok();
     let stated = context.options.range.filter(|_| !classes).unwrap_or([1.0; 2]);
     let scale = targets.iter().chain(&stated).fold(0.0, |scale: f64, end| scale.max(end.abs()));
@@ -106,7 +106,7 @@ fn dropout_bound(context: &Context) -> Computed<Finding> {
         outputs.iter().zip(&targets).map(|(&f, &y)| clipped_square(f, y, [-scale, scale]));
     let (loss, capacity) = (squares.sum::<f64>() / n / (scale * scale), capacity(context)? / scale);
     let confidence =
-        ((surprise(context) + if classes { 0.0 } else { 2.0_f64.ln() }) / (2.0 * n)).sqrt();
+        ((ln_inverse_delta(context) + if classes { 0.0 } else { 2.0_f64.ln() }) / (2.0 * n)).sqrt();
     let (corollary, [a, b, c]) = match (classes, context.options.sampling.symmetrized) {
         (false, false) => (1, [1.0, 16.0 / root_beta, 12.0]),
         (false, true) => (2, [2.0, 32.0 * SQRT_2, 24.0]),

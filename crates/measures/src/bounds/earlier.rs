@@ -9,12 +9,13 @@ use gengap_core::About;
 use gengap_core::confidence::deviation;
 use gengap_core::record::Status;
 
-use super::{chance, ln_plus, surprise};
+use super::{chance, ln_inverse_delta, ln_plus};
 use crate::Invariance::{LayerRescaling, OutputScaling, Permutation, UnitRescaling};
+use crate::context::TrainPass;
+use crate::inputs::{InitResponse, InputNorms};
 use crate::norms::{
     distances, each, frobenius_norms, from_init, length, ln_product, nonzero_spectral_norms,
 };
-use crate::sample::{InitResponse, InputNorms, TrainPass};
 use crate::size::vc_dimension;
 use crate::sources::{NEYSHABUR_2015, NEYSHABUR_2018};
 use crate::{Computed, Context, Cost, Finding, Measure, Need};
@@ -147,7 +148,7 @@ fn sizes(context: &Context) -> Computed<[f64; 3]> {
 
 /// The bound whose capacity term, before it is divided by γ, has the logarithm `ln`.
 fn margin_bound(context: &Context, ln: f64) -> Computed<Finding> {
-    let confidence = deviation(LN_2 + surprise(context), context.train()?.examples());
+    let confidence = deviation(LN_2 + ln_inverse_delta(context), context.train()?.examples());
     with_confidence(context, ln, confidence)
 }
 
@@ -166,7 +167,7 @@ fn peeled_bound(context: &Context, factor: f64, norms: &[f64]) -> Computed<Findi
 fn vc_bound(context: &Context) -> Computed<Finding> {
     let ([n, c, _], dimension) = (sizes(context)?, vc_dimension(&context.model()?.layers));
     let growth = c * dimension * (1.0 + (n / dimension).max(1.0).ln());
-    let capacity = (8.0 * (growth + LN_2 + surprise(context)) / n).sqrt();
+    let capacity = (8.0 * (growth + LN_2 + ln_inverse_delta(context)) / n).sqrt();
     let error = context.shared::<TrainPass>()?.0.margin_error(0.0);
     Ok(Finding::of(error + capacity).against(chance(context)?).detail("capacity", capacity))
 }
@@ -214,5 +215,5 @@ fn two_layer_bound(context: &Context) -> Computed<Finding> {
     let first = moved + context.shared::<InitResponse>()?.plain + n.sqrt();
     let factor = 3.0 * SQRT_2 * ((2.0 * c).sqrt() + 1.0) * (layers[1].frobenius + 1.0) * first / n;
     let cover = 5.0 * layers[0].shape[0] as f64 + (context.margin()? * n.sqrt()).max(1.0).ln();
-    with_confidence(context, factor.ln(), 3.0 * ((cover + surprise(context)) / n).sqrt())
+    with_confidence(context, factor.ln(), 3.0 * ((cover + ln_inverse_delta(context)) / n).sqrt())
 }

@@ -9,7 +9,7 @@ mod trust;
 pub(crate) mod whitened_path;
 mod whitening;
 
-use gengap_core::{Dataset, Targets};
+use gengap_core::Targets;
 
 pub(crate) use trust::confronted;
 pub use trust::contradiction;
@@ -25,7 +25,7 @@ fn chance(context: &Context) -> Computed<f64> {
 }
 
 /// ln(1/δ).
-fn surprise(context: &Context) -> f64 {
+fn ln_inverse_delta(context: &Context) -> f64 {
     -context.options.delta.ln()
 }
 
@@ -36,8 +36,8 @@ fn ln_plus(ln: f64, rest: f64) -> f64 {
 }
 
 /// Each example's target as one number: ∓1 for two classes.
-fn scalar_targets(data: &Dataset) -> Vec<f64> {
-    match data.targets() {
+fn scalar_targets(targets: &Targets) -> Vec<f64> {
+    match targets {
         Targets::Classes { labels, .. } => {
             labels.iter().map(|&label| if label == 0 { -1.0 } else { 1.0 }).collect()
         }

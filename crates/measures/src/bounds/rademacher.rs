@@ -7,11 +7,11 @@ use gengap_core::confidence::{GridPoint, deviation};
 use gengap_core::record::Status;
 
 use super::trust::{Reference, guarantee};
-use super::{CERTIFIED, chance, ln_plus, surprise};
+use super::{CERTIFIED, chance, ln_inverse_delta, ln_plus};
 use crate::Invariance::{OutputScaling, Permutation};
+use crate::inputs::{InitResponse, InputNorms};
 use crate::margins::ramp_loss;
 use crate::norms::{each, from_init, ln_product};
-use crate::sample::{InitResponse, InputNorms};
 use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
 
 pub(crate) const MEASURES: &[Measure] = &[Measure {
@@ -93,7 +93,7 @@ fn rademacher_bound(context: &Context) -> Computed<Finding> {
     let class = Class::of(context)?;
     let ramp = ramp_loss(context)?;
     let penalties = class.distance.penalty() + class.product.penalty();
-    let confidence = deviation(surprise(context) + penalties, class.examples);
+    let confidence = deviation(ln_inverse_delta(context) + penalties, class.examples);
     let ln = ln_plus(LN_2 + class.ln_complexity(), ramp + confidence);
     Ok(guarantee(context, ln, 1.0, Reference::InitialWeights)?
         .against(chance(context)?)

@@ -7,8 +7,8 @@ use gengap_core::record::Status;
 
 use super::{PAPERS, chance};
 use crate::Invariance::{LayerRescaling, OutputScaling, Permutation};
+use crate::inputs::{InitResponse, InputNorms};
 use crate::norms::{distances, frobenius_norms, length};
-use crate::sample::{InitResponse, InputNorms};
 use crate::sources::SINGH_2024;
 use crate::{Computed, Context, Cost, Finding, Measure, Need};
 

@@ -2,6 +2,7 @@
 
 use gengap_core::Record;
 use gengap_core::confidence::kl_inverse;
+use gengap_core::record::Assumption;
 
 use crate::norms::distances;
 use crate::{Computed, Context, Finding, skip};
@@ -59,42 +60,46 @@ pub(super) fn guarantee(
         );
     }
     match dependence(context, reference)? {
-        Some(reason) if ln < 0.0 => skip(reason),
-        Some(reason) => Ok(finding.demoted(reason)),
+        Some((_, reason)) if ln < 0.0 => skip(reason),
+        Some((fails, reason)) => Ok(finding.demoted(fails, reason)),
         None => Ok(finding),
     }
 }
 
 /// How something that must be fixed in advance is known to depend on the training examples.
-fn dependence(context: &Context, reference: Reference) -> Computed<Option<&'static str>> {
+fn dependence(
+    context: &Context,
+    reference: Reference,
+) -> Computed<Option<(Assumption, &'static str)>> {
     let (preprocessing, sampling) = (&context.model()?.preprocessing, &context.options.sampling);
-    Ok(if sampling.dependent {
-        Some(
-            "some training examples are copies or near copies of others; if they are independent, \
-             give --allow-repeats",
-        )
+    let (fixed, uses_init) =
+        (Assumption::FixedPreprocessing, reference == Reference::InitialWeights);
+    Ok(Some(if sampling.dependent {
+        let reason = "some training examples are copies or near copies of others; if they are \
+                      independent, give --allow-repeats";
+        (Assumption::Independence, reason)
     } else if sampling.standardized {
-        Some("the inputs were standardized on the training examples; --normalize none avoids that")
-    } else if sampling.categorical {
-        Some("the categories of a text column were read from the training examples")
-    } else if sampling.imputed {
-        Some("missing values were filled with means of the training examples")
-    } else if sampling.random_labels > 0.0 && context.classes().is_err() {
-        Some("targets were redrawn from those of the other training examples")
-    } else if reference == Reference::InitialWeights && preprocessing.init_was_trained {
-        Some("the initial weights had been trained, perhaps on these examples")
-    } else if reference == Reference::InitialWeights
-        && distances(context)?.iter().all(|&distance| distance == 0.0)
-    {
-        Some("the initial weights are the trained ones")
-    } else if reference == Reference::InitialWeights && !context.options.trust_init {
-        Some(
-            "nothing shows that the initial weights were fixed before the examples were seen; \
-             --trust-init vouches for that",
+        (
+            fixed,
+            "the inputs were standardized on the training examples; --normalize none avoids that",
         )
+    } else if sampling.categorical {
+        (fixed, "the categories of a text column were read from the training examples")
+    } else if sampling.imputed {
+        (fixed, "missing values were filled with means of the training examples")
+    } else if sampling.random_labels > 0.0 && context.classes().is_err() {
+        (Assumption::Independence, "targets were redrawn from those of the other training examples")
+    } else if uses_init && preprocessing.init_was_trained {
+        (Assumption::FixedInit, "the initial weights had been trained, perhaps on these examples")
+    } else if uses_init && distances(context)?.iter().all(|&distance| distance == 0.0) {
+        (Assumption::FixedInit, "the initial weights are the trained ones")
+    } else if uses_init && !context.options.trust_init {
+        let reason = "nothing shows that the initial weights were fixed before the examples were \
+                      seen; --trust-init vouches for that";
+        (Assumption::FixedInit, reason)
     } else {
-        None
-    })
+        return Ok(None);
+    }))
 }
 
 /// Skips a guarantee that the record's test error contradicts.

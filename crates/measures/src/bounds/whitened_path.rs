@@ -1,19 +1,20 @@
 //! The certified form of the dropout paper's corollaries: a path norm in a whitened geometry.
 
+use gengap_core::record::Assumption;
 use std::f64::consts::SQRT_2;
 
 use gengap_core::About;
 use gengap_core::confidence::{GridPoint, deviation};
 use gengap_core::record::Status;
+use gengap_core::score::outputs;
 
 use super::trust::{Reference, contradiction, guarantee};
 use super::whitening::{Candidates, Geometry};
 use super::{CERTIFIED, chance, clipped_square, scalar_targets, variance};
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
-use crate::certificate::outputs;
+use crate::context::TrainPass;
 use crate::margins::Ramp;
-use crate::sample::TrainPass;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, Subject, skip};
+use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
 
 /// How many grid points are tried for α/γ: twenty doublings.
 const MARGIN_STEPS: i32 = 160;
@@ -62,13 +63,13 @@ impl Terms {
         inputs: f64,
         outputs: usize,
         examples: usize,
-        surprise: f64,
+        ln_inverse_delta: f64,
     ) -> Self {
         let contraction = if outputs == 1 { 1.0 } else { 2.0 * (outputs as f64).sqrt() };
         Self {
             sample,
             complexity: contraction * SQRT_2 * radius.value() * inputs / examples as f64,
-            confidence: deviation(surprise + radius.penalty(), examples),
+            confidence: deviation(ln_inverse_delta + radius.penalty(), examples),
         }
     }
 
@@ -78,19 +79,19 @@ impl Terms {
 }
 
 /// The candidate and margin that give the least bound.
-struct Choice {
+struct Tightest {
     terms: Terms,
     geometry: Geometry,
     margin: f64,
 }
 
-fn best(choices: impl Iterator<Item = Choice>) -> Computed<Choice> {
+fn best(choices: impl Iterator<Item = Tightest>) -> Computed<Tightest> {
     let finite = choices.filter(|choice| choice.terms.total().is_finite());
     let least = finite.min_by(|a, b| a.terms.total().total_cmp(&b.terms.total()));
     least.map_or_else(|| skip("the value is not a finite number"), Ok)
 }
 
-impl Choice {
+impl Tightest {
     /// The bound for a loss that ranges from 0 to `scale`.
     fn finding(&self, context: &Context, scale: f64, examples: usize) -> Computed<Finding> {
         Ok(guarantee(context, self.terms.total().ln(), scale, Reference::None)?
@@ -111,11 +112,13 @@ fn classification(context: &Context) -> Computed<Finding> {
     }
     let candidates = Candidates::new(context, 0.0)?;
     let ramp = &Ramp::new(candidates.examples.iter().map(|&i| pass.0.margins[i]));
-    let (examples, surprise) = (candidates.examples.len(), candidates.surprise(context));
+    let (examples, ln_inverse_delta) =
+        (candidates.examples.len(), candidates.ln_inverse_delta(context));
     let at = |geometry: Geometry, radius, margin| {
         let sample = ramp.loss(margin);
-        let terms = Terms::new(sample, radius, geometry.inputs, outputs, examples, surprise);
-        Choice { terms, geometry, margin }
+        let terms =
+            Terms::new(sample, radius, geometry.inputs, outputs, examples, ln_inverse_delta);
+        Tightest { terms, geometry, margin }
     };
     let usual = context.margin().unwrap_or(largest);
     let radius =
@@ -139,7 +142,8 @@ fn regression(context: &Context) -> Computed<Finding> {
     if context.model()?.graph.outputs() != 1 {
         return skip("needs classes, or a single target");
     }
-    let (pass, targets) = (context.shared::<TrainPass>()?, scalar_targets(context.train()?));
+    let (pass, targets) =
+        (context.shared::<TrainPass>()?, scalar_targets(context.train()?.targets()));
     let seen =
         targets.iter().fold([f64::MAX, f64::MIN], |[low, high], &y| [low.min(y), high.max(y)]);
     let range @ [low, high] = context.options.range.unwrap_or(seen);
@@ -151,14 +155,15 @@ fn regression(context: &Context) -> Computed<Finding> {
     }
     let (half, scale) = (0.5 * (high - low), (high - low).powi(2));
     let candidates = Candidates::new(context, low + half)?;
-    let (examples, surprise) = (candidates.examples.len(), candidates.surprise(context));
+    let (examples, ln_inverse_delta) =
+        (candidates.examples.len(), candidates.ln_inverse_delta(context));
     let squares =
         candidates.examples.iter().map(|&i| clipped_square(pass.0.outputs[i], targets[i], range));
     let sample = squares.sum::<f64>() / examples as f64 / scale;
     let choice = best(candidates.all.iter().map(|&geometry| {
         let radius = GridPoint::above_ln((geometry.alpha / half).ln());
-        let terms = Terms::new(sample, radius, geometry.inputs, 1, examples, surprise);
-        Choice { terms, geometry, margin: half }
+        let terms = Terms::new(sample, radius, geometry.inputs, 1, examples, ln_inverse_delta);
+        Tightest { terms, geometry, margin: half }
     }))?;
     let finding = choice
         .finding(context, scale, examples)?
@@ -170,7 +175,10 @@ fn regression(context: &Context) -> Computed<Finding> {
         ));
     match context.options.range {
         Some(_) => refutation(context, finding.value(), range)?.map_or(Ok(finding), skip),
-        None => Ok(finding.demoted("the scale's ends were read from the targets; give --range")),
+        None => Ok(finding.demoted(
+            Assumption::FixedRange,
+            "the scale's ends were read from the targets; give --range",
+        )),
     }
 }
 
@@ -185,13 +193,13 @@ fn refutation(
     bound: Option<f64>,
     range: [f64; 2],
 ) -> Computed<Option<&'static str>> {
-    let Subject::Model { model, test: Some(test), .. } = context.subject else { return Ok(None) };
-    let (targets, scale) = (scalar_targets(test), (range[1] - range[0]).powi(2));
+    let [_, Some(test)] = context.backends() else { return Ok(None) };
+    let (targets, scale) = (scalar_targets(test.targets()), (range[1] - range[0]).powi(2));
     if !lie_within(&targets, range) {
         return Ok(Some("some test targets lie outside --range"));
     }
     let Some(bound) = bound.filter(|&bound| bound < scale) else { return Ok(None) };
-    let found = outputs(&model.graph, &model.layers, test, context.observer)?;
+    let found = outputs(test, context.observer)?;
     let squares = found.iter().zip(&targets).map(|(&f, &y)| clipped_square(f.into(), y, range));
     let error = (squares.sum::<f64>() / targets.len() as f64 / scale).min(1.0);
     Ok(contradiction(bound / scale, (error, targets.len())))
@@ -203,8 +211,9 @@ mod tests {
 
     #[test]
     fn matches_a_worked_case() {
-        let (radius, surprise) = (GridPoint::above_ln(3.0_f64.ln()), (7.0_f64 / 0.05).ln());
-        let bound = |outputs| Terms::new(0.02, radius, 500.0, outputs, 10_000, surprise).total();
+        let (radius, ln_inverse_delta) = (GridPoint::above_ln(3.0_f64.ln()), (7.0_f64 / 0.05).ln());
+        let bound =
+            |outputs| Terms::new(0.02, radius, 500.0, outputs, 10_000, ln_inverse_delta).total();
         assert!((bound(1) - 0.525_574_53).abs() < 1e-8);
         assert!((bound(10) - 2.848_162_03).abs() < 1e-8);
     }

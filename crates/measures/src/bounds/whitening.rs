@@ -4,10 +4,10 @@ use gengap_core::model::Layer;
 use gengap_core::{Dataset, Observer};
 use gengap_linalg::{Eigen, Matrix};
 
-use super::surprise;
+use super::ln_inverse_delta;
 use crate::dropout::outgoing_squares;
+use crate::inputs::{InputNorms, gram};
 use crate::norms::length;
-use crate::sample::{InputNorms, gram};
 use crate::{Computed, Context};
 
 /// The candidates are A = Ĉ + t·I for these t.
@@ -62,8 +62,8 @@ impl Candidates {
     }
 
     /// ln(J/δ).
-    pub fn surprise(&self, context: &Context) -> f64 {
-        surprise(context) + (self.all.len() as f64).ln()
+    pub fn ln_inverse_delta(&self, context: &Context) -> f64 {
+        ln_inverse_delta(context) + (self.all.len() as f64).ln()
     }
 }
 

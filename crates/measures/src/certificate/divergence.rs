@@ -14,7 +14,7 @@ pub struct Pair<'a> {
 }
 
 /// One tensor of both distributions.
-struct Tensor<'a> {
+struct TensorPair<'a> {
     prior_mean: &'a [f32],
     prior_deviation: f64,
     mean: &'a [f32],
@@ -22,7 +22,7 @@ struct Tensor<'a> {
     axes: Option<&'a (Matrix, f64)>,
 }
 
-impl Tensor<'_> {
+impl TensorPair<'_> {
     /// ln of the prior's volume over the posterior's.
     fn ln_shrinkage(&self) -> f64 {
         let each = self.deviation.iter().map(|&own| (self.prior_deviation / f64::from(own)).ln());
@@ -54,10 +54,10 @@ impl<'a> Pair<'a> {
     }
 
     /// Each layer's weights, then its biases.
-    fn tensors(&self) -> impl Iterator<Item = Tensor<'_>> {
+    fn tensors(&self) -> impl Iterator<Item = TensorPair<'_>> {
         (0..2 * self.prior.mean.len()).filter_map(|at| {
             let (layer, index) = (at / 2, at % 2);
-            Some(Tensor {
+            Some(TensorPair {
                 prior_mean: part(&self.prior.mean[layer], index)?,
                 prior_deviation: f64::from(self.prior.deviations[layer][index]),
                 mean: part(&self.posterior.mean[layer], index)?,
@@ -69,7 +69,7 @@ impl<'a> Pair<'a> {
 
     /// KL(posterior ‖ prior).
     pub fn kl(&self) -> f64 {
-        let of_tensor = |tensor: Tensor| {
+        let of_tensor = |tensor: TensorPair| {
             let lengths: Vec<f64> = tensor.axes.map_or(vec![1.0], |(axes, _)| {
                 (0..axes.rows()).map(|i| axes.row(i).iter().map(|x| x * x).sum()).collect()
             });

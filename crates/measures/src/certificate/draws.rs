@@ -7,11 +7,10 @@
 
 use gengap_core::model::{Graph, Layer, Posterior};
 use gengap_core::random::{Stream, normal, stream};
+use gengap_core::score::Tally;
 use gengap_core::{Dataset, Engine, Loss, Observer, Result};
 use gengap_kernels::{Operand, Start, Target, Team, product};
 use rayon::prelude::*;
-
-use super::Tally;
 
 /// How many examples share one draw of the convolutions.
 const SHARED_BLOCK: usize = 16;

@@ -57,7 +57,7 @@ pub fn binomial_bound(hits: usize, trials: usize, delta: f64) -> f64 {
 }
 
 /// ln(2√n/δ), which Maurer's form of the bound adds to the divergence.
-pub fn surprise(examples: usize, delta: f64) -> f64 {
+pub fn ln_inverse_delta(examples: usize, delta: f64) -> f64 {
     (2.0 * (examples as f64).sqrt()).ln() - delta.ln()
 }
 
@@ -73,7 +73,7 @@ impl Evidence {
         const LEARNED: &str = "distance from the prior";
         let pac_bayes = |error: f64, examples: usize, divergence: f64, penalty: f64, delta: f64| {
             let bound = |divergence: f64| {
-                let budget = divergence + penalty + surprise(examples, delta);
+                let budget = divergence + penalty + ln_inverse_delta(examples, delta);
                 // Not `max`, which would turn NaN into a budget of zero.
                 kl_inverse(error, if budget < 0.0 { 0.0 } else { budget / examples as f64 })
             };

@@ -1,13 +1,11 @@
 //! Certificates: bounds that are tight because they count errors on examples set apart for them.
 
+mod axes;
 mod divergence;
 mod draws;
 mod evidence;
-mod fixed;
-mod repeats;
 #[cfg(test)]
 mod tests;
-mod twins;
 
 use gengap_core::About;
 use gengap_core::record::{Measurement, Status};
@@ -15,12 +13,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use crate::bounds::contradiction;
+pub use axes::principal_axes;
 pub use divergence::Pair;
 pub use draws::Randomized;
-pub use evidence::{Evidence, binomial_bound, surprise};
-pub use fixed::{Tally, outputs, principal_axes};
-pub use repeats::Repeats;
-pub use twins::have_twins;
+pub use evidence::{Evidence, binomial_bound, ln_inverse_delta};
 
 pub const PAC_BAYES: &str = "pac_bayes_certificate";
 pub const DISINTEGRATED: &str = "disintegrated_certificate";

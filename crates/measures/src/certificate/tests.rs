@@ -1,5 +1,7 @@
+use gengap_core::backend::Native;
 use gengap_core::model::{Architecture, Graph, Layer, Posterior, Prior};
 use gengap_core::random::{Rng, Stream, normal, stream};
+use gengap_core::score::{Tally, outputs};
 use gengap_core::{Dataset, Inputs, Loss, Silent, Targets, predicted_class};
 use statrs::distribution::{ContinuousCDF, Normal};
 
@@ -118,8 +120,7 @@ fn posteriors_that_overfit_do_not_break_their_bounds() {
         without_divergence += usize::from(bound(0.0) < truth);
         let (drawn, log_ratio) = pair.draw(stream);
         let errors =
-            Tally::of(&outputs(&graph, &drawn, &data, &Silent).unwrap(), &data, Loss::Squared)
-                .errors;
+            Tally::of(&Native::new(&graph, &drawn, &data), Loss::Squared, &Silent).unwrap().errors;
         let bound = Evidence::Drawn { examples, errors, log_ratio, penalty, delta }.bound();
         failures[1] += usize::from(bound < true_error(&drawn));
     }
@@ -166,12 +167,13 @@ fn drawing_sums_errs_as_often_as_drawing_every_weight() {
                 .unwrap()
         };
         // The labels are the mean network's, so that every error comes from the noise.
-        let means = outputs(&graph, &prior.mean, &labelled(vec![0; 20]), &Silent).unwrap();
+        let means =
+            outputs(&Native::new(&graph, &prior.mean, &labelled(vec![0; 20])), &Silent).unwrap();
         let data = labelled(means.chunks(3).map(|row| predicted_class(row) as u32).collect());
         let pair = Pair::new(&prior, &posterior);
         let plain = |_| {
-            let outputs = outputs(&graph, &pair.draw(stream).0, &data, &Silent).unwrap();
-            Tally::of(&outputs, &data, Loss::Squared)
+            Tally::of(&Native::new(&graph, &pair.draw(stream).0, &data), Loss::Squared, &Silent)
+                .unwrap()
         };
         let plain = (0..4000).map(plain).sum::<Tally>().error();
         let predictor = Randomized::new(&graph, &posterior);
@@ -188,25 +190,8 @@ fn drawing_sums_errs_as_often_as_drawing_every_weight() {
 #[test]
 fn ties_and_outputs_that_are_not_finite_are_errors() {
     let targets = Targets::Classes { labels: vec![0; 4], count: 2 };
-    let data = Dataset::new(vec![1], Inputs::Floats(vec![0.0; 4]), targets).unwrap();
     let outputs = [1.0, 0.0, 1.0, 1.0, 1.0, f32::NAN, f32::INFINITY, 0.0];
-    assert_eq!(Tally::of(&outputs, &data, Loss::CrossEntropy).errors, 3);
-}
-
-#[test]
-fn copies_are_told_from_chance_repeats() {
-    let stream = &mut stream(0, "test", 0);
-    let mut sample = |count: usize, values: u32| -> Vec<u32> {
-        (0..count).map(|_| stream.random_range(0..values)).collect()
-    };
-    for values in [3, 300, 3000, 100_000] {
-        let found = Repeats::among(&sample(1000, values), &sample(500, values));
-        assert!(found.count > 0 && !found.beyond_chance, "{values}: {found:?}");
-    }
-    let (train, mut held_out) = (sample(1000, u32::MAX), sample(500, u32::MAX));
-    assert_eq!(Repeats::among(&train, &held_out), Repeats { count: 0, beyond_chance: false });
-    held_out[..15].copy_from_slice(&train[..15]);
-    assert_eq!(Repeats::among(&train, &held_out), Repeats { count: 15, beyond_chance: true });
-    let crowded = sample(1000, 1000);
-    assert!(Repeats::among(&crowded, &crowded[..500]).beyond_chance);
+    let mut tally = Tally::default();
+    tally.count(&outputs, &targets, 0..4, Some(Loss::CrossEntropy));
+    assert_eq!(tally.errors, 3);
 }

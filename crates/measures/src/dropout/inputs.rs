@@ -6,8 +6,8 @@ use gengap_linalg::Matrix;
 
 use super::FAMILY;
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
+use crate::inputs::{InputNorms, Rank, equalize_columns, rows};
 use crate::norms::length;
-use crate::sample::{InputNorms, Rank, equalize_columns, rows};
 use crate::sources::ARORA_2021;
 use crate::{Computed, Context, Cost, Finding, Measure, Need, Shared, skip};
 
@@ -31,7 +31,7 @@ pub(crate) const MEASURES: &[Measure] = &[
                     eigenvalues below 10⁻¹² of the largest count as zero. Where both the features \
                     and the examples number over 1024 it needs --all; over 8192 it is skipped.",
         },
-        needs: &[Need::Data],
+        needs: &[Need::Data, Need::Graph],
         invariances: &[Permutation, UnitRescaling, OutputScaling],
         cost: Cost::Cheap,
         compute: |context| {
@@ -50,7 +50,7 @@ pub(crate) const MEASURES: &[Measure] = &[
                     --symmetrize. Elsewhere it is searched for on the sample (up to 1024 \
                     features), which can err either way.",
         },
-        needs: &[Need::Data],
+        needs: &[Need::Data, Need::Graph],
         invariances: &[Permutation, UnitRescaling, OutputScaling],
         cost: Cost::Cheap,
         compute: |context| {

@@ -2,14 +2,14 @@
 
 pub(crate) mod inputs;
 
-use gengap_core::model::{Layer, Model, Node};
+use gengap_core::model::Layer;
 use gengap_core::record::Status;
 use gengap_core::{About, Loss};
 
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
-use crate::sample::TrainPass;
+use crate::context::TrainPass;
 use crate::sources::ARORA_2021;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, Shared, Subject, skip};
+use crate::{Computed, Context, Cost, Finding, Measure, Need, Shared, skip};
 
 const FAMILY: &str = "Dropout in networks";
 
@@ -149,35 +149,20 @@ pub(crate) struct TopLayer {
 
 impl Shared for TopLayer {
     fn compute(context: &Context) -> Computed<Self> {
-        let head = head(context)?;
+        let head = match context.backend()?.head() {
+            Some(head) if context.store().count() > 1 => head,
+            Some(_) => return skip("needs a hidden layer"),
+            None => return skip("needs a network whose last step is a dense layer"),
+        };
         let pass = &context.shared::<TrainPass>()?.0;
         let units = outgoing_squares(head).into_iter().zip(&pass.feature_squares);
-        let shares: Vec<f64> = units.map(|(u, a)| u * a / pass.examples as f64).collect();
+        let examples = context.examples()?;
+        let shares: Vec<f64> = units.map(|(u, a)| u * a / examples).collect();
         Ok(Self {
             width: shares.len(),
             penalty: shares.iter().sum(),
             alpha: shares.iter().map(|share| share.sqrt()).sum(),
         })
-    }
-}
-
-/// The dense output layer, which must have a hidden layer below it.
-fn head<'a>(context: &Context<'a>) -> Computed<&'a Layer> {
-    let found = match context.subject {
-        Subject::Weights { layers, supplied: Some(given), .. } => {
-            given.head.map(|head| (head, layers.count() > 1))
-        }
-        _ => {
-            let Model { graph, layers, .. } = context.model()?;
-            let is_weighted = |node: &Node| node.operation.layer().is_some();
-            let has_hidden = |node| graph.nodes()[..=node].iter().any(is_weighted);
-            graph.head().map(|(head, node)| (&layers[head], has_hidden(node)))
-        }
-    };
-    match found {
-        Some((head, true)) => Ok(head),
-        Some(_) => skip("needs a hidden layer"),
-        None => skip("needs a network whose last step is a dense layer"),
     }
 }
 

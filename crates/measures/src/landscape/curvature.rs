@@ -11,7 +11,7 @@ use super::dense_trace;
 use super::hessian::{Hessian, PROBE_EXAMPLES, Top};
 use crate::Invariance::Permutation;
 use crate::lanczos::Stop;
-use crate::probe::{Importance, Mean, Picks, affordable, parameters};
+use crate::probe::{Mean, Sample, affordable, parameters};
 use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
 
 /// Multiply-adds for one product towards a top eigenvalue, for the trace, and for the density.
@@ -29,7 +29,7 @@ const DENSE_OUTPUTS: usize = 128;
 /// The error allowed for f32 in a summed trace, which has no other: it can flip a ReLU at its kink.
 const TRACE_ROUND_OFF: f64 = 1e-4;
 const DENSITY_STEPS: usize = 48;
-/// The products are in f32, which no residual of the iteration can see.
+/// The error of products in f32, which no residual of the iteration can see.
 const ROUND_OFF: f64 = 2e-6;
 
 const fn measure(
@@ -99,18 +99,20 @@ pub(crate) const MEASURES: &[Measure] = &[
 ];
 
 /// The top eigenvalue of a block, whose residual is widened by round-off.
-fn settled(hessian: &mut Hessian, sample: &Picks, block: Range<usize>) -> Computed<Top> {
-    let is_cheap = hessian.cost * (sample.picks.len() as f64) < 1e9;
-    let stop = Stop { residual: if is_cheap { 1e-5 } else { 1e-3 }, gain: 0.0, max_steps: 200 };
+fn settled(hessian: &mut Hessian, sample: &Sample, block: Range<usize>) -> Computed<Top> {
+    let is_cheap = hessian.cost * (sample.members.len() as f64) < 1e9;
+    let round_off = ROUND_OFF * hessian.coarseness;
+    let residual = f64::max(if is_cheap { 1e-5 } else { 1e-3 }, round_off / 16.0);
+    let stop = Stop { residual, gain: 0.0, max_steps: 200 };
     let mut top = hessian.top(sample, block, stop)?;
     if !top.ritz.converged {
         return skip(format_args!("the top eigenvalue did not settle in {} steps", stop.max_steps));
     }
-    top.ritz.residual += ROUND_OFF * top.ritz.value.abs();
+    top.ritz.residual += round_off * top.ritz.value.abs();
     Ok(top)
 }
 
-fn sample_within(hessian: &Hessian, budget: f64) -> Picks {
+fn sample_within(hessian: &Hessian, budget: f64) -> Sample {
     hessian.importance.sample(affordable(budget, hessian.cost, [FEWEST_EXAMPLES, usize::MAX]))
 }
 
@@ -145,8 +147,8 @@ fn top_layer(context: &Context) -> Computed<Finding> {
 }
 
 fn trace(context: &Context) -> Computed<Finding> {
-    let model = context.model()?;
-    let is_dense = model.graph.is_dense_relu_chain() && model.graph.outputs() <= DENSE_OUTPUTS;
+    let graph = context.model().map(|model| &model.graph);
+    let is_dense = graph.is_ok_and(|it| it.is_dense_relu_chain() && it.outputs() <= DENSE_OUTPUTS);
     if is_dense { summed_trace(context) } else { probed_trace(context) }
 }
 
@@ -164,7 +166,7 @@ fn summed_trace(context: &Context) -> Computed<Finding> {
     let later = parameters(&model.layers[1..]);
     let cost = (model.layers[0].parameters() + (1 + model.graph.outputs()) * later) as f64;
     let count = affordable(TRACE_BUDGET, cost, [FEWEST_EXAMPLES, usize::MAX]);
-    let sample = Importance::of(context)?.sample(count);
+    let sample = context.importance()?.sample(count);
     let traces = dense_trace::by_example(context, &sample)?;
     let parts = traces.iter().map(|traces| sample.mean(traces));
     let parts = Vec::from_iter(parts.map(|(sum, error)| (sum, error.hypot(TRACE_ROUND_OFF * sum))));

@@ -6,37 +6,38 @@
 //! squared length of that part is the product of theirs.
 
 use gengap_core::Loss;
+use gengap_core::backend::{Backend, Batch, Evaluator, Native, NativeEvaluator};
+use gengap_core::score::in_parts;
 use gengap_kernels::vectorized;
 
 use crate::lanczos::dot;
-use crate::probe::{Crew, Picks, Worker};
+use crate::probe::{Sample, Weighted};
 use crate::{Computed, Context};
 
 /// Smaller entries of r count as zero: they lead to denormal products, which are very slow.
 const NEGLIGIBLE: f64 = 1e-20;
 
-/// For each layer, and then for all together, each pick's trace.
-pub(super) fn by_example(context: &Context, sample: &Picks) -> Computed<Vec<Vec<f64>>> {
+/// For each layer, and then for all together, each example's trace.
+pub(super) fn by_example(context: &Context, sample: &Sample) -> Computed<Vec<Vec<f64>>> {
     let (model, loss) = (context.model()?, context.loss()?);
     let (layers, width) = (&model.layers, model.graph.outputs());
     let nodes = model.graph.nodes().iter().enumerate();
     let dense: Vec<_> = nodes.filter(|(_, node)| node.operation.layer().is_some()).collect();
-    let mut crew =
-        Crew::new("Hessian's trace", &model.graph, layers, context.train()?, context.observer);
-    let batches: Vec<_> = sample.picks.chunks(crew.batch()).collect();
-    let work = |worker: &mut Worker, job: usize| {
-        let (count, mut values) = (batches[job].len(), Vec::new());
-        worker.forward(layers, batches[job].iter().map(|pick| pick.example));
-        let chances: Vec<_> = worker.outputs.chunks(width).map(chances).collect();
+    let backend = Native::new(&model.graph, layers, context.train()?);
+    let of_batch = |worker: &mut NativeEvaluator, batch: &[Weighted]| {
+        let (count, mut values) = (batch.len(), Vec::new());
+        let outputs = worker.forward(None, Batch::Examples(&Weighted::examples(batch)))?;
+        let probabilities: Vec<_> = outputs.chunks(width).map(probabilities).collect();
+        let mut roots = vec![0.0; count * width];
         let mut traces = vec![vec![0.0; count]; layers.len()];
         for output in 0..width {
-            for (slopes, chances) in worker.slopes.chunks_mut(width).zip(&chances) {
-                for (index, slope) in slopes.iter_mut().enumerate() {
-                    let entry = root(loss, chances, output, index);
-                    *slope = if entry.abs() < NEGLIGIBLE { 0.0 } else { entry as f32 };
+            for (d_outputs, probabilities) in roots.chunks_mut(width).zip(&probabilities) {
+                for (index, d_output) in d_outputs.iter_mut().enumerate() {
+                    let entry = root(loss, probabilities, output, index);
+                    *d_output = if entry.abs() < NEGLIGIBLE { 0.0 } else { entry as f32 };
                 }
             }
-            worker.engine.backward(layers, &worker.slopes, None, None);
+            worker.engine.backward(layers, &roots, None, None);
             for (&(node, _), traces) in dense.iter().zip(&mut traces) {
                 worker.engine.read_gradient(node, &mut values);
                 add_squares(&values, traces);
@@ -48,34 +49,39 @@ pub(super) fn by_example(context: &Context, sample: &Picks) -> Computed<Vec<Vec<
             add_squares(&values, &mut inputs);
             traces.iter_mut().zip(inputs).for_each(|(trace, input)| *trace *= input);
         }
-        traces
+        Ok(traces)
     };
+    let (task, count) = (Some("Hessian's trace"), sample.members.len());
+    let parts = in_parts(task, count, backend.batch_size(), context.observer, |batches| {
+        let mut worker = backend.native_evaluator();
+        batches.map(|batch| of_batch(&mut worker, &sample.members[batch])).collect()
+    });
     let mut all = vec![Vec::new(); layers.len()];
-    crew.run(batches.len(), work, |_, traces| {
+    for traces in parts?.into_iter().flat_map(Vec::<Vec<Vec<f64>>>::into_iter) {
         all.iter_mut().zip(traces).for_each(|(all, traces)| all.extend(traces));
-    })?;
-    let whole = (0..sample.picks.len()).map(|pick| all.iter().map(|layer| layer[pick]).sum());
+    }
+    let whole = (0..sample.members.len()).map(|pick| all.iter().map(|layer| layer[pick]).sum());
     all.push(whole.collect());
     Ok(all)
 }
 
 /// The softmax. A lone output is the logit of one class of two.
-fn chances(outputs: &[f32]) -> Vec<f64> {
+fn probabilities(outputs: &[f32]) -> Vec<f64> {
     let logits = if let [output] = outputs { &[*output, 0.0] } else { outputs };
     let top = f64::from(logits.iter().copied().fold(f32::MIN, f32::max));
     let weights: Vec<f64> = logits.iter().map(|&logit| (f64::from(logit) - top).exp()).collect();
     let total: f64 = weights.iter().sum();
-    let mut chances: Vec<f64> = weights.iter().map(|weight| weight / total).collect();
-    chances.truncate(outputs.len());
-    chances
+    let mut probabilities: Vec<f64> = weights.iter().map(|weight| weight / total).collect();
+    probabilities.truncate(outputs.len());
+    probabilities
 }
 
 /// Entry `index` of the r that belongs to `output`.
-fn root(loss: Loss, chances: &[f64], output: usize, index: usize) -> f64 {
+fn root(loss: Loss, probabilities: &[f64], output: usize, index: usize) -> f64 {
     let own = f64::from(index == output);
-    match (loss, chances) {
+    match (loss, probabilities) {
         (Loss::CrossEntropy, [chance]) => (chance * (1.0 - chance)).sqrt(),
-        (Loss::CrossEntropy, _) => chances[output].sqrt() * (own - chances[index]),
+        (Loss::CrossEntropy, _) => probabilities[output].sqrt() * (own - probabilities[index]),
         _ => own * std::f64::consts::SQRT_2,
     }
 }

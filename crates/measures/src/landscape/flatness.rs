@@ -1,7 +1,6 @@
 //! Flatness under random noise, sharpness in the worst case, and the PAC-Bayes terms built on them.
 
 use gengap_core::About;
-use gengap_core::model::Layer;
 use gengap_core::record::Status;
 
 use super::radius::{FLOOR, Noise, Radius, Worst};
@@ -147,41 +146,40 @@ enum Centre {
     Origin,
 }
 
-/// The weights as the formulas see them: without biases, from a centre.
-struct Weights<'a> {
-    layers: &'a [Layer],
+/// The weight matrices as the formulas see them: without biases, from a centre.
+struct Weights {
     /// ω.
     count: f64,
     /// The squared distance from the centre.
     square: f64,
 }
 
-impl<'a> Weights<'a> {
-    fn from(context: &Context<'a>, centre: Centre) -> Computed<Self> {
-        let layers = &context.model()?.layers;
-        let weights = layers.iter().flat_map(|layer| &layer.weight);
-        let square = match centre {
-            Centre::Init => squared_moves(layers, context.init()?).sum(),
-            Centre::Origin => weights.map(|&weight| f64::from(weight).powi(2)).sum(),
-        };
-        let count = layers.iter().map(|layer| layer.weight.len()).sum::<usize>() as f64;
-        Ok(Self { layers, count, square })
+/// Σ term(w − c) over the weights w and their `centre` c, a matrix at a time.
+fn sum_over(context: &Context, centre: Centre, term: impl Fn(f64) -> f64) -> Computed<f64> {
+    let (store, init) = (context.store(), context.init_store());
+    let init = init.filter(|_| matches!(centre, Centre::Init));
+    (0..store.count()).try_fold(0.0, |sum, index| {
+        let (layer, start) = (store.load(index)?, init.map(|init| init.load(index)).transpose()?);
+        let centre = |at: usize| start.as_ref().map_or(0.0, |start| f64::from(start.weight[at]));
+        let weights = layer.weight.iter().enumerate();
+        Ok(weights.fold(sum, |sum, (at, &weight)| sum + term(f64::from(weight) - centre(at))))
+    })
+}
+
+impl Weights {
+    fn from(context: &Context, centre: Centre) -> Computed<Self> {
+        let (store, square) = (context.store(), sum_over(context, centre, |it| it * it)?);
+        let sizes = (0..store.count()).map(|index| store.shape(index).iter().product::<usize>());
+        Ok(Self { count: sizes.sum::<usize>() as f64, square })
     }
 
     /// ¼·Σ ln((ε² + (radius² + extra)·square/ω)/(ε² + radius²·(w − w⁰)²)).
-    fn aware_divergence(&self, init: &[Layer], radius: f64, extra: f64) -> f64 {
+    fn aware_divergence(&self, context: &Context, radius: f64, extra: f64) -> f64 {
         let (floor, radius) = (FLOOR * FLOOR, radius * radius);
         let prior = floor + (radius + extra) * self.square / self.count;
-        let terms =
-            squared_moves(self.layers, init).map(|moved| (prior / (floor + radius * moved)).ln());
-        0.25 * terms.sum::<f64>()
+        let term = |moved: f64| (prior / (floor + radius * moved.powi(2))).ln();
+        0.25 * sum_over(context, Centre::Init, term).unwrap_or(f64::NAN)
     }
-}
-
-fn squared_moves(layers: &[Layer], init: &[Layer]) -> impl Iterator<Item = f64> {
-    let pairs =
-        layers.iter().zip(init).flat_map(|(layer, start)| layer.weight.iter().zip(&start.weight));
-    pairs.map(|(&weight, &start)| (f64::from(weight) - f64::from(start)).powi(2))
 }
 
 fn inverse_square(radius: f64) -> f64 {
@@ -189,17 +187,16 @@ fn inverse_square(radius: f64) -> f64 {
 }
 
 fn pac_bayes(context: &Context, centre: Centre) -> Computed<Finding> {
-    let (weights, n) = (Weights::from(context, centre)?, context.train()?.examples() as f64);
+    let (weights, n) = (Weights::from(context, centre)?, context.examples()?);
     at_noise::<false>(context, |sigma| {
         weights.square / (4.0 * sigma * sigma) + (n / sigma).ln() + 10.0
     })
 }
 
 fn pac_bayes_magnitude(context: &Context, centre: Centre) -> Computed<Finding> {
-    let (weights, n) = (Weights::from(context, centre)?, context.train()?.examples() as f64);
-    let init = context.init()?;
+    let (weights, n) = (Weights::from(context, centre)?, context.examples()?);
     at_noise::<true>(context, |sigma| {
-        weights.aware_divergence(init, sigma, 1.0) + (n / sigma).ln() + 10.0
+        weights.aware_divergence(context, sigma, 1.0) + (n / sigma).ln() + 10.0
     })
 }
 
@@ -210,15 +207,14 @@ fn sharpness(context: &Context, centre: Centre) -> Computed<Finding> {
 }
 
 fn sharpness_magnitude(context: &Context, centre: Centre) -> Computed<Finding> {
-    let (weights, init, rest) =
-        (Weights::from(context, centre)?, context.init()?, confidence(context)?);
+    let (weights, rest) = (Weights::from(context, centre)?, confidence(context)?);
     let extra = 4.0 * (2.0 * weights.count / context.options.delta).ln();
-    at_worst::<true>(context, |alpha| weights.aware_divergence(init, alpha, extra) + rest)
+    at_worst::<true>(context, |alpha| weights.aware_divergence(context, alpha, extra) + rest)
 }
 
 /// ln(n/δ) + 10.
 fn confidence(context: &Context) -> Computed<f64> {
-    Ok((context.train()?.examples() as f64 / context.options.delta).ln() + 10.0)
+    Ok((context.examples()? / context.options.delta).ln() + 10.0)
 }
 
 fn at_noise<const AWARE: bool>(

@@ -4,10 +4,10 @@ use gengap_core::About;
 use gengap_core::record::Status;
 use gengap_kernels::vectorized;
 
-use super::hessian::{inner, output_curvature};
+use super::hessian::output_curvature;
 use crate::Invariance::{Permutation, UnitRescaling};
 use crate::lanczos::{add_scaled, dot};
-use crate::probe::{Crew, Importance, Worker, affordable, forward_cost, parameters, tensors};
+use crate::probe::{Weighted, Worker, affordable, inner, parameters, tensors};
 use crate::sources::JIANG_2020;
 use crate::{Computed, Context, Cost, Finding, Measure, Need};
 
@@ -56,20 +56,20 @@ pub(crate) const MEASURES: &[Measure] = &[
 ];
 
 fn gradient_noise(context: &Context) -> Computed<Finding> {
-    let (model, loss) = (context.model()?, context.loss()?);
-    let layers = &model.layers;
+    let (backend, loss) = (context.backend()?, context.loss()?);
+    let layers = backend.parameters()?;
     // One example at a time is bound by sweeps over the weights, not by arithmetic.
-    let cost = 3.0 * forward_cost(model) + 100.0 * parameters(layers) as f64;
-    let sample = Importance::of(context)?.sample(affordable(BUDGET, cost, EXAMPLES));
-    let mut crew = Crew::new("gradients", &model.graph, layers, context.train()?, context.observer);
+    let cost = 3.0 * backend.forward_cost() + 100.0 * parameters(layers) as f64;
+    let sample = context.importance()?.sample(affordable(BUDGET, cost, EXAMPLES));
+    let mut workers = context.workers("gradients")?;
     let mut total: Vec<Vec<f64>> = tensors(layers).map(|tensor| vec![0.0; tensor.len()]).collect();
     let mut squares = Vec::new();
     let work = |worker: &mut Worker, job: usize| {
-        worker.clear_sums(layers);
-        worker.add_loss_gradient(layers, loss, &[sample.picks[job].example]);
-        (inner(&worker.sums, &worker.sums), sample.picks[job].weight / sample.of as f64)
+        worker.clear_sums();
+        worker.add_loss_gradient(None, loss, &[sample.members[job].example])?;
+        Ok((inner(&worker.sums, &worker.sums), sample.members[job].weight / sample.of as f64))
     };
-    crew.run(sample.picks.len(), work, |worker, (square, share)| {
+    workers.run(sample.members.len(), work, |worker, (square, share)| {
         squares.push(square);
         for (total, gradient) in total.iter_mut().zip(tensors(&worker.sums)) {
             vectorized(
@@ -81,7 +81,7 @@ fn gradient_noise(context: &Context) -> Computed<Finding> {
     let (mean_square, standard_error) = sample.mean(&squares);
     // A sample's mean gradient is too long, by its own variance.
     let variances =
-        sample.picks.iter().zip(&squares).map(|(p, square)| p.weight * (p.weight - 1.0) * square);
+        sample.members.iter().zip(&squares).map(|(p, square)| p.weight * (p.weight - 1.0) * square);
     let excess = variances.sum::<f64>() / (sample.of as f64).powi(2);
     let squared_mean = (total.iter().map(|total| dot(total, total)).sum::<f64>() - excess).max(0.0);
     let noise = if mean_square < squared_mean { 0.0 } else { mean_square - squared_mean };
@@ -90,24 +90,23 @@ fn gradient_noise(context: &Context) -> Computed<Finding> {
 }
 
 fn fisher_rao(context: &Context) -> Computed<Finding> {
-    let (model, loss) = (context.model()?, context.loss()?);
-    let (layers, width) = (&model.layers, model.graph.outputs());
+    let (backend, loss) = (context.backend()?, context.loss()?);
+    let (layers, width) = (backend.parameters()?, backend.outputs());
     let sample =
-        Importance::of(context)?.sample(affordable(BUDGET, 3.0 * forward_cost(model), EXAMPLES));
-    let mut crew =
-        Crew::new("Fisher-Rao", &model.graph, layers, context.train()?, context.observer);
-    let batches: Vec<_> = sample.picks.chunks(crew.batch()).collect();
+        context.importance()?.sample(affordable(BUDGET, 3.0 * backend.forward_cost(), EXAMPLES));
+    let mut workers = context.workers("Fisher-Rao")?;
+    let batches: Vec<_> = sample.members.chunks(workers.batch()).collect();
     let work = |worker: &mut Worker, job: usize| {
-        worker.loss_slopes(layers, loss, batches[job]);
-        let tangents = worker.engine.tangent(layers, layers).chunks(width);
-        let rows = tangents.zip(worker.slopes.chunks(width).zip(worker.outputs.chunks(width)));
-        let forms = rows.map(|(tangent, (slopes, outputs))| {
-            (dot(tangent, slopes).powi(2), output_curvature(loss, outputs, tangent))
+        worker.differentiate(None, loss, &Weighted::examples(batches[job]))?;
+        let tangents = worker.evaluator.jvp(None, layers)?.chunks(width);
+        let rows = tangents.zip(worker.d_outputs.chunks(width).zip(worker.outputs.chunks(width)));
+        let forms = rows.map(|(tangent, (d_outputs, outputs))| {
+            (dot(tangent, d_outputs).powi(2), output_curvature(loss, outputs, tangent))
         });
-        forms.collect::<Vec<_>>()
+        Ok(Vec::from_iter(forms))
     };
     let mut forms = (Vec::new(), Vec::new());
-    crew.run(batches.len(), work, |_, found| forms.extend(found))?;
+    workers.run(batches.len(), work, |_, found| forms.extend(found))?;
     let (square, error) = sample.mean(&forms.0);
     let mut finding = Finding::of(square.sqrt());
     if loss == gengap_core::Loss::CrossEntropy {

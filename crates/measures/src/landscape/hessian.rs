@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
+use gengap_core::Loss;
 use gengap_core::model::Layer;
 use gengap_core::random::{Rng, Stream, stream};
-use gengap_core::{Loss, Observer};
 use gengap_kernels::vectorized;
 
 use crate::lanczos::{Lanczos, Ritz, Stop, add_scaled, dot};
 use crate::probe::{
-    Crew, Importance, Mean, Picks, Worker, forward_cost, parameters, tensors, tensors_mut,
+    Importance, Mean, Sample, Weighted, Worker, Workers, inner, parameters, tensors, tensors_mut,
 };
-use crate::{Computed, Context, Skip};
+use crate::{Computed, Context};
 
-/// A product over the picks is split into at most this many jobs, of whole batches.
+/// A product over a sample is split into at most this many jobs, of whole batches.
 const JOBS: usize = 64;
 /// The first, rough search for an eigenvector uses this many times fewer examples, if that leaves
 /// `ROUGH_LEAST`.
@@ -28,11 +28,12 @@ pub(super) struct Hessian<'a> {
     pub importance: Importance,
     /// About the multiply-adds of one example's part in one product.
     pub cost: f64,
+    /// How many times coarser than f32 the products are.
+    pub coarseness: f64,
     loss: Loss,
     seed: u64,
-    crew: Crew<'a>,
+    workers: Workers<'a>,
     direction: Vec<Layer>,
-    observer: &'a dyn Observer,
 }
 
 /// The largest eigenvalue of a sample's Hessian.
@@ -43,32 +44,32 @@ pub(super) struct Top {
 }
 
 impl<'a> Hessian<'a> {
-    pub fn of(context: &Context<'a>, task: &'static str) -> Computed<Self> {
-        let (model, observer) = (context.model()?, context.observer);
+    pub fn of(context: &'a Context, task: &'static str) -> Computed<Self> {
+        let (backend, layers) = (context.backend()?, context.backend()?.parameters()?);
         Ok(Self {
-            layers: &model.layers,
-            importance: Importance::of(context)?,
-            cost: 6.0 * forward_cost(model),
+            layers,
+            importance: context.importance()?,
+            cost: 6.0 * backend.forward_cost(),
+            coarseness: backend.epsilon() / f64::from(f32::EPSILON),
             loss: context.loss()?,
             seed: context.options.seed,
-            crew: Crew::new(task, &model.graph, &model.layers, context.train()?, observer),
-            direction: model.layers.iter().map(Layer::zeroed).collect(),
-            observer,
+            workers: context.workers(task)?,
+            direction: layers.iter().map(Layer::zeroed).collect(),
         })
     }
 
     /// Makes the progress that is shown span about this many products, or rounds of probes.
     pub fn expect(&mut self, products: usize) {
-        self.crew.expect(products);
+        self.workers.expect(products);
     }
 
     /// The largest eigenvalue of the diagonal block that belongs to the layers `block`.
-    pub fn top(&mut self, sample: &Picks, block: Range<usize>, stop: Stop) -> Computed<Top> {
+    pub fn top(&mut self, sample: &Sample, block: Range<usize>, stop: Stop) -> Computed<Top> {
         let size = parameters(&self.layers[block.clone()]);
         let mut start = Lanczos::gaussian(size, &mut stream(self.seed, "hessian top", 0));
         // Most steps from a random start go to finding the few sharp directions at all, and a
         // small sample does that as well as the whole.
-        let rough = sample.picks.len() / ROUGH_FACTOR;
+        let rough = sample.members.len() / ROUGH_FACTOR;
         if rough >= ROUGH_LEAST {
             let rough = self.importance.sample(rough);
             let ritz = self.largest(&rough, &block, start.clone(), ROUGH)?;
@@ -86,14 +87,13 @@ impl<'a> Hessian<'a> {
     /// Gauss quadrature's (eigenvalue, weight) pairs for the spectrum as one random vector sees it.
     pub fn quadrature(
         &mut self,
-        sample: &Picks,
+        sample: &Sample,
         probe: u64,
         steps: usize,
     ) -> Computed<Vec<[f64; 2]>> {
         let (size, all) = (parameters(self.layers), 0..self.layers.len());
         let start = Lanczos::gaussian(size, &mut stream(self.seed, "hessian density", probe));
-        let nodes = Lanczos::new(start).quadrature(steps, |x, y| self.apply(sample, &all, x, y));
-        self.or_skip(nodes)
+        Lanczos::new(start).quadrature(steps, |x, y| self.apply(sample, &all, x, y))
     }
 
     /// Adds more of Hutchinson's draws zᵀHz to `means`: each layer's part, then the whole.
@@ -101,23 +101,23 @@ impl<'a> Hessian<'a> {
     /// Each draw has its own random signs z and its own few examples. That costs a sliver of a
     /// full product, and is hardly noisier than one.
     pub fn probe_trace(&mut self, draws: usize, means: &mut [Mean]) -> Computed<()> {
-        let Self { layers, loss, seed, ref importance, .. } = *self;
+        let Self { loss, seed, ref importance, .. } = *self;
         let done = means[0].count;
         let draw = |worker: &mut Worker, job: usize| {
             let mut stream = stream(seed, "hessian trace", (done + job) as u64);
-            let picks: Vec<_> = (0..PROBE_EXAMPLES).map(|_| importance.draw(&mut stream)).collect();
-            worker.clear_sums(layers);
-            worker.with_spare(layers, |worker, signs| {
+            let drawn: Vec<_> = (0..PROBE_EXAMPLES).map(|_| importance.draw(&mut stream)).collect();
+            worker.clear_sums();
+            worker.with_spare(|worker, signs| {
                 tensors_mut(signs).for_each(|tensor| fill_with_signs(tensor, &mut stream));
-                for batch in picks.chunks(worker.batch) {
-                    worker.add_hessian_product(layers, loss, batch, signs);
+                for batch in drawn.chunks(worker.batch) {
+                    worker.add_hvp(loss, batch, signs)?;
                 }
                 let scale = (PROBE_EXAMPLES * importance.examples()) as f64;
                 let parts = signs.chunks(1).zip(worker.sums.chunks(1));
-                parts.map(|(signs, product)| inner(signs, product) / scale).collect::<Vec<f64>>()
+                Ok(Vec::from_iter(parts.map(|(signs, product)| inner(signs, product) / scale)))
             })
         };
-        Ok(self.crew.run(draws, draw, |_, parts| {
+        Ok(self.workers.run(draws, draw, |_, parts| {
             let whole = parts.iter().sum();
             means
                 .iter_mut()
@@ -128,76 +128,68 @@ impl<'a> Hessian<'a> {
 
     fn largest(
         &mut self,
-        sample: &Picks,
+        sample: &Sample,
         block: &Range<usize>,
         start: Vec<f64>,
         stop: Stop,
     ) -> Computed<Ritz> {
-        let ritz = Lanczos::new(start).largest(stop, |x, y| self.apply(sample, block, x, y));
-        self.or_skip(ritz)
+        Lanczos::new(start).largest(stop, |x, y| self.apply(sample, block, x, y))
     }
 
     fn vector(
         &mut self,
-        sample: &Picks,
+        sample: &Sample,
         block: &Range<usize>,
         start: Vec<f64>,
         ritz: &Ritz,
     ) -> Computed<Vec<f64>> {
-        let vector = Lanczos::new(start).replay(ritz, |x, y| self.apply(sample, block, x, y));
-        self.or_skip(vector)
+        Lanczos::new(start).replay(ritz, |x, y| self.apply(sample, block, x, y))
     }
 
-    /// Each pick's Gauss–Newton curvature along `vector`, which is nearly all of its curvature
+    /// Each example's Gauss–Newton curvature along `vector`, which is nearly all of its curvature
     /// along a top eigenvector.
     fn curvatures(
         &mut self,
-        sample: &Picks,
+        sample: &Sample,
         block: &Range<usize>,
         vector: &[f64],
     ) -> Computed<Vec<f64>> {
         self.aim(block, vector);
-        let Self { layers, loss, ref direction, .. } = *self;
-        let batches: Vec<_> = sample.picks.chunks(self.crew.batch()).collect();
+        let Self { loss, ref direction, .. } = *self;
+        let batches: Vec<_> = sample.members.chunks(self.workers.batch()).collect();
         let mut all = Vec::new();
         let work = |worker: &mut Worker, job: usize| {
-            worker.forward(layers, batches[job].iter().map(|pick| pick.example));
+            worker.forward(None, &Weighted::examples(batches[job]))?;
             let width = worker.outputs.len() / batches[job].len();
-            let rows = worker
-                .engine
-                .tangent(layers, direction)
-                .chunks(width)
-                .zip(worker.outputs.chunks(width));
-            rows.map(|(tangent, outputs)| output_curvature(loss, outputs, tangent))
-                .collect::<Vec<_>>()
+            let rows = worker.evaluator.jvp(None, direction)?.chunks(width);
+            let rows = rows.zip(worker.outputs.chunks(width));
+            Ok(Vec::from_iter(rows.map(|(jvp, outputs)| output_curvature(loss, outputs, jvp))))
         };
-        self.crew.run(batches.len(), work, |_, curvatures| all.extend(curvatures))?;
+        self.workers.run(batches.len(), work, |_, curvatures| all.extend(curvatures))?;
         Ok(all)
     }
 
     /// y = H·x, within the layers `block`.
     fn apply(
         &mut self,
-        sample: &Picks,
+        sample: &Sample,
         block: &Range<usize>,
         x: &[f64],
         y: &mut [f64],
-    ) -> Result<(), String> {
+    ) -> Computed<()> {
         self.aim(block, x);
-        let Self { layers, loss, ref direction, .. } = *self;
+        let Self { loss, ref direction, .. } = *self;
         // Even batches, and at least two jobs, so that a small sample keeps two threads busy too.
-        let batches = sample.picks.len().div_ceil(self.crew.batch()).next_multiple_of(2);
-        let batch = sample.picks.len().div_ceil(batches);
+        let batches = sample.members.len().div_ceil(self.workers.batch()).next_multiple_of(2);
+        let batch = sample.members.len().div_ceil(batches);
         let in_job = batches.div_ceil(JOBS).max(batches.min(4) / 2);
-        let jobs: Vec<_> = sample.picks.chunks(in_job * batch).collect();
+        let jobs: Vec<_> = sample.members.chunks(in_job * batch).collect();
         let work = |worker: &mut Worker, job: usize| {
-            worker.clear_sums(layers);
-            for batch in jobs[job].chunks(batch) {
-                worker.add_hessian_product(layers, loss, batch, direction);
-            }
+            worker.clear_sums();
+            jobs[job].chunks(batch).try_for_each(|batch| worker.add_hvp(loss, batch, direction))
         };
         y.fill(0.0);
-        let gathered = self.crew.run(jobs.len(), work, |worker, ()| {
+        let gathered = self.workers.run(jobs.len(), work, |worker, ()| {
             let mut rest = &mut *y;
             for tensor in tensors(&worker.sums[block.clone()]) {
                 let part = rest.split_off_mut(..tensor.len()).unwrap_or_default();
@@ -207,7 +199,7 @@ impl<'a> Hessian<'a> {
                 );
             }
         });
-        gathered.map_err(|error| error.to_string())
+        Ok(gathered?)
     }
 
     /// Makes the direction `x` on the layers `block`, and zero elsewhere.
@@ -218,32 +210,13 @@ impl<'a> Hessian<'a> {
             tensor.iter_mut().zip(&mut x).for_each(|(value, &x)| *value = x as f32);
         }
     }
-
-    /// A failed iteration skips the measure, unless it failed because it was interrupted.
-    fn or_skip<T>(&self, result: Result<T, String>) -> Computed<T> {
-        self.observer.check()?;
-        result.map_err(Skip::Because)
-    }
 }
 
 /// tᵀ·(the loss's Hessian in the outputs)·t.
 pub(super) fn output_curvature(loss: Loss, outputs: &[f32], tangent: &[f32]) -> f64 {
     let mut curved = tangent.to_vec();
-    loss.curve(outputs, &mut curved);
+    loss.hvp(outputs, &mut curved);
     dot(tangent, &curved)
-}
-
-/// The inner product over all weights and biases.
-pub(super) fn inner(a: &[Layer], b: &[Layer]) -> f64 {
-    tensors(a)
-        .zip(tensors(b))
-        .map(|(a, b)| {
-            vectorized(
-                #[inline(always)]
-                || dot(a, b),
-            )
-        })
-        .sum()
 }
 
 fn fill_with_signs(values: &mut [f32], stream: &mut Stream) {

@@ -1,15 +1,14 @@
 //! How far the weights can be disturbed, at random or on purpose, before training error rises.
 
-use gengap_core::Loss;
-use gengap_core::model::{Layer, Model};
+use gengap_core::model::Layer;
 use gengap_core::random::{Rng, Stream, normal, stream};
+use gengap_core::{Loss, Result};
 use gengap_kernels::pointwise::add_scaled;
 
-use super::hessian::inner;
+use crate::context::TrainPass;
 use crate::probe::{
-    Crew, Mean, Worker, affordable, forward_cost, labels, parameters, tensors, tensors_mut,
+    Mean, Worker, Workers, affordable, inner, labels, parameters, tensors, tensors_mut,
 };
-use crate::sample::TrainPass;
 use crate::{Computed, Context, Shared, skip};
 
 /// The rise in training error that defines a radius.
@@ -51,7 +50,9 @@ pub(super) struct Worst<const AWARE: bool>(pub Radius);
 
 /// A trained classifier with its training examples.
 struct Trial<'a> {
-    model: &'a Model,
+    layers: &'a [Layer],
+    /// The multiply-adds of one example's forward pass.
+    cost: f64,
     labels: &'a [u32],
     /// Whether each example is misclassified before any disturbance.
     wrong: Vec<bool>,
@@ -61,23 +62,24 @@ struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    fn of(context: &Context<'a>, task: &'static str) -> Computed<(Self, Crew<'a>)> {
-        let (model, data, pass) =
-            (context.model()?, context.train()?, context.shared::<TrainPass>()?);
+    fn of(context: &'a Context, task: &'static str) -> Computed<(Self, Workers<'a>)> {
+        let (backend, pass) = (context.backend()?, context.shared::<TrainPass>()?);
         let (error, chance) = (pass.0.margin_error(0.0), 1.0 - 1.0 / context.classes()? as f64);
         if error + RISE >= chance {
             return skip(format_args!(
                 "training error is {error:.2}, too near that of guessing to rise by {RISE}"
             ));
         }
+        let layers = backend.parameters()?;
         let trial = Self {
-            model,
-            labels: labels(data)?,
+            layers,
+            cost: backend.forward_cost(),
+            labels: labels(backend.targets())?,
             wrong: pass.0.margins.iter().map(|&margin| margin <= 0.0).collect(),
             seed: context.options.seed,
-            size: (inner(&model.layers, &model.layers) / parameters(&model.layers) as f64).sqrt(),
+            size: (inner(layers, layers) / parameters(layers) as f64).sqrt(),
         };
-        Ok((trial, Crew::new(task, &model.graph, &model.layers, data, context.observer)))
+        Ok((trial, context.workers(task)?))
     }
 
     /// `count` examples at random, or all of them if there are no more.
@@ -89,28 +91,34 @@ impl<'a> Trial<'a> {
     }
 
     /// For each example, 1 if `layers` newly gets it wrong, −1 if newly right, else 0.
-    fn changes(&self, worker: &mut Worker, layers: &[Layer], examples: &[usize]) -> Vec<f64> {
-        let margins = worker.margins(layers, examples, self.labels).into_iter().zip(examples);
-        margins
-            .map(|(margin, &at)| 1.0 - f64::from(margin > 0.0) - f64::from(self.wrong[at]))
-            .collect()
+    fn changes(
+        &self,
+        worker: &mut Worker,
+        layers: &[Layer],
+        examples: &[usize],
+    ) -> Result<Vec<f64>> {
+        let margins = worker.margins(Some(layers), examples, self.labels)?.into_iter();
+        let change = |(margin, &at): (f64, &usize)| {
+            1.0 - f64::from(margin > 0.0) - f64::from(self.wrong[at])
+        };
+        Ok(margins.zip(examples).map(change).collect())
     }
 }
 
 impl<const AWARE: bool> Shared for Noise<AWARE> {
     fn compute(context: &Context) -> Computed<Self> {
-        let (trial, mut crew) = Trial::of(context, "weight noise")?;
-        crew.expect(TRIES);
-        let layers = &trial.model.layers;
+        let (trial, mut workers) = Trial::of(context, "weight noise")?;
+        workers.expect(TRIES);
+        let layers = trial.layers;
         let examples = EXAMPLES_PER_DRAW.min(trial.labels.len());
-        let cost = examples as f64 * forward_cost(trial.model) + 200.0 * parameters(layers) as f64;
+        let cost = examples as f64 * trial.cost + 200.0 * parameters(layers) as f64;
         let draws = affordable(BUDGET, cost, [16, 256]);
         // Every σ meets the same noise and examples, so the curve that is searched is smooth.
         let rise = |sigma: f64| {
             let work = |worker: &mut Worker, draw: usize| {
                 let mut stream = stream(trial.seed, "weight noise", draw as u64);
                 let examples = trial.examples(examples, &mut stream);
-                worker.with_spare(layers, |worker, noisy| {
+                worker.with_spare(|worker, noisy| {
                     for (noisy, weights) in tensors_mut(noisy).zip(tensors(layers)) {
                         for (noisy, &weight) in noisy.iter_mut().zip(weights) {
                             let scaled = sigma * f64::from(weight);
@@ -122,12 +130,12 @@ impl<const AWARE: bool> Shared for Noise<AWARE> {
                             *noisy = weight + (spread * normal(&mut stream)) as f32;
                         }
                     }
-                    trial.changes(worker, noisy, &examples).iter().sum::<f64>()
-                        / examples.len() as f64
+                    Ok(trial.changes(worker, noisy, &examples)?.iter().sum::<f64>()
+                        / examples.len() as f64)
                 })
             };
             let mut mean = Mean::default();
-            crew.run(draws, work, |_, rise| mean.add(rise))?;
+            workers.run(draws, work, |_, rise| mean.add(rise))?;
             Ok([mean.value, mean.standard_error()])
         };
         let [value, ln_error] = crossing(if AWARE { 1.0 } else { trial.size }, rise)?;
@@ -137,9 +145,9 @@ impl<const AWARE: bool> Shared for Noise<AWARE> {
 
 impl<const AWARE: bool> Shared for Worst<AWARE> {
     fn compute(context: &Context) -> Computed<Self> {
-        let (trial, mut crew) = Trial::of(context, "worst-case weights")?;
-        crew.expect(TRIES * LOSS_STEPS.len() * (ASCENT_STEPS + 1));
-        let cost = forward_cost(trial.model);
+        let (trial, mut workers) = Trial::of(context, "worst-case weights")?;
+        workers.expect(TRIES * LOSS_STEPS.len() * (ASCENT_STEPS + 1));
+        let cost = trial.cost;
         let scored = affordable(0.5 * BUDGET, cost, [2048, 16_384]);
         let scored = trial.examples(scored, &mut stream(trial.seed, "worst case scoring", 0));
         let ascent = Ascent {
@@ -153,10 +161,10 @@ impl<const AWARE: bool> Shared for Worst<AWARE> {
             temperature: 0.3 * margin_to_overcome(&context.shared::<TrainPass>()?.0.margins),
         };
         let mut rise_after = |alpha: f64, loss_steps: usize| -> Computed<[f64; 2]> {
-            let worst = ascent.within(alpha as f32, loss_steps, &mut crew)?;
-            let batches: Vec<_> = scored.chunks(crew.batch()).collect();
+            let worst = ascent.within(alpha as f32, loss_steps, &mut workers)?;
+            let batches: Vec<_> = scored.chunks(workers.batch()).collect();
             let mut mean = Mean::default();
-            crew.run(
+            workers.run(
                 batches.len(),
                 |worker, job| trial.changes(worker, &worst, batches[job]),
                 |_, changes| changes.into_iter().for_each(|change| mean.add(change)),
@@ -195,9 +203,9 @@ struct Ascent<'a> {
 
 impl Ascent<'_> {
     /// The worst weights found within `alpha`, or `alpha·(|w| + ε)`, of each weight w.
-    fn within(&self, alpha: f32, loss_steps: usize, crew: &mut Crew) -> Computed<Vec<Layer>> {
-        let Trial { model, labels, seed, .. } = *self.trial;
-        let mut worst = model.layers.clone();
+    fn within(&self, alpha: f32, loss_steps: usize, workers: &mut Workers) -> Computed<Vec<Layer>> {
+        let Trial { layers, labels, seed, .. } = *self.trial;
+        let mut worst = layers.to_vec();
         let mut trend: Vec<Layer> = worst.iter().map(Layer::zeroed).collect();
         for step in 0..ASCENT_STEPS {
             let left = 1.0 - step as f32 / ASCENT_STEPS as f32;
@@ -207,22 +215,22 @@ impl Ascent<'_> {
                 let examples = self.trial.examples(self.examples * ASCENT_JOBS, &mut stream);
                 let share = examples.chunks(examples.len().div_ceil(ASCENT_JOBS)).nth(job);
                 let share = share.unwrap_or_default();
-                worker.clear_sums(&worst);
+                worker.clear_sums();
                 if step < loss_steps {
-                    worker.add_loss_gradient(&worst, Loss::CrossEntropy, share);
+                    worker.add_loss_gradient(Some(&worst), Loss::CrossEntropy, share)
                 } else {
-                    let slope = |_, margin: f64| -(0.5 * margin / temperature).cosh().powi(-2);
-                    worker.add_margin_gradient(&worst, share, labels, slope);
+                    let derivative = |_, margin: f64| -(0.5 * margin / temperature).cosh().powi(-2);
+                    worker.add_margin_gradient(Some(&worst), share, labels, derivative)
                 }
             };
             tensors_mut(&mut trend).flatten().for_each(|value| *value *= 0.5);
-            crew.run(ASCENT_JOBS, work, |worker, ()| {
+            workers.run(ASCENT_JOBS, work, |worker, ()| {
                 tensors(&worker.sums)
                     .zip(tensors_mut(&mut trend))
                     .for_each(|(sum, trend)| add_scaled(1.0, sum, trend));
             })?;
             for (worst, (weights, trend)) in
-                tensors_mut(&mut worst).zip(tensors(&model.layers).zip(tensors(&trend)))
+                tensors_mut(&mut worst).zip(tensors(layers).zip(tensors(&trend)))
             {
                 for (worst, (&weight, &trend)) in worst.iter_mut().zip(weights.iter().zip(trend)) {
                     let reach =

@@ -61,7 +61,7 @@ fn a_sampled_top_eigenvalue_scatters_as_its_standard_error_says() {
     let [mut values, mut errors] = [Mean::default(); 2];
     for seed in 0..40 {
         case.options.seed = seed;
-        let context = Context::new(case.subject(), &case.options, &Silent);
+        let context = Context::new(case.subject(), &case.options, Vec::new(), &Silent);
         let mut hessian = Hessian::of(&context, "").unwrap();
         let sample = hessian.importance.sample(400);
         let stop = Stop { residual: 1e-3, gain: 0.0, max_steps: 50 };
@@ -95,7 +95,7 @@ fn a_dense_relu_chain_has_an_exact_trace_under_every_loss() {
     let mut case = Case::stored("relu").repeated(7);
     assert_close(case.value("hessian_trace"), case.wanted("hessian_trace"), 1e-6);
     case.model.loss = Some(Loss::Squared);
-    let context = Context::new(case.subject(), &case.options, &Silent);
+    let context = Context::new(case.subject(), &case.options, Vec::new(), &Silent);
     let probed = probed_trace(&context).unwrap().into_entry(Status::Measure);
     assert_covers(probed.measurement().unwrap(), case.value("hessian_trace"));
 

@@ -61,7 +61,7 @@ fn top(
         observer.check().map_err(|error| error.to_string())?;
         input.iter_mut().zip(x).for_each(|(input, &x)| *input = x as f32);
         convolution.multiply(&team, 1, kernel, &input, Start::Zero, &mut output);
-        convolution.pull(&team, 1, kernel, &output, &mut input);
+        convolution.vjp(&team, 1, kernel, &output, &mut input);
         y.iter_mut().zip(&input).for_each(|(y, &input)| *y = f64::from(input));
         Ok(())
     })

@@ -3,15 +3,16 @@
 //! The supremum is linear in the shares |u_j|·â_j, so one unit reaches it. What is left is to find
 //! the v that maximizes |Σ ε_i·σ(vᵀx_i)| / √(n·Σ σ(vᵀx_i)²), a least-squares fit of one ReLU.
 
+use gengap_core::backend::Native;
 use gengap_core::model::{Graph, Layer};
 use gengap_core::random::{normal, stream};
 use gengap_linalg::Matrix;
 
 use super::Signs;
 use crate::dropout::TopLayer;
+use crate::inputs::gram;
 use crate::lanczos::add_scaled;
-use crate::probe::{Crew, Mean, Worker, affordable};
-use crate::sample::gram;
+use crate::probe::{Mean, Worker, Workers, affordable};
 use crate::{Computed, Context, Finding, skip};
 
 /// In multiply-adds.
@@ -46,23 +47,25 @@ pub(super) fn estimate(context: &Context) -> Computed<Finding> {
         bias: biased.then(|| vec![0.0; units]),
     }];
     let whitening = whitening(context, biased)?;
-    let mut crew =
-        Crew::new("random signs", &Graph::chain(&layer)?, &layer, data, context.observer);
-    let length = examples.div_ceil(JOBS).max(crew.batch());
+    let (graph, zeros) = (Graph::chain(&layer)?, layer.clone());
+    let backend = Native::new(&graph, &zeros, data);
+    let mut workers = Workers::new("random signs", &backend, context.observer)?;
+    let length = examples.div_ceil(JOBS).max(workers.batch());
 
     let mut weights = Matrix::zeros(units, whitening.rows());
     let mut trend = weights.clone();
     let mut best = vec![0.0_f64; units];
     let steps = affordable(BUDGET, 2.0 * (units * width) as f64 * examples as f64, [8, 60]);
-    crew.expect(steps);
+    workers.expect(steps);
     for step in 0..steps {
         let work = |worker: &mut Worker, job: usize| {
             let mut stream = stream(signs.seed, "rademacher starts", job as u64);
             let (mut fits, end) = (vec![[0.0; 2]; units], examples.min((job + 1) * length));
-            worker.clear_sums(&layer);
+            worker.clear_sums();
             for first in (job * length..end).step_by(worker.batch) {
-                worker.forward(&layer, first..end.min(first + worker.batch));
-                let rows = worker.outputs.chunks(units).zip(worker.slopes.chunks_mut(units));
+                worker
+                    .forward(Some(&layer), &Vec::from_iter(first..end.min(first + worker.batch)))?;
+                let rows = worker.outputs.chunks(units).zip(worker.d_outputs.chunks_mut(units));
                 for (example, (outputs, residuals)) in (first..).zip(rows) {
                     for (unit, (&output, residual)) in outputs.iter().zip(residuals).enumerate() {
                         let (active, sign) = (f64::from(output.max(0.0)), target(unit, example));
@@ -78,13 +81,13 @@ pub(super) fn estimate(context: &Context) -> Computed<Finding> {
                         };
                     }
                 }
-                worker.engine.backward(&layer, &worker.slopes, Some(&mut worker.sums), None);
+                worker.evaluator.add_vjp(Some(&layer), &worker.d_outputs, &mut worker.sums)?;
             }
-            fits
+            Ok(fits)
         };
         let (mut fits, mut gradient) =
             (vec![[0.0; 2]; units], Matrix::zeros(units, weights.columns()));
-        crew.run(examples.div_ceil(length), work, |worker, part| {
+        workers.run(examples.div_ceil(length), work, |worker, part| {
             add_scaled(fits.as_flattened_mut(), 1.0, part.as_flattened());
             for (unit, sum) in worker.sums[0].weight.chunks(width).enumerate() {
                 add_scaled(gradient.row_mut(unit), 1.0, sum);

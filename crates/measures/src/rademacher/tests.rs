@@ -39,7 +39,7 @@ fn the_search_stays_within_the_radii() {
 #[test]
 fn one_unit_fits_the_larger_half_of_independent_inputs() {
     // On n orthogonal inputs the best unit is active on the k of the commoner sign, which gives
-    // α·√(k/n). For n = 4, k is 4, 3 or 2 with chances 1/8, 1/2 and 3/8.
+    // α·√(k/n). For n = 4, k is 4, 3 or 2 with probabilities 1/8, 1/2 and 3/8.
     let inputs = (0..16).map(|i| if i % 5 == 0 { 1.0 + i as f32 } else { 0.0 }).collect();
     let case = Case::chain(
         vec![dense(1, &[1.0, -2.0, 0.5, 1.0]), dense(1, &[3.0])],

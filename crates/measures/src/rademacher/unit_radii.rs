@@ -1,13 +1,14 @@
 //! The three-layer paper's class: a radius for each first-layer row, middle weight and output column.
 
-use gengap_core::Observer;
+use gengap_core::backend::Native;
 use gengap_core::model::{Graph, Layer};
 use gengap_core::random::{Rng, SliceRandom, Stream, permutation, stream};
+use gengap_core::{Observer, Result};
 use gengap_kernels::pointwise::add_scaled;
 
 use super::Signs;
 use crate::lanczos::dot;
-use crate::probe::{Crew, Mean, Worker, affordable, forward_cost, labels};
+use crate::probe::{Mean, Worker, Workers, affordable, labels};
 use crate::{Computed, Context, Finding};
 
 /// In multiply-adds.
@@ -21,14 +22,14 @@ const MOMENTUM: f32 = 0.8;
 
 pub(super) fn estimate(context: &Context) -> Computed<Finding> {
     let (model, data) = (context.model()?, context.train()?);
-    let (labels, gamma) = (labels(data)?, context.margin()?);
+    let (labels, gamma) = (labels(data.targets())?, context.margin()?);
     let bare =
         |layers: &[Layer]| Vec::from_iter(layers.iter().map(|l| Layer { bias: None, ..l.clone() }));
     let class = Class::around(bare(&model.layers), bare(context.init()?));
     let graph = Graph::chain(&class.trained)?;
 
     // A step on tiny layers costs its overhead, whatever its arithmetic.
-    let cost = 4.0 * forward_cost(model) + 2e4;
+    let cost = 4.0 * context.backend()?.forward_cost() + 2e4;
     let least = (2 * FEWEST_PAIRS * FEWEST_EPOCHS) as f64;
     let count = affordable(BUDGET, cost * least, [1024, labels.len()]);
     let mut examples =
@@ -54,13 +55,14 @@ pub(super) fn estimate(context: &Context) -> Computed<Finding> {
         for (&example, sign) in examples.iter().zip(signs.pattern(job / 2)) {
             pattern[example] = if job.is_multiple_of(2) { sign } else { -sign };
         }
-        let found = (0..starts).map(|start| search.best(worker, &pattern, start, &mut stream));
-        found.fold(f64::MIN, f64::max)
+        (0..starts).try_fold(f64::MIN, |best, start| {
+            Ok(best.max(search.best(worker, &pattern, start, &mut stream)?))
+        })
     };
     let mut found = Vec::new();
-    let mut crew = Crew::new("random signs", &graph, &class.trained, data, context.observer);
-    crew.run(2 * signs.pairs, work, |_, score| found.push(score))?;
-    context.observer.check()?;
+    let backend = Native::new(&graph, &class.trained, data);
+    let mut workers = Workers::new("random signs", &backend, context.observer)?;
+    workers.run(2 * signs.pairs, work, |_, score| found.push(score))?;
     // What a pattern gains by the mere sum of its signs, its opposite loses.
     let mut scores = Mean::default();
     found.chunks(2).for_each(|pair| scores.add(0.5 * (pair[0] + pair[1])));
@@ -163,7 +165,13 @@ struct Search<'a> {
 impl Search<'_> {
     /// The best mean of sign × ramp loss met on one ascent. The first starts from the trained
     /// network, and later ones a long random step from it.
-    fn best(&self, worker: &mut Worker, signs: &[f32], start: usize, stream: &mut Stream) -> f64 {
+    fn best(
+        &self,
+        worker: &mut Worker,
+        signs: &[f32],
+        start: usize,
+        stream: &mut Stream,
+    ) -> Result<f64> {
         let mut layers = self.class.trained.clone();
         let mut trend: Vec<Layer> = layers.iter().map(Layer::zeroed).collect();
         if start > 0 {
@@ -181,21 +189,24 @@ impl Search<'_> {
         let steps = (self.epochs * batches) as f32;
         for epoch in 0..self.epochs {
             if batches == 1 {
-                best = best.max(self.score(worker, &layers, signs));
+                best = best.max(self.score(worker, &layers, signs)?);
             }
             order.shuffle(stream);
             for (index, batch) in order.chunks(order.len().div_ceil(batches)).enumerate() {
-                if self.observer.interrupted() {
-                    return best;
-                }
+                self.observer.check()?;
                 let left = 1.0 - (epoch * batches + index) as f32 / steps;
                 // The ramp is flat almost everywhere, so the ascent follows a step with long tails.
                 let width = self.gamma * f64::from(0.25 + 0.75 * left);
-                worker.clear_sums(&layers);
-                worker.add_margin_gradient(&layers, batch, self.labels, |example, margin| {
-                    -f64::from(signs[example])
-                        / (1.0 + ((margin - 0.5 * self.gamma) / width).powi(2))
-                });
+                worker.clear_sums();
+                worker.add_margin_gradient(
+                    Some(&layers),
+                    batch,
+                    self.labels,
+                    |example, margin| {
+                        -f64::from(signs[example])
+                            / (1.0 + ((margin - 0.5 * self.gamma) / width).powi(2))
+                    },
+                )?;
                 for (trend, sum) in trend.iter_mut().zip(&worker.sums) {
                     trend
                         .weight
@@ -206,15 +217,17 @@ impl Search<'_> {
                 self.class.step(&mut layers, &trend, left * (2.0 / steps.sqrt()).min(0.5));
             }
         }
-        best.max(self.score(worker, &layers, signs))
+        Ok(best.max(self.score(worker, &layers, signs)?))
     }
 
-    fn score(&self, worker: &mut Worker, layers: &[Layer], signs: &[f32]) -> f64 {
-        let margins =
-            worker.margins(layers, self.examples, self.labels).into_iter().zip(self.examples);
+    fn score(&self, worker: &mut Worker, layers: &[Layer], signs: &[f32]) -> Result<f64> {
+        let margins = worker
+            .margins(Some(layers), self.examples, self.labels)?
+            .into_iter()
+            .zip(self.examples);
         let terms = margins.map(|(margin, &at)| {
             f64::from(signs[at]) * (1.0 - margin / self.gamma).clamp(0.0, 1.0)
         });
-        terms.sum::<f64>() / self.examples.len() as f64
+        Ok(terms.sum::<f64>() / self.examples.len() as f64)
     }
 }

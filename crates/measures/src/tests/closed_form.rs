@@ -6,7 +6,8 @@ use gengap_core::model::{Activation, Operation, Pooling, Window};
 use serde::Deserialize;
 
 use super::*;
-use crate::{Cost, Need, Part, Sampling, registry};
+use crate::{Cost, Need, Part, registry};
+use gengap_core::Sampling;
 
 #[derive(Deserialize)]
 struct Case {

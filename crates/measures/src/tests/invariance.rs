@@ -64,7 +64,7 @@ fn declared_invariances_hold_across_the_registry() {
         let data = fitted_data(&network, 60, seed);
         let options = Options { all: true, dropout: Some(0.5), ..Options::default() };
         let options = Options {
-            sampling: crate::Sampling { symmetrized: seed == 0, ..Default::default() },
+            sampling: gengap_core::Sampling { symmetrized: seed == 0, ..Default::default() },
             ..options
         };
         let before = measured(&network, Some(&data), &options);

@@ -7,7 +7,8 @@ use gengap_core::record::Status;
 use gengap_core::{ErrorKind, Observer};
 
 use super::*;
-use crate::{Sampling, registry};
+use crate::registry;
+use gengap_core::Sampling;
 
 const CERTIFIED: [&str; 3] = ["distance_bound", "rademacher_bound", "whitened_path_bound"];
 

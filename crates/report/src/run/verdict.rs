@@ -38,7 +38,7 @@ pub fn verdict(record: &Record) -> Verdict {
 
 fn why_none(record: &Record) -> String {
     let demoted = bounds(record).into_iter().find_map(|(id, bound)| {
-        let (_, reason) = bound.note.as_ref()?.split_once("not certified: ")?;
+        let reason = &bound.demotion.as_ref()?.reason;
         Some(format!("{id} is only an estimate, because {reason}."))
     });
     demoted.unwrap_or_else(|| match (record.train, record.classes) {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 fn record(mut fields: Value) -> Record {
     fields["format"] = json!(1);
-    serde_json::from_value(fields).unwrap()
+    serde_json::from_value::<Record>(fields).unwrap().migrated()
 }
 
 fn classifier(measures: Value) -> Record {

@@ -22,12 +22,13 @@ pub fn smooth_error(
     scratch: &mut Vec<[f32; 2]>,
 ) -> f32 {
     let beaten = |t: f32| if t > SETTLED { 0.0 } else { 1.0 / (1.0 + (SLOPE * t).exp()) };
-    let pull = |right: f32| weight * SLOPE * if power == 1.0 { right } else { right.powf(power) };
+    let d_right =
+        |right: f32| weight * SLOPE * if power == 1.0 { right } else { right.powf(power) };
     if let ([mean], [deviation]) = (mean, deviation) {
         let sign = if label == 0 { -1.0 } else { 1.0 };
         let t = sign * mean / deviation;
-        let slope = pull(1.0 - beaten(t)) * beaten(t) / deviation;
-        (d_mean[0], d_deviation[0]) = (-sign * slope, t * slope);
+        let derivative = d_right(1.0 - beaten(t)) * beaten(t) / deviation;
+        (d_mean[0], d_deviation[0]) = (-sign * derivative, t * derivative);
         return beaten(t);
     }
     d_mean.fill(0.0);
@@ -42,12 +43,12 @@ pub fn smooth_error(
         }));
         let right: f32 = scratch.iter().map(|[_, beaten]| 1.0 - beaten).product();
         error += share * (1.0 - right);
-        let (pull, mut total) = (share * pull(right.max(1e-9)), 0.0);
+        let (d_right, mut total) = (share * d_right(right.max(1e-9)), 0.0);
         for (class, [t, beaten]) in scratch.iter().enumerate() {
-            let slope = pull * beaten / deviation[class];
-            d_mean[class] += slope;
-            d_deviation[class] += slope * t;
-            total += slope;
+            let derivative = d_right * beaten / deviation[class];
+            d_mean[class] += derivative;
+            d_deviation[class] += derivative * t;
+            total += derivative;
         }
         d_mean[label] -= total;
         d_deviation[label] -= node * total;

@@ -6,7 +6,7 @@ use gengap_core::random::{Stream, normal};
 use gengap_kernels::pointwise::add_rows;
 use gengap_kernels::{Operand, Start, Target, Team, product};
 
-use super::tensor::Tensor;
+use super::tensor::GaussianTensor;
 use crate::network::tensors;
 
 /// Keeps a deviation positive where a layer without biases reads only zeros.
@@ -14,8 +14,8 @@ const LEAST_VARIANCE: f32 = 1e-30;
 
 /// Given its input, each sum of a dense layer is Gaussian, so no weight is ever drawn.
 pub struct Dense {
-    pub weight: Tensor,
-    pub bias: Option<Tensor>,
+    pub weight: GaussianTensor,
+    pub bias: Option<GaussianTensor>,
     units: usize,
     /// examples × inputs.
     pub input: Vec<f32>,
@@ -29,7 +29,7 @@ pub struct Dense {
 }
 
 impl Dense {
-    pub fn new(weight: Tensor, bias: Option<Tensor>, units: usize) -> Self {
+    pub fn new(weight: GaussianTensor, bias: Option<GaussianTensor>, units: usize) -> Self {
         let [input, squares, mean, deviation, d_mean, d_deviation, noise] = Default::default();
         Self { weight, bias, units, input, squares, mean, deviation, d_mean, d_deviation, noise }
     }
@@ -75,7 +75,7 @@ impl Dense {
     }
 
     /// Takes the gradient in what [`Self::draw`] gave back to the means and deviations.
-    pub fn pull(&mut self, output: &[f32], d_output: &[f32]) {
+    pub fn vjp(&mut self, output: &[f32], d_output: &[f32]) {
         for (i, (&output, &gradient)) in output.iter().zip(d_output).enumerate() {
             self.d_mean[i] = if output > 0.0 { gradient } else { 0.0 };
             self.d_deviation[i] = self.d_mean[i] * self.noise[i];
@@ -116,7 +116,7 @@ impl Dense {
 /// Convolutions share their weights between positions, so these are drawn, once for each batch.
 pub struct Convolutions {
     /// Each layer's weight, then its bias if it has one.
-    pub tensors: Vec<Tensor>,
+    pub tensors: Vec<GaussianTensor>,
     pub input: Vec<f32>,
     engine: Engine,
     drawn: Vec<Layer>,
@@ -124,7 +124,12 @@ pub struct Convolutions {
 }
 
 impl Convolutions {
-    pub fn new(graph: &Graph, layers: &[Layer], tensors: Vec<Tensor>, batch: usize) -> Self {
+    pub fn new(
+        graph: &Graph,
+        layers: &[Layer],
+        tensors: Vec<GaussianTensor>,
+        batch: usize,
+    ) -> Self {
         let drawn: Vec<Layer> = layers.iter().map(Layer::zeroed).collect();
         let engine = Engine::with_team(graph, batch, Team::new(rayon::current_num_threads()));
         Self { tensors, input: Vec::new(), engine, gradients: drawn.clone(), drawn }
@@ -146,8 +151,8 @@ impl Convolutions {
         let each = tensors(&mut self.drawn).zip(tensors(&mut self.gradients));
         for (tensor, (drawn, gradient)) in self.tensors.iter_mut().zip(each) {
             for (i, gradient) in gradient.iter_mut().enumerate() {
-                let slope = (drawn[i] - tensor.mean[i]) / (2.0 * tensor.variance[i]);
-                (tensor.d_mean[i], tensor.d_variance[i]) = (*gradient, *gradient * slope);
+                let derivative = (drawn[i] - tensor.mean[i]) / (2.0 * tensor.variance[i]);
+                (tensor.d_mean[i], tensor.d_variance[i]) = (*gradient, *gradient * derivative);
                 *gradient = 0.0;
             }
         }

@@ -22,7 +22,7 @@ use gengap_kernels::{Operand, Start, Target, Team, Update, product};
 use crate::network::tensors;
 use error::smooth_error;
 use layers::{Convolutions, Dense};
-use tensor::Tensor;
+use tensor::GaussianTensor;
 
 /// The divergence is taken anew after this many steps.
 const STEER_EVERY: usize = 16;
@@ -38,7 +38,7 @@ pub struct PosteriorSettings {
     /// on a loss that is not.
     pub from_scratch: bool,
     /// What the bound adds to the divergence.
-    pub surprise: f64,
+    pub ln_inverse_delta: f64,
     pub seed: u64,
 }
 
@@ -57,8 +57,8 @@ impl Network {
     fn new(graph: &Graph, prior: &Prior, batch: usize) -> Self {
         let mut layers =
             prior.mean.iter().zip(&prior.deviations).map(|(layer, &[weight, bias])| {
-                let biases = layer.bias.clone().map(|values| Tensor::new(values, bias));
-                (Tensor::new(layer.weight.clone(), weight), biases, layer.rows())
+                let biases = layer.bias.clone().map(|values| GaussianTensor::new(values, bias));
+                (GaussianTensor::new(layer.weight.clone(), weight), biases, layer.rows())
             });
         let count = graph.convolutions();
         let convolutions = (count > 0).then(|| {
@@ -72,7 +72,7 @@ impl Network {
         Self { convolutions, dense, team, d_input: Vec::new() }
     }
 
-    fn tensors(&mut self) -> impl Iterator<Item = &mut Tensor> {
+    fn tensors(&mut self) -> impl Iterator<Item = &mut GaussianTensor> {
         let lower = self.convolutions.iter_mut().flat_map(|lower| &mut lower.tensors);
         let dense = self.dense.iter_mut().flat_map(|it| [Some(&mut it.weight), it.bias.as_mut()]);
         lower.chain(dense.flatten())
@@ -111,7 +111,7 @@ impl Network {
         for index in (1..=top).rev() {
             let (below, above) = dense.split_at_mut(index);
             above[0].backward(team, Some(d_input));
-            below[index - 1].pull(&above[0].input, d_input);
+            below[index - 1].vjp(&above[0].input, d_input);
         }
         dense[0].backward(team, convolutions.is_some().then_some(&mut *d_input));
         if let Some(lower) = convolutions {
@@ -163,7 +163,8 @@ pub fn fit_posterior(
     let mut network = Network::new(graph, &start, n.div_ceil(batches));
     let (steps, mut history) = (settings.epochs.saturating_mul(batches), Vec::new());
     let (mut recent, mut kl) = (None, 0.0);
-    let bound = |error: f64, kl: f64| kl_inverse(error, (kl + settings.surprise) / n as f64);
+    let bound =
+        |error: f64, kl: f64| kl_inverse(error, (kl + settings.ln_inverse_delta) / n as f64);
     for epoch in 0..settings.epochs {
         let (started, mut total) = (Instant::now(), 0.0);
         let stream = &mut stream(settings.seed, "posterior", epoch as u64);

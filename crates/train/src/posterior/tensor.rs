@@ -5,7 +5,7 @@ use gengap_kernels::{Update, vectorized};
 /// A deviation stays between these multiples of the prior's.
 const SPREADS: [f32; 2] = [1e-4, 2.0];
 
-pub struct Tensor {
+pub struct GaussianTensor {
     pub mean: Vec<f32>,
     pub variance: Vec<f32>,
     /// The error's gradient in `mean` and in `variance`.
@@ -21,7 +21,7 @@ pub struct Tensor {
     moments: [Vec<f32>; 2],
 }
 
-impl Tensor {
+impl GaussianTensor {
     /// Starts as the prior.
     pub fn new(prior_mean: Vec<f32>, prior_deviation: f32) -> Self {
         let filled = |value: f32| vec![value; prior_mean.len()];

@@ -53,9 +53,10 @@ fn gradients_match_differences_through_every_kind_of_layer() {
                     };
                     run(&change).0
                 };
-                let (found, slope) = (f64::from(gradient[at]), (moved(5e-4) - moved(-5e-4)) / 1e-3);
+                let (found, derivative) =
+                    (f64::from(gradient[at]), (moved(5e-4) - moved(-5e-4)) / 1e-3);
                 assert!(
-                    found != 0.0 && (found - slope).abs() < 0.02 * slope.abs() + 2e-4,
+                    found != 0.0 && (found - derivative).abs() < 0.02 * derivative.abs() + 2e-4,
                     "{arch} {index}"
                 );
             }

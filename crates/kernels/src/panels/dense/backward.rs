@@ -65,8 +65,10 @@ impl Dense<Backward<'_>> {
             self.pack::<L, VECTORS>(parts);
             for first in rows.clone().step_by(WORD) {
                 let inputs = first..rows.end.min(first + WORD);
-                for example in (0..if self.0.pull { examples } else { 0 }).step_by(strip) {
-                    tiles!(inputs.clone(), self.pull::<VECTORS>(parts, example));
+                for example in
+                    (0..if self.0.needs_input_grad { examples } else { 0 }).step_by(strip)
+                {
+                    tiles!(inputs.clone(), self.input_gradient::<VECTORS>(parts, example));
                 }
                 for block in (0..examples).step_by(BLOCK) {
                     parts.examples = block..examples.min(block + BLOCK);
@@ -76,7 +78,7 @@ impl Dense<Backward<'_>> {
                 }
             }
         }
-        if self.0.pull {
+        if self.0.needs_input_grad {
             self.spread::<L>(parts);
         }
     }
@@ -95,7 +97,7 @@ impl Dense<Backward<'_>> {
                     L::store_row(row, parts.deltas.add(column * examples + example * strip));
                 }
             }
-            if !self.0.pull {
+            if !self.0.needs_input_grad {
                 return;
             }
             for example in (0..examples.next_multiple_of(strip)).step_by(L::WIDTH) {
@@ -117,7 +119,7 @@ impl Dense<Backward<'_>> {
 
     /// Adds this panel's part of the gradient in `count` inputs, for a strip of examples.
     #[inline(always)]
-    fn pull<L: Lanes, const ROWS: usize, const VECTORS: usize>(
+    fn input_gradient<L: Lanes, const ROWS: usize, const VECTORS: usize>(
         &self,
         parts: &Parts,
         example: usize,
@@ -228,7 +230,7 @@ impl Dense<Backward<'_>> {
             for row in (0..rows.len()).step_by(L::WIDTH) {
                 let size = [L::WIDTH.min(rows.len() - row), L::WIDTH.min(examples - example)];
                 let at = (example / WORD * rows.len() + row) * WORD + example % WORD;
-                // SAFETY: `pull` has written these totals. The input's rows are padded with zeros to
+                // SAFETY: `input_gradient` has written these totals. The input's rows are padded with zeros to
                 // whole vectors, and these columns are ours alone.
                 unsafe {
                     let totals = |row: usize| parts.totals.add(at + row * WORD).cast_const();

@@ -1,0 +1,156 @@
+//! Examples for a certificate: split at random between the prior and the bound, with all
+//! preprocessing fitted on the prior's part alone.
+
+use gengap_core::record::{Warning, WarningKind};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use gengap_core::Dataset;
+use gengap_core::model::{Features, Normalization, Preprocessing};
+use gengap_core::random::{permutation, stream};
+
+use crate::encode::encode;
+use crate::encoded::Encoded;
+use crate::split::Purpose;
+use crate::{Data, DataOptions, Examples, Loaded, Missing, Normalize, edges};
+
+use gengap_core::{Error, Result};
+
+/// The PAC-Bayes-kl bound's constant 2√n is proved from here on.
+const FEWEST_FOR_BOUND: usize = 8;
+
+/// How the examples are shared between a prior and its bound.
+#[derive(Clone, Copy, Serialize)]
+pub struct Sharing {
+    pub prior_fraction: f64,
+    /// Whether the network reads edge features.
+    pub has_features: bool,
+    pub seed: u64,
+}
+
+pub struct Split {
+    /// Every training example, and the test examples.
+    pub all: Arc<Data>,
+    /// What a learned prior is trained on.
+    pub prior: Option<Arc<Data>>,
+    /// The places in `all.train` of the examples that the bound uses, ascending.
+    pub bound_rows: Vec<usize>,
+}
+
+impl Split {
+    pub fn new(loaded: Loaded, options: &DataOptions, sharing: Sharing) -> Result<Self> {
+        let mut rows = [Vec::new(), Vec::new()];
+        let all = loaded.prepare_with(
+            Purpose::Certify,
+            options,
+            None,
+            sharing.seed,
+            |parts, warnings| {
+                rows = split(parts[0].rows.len(), sharing)?;
+                let (mut preprocessing, mut encoded) = match &*rows[0] {
+                    [] => encode_unfitted(parts, options, warnings)?,
+                    prior_rows => encode_as(prior_rows, parts, options, warnings)?,
+                };
+                if sharing.has_features {
+                    preprocessing.features = Some(edges_of(&encoded[0], &preprocessing)?);
+                    encoded.iter_mut().try_for_each(edges::transform)?;
+                }
+                Ok((preprocessing, encoded))
+            },
+        )?;
+        if all.train.classes().is_none() {
+            return Err(Error::input(
+                "certify --data is for classes. For regression, train a model, then give `gengap \
+                 certify MODEL --holdout SRC --range LOW,HIGH`",
+            ));
+        }
+        let [prior_rows, bound_rows] = rows;
+        let prior = (!prior_rows.is_empty()).then(|| all.train.select(&prior_rows)).transpose()?;
+        let prior = prior.map(|train| Arc::new(all.alike(train)));
+        Ok(Self { all: Arc::new(all), prior, bound_rows })
+    }
+
+    /// The examples that the bound uses.
+    pub fn bound(&self) -> Result<Cow<'_, Dataset>> {
+        match self.prior {
+            Some(_) => self.all.train.select(&self.bound_rows).map(Cow::Owned),
+            None => Ok(Cow::Borrowed(&self.all.train)),
+        }
+    }
+}
+
+/// The places of the prior's examples and of the bound's. They depend on the count alone.
+fn split(count: usize, sharing: Sharing) -> Result<[Vec<usize>; 2]> {
+    let wanted = (count as f64 * sharing.prior_fraction).round() as usize;
+    let for_prior = wanted.max(usize::from(sharing.prior_fraction > 0.0));
+    if count - for_prior < FEWEST_FOR_BOUND {
+        return Err(Error::input(format!(
+            "the bound needs {FEWEST_FOR_BOUND} examples, and --prior-fraction {} leaves it {} of \
+             {count}",
+            sharing.prior_fraction,
+            count - for_prior
+        )));
+    }
+    let mut prior = permutation(count, &mut stream(sharing.seed, "prior-split", 0));
+    let bound = prior.split_off(for_prior);
+    Ok([prior, bound].map(|mut rows| {
+        rows.sort_unstable();
+        rows
+    }))
+}
+
+/// Encodes `parts` with what is fitted on these of the first part's examples.
+fn encode_as(
+    places: &[usize],
+    mut parts: Vec<Examples>,
+    options: &DataOptions,
+    warnings: &mut Vec<Warning>,
+) -> Result<(Preprocessing, Vec<Encoded>)> {
+    let rows = places.iter().map(|&place| parts[0].rows[place]).collect();
+    parts.insert(0, Examples { rows, ..parts[0].clone() });
+    let (preprocessing, mut encoded) = encode(parts, options, None, warnings)?;
+    encoded.remove(0);
+    Ok((preprocessing, encoded))
+}
+
+/// Encodes `parts` with nothing fitted on any example.
+fn encode_unfitted(
+    parts: Vec<Examples>,
+    options: &DataOptions,
+    warnings: &mut Vec<Warning>,
+) -> Result<(Preprocessing, Vec<Encoded>)> {
+    const ADVICE: &str = "a small --prior-fraction, such as 0.05, sets examples aside for that";
+    let text = parts[0].columns().iter().find(|column| !column.categories.is_empty());
+    let fitted = match text {
+        Some(column) => Some(format!("the categories of the text column {:?}", column.name)),
+        None if options.normalize == Normalize::Standard => Some("--normalize standard".to_owned()),
+        None if options.missing == Some(Missing::Mean) => Some("--missing mean".to_owned()),
+        None => (parts[0].columns().iter().find(|column| column.offset.is_some()))
+            .map(|column| format!("the centre of the column {:?}", column.name)),
+    };
+    if let Some(what) = fitted {
+        let cause = format!("{what} would be fitted on the bound's own examples; {ADVICE}");
+        return Err(parts[0].error(cause));
+    }
+    let mut options = options.clone();
+    if parts[0].table.is_some() && options.normalize == Normalize::Auto {
+        options.normalize = Normalize::None;
+        warnings.push((WarningKind::Skipped, format!(
+            "the columns were not standardized, because that would use the bound's own examples; \
+             {ADVICE}"
+        )));
+    }
+    let (preprocessing, encoded) = encode(parts, &options, None, warnings)?;
+    Ok((Preprocessing { means: Vec::new(), ..preprocessing }, encoded))
+}
+
+fn edges_of(encoded: &Encoded, preprocessing: &Preprocessing) -> Result<Features> {
+    if matches!(preprocessing.normalization, Normalization::Standard { .. })
+        && preprocessing.columns.is_empty()
+    {
+        return Err(Error::input("--features scales each image itself; leave out --normalize"));
+    }
+    Ok(Features::Edges { image: edges::image_shape(encoded)? })
+}

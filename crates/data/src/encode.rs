@@ -1,0 +1,116 @@
+//! From a source's columns and labels to a network's inputs and targets.
+
+use gengap_core::backend::Network;
+use gengap_core::record::Warning;
+use std::collections::HashSet;
+
+use gengap_core::model::Preprocessing;
+
+use crate::classes::{Coding, classes_of};
+use crate::encoded::Encoded;
+use crate::fit_to_model::{self, fit_shape};
+use crate::preprocess::fit_columns;
+use crate::{DataOptions, Examples, Task};
+use gengap_core::{Error, Result};
+
+/// The names and places of the columns of `examples`, by which another table is read.
+pub(crate) fn layout_of(examples: &Examples) -> Preprocessing {
+    let targets = examples.labels.iter().flat_map(|labels| labels.names.clone()).collect();
+    let bare = Preprocessing { targets, ..Preprocessing::default() };
+    let Some(table) = &examples.table else { return bare };
+    Preprocessing {
+        columns: table.columns.clone(),
+        label: table.label.clone(),
+        label_position: table.label_position,
+        ignored: table.ignored,
+        ..bare
+    }
+}
+
+/// The classes come from all examples, so that no seed or limit changes a network's outputs.
+pub(crate) fn new_coding(parts: &[Examples], options: &DataOptions) -> Result<Coding> {
+    if parts[0].task(options)? == Task::Regression {
+        return Ok(Coding::Values);
+    }
+    let (train, classes) = (&parts[0], classes_of(parts.iter())?);
+    if let [only] = &classes[..] {
+        return Err(train.error(format!("every label is {only:?}; see --label and --classes")));
+    }
+    if let Some((row, word)) = train.labels()?.stray_word() {
+        let cause = format!(
+            "label {word:?} is a word among numbers; if it is a class, give --task \
+                             classification"
+        );
+        options.task.ok_or_else(|| train.error_at(row, cause))?;
+    }
+    if let Some(test) = parts.get(1) {
+        let known: HashSet<_> =
+            train.rows.iter().filter_map(|&row| train.class(row).ok()).collect();
+        let is_new = |row: &&usize| test.class(**row).is_ok_and(|class| !known.contains(&class));
+        let new: Vec<_> = test.rows.iter().filter(is_new).collect();
+        if 3 * new.len() > test.rows.len() {
+            let label = test.labels()?.spelling(&test.class(*new[0])?);
+            return Err(test.error_at(*new[0], format!(
+                "many test examples have a label that no training example has, such as {label:?}; \
+                 write the labels of both alike, or choose some with --classes"
+            )));
+        }
+    }
+    Ok(Coding::Classes(classes))
+}
+
+/// The inputs of each part. Whatever the model does not supply is fitted on the first part.
+pub(crate) fn encode(
+    parts: Vec<Examples>,
+    options: &DataOptions,
+    model: Option<&dyn Network>,
+    warnings: &mut Vec<Warning>,
+) -> Result<(Preprocessing, Vec<Encoded>)> {
+    let is_table = parts[0].table.is_some();
+    let stored = model.filter(|model| !model.is_imported()).map(|model| model.preprocessing());
+    let mut preprocessing = match stored {
+        Some(stored) => stored.clone(),
+        None => Preprocessing { columns: fit_columns(&parts[0]), ..layout_of(&parts[0]) },
+    };
+    // The test rows go first: they may share the training rows' memory, which is then free to move.
+    let mut encoded = Vec::new();
+    for part in parts.into_iter().rev() {
+        let text = part.columns().iter().find(|column| !column.categories.is_empty());
+        if let Some(column) = text.filter(|_| preprocessing.columns.is_empty()) {
+            return Err(part.error(format!("column {:?} is text; training had none", column.name)));
+        }
+        let origin = part.origin.clone();
+        encoded.insert(0, (Encoded::of(part, &preprocessing.columns, warnings)?, origin));
+    }
+    let first_shape = encoded[0].0.shape.clone();
+    for (part, origin) in &mut encoded {
+        match model {
+            Some(model) => fit_shape(part, model),
+            None => match_training(part, &first_shape),
+        }
+        .map_err(|error| error.in_file(origin))?;
+    }
+    let first = &mut encoded[0].0;
+    if stored.is_none() && (is_table || options.missing.is_some()) {
+        preprocessing.means = first.means();
+        first.fill(&preprocessing.means);
+    }
+    preprocessing.normalization = match model {
+        Some(model) => fit_to_model::normalization(model, first, options.normalize)?,
+        None => first.fit(options.normalize, is_table),
+    };
+    for (part, origin) in &mut encoded {
+        part.apply(&preprocessing).map_err(|error| error.in_file(origin))?;
+    }
+    Ok((preprocessing, encoded.into_iter().map(|(part, _)| part).collect()))
+}
+
+fn match_training(part: &mut Encoded, shape: &[usize]) -> Result<()> {
+    let is_flat = part.shape.len() == 1 || shape.len() == 1;
+    if part.shape != shape && !(is_flat && part.width() == shape.iter().product::<usize>()) {
+        let own = &part.shape;
+        return Err(Error::input(format!("test examples have shape {own:?}, not {shape:?}")));
+    }
+    part.shape = shape.to_vec();
+    Ok(())
+}

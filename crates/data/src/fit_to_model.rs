@@ -1,0 +1,154 @@
+//! Making examples suit a model that exists already.
+
+use gengap_core::Inputs;
+use gengap_core::backend::Network;
+use gengap_core::model::{Normalization, Operation};
+
+use crate::classes::{Coding, classes_of};
+use crate::encoded::Encoded;
+use crate::labels::{Class, listed};
+use crate::{DataOptions, Examples, Normalize, Task};
+use gengap_core::{Error, Loss, Result};
+
+/// Refuses regression with an imported model whose last step was left off. Only such a model comes
+/// with a loss.
+pub fn check_regression(model: &dyn Network) -> Result<()> {
+    if model.is_imported() && model.model().is_some_and(|it| it.loss == Some(Loss::CrossEntropy)) {
+        return Err(Error::input(match model.outputs() {
+            1 => {
+                "the model ends in a sigmoid, which gengap leaves off a classifier; give --task \
+                  regression to keep it"
+            }
+            _ => {
+                "the model ends in a softmax, which gengap leaves off, so its outputs are logits \
+                  and cannot be used in regression; for classes give --task classification"
+            }
+        }));
+    }
+    Ok(())
+}
+
+/// How the labels of `parts` become targets for `model`.
+pub(crate) fn coding(
+    model: &dyn Network,
+    parts: &[Examples],
+    options: &DataOptions,
+) -> Result<Coding> {
+    let stored = &model.preprocessing().classes;
+    let task = match model.is_imported() {
+        true => parts[0].plain_task(options)?.unwrap_or(Task::Classification),
+        false if stored.is_empty() => Task::Regression,
+        false => Task::Classification,
+    };
+    if options.task.is_some_and(|given| given != task) {
+        return Err(Error::input("--task is not the task that the model was trained for"));
+    }
+    if task == Task::Regression {
+        return check_regression(model).map(|()| Coding::Values);
+    }
+    if !stored.is_empty() {
+        return Ok(Coding::Classes(stored.clone()));
+    }
+    let count = model.outputs().max(2);
+    let classes = classes_of(parts.iter())?;
+    let number = |text: &String| Class::spelled(text).number();
+    let is_index = |text| number(text).is_some_and(|number| (0.0..count as f64).contains(&number));
+    if options.classes.len() == count && !options.classes.iter().all(is_index) {
+        return Ok(Coding::Classes(options.classes.clone()));
+    }
+    if count == 2 && classes.iter().all(|it| number(it).is_some_and(|number| number.abs() == 1.0)) {
+        return Ok(Coding::Classes(vec!["-1".to_owned(), "1".to_owned()]));
+    }
+    if count == 2 && classes.iter().map(|it| it.to_lowercase()).eq(["false", "true"]) {
+        return Ok(Coding::Classes(classes));
+    }
+    if classes.iter().any(|text| number(text).is_none()) {
+        return Err(parts[0].error(format!(
+            "the labels are words ({}), and the model does not say which output stands for each; \
+             list its {count} classes in their order with --classes",
+            listed(&classes)
+        )));
+    }
+    Ok(Coding::Indices(count))
+}
+
+/// Gives `encoded` the model's input shape, or says why it cannot have it.
+pub(crate) fn fit_shape(encoded: &mut Encoded, model: &dyn Network) -> Result<()> {
+    let wanted = model.example_shape();
+    let same_width = encoded.width() == wanted.iter().product::<usize>();
+    match (&encoded.shape[..], wanted) {
+        (_, [_]) if same_width => {}
+        ([_], _) if same_width => encoded.shape = wanted.to_vec(),
+        (shape, _) if shape == wanted => {}
+        (shape, _) => {
+            let first = model.model().and_then(|model| model.layers.first());
+            let tensor = first.map(|it| format!(" ({}.weight has shape {:?})", it.name, it.shape));
+            return Err(Error::input(format!(
+                "each example has {} values, of shape {shape:?}, and the model takes {wanted:?}{}",
+                encoded.width(),
+                tensor.unwrap_or_default()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The normalization for new inputs to `model`, unless they are on another scale than training's.
+pub(crate) fn normalization(
+    model: &dyn Network,
+    encoded: &Encoded,
+    choice: Normalize,
+) -> Result<Normalization> {
+    let stored = &model.preprocessing().normalization;
+    let refuse = |cause: &str| Err(Error::input(cause));
+    match (choice, stored, &encoded.inputs) {
+        (Normalize::Auto, _, &Inputs::Bytes { divisor, .. })
+            if model.is_imported() && scales_pixels(model, divisor) =>
+        {
+            Ok(Normalization::None)
+        }
+        _ if model.is_imported() => Ok(encoded.fit(choice, false)),
+        (Normalize::None, ..) => Ok(Normalization::None),
+        (Normalize::Standard, Normalization::None | Normalization::Divide { .. }, _) => {
+            refuse("the model was not trained with --normalize standard")
+        }
+        (Normalize::Auto, Normalization::None, Inputs::Bytes { values, divisor })
+            if encoded.shape.len() > 1
+                && values.iter().any(|&value| f32::from(value) > divisor / 2.0) =>
+        {
+            refuse(
+                "these bytes look like pixels, and training did not divide its inputs; give \
+                 --normalize pixels to divide them by 255, or --normalize none",
+            )
+        }
+        (Normalize::Auto, Normalization::Divide { by }, Inputs::Floats(values))
+            if values.iter().all(|value| value * value < *by)
+                && values.iter().any(|value| value.fract() != 0.0) =>
+        {
+            refuse(&format!(
+                "training's inputs were divided by {by}, and these look scaled already; give \
+                 --normalize none if they are, or else --normalize pixels"
+            ))
+        }
+        (Normalize::Pixels, Normalization::None, _) => Ok(encoded.fit(choice, false)),
+        _ => Ok(stored.clone()),
+    }
+}
+
+/// Whether the graph starts by shrinking or centring values that run from 0 to `top`, and so takes
+/// them undivided. The square root lies halfway between the two scales.
+fn scales_pixels(model: &dyn Network, top: f32) -> bool {
+    let (mut gain, mut offset) = (1.0, 0.0);
+    for node in model.model().iter().flat_map(|model| &model.graph.nodes()[1..]) {
+        match &node.operation {
+            Operation::Affine { scale, shift } => {
+                let mean = |all: &[f32]| all.iter().sum::<f32>() / all.len() as f32;
+                let size = mean(&scale.iter().map(|it| it.abs()).collect::<Vec<_>>());
+                (gain, offset) = (gain * size, offset * size + mean(shift));
+            }
+            Operation::Reshape { .. } | Operation::Pool { .. } => {}
+            _ => break,
+        }
+    }
+    gain * top.sqrt() < 1.0 || offset.abs() > gain * top.sqrt()
+}

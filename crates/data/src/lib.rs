@@ -1,0 +1,135 @@
+//! Examples for training, measuring and predicting: where they come from, and how they are prepared.
+
+mod certifying;
+mod classes;
+mod copies;
+mod download;
+mod edges;
+mod encode;
+mod encoded;
+mod examples;
+mod fit_to_model;
+mod held_out;
+mod keys;
+mod labels;
+mod loaded;
+mod named;
+mod options;
+mod own;
+pub mod places;
+mod prepare;
+mod preprocess;
+mod raw;
+mod read;
+mod reading;
+mod repeats;
+mod respell;
+mod roles;
+mod seen;
+mod select;
+mod source;
+mod spelling;
+mod split;
+#[cfg(test)]
+mod tests;
+mod twins;
+
+use gengap_core::record::{Warning, WarningKind};
+use std::sync::OnceLock;
+
+use gengap_core::backend::Network;
+use gengap_core::model::Preprocessing;
+use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling};
+use serde_json::{Map, Value, json};
+
+pub use certifying::{Sharing, Split};
+pub use edges::length as edge_features;
+pub use examples::Examples;
+pub use fit_to_model::check_regression;
+pub use held_out::HeldOut;
+pub use loaded::{Loaded, for_prediction};
+pub use named::{Fetched, fetch, is_named, largest_movielens, ratings_file};
+pub use options::{DataOptions, Missing, Normalize, Task};
+pub use own::{own_examples, recorded};
+pub use raw::{Raw, raw};
+pub use reading::{Header, ReadOptions, Spelling, TableOptions};
+pub use repeats::Repeats;
+pub use seen::{EXAMPLES, Seen};
+pub use source::{Borrowed, Cells, Layout, Source};
+use split::Purpose;
+
+/// Examples that a network can take.
+#[derive(Debug)]
+pub struct Data {
+    pub train: Dataset,
+    pub test: Option<Dataset>,
+    /// What made the source's values into inputs and targets. A new model keeps it.
+    pub preprocessing: Preprocessing,
+    /// What was done to the training examples, for the measures.
+    pub sampling: Sampling,
+    /// Each example's hash.
+    pub seen: Seen,
+    /// Why the scores on `train` and `test` make no gap, if they do not.
+    no_gap: Option<&'static str>,
+    /// Whether the labels were taken as the indices of an imported model's classes.
+    pub has_indices: bool,
+    pub warnings: Vec<Warning>,
+    /// The data options for the record, from which they can be made again.
+    /// It holds paths, so a run's id comes from [`Self::identity`] instead.
+    pub spec: Map<String, Value>,
+    test_fingerprint: OnceLock<Option<String>>,
+}
+
+impl Data {
+    /// All that a training run takes from its data: the content, and no path.
+    pub fn identity(&self) -> Value {
+        let test = self.test_fingerprint.get_or_init(|| Some(self.test.as_ref()?.fingerprint()));
+        json!({ "test": test, "preprocessing": self.preprocessing })
+    }
+
+    /// Takes the gap out of a record of these examples, if they make none.
+    pub fn withhold_gap(&self, record: &mut Record) {
+        record.gap.take_if(|_| self.no_gap.is_some());
+        record.warn(self.no_gap.map(|reason| (WarningKind::Skipped, reason.to_owned())));
+    }
+
+    /// The bytes that the examples take.
+    pub fn bytes(&self) -> usize {
+        self.test.iter().chain([&self.train]).map(|part| part.inputs().bytes()).sum()
+    }
+
+    /// Takes out the test examples, as the `train` of data of their own.
+    fn take_test(&mut self) -> Result<Self> {
+        let train = self.test.take().ok_or_else(|| Error::input("there are no test examples"))?;
+        let seen = Seen { train: std::mem::take(&mut self.seen.test), ..self.seen.clone() };
+        Ok(Self { seen, warnings: self.warnings.clone(), ..self.alike(train) })
+    }
+
+    /// Other examples that were prepared in the same way.
+    fn alike(&self, train: Dataset) -> Self {
+        Self {
+            train,
+            test: None,
+            preprocessing: self.preprocessing.clone(),
+            sampling: self.sampling.clone(),
+            seen: self.seen.clone(),
+            no_gap: self.no_gap,
+            has_indices: self.has_indices,
+            warnings: Vec::new(),
+            spec: self.spec.clone(),
+            test_fingerprint: OnceLock::new(),
+        }
+    }
+}
+
+/// Reads examples, and prepares them as the model's training examples were. Nothing is held out
+/// unless `test_fraction` is given, and no test example is one that the model has `seen`.
+pub fn for_model(
+    options: &DataOptions,
+    (model, seen): (&dyn Network, Option<&Seen>),
+    seed: u64,
+    observer: &dyn Observer,
+) -> Result<Data> {
+    let loaded = Loaded::read(options, Some(model), observer)?;
+    loaded.prepare_for(Purpose::Measure(seen), options, Some(model), seed)
+}

@@ -1,0 +1,164 @@
+//! Reading all the sources that a command's options name.
+
+use gengap_core::backend::Network;
+use gengap_core::model::Preprocessing;
+use gengap_core::record::Warning;
+
+use crate::encode::{encode, layout_of};
+use crate::encoded::Encoded;
+use crate::read::Request;
+use crate::select::filter;
+use crate::{DataOptions, Examples, Normalize};
+use gengap_core::{Observer, Result};
+
+/// Examples as they were read. A clone shares their memory, so one reading serves many runs.
+#[derive(Clone)]
+pub struct Loaded {
+    /// The training examples, then the test examples if there are any.
+    pub(crate) parts: Vec<Examples>,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+impl Loaded {
+    /// Of the options, those matter here that name sources and columns, and `reading`, `missing`
+    /// and `normalize`.
+    pub fn read(
+        options: &DataOptions,
+        model: Option<&dyn Network>,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        Self::read_as(options, model, false, observer)
+    }
+
+    /// With `as_stored`, images keep their channels where the source has them.
+    pub(crate) fn read_as(
+        options: &DataOptions,
+        model: Option<&dyn Network>,
+        as_stored: bool,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let mut warnings = Vec::new();
+        let request = Request {
+            options,
+            as_stored,
+            splits: [true, options.test.is_none()],
+            labelled: true,
+            known: model.map(|model| model.preprocessing()),
+            input_shape: model.map(Network::example_shape),
+            observer,
+        };
+        let (mut train, mut test) = request.read(options.check()?, &mut warnings)?;
+        train.respell(request.known, &options.reading, &mut warnings)?;
+        if model.is_none() {
+            train.check_ids(&options.keep)?;
+        }
+        let own = Preprocessing { classes: train.labels()?.words(), ..layout_of(&train) };
+        let known =
+            model.filter(|it| !it.is_imported()).map_or(&own, |model| model.preprocessing());
+        if let Some(source) = &options.test {
+            let known = Some(if known.columns.is_empty() { &own } else { known });
+            let request = Request { splits: [false, true], known, ..request };
+            test = Some(request.read(source, &mut warnings)?.0);
+        }
+        if let Some(test) = &mut test {
+            test.respell(Some(known), &options.reading, &mut warnings)?;
+            if options.normalize == Normalize::Auto && test.table.is_none() {
+                check_scale(&train, test)?;
+            }
+        }
+        Ok(Self { parts: [train].into_iter().chain(test).collect(), warnings })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.parts.iter().map(|part| part.inputs.bytes()).sum()
+    }
+
+    /// A source's test split, or all that it has.
+    pub fn read_test(
+        options: &DataOptions,
+        model: &dyn Network,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let mut warnings = Vec::new();
+        let (known, input_shape) = (Some(model.preprocessing()), Some(model.example_shape()));
+        let request = Request {
+            options,
+            splits: [false, true],
+            as_stored: false,
+            labelled: true,
+            known,
+            input_shape,
+            observer,
+        };
+        let mut examples = request.read(options.check()?, &mut warnings)?.0;
+        examples.respell(known, &options.reading, &mut warnings)?;
+        Ok(Self { parts: vec![examples], warnings })
+    }
+}
+
+/// Refuses test arrays that were scaled or centred otherwise than the training arrays.
+fn check_scale(train: &Examples, test: &Examples) -> Result<()> {
+    let summary = |part: &Examples| {
+        let rows = part.rows.iter().step_by(1 + part.rows.len() * part.width() / 100_000);
+        let values = rows.flat_map(|&row| (0..part.width()).map(move |at| part.number(row, at)));
+        let values: Vec<f64> = values.filter(|it| it.is_normal()).collect();
+        let mean =
+            |of: fn(f64) -> f64| values.iter().map(|&it| of(it)).sum::<f64>() / values.len() as f64;
+        (values.len() >= 100).then(|| [mean(|it| it.abs().ln()), mean(|it| f64::from(it < 0.0))])
+    };
+    let Some(([size, negative], [own_size, own_negative])) = summary(train).zip(summary(test))
+    else {
+        return Ok(());
+    };
+    let is_shifted = negative.min(own_negative) == 0.0 && negative.max(own_negative) > 0.2;
+    if is_shifted || (size - own_size).abs() > 10_f64.ln() {
+        return Err(test.error(
+            "the test inputs are scaled otherwise than the training inputs, as where only one was \
+             divided by 255; save both alike, or give --normalize to say how both are to be scaled",
+        ));
+    }
+    Ok(())
+}
+
+/// Inputs for `model`, without labels.
+pub struct Unlabelled {
+    pub encoded: Encoded,
+    /// For each of the source's rows, whether it is among the inputs.
+    pub kept: Vec<bool>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Reads the source's test split, or with `train_split` its training split, or all that it has.
+pub fn for_prediction(
+    options: &DataOptions,
+    train_split: bool,
+    model: &dyn Network,
+    observer: &dyn Observer,
+) -> Result<Unlabelled> {
+    let mut warnings = Vec::new();
+    let request = Request {
+        options,
+        splits: [train_split, !train_split],
+        labelled: false,
+        as_stored: false,
+        known: Some(model.preprocessing()),
+        input_shape: Some(model.example_shape()),
+        observer,
+    };
+    let mut examples = request.read(options.check()?, &mut warnings)?.0;
+    examples.labels = None;
+    examples.respell(request.known, &options.reading, &mut warnings)?;
+    let (mut kept, mut parts) = (vec![false; examples.rows.len()], vec![examples]);
+    filter(&mut parts, options, true, &mut warnings)?;
+    parts[0].rows.iter().for_each(|&row| kept[row] = true);
+    // An empty row keeps its place, so that the predictions can be pasted beside the rows.
+    if let Some(table) = parts[0].table.as_ref().filter(|table| !table.gaps.is_empty()) {
+        let gaps = table.gaps.iter().filter(|&gap| Some(gap) < table.lines.last());
+        let mut rows: Vec<_> =
+            table.lines.iter().zip(kept).chain(gaps.map(|it| (it, false))).collect();
+        rows.sort_unstable();
+        kept = rows.into_iter().map(|(_, kept)| kept).collect();
+    }
+    let encoded = encode(parts, options, Some(model), &mut warnings)?.1.remove(0);
+    Ok(Unlabelled { encoded, kept, warnings })
+}

@@ -1,0 +1,165 @@
+//! The steps from a source's examples to [`Data`], in their order.
+
+use gengap_core::backend::Network;
+use gengap_core::record::{Warning, WarningKind};
+use std::sync::OnceLock;
+
+use crate::twins::have_twins;
+use gengap_core::Sampling;
+use gengap_core::model::{Normalization, Preprocessing};
+use gengap_core::{Dataset, Targets};
+
+use crate::classes::{Coding, rare_classes};
+use crate::encode::{encode, new_coding};
+use crate::encoded::Encoded;
+use crate::select::{filter, perturb};
+use crate::split::{Division, GROUPED, IF_NATURAL, Part, Purpose, TESTS_TRAINING, divide};
+use crate::{Data, DataOptions, Examples, Loaded, Seen, fit_to_model};
+use gengap_core::{Error, Result};
+
+impl Loaded {
+    /// Whether [`Self::prepare`] draws anything from its seed.
+    pub fn needs_seed(&self, options: &DataOptions) -> bool {
+        let is_named = options.data.iter().any(|source| crate::is_named(&source.to_string()));
+        let is_sampled = options.limit.is_some() && !options.shuffled && !is_named;
+        self.parts.len() == 1 || is_sampled || options.random_labels > 0.0 || options.symmetrize
+    }
+
+    /// Prepares the examples for training, with preprocessing that is fitted on the training rows.
+    pub fn prepare(self, options: &DataOptions, seed: u64) -> Result<Data> {
+        self.prepare_for(Purpose::Train, options, None, seed)
+    }
+
+    pub(crate) fn prepare_for(
+        self,
+        purpose: Purpose,
+        options: &DataOptions,
+        model: Option<&dyn Network>,
+        seed: u64,
+    ) -> Result<Data> {
+        self.prepare_with(purpose, options, model, seed, |parts, warnings| {
+            encode(parts, options, model, warnings)
+        })
+    }
+
+    /// As [`Self::prepare_for`], with another way to make the parts' inputs.
+    pub(crate) fn prepare_with(
+        self,
+        purpose: Purpose,
+        options: &DataOptions,
+        model: Option<&dyn Network>,
+        seed: u64,
+        encode: impl FnOnce(Vec<Examples>, &mut Vec<Warning>) -> Result<(Preprocessing, Vec<Encoded>)>,
+    ) -> Result<Data> {
+        let Self { mut parts, mut warnings } = self;
+        let imputed = filter(&mut parts, options, model.is_some(), &mut warnings)?;
+        let coding = match model {
+            Some(model) => fit_to_model::coding(model, &parts, options)?,
+            None => new_coding(&parts, options)?,
+        };
+        let origin = parts[0].origin.clone();
+        let sources = [options.data.as_ref(), options.test.as_ref().or(options.data.as_ref())];
+        let keyed = |(part, source)| coding.targets(&part).map(|it| Part::new(part, it, source));
+        let mut parts = parts.into_iter().zip(sources).map(keyed).collect::<Result<Vec<_>>>()?;
+        let division = divide(&mut parts, options, (purpose, seed), &mut warnings)?;
+        let mut seen = Seen {
+            train: parts[0].keys(),
+            test: parts.get(1).map(Part::keys).unwrap_or_default(),
+            copied: division.copied,
+            ..Seen::default()
+        };
+        let finished = parts.into_iter().map(Part::finish);
+        let (parts, rest): (_, Vec<_>) = finished.map(|(part, a, b)| (part, (a, b))).unzip();
+        let (mut preprocessing, encoded) = encode(parts, &mut warnings)?;
+        let mut sets = encoded.into_iter().zip(rest).map(|(encoded, (targets, order))| {
+            let set = Dataset::new(encoded.shape, encoded.inputs, targets)?;
+            if let Some(order) = order { set.select(&order) } else { Ok(set) }
+        });
+        let train = sets.next().ok_or_else(|| Error::input("there are no examples"))??;
+        let test = sets.next().transpose()?;
+        let dependent = are_dependent((&train, test.as_ref()), purpose, &division)
+            .map_err(|error| error.in_file(origin))?;
+        let train = perturb(train, options, seed)?;
+
+        let has_indices = matches!(coding, Coding::Indices(_));
+        match (model, coding) {
+            (None, Coding::Classes(classes)) => {
+                warnings
+                    .extend(rare_classes(&train).into_iter().map(|it| (WarningKind::Unseen, it)));
+                preprocessing.classes = classes;
+            }
+            (Some(model), _) => check_targets(&train, model)?,
+            _ => {}
+        }
+        if model.is_none() {
+            preprocessing.trained_on = Some(train.fingerprint());
+        }
+        seen.trained_on.clone_from(&preprocessing.trained_on);
+        let is_known = match purpose {
+            Purpose::Recall(_) => options.random_labels == 0.0 && !options.symmetrize,
+            Purpose::Measure(_) => false,
+            _ => true,
+        };
+        let is_foreign = !is_known && seen.trained_on.iter().any(|own| *own != train.fingerprint());
+        let foreign = "the examples under \"train\" are not the ones that this model was trained on, \
+                       so there is no gap; new examples go under --test";
+        let no_gap =
+            is_foreign.then_some(foreign).or(division.tests_training.then_some(TESTS_TRAINING));
+        let sampling = Sampling {
+            symmetrized: options.symmetrize,
+            random_labels: options.random_labels,
+            some_classes: !options.classes.is_empty(),
+            standardized: matches!(preprocessing.normalization, Normalization::Standard { .. }),
+            categorical: preprocessing.columns.iter().any(|column| !column.categories.is_empty()),
+            imputed,
+            dependent,
+        };
+        Ok(Data {
+            train,
+            test,
+            preprocessing,
+            sampling,
+            seen,
+            no_gap,
+            has_indices,
+            warnings,
+            spec: DataOptions { test_fraction: division.test_fraction, ..options.clone() }.spec(),
+            test_fingerprint: OnceLock::new(),
+        })
+    }
+}
+
+/// Whether some training examples are copies or near copies of others. Near copies cannot be kept on
+/// one side of a split, so across one they are refused.
+fn are_dependent(
+    (train, test): (&Dataset, Option<&Dataset>),
+    purpose: Purpose,
+    division: &Division,
+) -> Result<bool> {
+    if !division.is_checked || matches!(purpose, Purpose::Holdout) {
+        return Ok(false);
+    }
+    if test.is_some_and(|test| !division.tests_training && have_twins(test, Some(train))) {
+        return Err(Error::input(format!(
+            "many test examples are near copies of training examples, as one patient's rows, \
+             jittered copies or SMOTE's examples are, so the test error would be too low; give a --test that shares no \
+             group with the training examples; {IF_NATURAL}"
+        )));
+    }
+    let dependent = division.has_copies || have_twins(train, None);
+    match purpose {
+        Purpose::Certify if dependent => Err(Error::input(format!("{GROUPED}; {IF_NATURAL}"))),
+        _ => Ok(dependent),
+    }
+}
+
+fn check_targets(train: &Dataset, model: &dyn Network) -> Result<()> {
+    match (train.targets(), model.outputs()) {
+        (&Targets::Values { width, .. }, outputs) if width != outputs => {
+            Err(Error::input(format!(
+                "each example has {width} targets, and the model has {outputs} outputs; see --task"
+            )))
+        }
+        _ => Ok(()),
+    }
+}

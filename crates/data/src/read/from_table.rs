@@ -1,0 +1,112 @@
+//! Examples from the rows of a table.
+
+use gengap_core::record::{Warning, WarningKind};
+use gengap_formats::table::{Cell, Row, Table};
+
+use super::columns::Roles;
+use super::feature::{Feature, Strided};
+use super::request::Request;
+use crate::ReadOptions;
+use crate::examples::{Examples, FEWER};
+use crate::labels::Labels;
+use gengap_core::{Error, Result, memory};
+
+pub(crate) fn read(
+    mut table: Table,
+    request: &Request,
+    warnings: &mut Vec<Warning>,
+) -> Result<Examples> {
+    warnings.extend(table.notes().iter().map(|note| (WarningKind::Reading, note.clone())));
+    let choice = Roles::of(&table, request, warnings)?;
+    let mut features: Vec<Feature> =
+        (0..choice.features.len()).map(|index| Feature::new(index, request)).collect();
+    let reading = &request.options.reading;
+    let (strict, path) = (request.options.missing.is_none(), table.path().to_owned());
+    let (mut values, mut lines) = (Vec::new(), Vec::new());
+    let mut labels = Labels::of_numbers(Vec::new(), 1);
+    while let Some(row) = table.next_row_even_if_ragged()? {
+        if lines.len() % 1024 == 0 {
+            request.observer.check()?;
+        }
+        // A ragged row costs the file a few bytes and the inputs a whole row, so this can outrun
+        // the reader's own watch on memory.
+        if values.capacity() - values.len() < features.len() {
+            memory::check_more(size_of_val(&values[..]), FEWER)
+                .map_err(|error| error.in_file(&path))?;
+        }
+        let index = lines.len();
+        lines.push(row.line());
+        if row.is_ragged() {
+            if strict {
+                return Err(row.ragged_error());
+            }
+            values.resize(values.len() + features.len(), f32::NAN);
+            labels.push(Cell::Missing, "");
+            continue;
+        }
+        for (feature, &column) in features.iter_mut().zip(&choice.features) {
+            let text = row.text(column);
+            values.push(match checked_cell(row, column, reading, strict)? {
+                Cell::Missing => f32::NAN,
+                Cell::Number(it) => {
+                    feature.add_number(it, text, |cause| row.error(column, cause))?
+                }
+                Cell::Text => {
+                    feature.add_word(index, text, || row.error(column, row.complaint(column)))?;
+                    f32::NAN
+                }
+            });
+        }
+        if let Some(column) = choice.label {
+            let cell = checked_cell(row, column, reading, strict && request.labelled)?;
+            labels.push(cell, row.text(column));
+        }
+    }
+    if lines.is_empty() {
+        return Err(Error::input("the table has no rows of data").in_file(table.path()));
+    }
+    warnings.extend(table.closing_notes().into_iter().map(|note| (WarningKind::Reading, note)));
+
+    let (width, mut columns) = (features.len(), Vec::new());
+    for (index, (feature, &column)) in features.into_iter().zip(&choice.features).enumerate() {
+        let cells = Strided { values: &mut values[index..], width };
+        let name = &table.names()[column];
+        let settled = feature.settle(name, cells, warnings);
+        columns.push(settled.map_err(|error| error.in_file(table.path()))?);
+    }
+    choice.examples(&table, (columns, values), labels, lines)
+}
+
+/// The ways past a cell with this text, which stands for no value.
+pub(crate) fn ways_on(text: &str) -> &'static str {
+    match text.bytes().any(|byte| byte.is_ascii_alphabetic()) {
+        true => {
+            "give --missing drop-rows or --missing mean to go on, or --na '' if it is a category"
+        }
+        false => "give --missing drop-rows or --missing mean to go on",
+    }
+}
+
+#[inline]
+fn checked_cell(row: Row, column: usize, reading: &ReadOptions, strict: bool) -> Result<Cell> {
+    let text = row.text(column);
+    match reading.meaning(row.cell(column), text) {
+        Cell::Missing if strict => {
+            let cause = match reading.na.is_some() && !text.is_empty() {
+                true => format!("{text:?} is a missing value"),
+                false => row.complaint(column),
+            };
+            Err(row.error(column, format!("{cause}; {}", ways_on(text))))
+        }
+        // A column of `1,234` must not pass for categories.
+        Cell::Text if is_ambiguous(row.text(column)) => {
+            Err(row.error(column, row.complaint(column)))
+        }
+        cell => Ok(cell),
+    }
+}
+
+/// Whether text that its table does not read as a number would be one in another table.
+fn is_ambiguous(text: &str) -> bool {
+    text.ends_with(|c: char| c.is_ascii_digit()) && matches!(Cell::of(text), Cell::Number(_))
+}

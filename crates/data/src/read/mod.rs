@@ -1,0 +1,138 @@
+//! From a source's name to its examples.
+
+mod columns;
+mod feature;
+mod from_arrays;
+mod from_frame;
+mod from_table;
+mod request;
+
+use gengap_core::Fault;
+use gengap_core::record::{Warning, WarningKind};
+use std::path::{Path, PathBuf};
+
+use gengap_core::nearest;
+use gengap_formats::data_file::DataFile;
+use gengap_formats::{cifar, idx};
+
+pub(crate) use request::Request;
+
+use crate::source::Place;
+use crate::{Examples, Source, named};
+use gengap_core::{Error, Result};
+
+/// The first of the wanted splits, and the second if both are wanted and there.
+pub(crate) type Splits = (Examples, Option<Examples>);
+
+impl Request<'_> {
+    pub fn read(&self, source: &Source, warnings: &mut Vec<Warning>) -> Result<Splits> {
+        let (mut first, mut second) = match &source.0 {
+            Place::Memory(examples) => (self.checked(examples)?, None),
+            Place::Borrowed(borrowed) => (borrowed.read(self, warnings)?, None),
+            Place::Typed(typed) => self.read_typed(typed, warnings)?,
+        };
+        for examples in std::iter::once(&mut first).chain(&mut second) {
+            let stays = self.as_stored || Some(&examples.shape[..]) == self.input_shape;
+            if !stays && examples.put_channels_first() {
+                let (name, shape) = (examples.name(), &examples.shape);
+                let is_imported = self.known.is_some_and(|known| known.trained_on.is_none());
+                if is_imported && matches!(self.input_shape, Some([_])) {
+                    return Err(examples.error(
+                        "these images have their channels last, and the model takes flat vectors in \
+                         an order that it does not tell; save them flat, as its training had them",
+                    ));
+                }
+                warnings.push((
+                    WarningKind::Reading,
+                    format!("{name}: images were turned to channels first, {shape:?}"),
+                ));
+            }
+        }
+        Ok((first, second))
+    }
+
+    fn read_typed(&self, typed: &Path, warnings: &mut Vec<Warning>) -> Result<Splits> {
+        let name = typed.to_str().unwrap_or_default();
+        if name == named::DIGITS {
+            return self.each(from_arrays::DIGITS.map(Some), typed, from_arrays::digits);
+        }
+        if let Some(folder) = named::images_folder(name, self.observer)? {
+            return self.read_folder(&folder, warnings);
+        }
+        if typed.is_dir() {
+            return self.read_folder(typed, warnings);
+        }
+        if !typed.exists() {
+            return Err(absent(typed));
+        }
+        let known = self.known.iter().flat_map(|known| &known.columns).take(50);
+        let typed_names = self.options.label.iter().chain(&self.options.ignore);
+        let names = known.map(|column| &column.name).chain(typed_names);
+        let only = |examples| (examples, None);
+        match DataFile::open(
+            typed,
+            self.options.reading.table.dialect()?,
+            &names.map(String::as_str).collect::<Vec<_>>(),
+        )? {
+            DataFile::Table(table) => from_table::read(*table, self, warnings).map(only),
+            DataFile::Idx => from_arrays::idx(&idx::Pair::of(typed), self).map(only),
+            DataFile::Cifar => from_arrays::cifar(typed, &[typed.to_owned()]).map(only),
+            DataFile::Arrays(arrays) => self.each(from_arrays::find_in(&arrays)?, typed, |found| {
+                from_arrays::numpy(&arrays, found, self, warnings)
+            }),
+        }
+    }
+
+    fn read_folder(&self, folder: &Path, warnings: &mut Vec<Warning>) -> Result<Splits> {
+        let batches = cifar::find(folder);
+        if batches.iter().all(Option::is_none) {
+            return self.each(idx::find(folder)?, folder, |pair| from_arrays::idx(&pair, self));
+        }
+        let absent = cifar::BATCHES.iter().zip(&batches).filter(|(_, found)| found.is_none());
+        let absent: Vec<&str> = absent.map(|(name, _)| *name).collect();
+        if !absent.is_empty() && self.splits[0] {
+            warnings.push((
+                WarningKind::Reading,
+                format!("this is only a part of CIFAR-10: it lacks {}", absent.join(", ")),
+            ));
+        }
+        let splits = [&batches[..5], &batches[5..]].map(|split| {
+            Some(split.iter().flatten().cloned().collect::<Vec<PathBuf>>())
+                .filter(|s| !s.is_empty())
+        });
+        self.each(splits, folder, |batches| from_arrays::cifar(folder, &batches))
+    }
+
+    /// Reads those of a source's training and test split that are wanted.
+    fn each<T>(
+        &self,
+        splits: [Option<T>; 2],
+        origin: &Path,
+        mut read: impl FnMut(T) -> Result<Examples>,
+    ) -> Result<Splits> {
+        match (splits, self.splits) {
+            ([Some(train), Some(test)], [true, true]) => Ok((read(train)?, Some(read(test)?))),
+            ([_, Some(only)], [false, _]) | ([Some(only), _] | [_, Some(only)], _) => {
+                Ok((read(only)?, None))
+            }
+            ([None, None], _) => {
+                let cause = "this folder has no idx files (train-images-idx3-ubyte, …) and no \
+                             CIFAR-10 binary batches (data_batch_1.bin, …)";
+                Err(Error::input(cause).in_file(origin))
+            }
+        }
+    }
+}
+
+fn absent(typed: &Path) -> Error {
+    let name = typed.to_string_lossy();
+    let cause = if name.starts_with('(') && name.ends_with(')') {
+        "the run's examples were in no file, so they must be given again".to_owned()
+    } else if name.contains(['.', '/', '\\']) {
+        "no such file or folder".to_owned()
+    } else {
+        let near = nearest(&name, named::image_sets()).unwrap_or_default();
+        format!("no such file, folder or named set; did you mean {near}?")
+    };
+    Error::input(cause).because(Fault::NotFound).in_file(typed)
+}

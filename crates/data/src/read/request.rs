@@ -1,0 +1,37 @@
+//! What examples are read for.
+
+use gengap_core::model::Preprocessing;
+use gengap_core::{Observer, Result};
+
+use crate::{DataOptions, Examples};
+
+/// What the reader needs to know of the use that the examples are for.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub options: &'a DataOptions,
+    /// Which of the training and the test split are wanted. A source that has only one gives it
+    /// for either.
+    pub splits: [bool; 2],
+    pub labelled: bool,
+    /// The columns that training had.
+    pub known: Option<&'a Preprocessing>,
+    pub input_shape: Option<&'a [usize]>,
+    /// Whether images keep their channels where the source has them.
+    pub as_stored: bool,
+    pub observer: &'a dyn Observer,
+}
+
+impl Request<'_> {
+    pub fn checked(&self, examples: &Examples) -> Result<Examples> {
+        let lacks_values = |&&row: &&usize| {
+            examples.floats_of(row).iter().any(|value| !value.is_finite())
+                || examples.labels.as_ref().is_some_and(|labels| labels.is_missing(row))
+        };
+        match examples.rows.iter().find(lacks_values) {
+            Some(&row) if self.options.missing.is_none() => {
+                Err(examples.error_at(row, "a value is missing or not finite"))
+            }
+            _ => Ok(examples.clone()),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! What a source's columns are for, where the options do not say: the label, its task, and ids.
+//! One clear reading is taken, and two plausible ones are refused.
+
+use std::collections::{HashMap, HashSet};
+
+use gengap_formats::table::squeezed;
+
+use crate::labels::Class;
+use crate::{DataOptions, Examples, Task};
+use gengap_core::Result;
+
+/// Names of columns that hold classes and are seldom features, after [`squeezed`].
+const OUTCOMES: &str = "activity approved attrition churn classes diagnosis disease exited fraud \
+    isfraud isspam labels outcome response result sentiment spam species survived targets variety";
+/// How the names of quantities end that people predict.
+const QUANTITIES: &str = "amount charges cnt cost count income medv mpg price revenue rings salary \
+    sales score value wage yield";
+/// A column with no more values than this can pass for classes.
+const FEW: usize = 10;
+/// Whole-number labels with no more values than this are classes, unless their name says otherwise.
+const FEW_CLASSES: usize = 20;
+
+fn is_outcome(name: &str) -> bool {
+    OUTCOMES.split(' ').any(|it| it == squeezed(name))
+}
+
+fn is_quantity(name: &str) -> bool {
+    QUANTITIES.split(' ').any(|it| squeezed(name).ends_with(it))
+}
+
+impl Examples {
+    fn numbers(&self, column: usize) -> impl Iterator<Item = f64> + Clone {
+        self.rows.iter().map(move |&row| self.number(row, column)).filter(|it| !it.is_nan())
+    }
+
+    /// Whether a feature is text, or a few whole numbers that recur.
+    fn is_categorical(&self, column: usize) -> bool {
+        let mut seen = HashSet::new();
+        let is_level =
+            |it: f64| it.fract() == 0.0 && (!seen.insert(it as i64) || seen.len() <= FEW);
+        !self.columns()[column].categories.is_empty()
+            || self.numbers(column).all(is_level) && (2..=self.rows.len() / 3).contains(&seen.len())
+    }
+
+    /// How many examples have each label.
+    fn label_counts(&self) -> HashMap<Class<'_>, usize> {
+        let mut counts = HashMap::new();
+        let is_there = |row: &&usize| self.labels.iter().all(|labels| !labels.is_missing(**row));
+        let classes = self.rows.iter().filter(is_there).filter_map(|&row| self.class(row).ok());
+        classes.for_each(|class| *counts.entry(class).or_default() += 1);
+        counts
+    }
+
+    /// Refuses a table whose label was guessed, if another column is as likely.
+    pub(crate) fn check_label(&self) -> Result<()> {
+        let (Some(table), Some(labels)) = (&self.table, &self.labels) else { return Ok(()) };
+        let (names, last) =
+            (Vec::from_iter(table.columns.iter().map(|it| &it.name)), self.width() - 1);
+        let (name, counts) = (table.label.as_deref().unwrap_or_default(), self.label_counts());
+        let has_classes = !labels.suggest_regression()
+            && (counts.len() <= FEW || counts.keys().any(|class| class.number().is_none()));
+        let has_axes = names.iter().any(|name| ["x", "z"].contains(&&*squeezed(name)));
+        let is_numbered = |name: &&String| squeezed(name).trim_end_matches(char::is_numeric) == "x";
+        let rival = match (&*squeezed(name), table.label_position) {
+            (_, None) => None,
+            (_, Some(0)) if !has_axes && names.iter().all(is_numbered) => None,
+            ("class", Some(0)) => None,
+            ("y", Some(place)) if place <= last && has_axes => Some(last),
+            (_, Some(place)) if place <= last => {
+                let is_likely = is_outcome(names[last]) || is_quantity(names[last]);
+                (is_likely || self.is_categorical(last) && (place > 0 || !has_classes))
+                    .then_some(last)
+            }
+            ("class", _) => None,
+            (own, _) if is_outcome(own) || own == "y" && !has_axes => None,
+            (own, _) => names.iter().position(|name| is_outcome(name)).or_else(|| {
+                let stands_alone =
+                    || self.is_categorical(0) && !(1..=last).any(|it| self.is_categorical(it));
+                (!has_classes && !is_quantity(own) && last > 0 && stands_alone()).then_some(0)
+            }),
+        };
+        let Some(rival) = rival else { return Ok(()) };
+        let own = table.label.as_ref().map_or("the last".to_owned(), |name| format!("{name:?}"));
+        let rival = if table.label.is_some() {
+            format!("{:?}", names[rival])
+        } else {
+            names[rival].clone()
+        };
+        Err(self.error(format!("the label could be column {rival} or {own}; choose with --label")))
+    }
+
+    /// Refuses a feature that numbers the rows. It gives the label away wherever the rows were
+    /// once sorted by class, and means nothing for new examples.
+    pub(crate) fn check_ids(&self, keep: &[String]) -> Result<()> {
+        let count = self.rows.len();
+        let is_curve = self.width() == 1 && self.labels()?.suggest_regression();
+        if count < 10 || self.shape.len() > 1 || is_curve || keep.iter().any(|it| it == "*") {
+            return Ok(());
+        }
+        let classes = self.label_counts().len();
+        let changes =
+            self.rows.windows(2).filter(|it| self.class(it[0]).ok() != self.class(it[1]).ok());
+        let is_sorted = classes > 1 && 5 * classes <= count && changes.count() < classes;
+        for index in 0..self.width() {
+            let (column, numbers) = (self.columns().get(index), self.numbers(index));
+            let name = column.map_or((index + 1).to_string(), |column| column.name.clone());
+            let is_kept = match &self.table {
+                Some(table) => table.kept.contains(&index),
+                None => !is_sorted || keep.contains(&name),
+            };
+            let is_text = column.is_some_and(|column| !column.categories.is_empty());
+            if is_kept || is_text || !numbers.clone().all(|it| it.fract() == 0.0) {
+                continue;
+            }
+            let words = name.to_lowercase();
+            let is_named = words.split(|c: char| !c.is_alphabetic()).any(|it| it == "id")
+                || name.ends_with("Id")
+                || name.ends_with("ID");
+            // A copy of a row has its id, and so may all of one patient's rows.
+            let (mut firsts, mut is_unique) = (HashMap::new(), true);
+            for &row in self.rows.iter().filter(|&&row| !self.number(row, index).is_nan()) {
+                let first = *firsts.entry(self.number(row, index) as i64).or_insert(row);
+                let bits = |row| self.floats_of(row).iter().map(|it| it.to_bits());
+                is_unique &= first == row
+                    || self.width() > 1
+                        && !self.floats_of(row).is_empty()
+                        && bits(first).eq(bits(row));
+                if !is_unique && !is_named {
+                    break;
+                }
+            }
+            let distinct = firsts.len();
+            let is_named =
+                is_named && (distinct > FEW_CLASSES.max(count / 50) || is_unique && distinct >= 10);
+            let is_unique = is_unique && distinct >= 10.max(count / 20);
+            let ends = firsts.keys().max().zip(firsts.keys().min());
+            let span = ends.map_or(0, |(a, b)| a.abs_diff(*b)) as f64 + 1.0;
+            // So many quantities in so narrow a range would have repeated eight times by chance.
+            let is_count =
+                is_unique && (span == distinct as f64 || (distinct as f64).powi(2) > 16.0 * span);
+            let runs =
+                is_unique && (numbers.clone().is_sorted() || numbers.is_sorted_by(|a, b| a > b));
+            if is_count || is_named || is_sorted && runs {
+                let remedy =
+                    if column.is_some() { "leave it out with --ignore" } else { "leave it out" };
+                return Err(self.error(format!(
+                    "it looks like a row number or an id, which can give the label away; {remedy}, \
+                     or name it in --keep if it is a feature"
+                )).at(format!("column {name:?}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The task that the options give, or that labels with fractions show.
+    pub(crate) fn plain_task(&self, options: &DataOptions) -> Result<Option<Task>> {
+        let has_fractions = self.labels()?.suggest_regression();
+        let listed = (!options.classes.is_empty()).then_some(Task::Classification);
+        Ok(options.task.or(listed).or(has_fractions.then_some(Task::Regression)))
+    }
+
+    /// The task of a new network. Whole numbers can be classes or quantities.
+    pub(crate) fn task(&self, options: &DataOptions) -> Result<Task> {
+        if let Some(task) = self.plain_task(options)? {
+            return Ok(task);
+        }
+        let counts = self.label_counts();
+        let numbers: Option<Vec<f64>> = counts.keys().map(Class::number).collect();
+        let Some(numbers) =
+            numbers.filter(|it| it.len() > 2 && self.labels.iter().all(|it| it.width == 1))
+        else {
+            return Ok(Task::Classification);
+        };
+        let name = self.table.as_ref().and_then(|table| table.label.as_deref()).unwrap_or_default();
+        let (distinct, rows) = (numbers.len(), self.rows.len());
+        let are_indices = numbers.iter().all(|it| (0.0..=1.5 * distinct as f64).contains(it));
+        let is_balanced = counts.values().all(|count| 5 * count * distinct >= rows);
+        let is_named = ["label", "class"].contains(&&*squeezed(name));
+        match (distinct <= FEW_CLASSES, is_quantity(name)) {
+            _ if !are_indices && distinct > FEW / 2 && 3 * distinct > rows => Ok(Task::Regression),
+            (true, false) => Ok(Task::Classification),
+            (false, true) => Ok(Task::Regression),
+            (_, false) if are_indices && (is_named || is_balanced || self.shape.len() > 1) => {
+                Ok(Task::Classification)
+            }
+            _ => Err(self.error(format!(
+                "the labels are {distinct} different whole numbers, which could be classes or \
+                 quantities; give --task classification or --task regression"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,308 @@
+//! Which examples are trained on and which are tested on, so that none is on both sides.
+
+use gengap_core::record::{Warning, WarningKind};
+use std::collections::{HashMap, HashSet};
+
+use crate::repeats::Repeats;
+use gengap_core::Targets;
+use gengap_core::random::{permutation, stream};
+
+use crate::copies::has_copies;
+use crate::keys::{Key, inputs_of};
+use crate::seen::{Seen, distinct, overlap};
+use crate::{DataOptions, Examples, Source, is_named};
+use gengap_core::Result;
+
+const TEST_FRACTION: f64 = 0.2;
+pub(crate) const IF_NATURAL: &str = "if the examples are independent, give --allow-repeats";
+pub(crate) const GROUPED: &str = "the examples come in small groups of near copies, as one \
+    patient's rows or jittered copies do, so they are not independent; keep one of each group";
+
+/// What examples are read for.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Train,
+    /// Training together with a certificate.
+    Certify,
+    /// Measuring a model, which has seen these examples.
+    Measure(Option<&'a Seen>),
+    /// Measuring a run on those of the examples that it was trained and tested on.
+    Recall(&'a Seen),
+    /// A hold-out certificate. The last part is the held-out one.
+    Holdout,
+}
+
+/// Examples, with the key and the target of each of their source's rows that was in use at first.
+#[derive(Clone)]
+pub(crate) struct Part {
+    examples: Examples,
+    /// Whether they are a named set's, which is known to be shuffled and is used as published.
+    is_named: bool,
+    /// The places in `keys` and `targets` of the examples still in use, in the order to use them.
+    places: Vec<usize>,
+    keys: Vec<Key>,
+    targets: Targets,
+}
+
+impl Part {
+    pub fn new(examples: Examples, targets: Targets, source: Option<&Source>) -> Self {
+        let is_named = source.is_some_and(|source| is_named(&source.to_string()));
+        let keys = examples.keys(&targets);
+        Self { places: (0..keys.len()).collect(), examples, is_named, keys, targets }
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.places.iter().map(|&place| self.keys[place]).collect()
+    }
+
+    /// The examples in use, in the source's order; their targets; and the order to use them in.
+    pub fn finish(mut self) -> (Examples, Targets, Option<Vec<usize>>) {
+        let wanted = (!self.places.is_sorted()).then(|| self.places.clone());
+        self.places.sort_unstable();
+        let order = wanted.map(|wanted| {
+            wanted.iter().filter_map(|place| self.places.binary_search(place).ok()).collect()
+        });
+        self.examples.rows = self.places.iter().map(|&place| self.examples.rows[place]).collect();
+        (self.examples, self.targets.select(&self.places), order)
+    }
+
+    fn has_copies(&self) -> bool {
+        has_copies(&self.examples, &self.keys, &self.targets)
+    }
+
+    /// Keeps the examples at these indices of `places`.
+    fn keep(&mut self, mut kept: Vec<usize>) {
+        kept.sort_unstable();
+        self.places = kept.into_iter().map(|index| self.places[index]).collect();
+    }
+
+    /// Keeps one example of each input. Which one is left to chance, since their labels may differ.
+    fn count_once(&mut self, warnings: &mut Vec<Warning>) {
+        let (count, mut met) = (self.places.len(), HashSet::new());
+        let mut order = permutation(count, &mut stream(0, "copy to keep", 0));
+        order.retain(|&index| met.insert(self.keys[self.places[index]].input()));
+        let (name, copies) = (self.examples.name().to_string(), count - order.len());
+        warnings.push((WarningKind::Repeats, format!(
+            "{name}: {copies} of the {count} examples are copies of others, and each counts once; \
+             {IF_NATURAL}"
+        )));
+        self.keep(order);
+    }
+
+    /// Moves a random `fraction` of the examples, and at least one, to a new part.
+    fn hold_out(&mut self, fraction: f64, seed: u64) -> Result<Self> {
+        let count = self.places.len();
+        if count < 2 {
+            return Err(self.examples.error("one example cannot be split; give --test-fraction 0"));
+        }
+        let held = ((count as f64 * fraction).round() as usize).clamp(1, count - 1);
+        let mut order = permutation(count, &mut stream(seed, "test-split", 0));
+        let mut test = self.clone();
+        self.keep(order.split_off(held));
+        test.keep(order);
+        Ok(test)
+    }
+
+    /// Keeps the examples that have these keys, in their order. Says whether none was missing.
+    fn recall(&mut self, wanted: &[Key], taken: &[usize]) -> bool {
+        let taken: HashSet<&usize> = taken.iter().collect();
+        let mut places: HashMap<Key, Vec<usize>> = HashMap::new();
+        for place in (0..self.keys.len()).rev().filter(|place| !taken.contains(place)) {
+            places.entry(self.keys[place]).or_default().push(place);
+        }
+        self.places = wanted.iter().filter_map(|key| places.get_mut(key)?.pop()).collect();
+        self.places.len() == wanted.len()
+    }
+
+    /// Applies `--limit`.
+    fn limit(
+        &mut self,
+        options: &DataOptions,
+        seed: u64,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<()> {
+        let count = self.places.len();
+        let Some(limit) = options.limit.filter(|&limit| limit != count) else { return Ok(()) };
+        if limit > count {
+            warnings.push((
+                WarningKind::NoEffect,
+                format!("--limit is {limit}, but only {count} examples are left"),
+            ));
+        } else if options.shuffled || self.is_named {
+            if options.shuffled && is_sorted(&self.targets.select(&self.places), limit) {
+                return Err(self.examples.error(format!(
+                    "its first {limit} labels are unlike the rest, so it is sorted and they are no \
+                     random sample; leave out --shuffled, and --limit draws one"
+                )));
+            }
+            self.places.truncate(limit);
+        } else {
+            // A larger limit keeps the same examples, and some more.
+            self.keep(permutation(count, &mut stream(seed, "limit", 0))[..limit].to_vec());
+        }
+        Ok(())
+    }
+}
+
+/// Whether some class, or the upper half of the targets, is much commoner or rarer in the first
+/// `head` examples than in a random sample.
+fn is_sorted(targets: &Targets, head: usize) -> bool {
+    let (labels, count) = match targets {
+        Targets::Classes { labels, count } => (labels.clone(), *count),
+        Targets::Values { values, width } => {
+            let first = || values.iter().step_by(*width).map(|&value| f64::from(value));
+            let mean = first().sum::<f64>() / first().count() as f64;
+            (first().map(|value| u32::from(value > mean)).collect(), 2)
+        }
+    };
+    let mut sizes = vec![[0.0_f64; 2]; count];
+    labels
+        .iter()
+        .enumerate()
+        .for_each(|(at, &it)| sizes[it as usize][usize::from(at >= head)] += 1.0);
+    let share = head as f64 / labels.len() as f64;
+    sizes.iter().any(|[first, rest]| {
+        let expected = share * (first + rest);
+        (first - expected).abs() > 5.0 * (expected * (1.0 - share)).sqrt() + 3.0
+    })
+}
+
+pub(crate) const TESTS_TRAINING: &str = "every test example repeats one that the model is trained \
+    on, so their scores are training scores and there is no gap; give others as --test";
+
+/// What dividing the examples has found.
+#[derive(Default)]
+pub(crate) struct Division {
+    /// The share that was held out, as the record is to have it.
+    pub test_fraction: Option<f64>,
+    /// Whether the source had copies, and whether some are still among the training examples.
+    pub copied: bool,
+    pub has_copies: bool,
+    /// Whether the test examples are training examples, one and all.
+    pub tests_training: bool,
+    /// Whether the examples are the user's own, which nobody has vouched for.
+    pub is_checked: bool,
+}
+
+/// Leaves the training examples in the first part, and any test examples in the second.
+pub(crate) fn divide(
+    parts: &mut Vec<Part>,
+    options: &DataOptions,
+    (purpose, seed): (Purpose, u64),
+    warnings: &mut Vec<Warning>,
+) -> Result<Division> {
+    let is_checked = !options.allow_repeats && !parts[0].is_named;
+    let mut found =
+        Division { is_checked, test_fraction: options.test_fraction, ..Default::default() };
+    let copied: Vec<bool> = parts
+        .iter()
+        .map(|part| !options.allow_repeats && !part.is_named && part.has_copies())
+        .collect();
+    found.copied = copied.contains(&true);
+    let seen = match purpose {
+        Purpose::Measure(seen) => seen,
+        Purpose::Recall(seen) => Some(seen),
+        Purpose::Train | Purpose::Certify => None,
+        Purpose::Holdout => {
+            let last = parts.len() - 1;
+            if copied[last] {
+                parts[last].count_once(warnings);
+            }
+            return parts[last].limit(options, seed, warnings).map(|()| found);
+        }
+    };
+    if copied.get(1) == Some(&true) {
+        parts[1].count_once(warnings);
+    }
+    let is_new = matches!(purpose, Purpose::Train | Purpose::Certify);
+    if let Purpose::Recall(seen) = purpose {
+        recall(parts, seen, options)?;
+        found.has_copies = seen.copied && repeats(&parts[0].keys());
+    } else {
+        // What a run held out stays out of its training examples when other test data is given.
+        let keeps_split = !is_new && options.test.is_some() && seen.is_some();
+        found.test_fraction = options.test_fraction.or(is_new.then_some(TEST_FRACTION));
+        if parts.len() > 1 && !keeps_split {
+            found.test_fraction = None;
+            let unused = "--test-fraction is not used, because there is test data";
+            warnings
+                .extend(options.test_fraction.map(|_| (WarningKind::NoEffect, unused.to_owned())));
+        }
+        let fraction = found.test_fraction.filter(|&fraction| fraction > 0.0);
+        // With nothing to split, copies are the user's way to weigh the training examples.
+        found.has_copies = copied[0] && fraction.is_none() && !matches!(purpose, Purpose::Certify);
+        if copied[0] && !found.has_copies {
+            parts[0].count_once(warnings);
+        }
+        let test = fraction.map(|fraction| parts[0].hold_out(fraction, seed)).transpose()?;
+        let is_needed = parts.len() == 1;
+        parts.extend(test.filter(|_| is_needed));
+    }
+    parts[0].limit(options, seed, warnings)?;
+    let is_published = parts[0].is_named
+        && options.test.is_none()
+        && !matches!(purpose, Purpose::Measure(Some(_)));
+    if let [train, test] = &mut parts[..]
+        && !is_published
+    {
+        let mut trained = Seen { train: train.keys(), ..Seen::default() };
+        trained.earlier.extend(seen.iter().flat_map(|seen| seen.train.iter().chain(&seen.earlier)));
+        let copied = found.copied || seen.is_some_and(|seen| seen.copied) && !options.allow_repeats;
+        found.tests_training = !keep_unseen(test, &trained.inputs(), copied, warnings);
+        if found.tests_training && matches!(purpose, Purpose::Certify) {
+            return Err(test.examples.error(TESTS_TRAINING));
+        }
+    }
+    Ok(found)
+}
+
+fn repeats(keys: &[Key]) -> bool {
+    100 * distinct(&inputs_of(keys)).len() < 99 * keys.len()
+}
+
+/// Finds a run's own training examples in the first part, and unless there are others its test
+/// examples. Of fewer classes there are fewer.
+fn recall(parts: &mut Vec<Part>, seen: &Seen, options: &DataOptions) -> Result<()> {
+    let is_whole = parts[0].recall(&seen.train, &[]);
+    let found = parts[0].places.len();
+    if found == 0 || !is_whole && options.classes.is_empty() {
+        return Err(parts[0].examples.error(format!(
+            "it has changed: it has {found} of the {} examples that the run was trained on",
+            seen.train.len()
+        )));
+    }
+    if parts.len() == 1 {
+        let mut test = parts[0].clone();
+        test.recall(&seen.test, &parts[0].places);
+        parts.extend(Some(test).filter(|test| !test.places.is_empty()));
+    }
+    Ok(())
+}
+
+/// Leaves out of `test` the inputs that were `trained` on, unless chance explains them. If that
+/// would leave none, all stay and the answer is false.
+fn keep_unseen(
+    test: &mut Part,
+    trained: &[u64],
+    copied: bool,
+    warnings: &mut Vec<Warning>,
+) -> bool {
+    let Repeats { count, beyond_chance } = overlap(trained, &inputs_of(&test.keys()), copied);
+    if !(beyond_chance || copied && count > 0) {
+        return true;
+    }
+    let (trained, before) = (HashSet::<&u64>::from_iter(trained), test.places.len());
+    if count == before {
+        return false;
+    }
+    test.places.retain(|&place| !trained.contains(&test.keys[place].input()));
+    warnings.push((
+        WarningKind::Repeats,
+        format!(
+            "{}: {} of the {before} test examples repeat training examples, and were left out",
+            test.examples.name(),
+            before - test.places.len()
+        ),
+    ));
+    true
+}

@@ -1,0 +1,173 @@
+//! Whether examples come in small, tight groups, as jittered copies and one patient's rows do.
+
+use gengap_core::random::{Rng, stream};
+use gengap_core::{Dataset, Inputs};
+use rayon::prelude::*;
+
+/// How many examples are looked at, and among how many of the inputs.
+const PROBES: usize = 128;
+const INPUTS: std::ops::RangeInclusive<usize> = 4..=32;
+/// A group is small if this many of its size fit among the examples.
+const GROUPS: usize = 25;
+/// Past a group's edge the distance jumps by this factor, and then grows slowly.
+const JUMP: f32 = 3.0;
+/// Among how many of its nearest neighbours an example's parents are looked for.
+const LINE_NEIGHBOURS: usize = 12;
+/// Independent examples of a smooth distribution look like that far more rarely.
+const SUSPECT: f64 = 0.15;
+
+/// Whether many of `probes` lie much nearer to a few of `others` than to all the rest. Without
+/// `others`, the probes are compared with one another.
+///
+/// Only inputs that are continuous count, since a category makes groups by its nature.
+pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let (among, width) = (others.unwrap_or(probes), probes.width());
+    let (Inputs::Floats(own), Inputs::Floats(all)) = (probes.inputs(), among.inputs()) else {
+        return false;
+    };
+    let (count, neighbours) = (among.examples(), (among.examples() / GROUPS).min(500) + 6);
+    let spaced = (0..width).step_by(width.div_ceil(8 * INPUTS.end()));
+    let scales = spaced.filter_map(|input| {
+        scale(&all[input..], width).map(|(it, is_fine)| ((input, it), is_fine))
+    });
+    let (scales, fine): (Vec<(usize, f32)>, Vec<bool>) = scales.take(*INPUTS.end()).unzip();
+    // On a coarse grid, lines are common.
+    let is_fine = fine.iter().filter(|&&is_fine| is_fine).count() >= *INPUTS.start();
+    if !INPUTS.contains(&scales.len()) || count < 2 * GROUPS || among.width() != width {
+        return false;
+    }
+    let column = |&(input, _): &(usize, f32)| all[input..].iter().step_by(width).copied().collect();
+    let columns: Vec<Vec<f32>> = scales.iter().map(column).collect();
+    let has_twin = |&probe: &usize| {
+        let mut squares = vec![0.0_f32; count];
+        for (&(input, scale), column) in scales.iter().zip(&columns) {
+            let value = own[probe * width + input];
+            let pairs = squares.iter_mut().zip(column);
+            pairs.for_each(|(square, other)| *square += ((value - other) / scale).powi(2));
+        }
+        if others.is_none() {
+            squares[probe] = f32::INFINITY;
+        }
+        let mut sorted = squares.clone();
+        let (nearest, ..) = sorted.select_nth_unstable_by(neighbours, f32::total_cmp);
+        nearest.sort_unstable_by(f32::total_cmp);
+        // Copies of one neighbour count once.
+        let close = nearest.chunk_by(|a, b| a == b).map(|same| same[0]).filter(|&it| it > 0.0);
+        let close =
+            close.take(LINE_NEIGHBOURS).filter_map(|it| squares.iter().position(|&own| own == it));
+        let towards = |at: usize| {
+            let apart = |(&(input, scale), column): (&(usize, f32), &Vec<f32>)| {
+                f64::from((column[at] - own[probe * width + input]) / scale / squares[at].sqrt())
+            };
+            scales.iter().zip(&columns).map(apart).collect()
+        };
+        nearest.windows(6).any(|near| near[1] > JUMP * JUMP * near[0] && near[5] < 2.25 * near[1])
+            || is_fine && has_line(&Vec::from_iter(close.map(towards)))
+    };
+    let mut stream = stream(0, "twins", 0);
+    let drawn: Vec<usize> =
+        (0..PROBES).map(|_| stream.random_range(0..probes.examples())).collect();
+    let found = drawn.par_iter().filter(|probe| has_twin(probe)).count();
+    // Of a few probes, one that is drawn again and again proves nothing.
+    found as f64 / PROBES as f64 > SUSPECT + 3.0 / probes.examples() as f64
+}
+
+/// Whether two of the unit vectors from an example to its neighbours lie on one line, and the others
+/// do not. SMOTE's and mixup's examples lie so between their parents.
+fn has_line(directions: &[Vec<f64>]) -> bool {
+    let sine = |a: &[f64], b: &[f64]| {
+        let cosine: f64 = a.iter().zip(b).map(|(a, b)| a * b).sum();
+        a.iter().zip(b).map(|(a, b)| (a - cosine * b).powi(2)).sum::<f64>().sqrt()
+    };
+    let pairs = (0..directions.len()).flat_map(|i| (0..i).map(move |j| (i, j)));
+    let mut sines: Vec<f64> = pairs.map(|(i, j)| sine(&directions[i], &directions[j])).collect();
+    sines.sort_unstable_by(f64::total_cmp);
+    // In a plane, chance aligns two directions far more closely than in many dimensions.
+    sines.get(sines.len() / 2).is_some_and(|&usual| usual > 0.3 && sines[0] < 0.02 * usual.powi(10))
+}
+
+/// The range of the middle half of every `width`th value, unless some values are common; and whether
+/// they take very many values.
+fn scale(values: &[f32], width: usize) -> Option<(f32, bool)> {
+    let (count, mut stream) = (values.len().div_ceil(width), stream(0, "twins", 1));
+    let at = |place| if count <= 512 { place } else { stream.random_range(0..count) };
+    let mut some: Vec<f32> = (0..count.min(512)).map(at).map(|row| values[row * width]).collect();
+    some.sort_unstable_by(f32::total_cmp);
+    let commonest = some.chunk_by(|a, b| a == b).map(<[f32]>::len).max()?;
+    let range = some[3 * some.len() / 4] - some[some.len() / 4];
+    (10 * commonest <= some.len() && range > 0.0)
+        .then_some((range, some.chunk_by(|a, b| a == b).count() >= 150))
+}
+
+#[cfg(test)]
+mod tests {
+    use gengap_core::Targets;
+    use gengap_core::random::normal;
+
+    use super::*;
+
+    /// `groups` × `size` examples, which lie `jitter` from their group's centre. Their `width`
+    /// inputs are sums of `rank` independent ones.
+    fn examples([groups, size, width, rank]: [usize; 4], jitter: f64, seed: u64) -> Dataset {
+        let (mut centres, mut noise) = (stream(0, "centres", 0), stream(seed, "noise", 0));
+        let mut values = Vec::new();
+        for _ in 0..groups {
+            let centre: Vec<f64> = (0..rank).map(|_| normal(&mut centres)).collect();
+            for _ in 0..size {
+                let own: Vec<f64> =
+                    centre.iter().map(|at| at + jitter * normal(&mut noise)).collect();
+                values.extend((0..width).map(|j| (own[j % rank] * (1 + j) as f64) as f32));
+            }
+        }
+        let targets = Targets::Values { values: vec![0.0; groups * size], width: 1 };
+        Dataset::new(vec![width], Inputs::Floats(values), targets).unwrap()
+    }
+
+    #[test]
+    fn groups_are_found_within_a_set_and_across_two() {
+        for jitter in [0.0, 0.01, 0.1] {
+            let [one, other] = [1, 2].map(|seed| examples([100, 3, 20, 20], jitter, seed));
+            assert!(have_twins(&one, None) && have_twins(&one, Some(&other)), "{jitter}");
+        }
+    }
+
+    #[test]
+    fn examples_between_two_others_are_found() {
+        let (shape, Inputs::Floats(mut values), _) =
+            examples([1, 500, 10, 10], 1.0, 0).into_parts()
+        else {
+            unreachable!()
+        };
+        let mut stream = stream(0, "smote", 0);
+        for _ in 0..350 {
+            let first = stream.random_range(0..75);
+            let apart = |at: &usize| {
+                (0..10)
+                    .map(|j| {
+                        ((values[at * 10 + j] - values[first * 10 + j]) / (1 + j) as f32).powi(2)
+                    })
+                    .sum::<f32>()
+            };
+            let mut near = Vec::from_iter(0..75);
+            near.sort_by(|a, b| apart(a).total_cmp(&apart(b)));
+            let (second, share) = (near[stream.random_range(1..6)], stream.random::<f32>());
+            for j in 0..10 {
+                values
+                    .push(share * values[first * 10 + j] + (1.0 - share) * values[second * 10 + j]);
+            }
+        }
+        let targets = Targets::Values { values: vec![0.0; 850], width: 1 };
+        assert!(have_twins(&Dataset::new(shape, Inputs::Floats(values), targets).unwrap(), None));
+    }
+
+    #[test]
+    fn independent_examples_have_none_whatever_their_dimension() {
+        for (seed, rank) in (0..40).zip([1, 2, 3, 8].into_iter().cycle()) {
+            for shape in [[1, 60, 8, rank], [1, 600, 8, rank], [5, 120, 8, rank]] {
+                let jitter = if shape[0] == 1 { 1.0 } else { 0.05 };
+                let [one, other] = [seed, seed + 99].map(|seed| examples(shape, jitter, seed));
+                assert!(!have_twins(&one, None) && !have_twins(&one, Some(&other)), "{shape:?}");
+            }
+        }
+    }
+}

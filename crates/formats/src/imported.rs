@@ -1,0 +1,35 @@
+//! What the readers of model files give.
+
+use std::collections::BTreeMap;
+
+use gengap_core::model::Model;
+
+use crate::weights::{Tensor, Weights};
+
+/// What a model file holds.
+pub enum Imported {
+    /// A network that can be run.
+    Network {
+        model: Model,
+        /// Whether each layer is a stored tensor called `<layer>.weight`, neither turned nor scaled.
+        /// Only then can the layers be compared with a state dict's.
+        is_as_stored: bool,
+    },
+    Weights {
+        weights: Weights,
+        /// Why the file's graph could not be used, if it has one.
+        no_graph: Option<String>,
+        /// That of a safetensors file.
+        metadata: BTreeMap<String, String>,
+    },
+}
+
+/// The tensors of a file that has no graph.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub tensors: Vec<Tensor>,
+    /// Whether the tensors are in the order in which they were saved.
+    pub ordered: bool,
+    pub notes: Vec<String>,
+    pub metadata: BTreeMap<String, String>,
+}

@@ -1,0 +1,69 @@
+//! What the Python crate calls beyond the public API. None of it is stable, and nothing here imports it.
+
+use std::path::Path;
+
+use gengap_core::memory;
+use gengap_formats::table::Table;
+use serde::Serialize;
+
+pub use gengap_report::{page, ranking_table, table};
+
+pub use crate::cli::as_keywords;
+pub use crate::commands::module::Module;
+pub use crate::host::{Cluster, Ended, Files, Host, install};
+use crate::run::{self, Folder, RECORD, SWEEP};
+pub use crate::study::sweep::dask::Worker;
+use crate::study::sweep::{Study, forecast};
+use crate::{Error, Observer, Record, Result, StudySummary, SweepOptions};
+
+/// Refuses to copy `bytes` of data if they cannot fit in memory.
+pub fn check_memory(bytes: usize) -> Result<()> {
+    let advice = "give fewer examples, or measure a module with engine=\"torch\", which keeps none";
+    memory::check(bytes, memory::limit(), advice)
+}
+
+/// The record in a run folder.
+pub fn read_record(folder: &Path) -> Result<Record> {
+    run::read_record(&folder.join(RECORD))
+}
+
+/// The positions of the user, the item and the rating among a data frame's columns, as its first
+/// `rows` confirm them.
+pub fn rating_columns(
+    frame: &str,
+    names: Vec<String>,
+    typed: &[String],
+    rows: &[Vec<String>],
+) -> Result<Vec<usize>> {
+    gengap_formats::ratings::columns_of(&Table::of_names(frame, names)?, typed, rows)
+}
+
+/// Marks `out` as a sweep's, so that its data can be put there before it starts.
+pub fn claim_sweep(out: &Path, overwrite: bool) -> Result<()> {
+    Folder::claim(out, SWEEP, overwrite).map(drop)
+}
+
+/// What `gengap sweep` prints with `--json`, and without.
+pub fn sweep(
+    options: &SweepOptions,
+    (study, out): (&Path, &Path),
+    dry_run: bool,
+    observer: &dyn Observer,
+) -> Result<(String, String)> {
+    if dry_run {
+        let forecast = forecast(options, &Study::read(study)?, Some(out), observer)?;
+        return Ok((json(&forecast)?, forecast.to_string()));
+    }
+    let summary = crate::sweep(options, study, out, observer)?;
+    Ok((json(&summary)?, summary.results.table))
+}
+
+/// What `gengap report` prints without `--json`.
+pub fn study_table(summary: StudySummary) -> String {
+    summary.table
+}
+
+/// A result as the command's `--json` has it.
+pub fn json(result: &impl Serialize) -> Result<String> {
+    serde_json::to_string(result).map_err(Error::failed)
+}

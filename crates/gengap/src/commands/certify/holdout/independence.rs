@@ -1,0 +1,36 @@
+//! What can be checked of whether held-out examples are fresh and independent.
+
+use gengap_core::record::WarningKind;
+use gengap_data::Repeats;
+
+use super::HoldoutOptions;
+use crate::commands::certify::assess::about_picking;
+use crate::{Error, Record, Result};
+
+/// What is assumed of the model's independence from the held-out examples, unless `repeats` refute it.
+pub fn independence(
+    repeats: Option<Repeats>,
+    held_out: usize,
+    options: &HoldoutOptions,
+    record: &mut Record,
+) -> Result<[String; 2]> {
+    let told =
+        |count| format!("{count} of the {held_out} held-out examples repeat training examples");
+    match repeats {
+        Some(Repeats { count, beyond_chance: true }) => {
+            let cause = format!(
+                "{}, far more than chance would; the bound needs examples that the model never saw",
+                told(count)
+            );
+            return Err(Error::input(cause).in_file(options.holdout.to_string()));
+        }
+        Some(Repeats { count: 0, .. }) => {}
+        Some(Repeats { count, .. }) => {
+            record.warn([(WarningKind::Repeats, format!("{}; chance explains that many, so they were kept", told(count)))]);
+        }
+        None => record.warn([(WarningKind::Skipped, "the held-out examples were not compared with the training examples; --data names those"
+                .to_owned())]),
+    }
+    let unseen = "no training, tuning, early stopping or preprocessing of the model used them";
+    Ok([unseen.to_owned(), about_picking(options.confidence())])
+}

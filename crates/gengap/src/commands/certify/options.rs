@@ -1,0 +1,189 @@
+//! The options of certifying.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, MeasureOptions, Result, TrainOptions};
+use gengap_data::{Sharing, Source};
+
+const PRIOR_FRACTION: f64 = 0.7;
+
+/// What to train together with its certificate.
+#[derive(clap::Args, Clone, Debug, Deserialize)]
+#[command(next_help_heading = "Certificate", about = None, long_about = None)]
+#[non_exhaustive]
+#[serde(default = "CertifyOptions::usual")]
+pub struct CertifyOptions {
+    /// The share of the training examples on which the prior is learned; the bound uses the rest.
+    /// 0 gives a data-free prior
+    #[arg(long, value_name = "F", default_value_t = PRIOR_FRACTION, allow_negative_numbers = true)]
+    pub prior_fraction: f64,
+    /// A fixed transform of each image, before the network
+    #[arg(long, value_enum)]
+    pub features: Option<Features>,
+    /// How many layers, counted from the output, have random weights [default: 1 with a learned
+    /// prior, else all]
+    #[arg(long, value_name = "N")]
+    pub posterior_layers: Option<usize>,
+    /// Passes over the bound's examples in training the posterior [default: by their number; with
+    /// a data-free prior, --epochs if that is given]
+    #[arg(long, value_name = "N")]
+    pub posterior_epochs: Option<usize>,
+    /// How many runs the reported one is picked from; δ is shared among them. A sweep sets it
+    #[arg(long, value_name = "J", default_value_t = 1)]
+    pub best_of: usize,
+    /// The data, the network, and how a learned prior is trained. Of its `measures`, only `delta`
+    /// may be set.
+    #[command(flatten)]
+    #[serde(rename = "+train")]
+    pub train: TrainOptions,
+}
+
+/// A fixed transform of each example. It is learned from no data, so it costs a bound nothing.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Features {
+    /// Histograms of edge directions and of brightness, on a grid of cells
+    Edges,
+}
+
+/// The settings that a certificate's statement depends on, as a record's `spec` has them.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub prior_fraction: f64,
+    pub features: Option<Features>,
+    pub posterior_layers: Option<usize>,
+    pub seed: u64,
+    #[serde(flatten)]
+    pub confidence: Confidence,
+}
+
+/// The chance that any of the certificates of `best_of` runs fails.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Confidence {
+    pub delta: f64,
+    pub best_of: usize,
+}
+
+impl Confidence {
+    pub fn check(self) -> Result<()> {
+        MeasureOptions { delta: self.delta, ..MeasureOptions::default() }.checked(None, 0)?;
+        match self.best_of {
+            0 => Err(Error::input("--best-of must be at least 1")),
+            _ => Ok(()),
+        }
+    }
+
+    /// One run's δ.
+    pub fn each(self) -> f64 {
+        self.delta / self.best_of as f64
+    }
+}
+
+impl Terms {
+    pub fn is_learned(&self) -> bool {
+        self.prior_fraction > 0.0
+    }
+
+    pub fn sharing(&self) -> Sharing {
+        let Self { prior_fraction, features, seed, .. } = *self;
+        Sharing { prior_fraction, has_features: features.is_some(), seed }
+    }
+
+    /// The first of a network's `layers` that has random weights.
+    pub fn first_random(&self, layers: usize) -> usize {
+        let usual = if self.is_learned() { 1 } else { layers };
+        layers.saturating_sub(self.posterior_layers.unwrap_or(usual))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.confidence.check()?;
+        match self.prior_fraction {
+            _ if self.posterior_layers == Some(0) => {
+                Err(Error::input("--posterior-layers must be at least 1"))
+            }
+            share if (0.0..1.0).contains(&share) => Ok(()),
+            share => Err(Error::input(format!(
+                "--prior-fraction must be at least 0 and below 1, not {share}"
+            ))),
+        }
+    }
+}
+
+impl CertifyOptions {
+    /// The default options for certifying the architecture `arch` on `data`, which is a set's
+    /// name, a path or [`Examples`](crate::data::Examples).
+    pub fn new(data: impl Into<Source>, arch: &str) -> Result<Self> {
+        Ok(Self { train: TrainOptions::new(data, arch)?, ..Self::usual() })
+    }
+
+    fn usual() -> Self {
+        Self {
+            prior_fraction: PRIOR_FRACTION,
+            features: None,
+            posterior_layers: None,
+            posterior_epochs: None,
+            best_of: 1,
+            train: TrainOptions::usual(),
+        }
+    }
+
+    pub(crate) fn terms(&self) -> Terms {
+        let Self { prior_fraction, features, posterior_layers, best_of, .. } = *self;
+        let confidence = Confidence { delta: self.train.measures.delta, best_of };
+        Terms { prior_fraction, features, posterior_layers, seed: self.train.seed, confidence }
+    }
+
+    /// Refuses values that no data could suit.
+    pub(super) fn check_own(&self) -> Result<()> {
+        let train = &self.train;
+        self.terms().check()?;
+        let delta_alone = MeasureOptions { delta: train.measures.delta, ..Default::default() };
+        let refusals = [
+            (
+                train.init.is_some(),
+                "--init cannot be certified: nothing shows that those weights never saw the \
+                 bound's examples; for a finished model, see `gengap certify MODEL --holdout SRC`",
+            ),
+            (
+                train.data.symmetrize,
+                "--symmetrize would make the certificate one about inputs with random signs",
+            ),
+            (
+                train.measures != delta_alone,
+                "--margin, --only, --all and --range are not for certifying a new network; \
+                 `gengap measure DIR` measures it afterwards",
+            ),
+            (
+                self.features.is_some() && !train.arch.is_dense(),
+                "--features gives vectors, not images, so --arch must be linear or mlp",
+            ),
+            (
+                self.features.is_some() && self.prior_training().augment != Default::default(),
+                "--augment needs images, and --features gives vectors; leave out one of them",
+            ),
+        ];
+        refusals.iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, why)| Err(Error::input(why)))
+    }
+
+    /// How the prior's mean is made. A data-free one is not trained, so it has few settings.
+    pub(crate) fn prior_training(&self) -> TrainOptions {
+        if self.terms().is_learned() {
+            return self.train.clone();
+        }
+        let TrainOptions { arch, loss, no_bias, seed, data, .. } = self.train.clone();
+        TrainOptions { arch, loss, no_bias, seed, data, epochs: Some(0), ..TrainOptions::usual() }
+    }
+
+    /// Whether options were given for training a prior that is not trained.
+    pub(super) fn has_idle_settings(&self) -> bool {
+        let used = self.prior_training();
+        let (epochs, measures) = (used.epochs, used.measures.clone());
+        format!("{:?}", TrainOptions { epochs, measures, ..self.train.clone() })
+            != format!("{used:?}")
+    }
+
+    pub(super) fn given_posterior_epochs(&self) -> Option<usize> {
+        self.posterior_epochs.or(self.train.epochs.filter(|_| !self.terms().is_learned()))
+    }
+}

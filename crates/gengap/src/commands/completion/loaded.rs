@@ -1,0 +1,150 @@
+//! Ratings that were read once, for any number of runs.
+
+use gengap_core::record::{Warning, WarningKind};
+use std::path::Path;
+use std::sync::Arc;
+
+use gengap_completion::{Ids, Repeats, settle};
+use gengap_formats::ratings::{Columns, Request, Summary, read_ratings};
+use serde_json::{Value, json};
+
+use super::input::Place;
+use super::spelling::{fold, respell, unify};
+use super::stored::{self, Completed, Matrix};
+use super::{CompleteOptions, Input, Ratings, Recommender};
+use crate::{Error, Observer, Result};
+use gengap_data::ratings_file;
+
+/// Factors and biases are stored in 32 bits, in the ratings' own units.
+const LEAST_SPREAD: f64 = 1e-28;
+
+/// What the options that [`Self::key`] names come to.
+#[derive(Debug)]
+pub(crate) struct Loaded {
+    pub train: Arc<Ratings>,
+    pub test: Option<Arc<Ratings>>,
+    /// Where the training file had its user, item and rating.
+    pub(super) columns: Option<Columns>,
+    pub(super) repeats: Repeats,
+    pub(super) warnings: Vec<Warning>,
+    /// The content, and no path.
+    pub(super) identity: Value,
+}
+
+impl Loaded {
+    /// The options that decide what is read.
+    pub fn key(options: &CompleteOptions) -> Value {
+        let CompleteOptions { ratings, test, columns, missing, range, exact_ids, table, .. } =
+            options;
+        let (test, repeats) =
+            (test.as_ref().map(ToString::to_string), options.factors.allow_repeats);
+        json!([ratings.to_string(), test, columns, missing, range, exact_ids, table, repeats])
+    }
+
+    pub fn read(options: &CompleteOptions, observer: &dyn Observer) -> Result<Self> {
+        let (mut warnings, drop_missing) = (Vec::new(), options.missing.is_some());
+        let dialect = options.table.dialect()?;
+        let mut load = |input: &Input<Ratings>, like: Option<&Columns>| match &input.0 {
+            Place::Memory(ratings) if ratings.is_empty() => {
+                Err(Error::input("there are no ratings"))
+            }
+            Place::Memory(ratings) => Ok((Arc::clone(ratings), None)),
+            Place::Typed(typed) => {
+                let request = Request { typed: &options.columns, like, drop_missing, dialect };
+                let (ratings, summary) = read_file(typed, request, options.range, observer)?;
+                warnings.extend(summary.notes.into_iter().map(|note| (WarningKind::Reading, note)));
+                Ok((Arc::new(ratings), Some(summary.columns)))
+            }
+        };
+        let (mut train, columns) = load(&options.ratings, None)?;
+        let test = options.test.as_ref().map(|test| load(test, columns.as_ref())).transpose()?;
+        let mut test = test.map(|(ratings, _)| ratings);
+        let in_training = |error: Error| error.in_file(options.ratings.to_string());
+        let in_test = |error: Error| {
+            error.in_file(options.test.as_ref().unwrap_or(&options.ratings).to_string())
+        };
+        let [low, high] = train.ends();
+        if high - low < LEAST_SPREAD {
+            return Err(in_training(Error::input(format!(
+                "the ratings are all the same, or within {LEAST_SPREAD:e}, so there is nothing to \
+                 predict; --columns names another column, and clicks need rows with 0 for some \
+                 pairs without one"
+            ))));
+        }
+        if !options.exact_ids {
+            unify(&mut train, &mut warnings).map_err(in_training)?;
+            if let Some(test) = &mut test {
+                let mut known = train.ids().map(Ids::clone);
+                known.iter_mut().for_each(|ids| ids.fold_by(fold));
+                respell(test, known.each_ref()).map_err(in_test)?;
+            }
+        }
+        let repeats = match options.factors.allow_repeats {
+            true => Repeats::Independent,
+            false => settle(&mut train, test.as_mut(), &mut warnings).map_err(in_test)?,
+        };
+        let identity = json!([train.fingerprint(), test.as_deref().map(Ratings::fingerprint)]);
+        Ok(Self { train, test, columns, repeats, warnings, identity })
+    }
+}
+
+/// Reads a file or a named set, all of whose ratings must lie in `range`.
+pub(super) fn read_file(
+    typed: &Path,
+    request: Request<'_>,
+    range: Option<[f64; 2]>,
+    observer: &dyn Observer,
+) -> Result<(Ratings, Summary)> {
+    let mut ratings = Ratings::new();
+    let summary = read_ratings(&ratings_file(typed, observer)?, request, |user, item, rating| {
+        if ratings.len().is_multiple_of(1 << 16) {
+            observer.check()?;
+        }
+        match range {
+            Some([low, high]) if !(low..=high).contains(&rating) => {
+                Err(Error::input(format!("{rating} is outside --range {low},{high}")))
+            }
+            _ => ratings.push(user, item, rating),
+        }
+    })?;
+    Ok((ratings, summary))
+}
+
+/// A stored model, and a file of ratings that is read as its training file was.
+pub(crate) struct HeldOut {
+    pub model: Recommender,
+    /// With the model's spelling of each id.
+    pub ratings: Arc<Ratings>,
+    /// Of the ratings as they were written.
+    pub fingerprint: String,
+    pub notes: Vec<String>,
+    /// Whether any of them may be among the run's test ratings.
+    pub was_tested_on: bool,
+}
+
+impl HeldOut {
+    /// Columns that are typed in `request` come before those of the training file.
+    pub fn read(
+        (model, file): (&Path, &Path),
+        request: Request<'_>,
+        range: Option<[f64; 2]>,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let Matrix::Completed(stored) = stored::read(model)? else {
+            return Err(
+                Error::input("it holds bare factors, with no users or items").in_file(model)
+            );
+        };
+        let Completed { model, columns, exact_ids, tested } = *stored;
+        let like = columns.as_ref().filter(|_| request.typed.is_empty());
+        let (ratings, summary) = read_file(file, Request { like, ..request }, range, observer)?;
+        let (fingerprint, mut ratings) = (ratings.fingerprint(), Arc::new(ratings));
+        if !exact_ids {
+            respell(&mut ratings, model.ids()).map_err(|error| error.in_file(file))?;
+        }
+        let was_tested_on = tested.is_none_or(|tested| {
+            stored::hashes(&ratings).iter().any(|pair| tested.binary_search(pair).is_ok())
+        });
+        Ok(Self { model, ratings, fingerprint, notes: summary.notes, was_tested_on })
+    }
+}

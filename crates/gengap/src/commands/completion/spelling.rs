@@ -1,0 +1,122 @@
+//! One user or item under two spellings, in one file or across two.
+
+use gengap_core::record::{Warning, WarningKind};
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use gengap_completion::{Census, Ids, Ratings};
+use gengap_formats::table::folded;
+
+use crate::{Error, Result};
+
+const ROLES: [&str; 2] = ["user", "item"];
+/// If merging spellings would give this many pairs two ratings, and no pair has two, they are two ids.
+const CLEAR_DISPUTES: usize = 3;
+
+/// One key for all spellings of an id, also for the one with which `predict` guards a formula.
+pub fn fold(id: &str) -> Cow<'_, str> {
+    folded(id.strip_prefix('\'').unwrap_or(id))
+}
+
+/// Gives each id its commonest spelling.
+pub fn unify(ratings: &mut Arc<Ratings>, warnings: &mut Vec<Warning>) -> Result<()> {
+    for (side, role) in ROLES.into_iter().enumerate() {
+        let ids = ratings.ids()[side];
+        let keys: Vec<_> = ids.iter().map(fold).collect();
+        let merged = ids.count() - keys.iter().collect::<HashSet<_>>().len();
+        if merged == 0 || are_case_sensitive(ids) {
+            continue;
+        }
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        ratings
+            .iter()
+            .for_each(|(user, item, _)| *counts.entry([user, item][side]).or_default() += 1);
+        let mut commonest = HashMap::new();
+        for (id, key) in ids.iter().zip(&keys) {
+            let best = commonest.entry(key).or_insert(id);
+            *best = if counts[id] > counts[*best] { id } else { *best };
+        }
+        let names: Vec<&str> = keys.iter().map(|key| commonest[key]).collect();
+        let unified = ratings.renamed(side, &names)?;
+        let [before, after] = [&**ratings, &unified].map(|it| Census::of(it).disputed);
+        if before == 0 && after >= CLEAR_DISPUTES {
+            continue;
+        }
+        let changed = ids.iter().zip(&names).find(|(id, name)| id != *name);
+        if let Some((id, name)) = changed.filter(|_| after > before) {
+            return Err(Error::input(format!(
+                "{role}s such as {id:?} and {name:?} differ only in spelling, yet as one they \
+                 would give a pair two ratings; spell them alike, or give --exact-ids if they are two"
+            )));
+        }
+        warnings.push((WarningKind::Reading, format!(
+            "other spellings of a {role}'s id ({merged}) were merged; --exact-ids keeps them apart"
+        )));
+        *ratings = Arc::new(unified);
+    }
+    Ok(())
+}
+
+/// Whether the ids look like base-62 codes, in which letter case matters.
+fn are_case_sensitive(ids: &Ids) -> bool {
+    let has_hump = |id: &&str| {
+        id.as_bytes()
+            .windows(2)
+            .any(|two| two[0].is_ascii_lowercase() && two[1].is_ascii_uppercase())
+    };
+    let is_code = |id: &str| id.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it));
+    // Names such as `userAnn` have a hump too, but all start alike.
+    let starts: HashSet<_> = ids.iter().filter(has_hump).map(|id| id.as_bytes()[0]).collect();
+    starts.len() > 2
+        && ids.iter().all(is_code)
+        && 10 * ids.iter().filter(has_hump).count() > ids.count()
+}
+
+/// Gives the ids of a later file the spelling that they have among the `known` ones.
+pub fn respell(later: &mut Arc<Ratings>, known: [&Ids; 2]) -> Result<()> {
+    check_later(later, known)?;
+    for (side, known) in known.into_iter().enumerate() {
+        let ids = later.ids()[side];
+        let spelt = |id| known.find_like(id).map_or(id, |number| known.get(number));
+        let names: Vec<&str> = ids.iter().map(spelt).collect();
+        if !ids.iter().eq(names.iter().copied()) {
+            *later = Arc::new(later.renamed(side, &names)?);
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a later file whose ids would pass for strangers because a spreadsheet took their leading
+/// zeros, or because its users and items have changed places.
+pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
+    let is_padded = |id: &str| id.len() > 1 && id.starts_with('0');
+    fn bare(id: &str) -> Option<&str> {
+        id.bytes().all(|it| it.is_ascii_digit()).then(|| id.trim_start_matches('0'))
+    }
+    for ((own, known), role) in later.ids().into_iter().zip(known).zip(ROLES) {
+        if own.iter().any(is_padded) == known.iter().any(is_padded) {
+            continue;
+        }
+        let numbers: HashMap<_, _> = known.iter().filter_map(|id| Some((bare(id)?, id))).collect();
+        let mut unseen = own.iter().filter(|id| known.find_like(id).is_none());
+        if let Some((id, like)) = unseen.find_map(|id| Some((id, numbers.get(bare(id)?)?))) {
+            return Err(Error::input(format!(
+                "{role} {id:?} was unseen in training, which had {like:?}; give both files the same \
+                 leading zeros, or complete with --exact-ids if these are two {role}s"
+            )));
+        }
+    }
+    let found = |own: usize, among: usize| {
+        later.ids()[own].iter().filter(|id| known[among].find_like(id).is_some()).count()
+    };
+    let ids = later.shape().iter().sum::<usize>();
+    let [straight, crossed] = [found(0, 0) + found(1, 1), found(0, 1) + found(1, 0)];
+    if 2 * straight < ids && 10 * crossed >= 9 * ids {
+        return Err(Error::input(
+            "its users are the training data's items, and its items the users; give it the \
+             training file's header, or its order of columns",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! Which examples a model is measured on: those given, or those of the run that trained it.
+
+use std::path::Path;
+
+use gengap_core::backend::Network;
+use gengap_core::record::WarningKind;
+
+use crate::{Observer, Record, Result};
+use gengap_data::{Data, DataOptions, Seen};
+
+/// `None` if no examples were given and no run's can be found. `run` is the folder and the record of
+/// the run that trained the model, and `seed` decides any split.
+pub fn find(
+    given: &DataOptions,
+    model: &dyn Network,
+    run: Option<(&Path, &Record)>,
+    seed: u64,
+    observer: &dyn Observer,
+    record: &mut Record,
+) -> Result<Option<Data>> {
+    let nothing_given = given.spec().is_empty();
+    let Some((folder, run)) = run else {
+        return (!nothing_given)
+            .then(|| gengap_data::for_model(given, (model, None), seed, observer))
+            .transpose();
+    };
+    let seen = Seen::by(model, folder)?;
+    let own =
+        |run: &Record| gengap_data::own_examples(given, model, (run, seen.as_ref()), observer);
+    let error = match own(run) {
+        Ok(data) => return Ok(Some(data)),
+        Err(error) => observer.check().map(|()| error)?,
+    };
+    if given.test.is_none() && run.spec.contains_key("test") {
+        let mut untested = run.clone();
+        untested.spec.remove("test");
+        if let Ok(mut data) = own(&untested) {
+            observer.note(&error.to_string());
+            data.warnings.push((
+                WarningKind::Skipped,
+                "the run's test data cannot be read; see --test".to_owned(),
+            ));
+            return Ok(Some(data));
+        }
+    }
+    if nothing_given {
+        observer.note(&error.to_string());
+        record.warn([(WarningKind::Skipped, "the run's data cannot be read, or has changed; give --data for the measures that need it"
+                .to_owned())]);
+        return Ok(None);
+    }
+    if given.data.is_none() {
+        return Err(error);
+    }
+    // For other examples than the run's own, only the options that say how to read them carry over.
+    let mut other = given.or_recorded(&gengap_data::recorded(run))?;
+    other.draw_as(given);
+    other.test.clone_from(&given.test);
+    gengap_data::for_model(&other, (model, seen.as_ref()), seed, observer).map(Some)
+}

@@ -1,0 +1,249 @@
+//! Measuring a model that exists already.
+
+mod examples;
+
+use crate::Silent;
+use gengap_core::score::outputs;
+use std::path::{Path, PathBuf};
+
+use gengap_core::backend::Network;
+use gengap_core::options::{keys, to_spec};
+use gengap_core::record::{Entry, WarningKind};
+use gengap_core::{Dataset, Targets};
+use gengap_data::{Data, DataOptions, places};
+use gengap_measures::certificate::HOLDOUT;
+use gengap_measures::{Subject, Supplied};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::completion;
+use super::options::recorded_range;
+use crate::run::{Folder, INIT, MEASURING, RECORD, read_record, reuse_measures, run_id};
+use crate::stored::{self, Content, fingerprint};
+use crate::{Error, Loss, MeasureOptions, Observer, Record, Result};
+
+/// What is known of a model beyond its file, and what to measure.
+#[derive(clap::Args, Clone, Debug, Default, Deserialize)]
+#[command(next_help_heading = "Model", about = None, long_about = None)]
+#[non_exhaustive]
+#[serde(default)]
+pub struct ModelOptions {
+    /// `mlp` says that a bare weight file is a chain of dense layers with ReLU between them
+    #[arg(long)]
+    pub arch: Option<String>,
+    /// The weights that training started from [default: a run's own]
+    #[arg(long, value_name = "FILE")]
+    pub init: Option<PathBuf>,
+    /// The probability of dropping a unit that it was trained with [default: a run's own]
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    pub dropout: Option<f64>,
+    /// What it was trained to minimize [default: a run's own; else cross-entropy, or squared for
+    /// regression]
+    #[arg(long)]
+    pub loss: Option<Loss>,
+    /// For the measures that draw random numbers [default: a run's own, else 0]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Also write record.json and report.html into this folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Replace gengap's own files in an --out that already holds something
+    #[arg(long, requires = "out")]
+    pub overwrite: bool,
+    /// The examples that it was trained and is tested on. A run folder knows its own.
+    #[command(flatten)]
+    #[serde(rename = "+data")]
+    pub data: DataOptions,
+    /// What to measure.
+    #[command(flatten)]
+    #[serde(rename = "+measures")]
+    pub measures: MeasureOptions,
+}
+
+/// Measures the model in a run folder, or in a safetensors, ONNX, PyTorch or npz file.
+///
+/// A measure that needs what is not known, such as the graph, the data or the initial weights, is
+/// recorded as skipped, with the reason.
+///
+/// ```
+/// # let cases = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cases");
+/// # let (weights, examples) = (cases.join("trained.safetensors"), cases.join("digits.npz"));
+/// let mut options = gengap::ModelOptions::default();
+/// options.arch = Some("mlp".into());
+/// options.data.data = Some(examples.into());
+/// let record = gengap::measure(&weights, &options, &gengap::Silent)?;
+/// assert!(record.value("margin").unwrap() > 1.0);
+/// # Ok::<(), gengap::Error>(())
+/// ```
+pub fn measure(model: &Path, options: &ModelOptions, observer: &dyn Observer) -> Result<Record> {
+    options.measures.checked(options.dropout, 0)?;
+    if completion::holds_matrix(model) {
+        return of_matrix(model, options, observer);
+    }
+    let opened =
+        stored::open(model, options.arch.as_deref())?.with_init(options.init.as_deref())?;
+    let opened = opened.for_task(options.data.task)?;
+    let mut record = Record::new("measure");
+    record.spec.insert("model".to_owned(), model.display().to_string().into());
+    record.warn(opened.warnings());
+    let run = opened.record.as_ref().map(|run| (model, run));
+    measure_content(opened.content, None, run, record, options, observer)
+}
+
+/// A matrix is measured as it is fitted, so all that can be given is its run's record.
+fn of_matrix(run: &Path, options: &ModelOptions, observer: &dyn Observer) -> Result<Record> {
+    let ModelOptions { data, measures, out, .. } = options;
+    let is_plain =
+        data.spec().is_empty() && *measures == MeasureOptions::default() && out.is_none();
+    if !is_plain || !run.is_dir() {
+        let cause = "matrix factors are measured as they are fitted; give their run folder with no \
+                     options, or give the options to gengap complete";
+        return Err(Error::input(cause).in_file(run));
+    }
+    observer.note("this is the run's own record; matrix factors are measured as they are fitted");
+    read_record(&run.join(RECORD))
+}
+
+/// Measures a model in memory, and adds what it finds to `record`. `module` runs a network whose graph
+/// is unknown, and has any hold-out certificate of it. `run` is the folder and the record of the run
+/// that trained it. The caller has applied the options' `arch` and `init`.
+pub(crate) fn measure_content(
+    mut content: Content,
+    module: Option<(&dyn Network, Option<Entry>)>,
+    run: Option<(&Path, &Record)>,
+    mut record: Record,
+    options: &ModelOptions,
+    observer: &dyn Observer,
+) -> Result<Record> {
+    let recorded = |name: &str| run?.1.spec.get(name);
+    let run_seed = recorded("seed").and_then(Value::as_u64);
+    let seed = options.seed.or(run_seed).unwrap_or(0);
+    let dropout = options.dropout.or_else(|| recorded("dropout")?.as_f64());
+    // The ends of the scale are a fact about the data; the other measuring options are choices.
+    let range = options.measures.range.or_else(|| recorded_range(&run?.1.spec));
+    let is_vouched = options.init.is_none() && recorded("trust_init").is_some();
+    let trust_init = options.measures.trust_init || is_vouched;
+    let measures = MeasureOptions { range, trust_init, ..options.measures.clone() };
+    let mut settings = measures.checked(dropout, seed)?;
+    let init = options.init.clone().or(run.map(|(folder, _)| folder.join(INIT)));
+    settings.trust_init |= init.is_some_and(|file| stored::was_drawn(&file));
+
+    let (network, certificate) = module.unzip();
+    let mut find = |network: &dyn Network| {
+        examples::find(&options.data, network, run, run_seed.unwrap_or(seed), observer, &mut record)
+    };
+    let data = match (&mut content, network) {
+        (Content::Network(model), _) => {
+            let data = find(model)?;
+            data.iter().try_for_each(|data| check_loss(model, data, options.loss, observer))?;
+            model.loss = options.loss.or(model.loss);
+            data
+        }
+        (_, Some(network)) => {
+            let data = find(network)?;
+            data.iter().try_for_each(|data| check_loss(network, data, options.loss, observer))?;
+            data
+        }
+        (Content::Weights { no_graph, .. }, None) => {
+            if options.data.data.is_some() || options.data.test.is_some() {
+                record.warn([(WarningKind::Skipped, format!("the data was not used: {no_graph}"))]);
+            }
+            None
+        }
+    };
+    if let Some((_, run)) = run {
+        (record.history, record.validation) = (run.history.clone(), run.validation.clone());
+        record.chosen = run.chosen.iter().filter(|_| options.dropout.is_none()).cloned().collect();
+        record.spec.extend(training_settings(run));
+    }
+    if let Some(Data { sampling, spec, warnings, .. }) = &data {
+        settings.sampling = sampling.clone();
+        record.spec.extend(spec.clone());
+        record.warn(warnings.iter().cloned());
+    }
+    record.spec.extend(to_spec(json!({
+        "arch": options.arch.as_ref().filter(|_| run.is_none()),
+        "init": options.init.as_ref().map(|file| file.display().to_string()),
+        "loss": options.loss,
+        "dropout": dropout,
+        "seed": run_seed.unwrap_or(seed),
+        "measure_seed": run_seed.filter(|&own| own != seed).map(|_| seed),
+    })));
+    record.spec.extend(measures.spec());
+    places::conceal(&mut record.spec);
+
+    let subject = match &content {
+        Content::Network(model) => Subject::Model {
+            model,
+            train: data.as_ref().map(|data| &data.train),
+            test: data.as_ref().and_then(|data| data.test.as_ref()),
+        },
+        Content::Weights { layers, init, no_graph } => Subject::Weights {
+            layers: &**layers,
+            init: init.as_deref().map(|init| init as _),
+            no_graph,
+            supplied: network.zip(data.as_ref()).map(|(network, data)| Supplied {
+                network,
+                loss: options.loss,
+                train: &data.train,
+                test: data.test.as_ref(),
+            }),
+        },
+    };
+    let claim = |path| claim(path, options.overwrite, subject, &mut record);
+    let folder = options.out.as_deref().map(claim).transpose()?;
+    let stored = folder.as_ref().and_then(Folder::record);
+    reuse_measures(stored.as_ref(), &mut record);
+    gengap_measures::measure(subject, &settings, observer, &mut record)?;
+    record.measures.extend(certificate.flatten().map(|entry| (HOLDOUT.to_owned(), entry)));
+    data.iter().for_each(|data| data.withhold_gap(&mut record));
+    folder.map(|folder| folder.conclude_merged(stored, &mut record, true)).transpose()?;
+    Ok(record)
+}
+
+/// Refuses the squared loss of somebody else's classifier, where gengap would take other outputs or
+/// other targets for it than its training did.
+fn check_loss(
+    network: &dyn Network,
+    data: &Data,
+    loss: Option<Loss>,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let (Some(Loss::Squared), Targets::Classes { labels, .. }) = (loss, data.train.targets())
+    else {
+        return Ok(());
+    };
+    gengap_data::check_regression(network)?;
+    if network.outputs() == 1 && data.has_indices {
+        let found = outputs(&*network.on(&data.train), observer)?;
+        let of_zeros = found.iter().zip(labels).filter(|(_, label)| **label == 0);
+        if of_zeros.map(|(output, _)| f64::from(*output) + 0.5).sum::<f64>() > 0.0 {
+            return Err(Error::input(
+                "--loss squared scores one output against −1 and 1, and this one is nearer to the \
+                 labels 0 and 1; give --task regression for those, or the labels as −1 and 1",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// A run's settings without those of its data and its measuring, which may differ this time.
+fn training_settings(run: &Record) -> impl Iterator<Item = (String, Value)> {
+    let others = [&keys::<DataOptions>()[..], &MEASURING].concat();
+    run.spec.clone().into_iter().filter(move |(name, _)| !others.contains(&&**name))
+}
+
+/// Takes `path` for this measurement, whose id goes into `record`.
+fn claim(path: &Path, overwrite: bool, subject: Subject, record: &mut Record) -> Result<Folder> {
+    let (layers, init) = subject.weights();
+    let mut identity = json!({ "command": "measure",
+        "weights": fingerprint(layers)?,
+        "init": init.map(fingerprint).transpose()?,
+        "data": subject.examples().map(|part| part.map(Dataset::fingerprint)),
+    });
+    // A module is more than its weight matrices.
+    if let Subject::Weights { supplied: Some(Supplied { network, train, .. }), .. } = subject {
+        identity["outputs"] = json!(outputs(&*network.on(train), &Silent)?);
+    }
+    Folder::open_for_results(path, record.id.insert(run_id(&identity)?), overwrite)
+}

@@ -1,0 +1,11 @@
+//! The commands. Each supplies its options and its own work, and leaves folders to [`crate::run`].
+
+pub mod certify;
+pub mod completion;
+pub mod explain;
+pub mod export;
+pub mod measure;
+pub mod module;
+pub mod options;
+pub mod predict;
+pub mod train;

@@ -1,0 +1,110 @@
+//! A module that lives in Python. Its weights reach gengap as a temporary file.
+
+use std::path::{Path, PathBuf};
+
+use gengap_core::backend::Network;
+use gengap_core::record::{Entry, WarningKind};
+use gengap_data::{DataOptions, Missing, Normalize};
+use gengap_measures::certificate::HOLDOUT;
+
+use super::certify::{Finished, certify_finished};
+use super::measure::measure_content;
+use crate::stored::{self, Content};
+use crate::{Error, ErrorKind, HoldoutOptions, ModelOptions, Observer, Record, Result};
+
+/// What is known of a module beyond its file.
+pub struct Module {
+    /// What the record calls it.
+    pub name: String,
+    /// What the record calls its initial weights, if they too were in memory.
+    pub init_name: Option<String>,
+    /// Why the file has weights alone.
+    pub no_graph: Option<String>,
+    /// What is not measured, for the record.
+    pub warnings: Vec<String>,
+    /// Set where PyTorch runs it. Each example is then only a key to the module's real input.
+    pub network: Option<Box<dyn Network + Send>>,
+}
+
+impl Module {
+    /// As [`measure`](crate::measure()). No bound in the catalog covers a network whose graph is
+    /// unknown, so where PyTorch runs it, the test examples give it a hold-out certificate.
+    pub fn measure(
+        &self,
+        file: &Path,
+        mut options: ModelOptions,
+        observer: &dyn Observer,
+    ) -> Result<Record> {
+        let network = self.network(&options.data)?;
+        let only = &mut options.measures.only;
+        let is_certified = only.is_empty() || only.iter().any(|id| id == HOLDOUT);
+        if network.is_some() && !only.is_empty() {
+            only.retain(|id| id != HOLDOUT);
+            // An empty list would ask for everything.
+            only.extend(only.is_empty().then(|| "parameters".to_owned()));
+        }
+        options.measures.checked(options.dropout, 0)?;
+        let opened = stored::open(file, None)?.with_init(options.init.as_deref())?;
+        let mut opened = opened.for_task(options.data.task)?;
+        options.init = self.init_name.as_ref().map(PathBuf::from).or(options.init);
+        if let (Content::Weights { no_graph, .. }, Some(why)) =
+            (&mut opened.content, &self.no_graph)
+        {
+            no_graph.clone_from(why);
+        }
+        let mut record = Record::new("measure");
+        record.spec.insert("model".to_owned(), self.name.clone().into());
+        record.warn(self.warnings.iter().map(|it| (WarningKind::Skipped, it.clone())));
+        record.warn(opened.warnings());
+        let certificate =
+            network.filter(|_| is_certified).map(|_| self.certificate(file, &options, observer));
+        let module = network.zip(Some(certificate.transpose()?));
+        measure_content(opened.content, module, None, record, &options, observer)
+    }
+
+    /// As [`certify_holdout`](crate::certify_holdout()).
+    pub fn certify(
+        &self,
+        file: &Path,
+        options: &HoldoutOptions,
+        observer: &dyn Observer,
+    ) -> Result<Record> {
+        let (name, network) = (self.name.clone(), self.network(&options.data)?);
+        certify_finished(Finished { file, name, network }, options, observer)
+    }
+
+    fn network(&self, data: &DataOptions) -> Result<Option<&dyn Network>> {
+        let changes_inputs = data.normalize == Normalize::Standard
+            || data.missing == Some(Missing::Mean)
+            || data.symmetrize;
+        match &self.network {
+            Some(_) if changes_inputs => Err(Error::input(
+                "--normalize standard, --missing mean and --symmetrize need a network that gengap \
+                 runs itself; prepare this one's inputs beforehand",
+            )),
+            network => Ok(network.as_deref().map(|network| network as _)),
+        }
+    }
+
+    fn certificate(
+        &self,
+        file: &Path,
+        options: &ModelOptions,
+        observer: &dyn Observer,
+    ) -> Result<Entry> {
+        let skipped = |why: &str| Ok(Entry::Skipped { skipped: why.to_owned() });
+        let Some(test) = options.data.test.clone() else {
+            return skipped("needs examples that it never saw; give test");
+        };
+        let mut holdout = HoldoutOptions::new(test);
+        (holdout.delta, holdout.range) = (options.measures.delta, options.measures.range);
+        holdout.data = options.data.clone();
+        holdout.data.draw_as(&DataOptions::default());
+        holdout.data.test = None;
+        match self.certify(file, &holdout, observer) {
+            Ok(record) => Ok(record.measures[HOLDOUT].clone()),
+            Err(error) if error.kind() == ErrorKind::Input => skipped(error.cause()),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The file from which an unfinished run goes on.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use gengap_core::record::Candidate;
+use gengap_formats::safetensors::{self, Safetensors};
+use gengap_train::{Position, Trainer};
+use serde::{Deserialize, Serialize};
+
+use crate::stored::CHECKPOINT_KEY;
+use crate::{Error, Result};
+use gengap_formats::files::write_whole;
+
+const FORMAT: u32 = 1;
+
+/// Where a run stands. With `--dropout auto` it trains several networks, one after another.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// How many of the dropout rates have been tried.
+    pub tried: usize,
+    /// The scores of those that did not diverge.
+    pub validation: Vec<Candidate>,
+    /// How far the network now in training has come.
+    pub position: Position,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    format: u32,
+    id: String,
+    #[serde(flatten)]
+    progress: Progress,
+}
+
+/// Writes `progress` and the trainer's tensors, which are copied out one at a time. A finished
+/// network has no trainer: its weights are in the run's model file.
+pub fn write(
+    path: &Path,
+    id: &str,
+    progress: Progress,
+    trainer: Option<&mut Trainer<'_>>,
+) -> Result<()> {
+    let description = Description { format: FORMAT, id: id.to_owned(), progress };
+    let description = serde_json::to_string(&description).map_err(Error::failed)?;
+    let metadata = BTreeMap::from([(CHECKPOINT_KEY.to_owned(), description)]);
+    write_whole(path, |out| {
+        let state = trainer.as_ref().map(|trainer| trainer.state()).unwrap_or_default();
+        safetensors::write_header(
+            out,
+            state.iter().map(|(name, shape)| (&**name, &**shape)),
+            &metadata,
+        )?;
+        let Some(trainer) = trainer else { return Ok(()) };
+        (0..state.len()).try_for_each(|index| {
+            safetensors::write_values(out, &trainer.read_state(index).map_err(io::Error::other)?)
+        })
+    })
+}
+
+pub struct Checkpoint {
+    pub progress: Progress,
+    file: Safetensors,
+}
+
+impl Checkpoint {
+    /// The checkpoint of the run `id`, or `None` if there is no file.
+    pub fn open(path: &Path, id: &str) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let file = Safetensors::open(path)?;
+        let text = file.metadata.get(CHECKPOINT_KEY).map_or("", String::as_str);
+        match serde_json::from_str(text) {
+            Ok(Description { format: FORMAT, id: held, progress }) if held == id => {
+                Ok(Some(Self { progress, file }))
+            }
+            _ => Err(Error::input("it is not a checkpoint of this run").in_file(path)),
+        }
+    }
+
+    /// Whether training had ended, so that only the measures were left.
+    pub fn is_trained(&self) -> bool {
+        self.file.tensors.is_empty()
+    }
+
+    pub fn restore(self, trainer: &mut Trainer<'_>) -> Result<()> {
+        trainer.restore(self.progress.position, |name, shape| self.file.values(name, shape))
+    }
+}

@@ -1,0 +1,155 @@
+//! `report`: one page for runs that are already on disk.
+
+use serde::Deserialize;
+use std::path::{Path, PathBuf};
+
+use gengap_core::record::DOCUMENT_FORMAT;
+use gengap_core::study::{Ranked, Ranking, Results};
+use gengap_formats::files::write_whole;
+use serde::Serialize;
+
+use super::results::{read_rows, rows, run_folders, tabulate, write_csv};
+use crate::run::{
+    CLAIMS, Manifest, RECORD, REPORT, RESULTS, RUNS_PAGE, is_free_for_page, read_record,
+    write_html, write_own,
+};
+use crate::{Error, ErrorKind, Observer, RankOptions, Record, Result};
+
+/// The options of [`report`].
+#[derive(clap::Args, Clone, Debug, Default, Deserialize)]
+#[non_exhaustive]
+#[serde(default)]
+pub struct ReportOptions {
+    /// The page to write [default: report.html, inside the folder if there is just one]
+    #[arg(long, value_name = "FILE.html")]
+    pub out: Option<PathBuf>,
+    /// Which runs to show, and how to rank their measures.
+    #[command(flatten)]
+    #[serde(rename = "+ranking")]
+    pub ranking: RankOptions,
+}
+
+/// Writes one run's page, or a study's page for a sweep or several runs.
+pub fn report(
+    options: &ReportOptions,
+    folders: &[PathBuf],
+    observer: &dyn Observer,
+) -> Result<StudySummary> {
+    let runs = run_folders(folders)?;
+    let (home, title) = match folders {
+        [] => return Err(Error::input("name at least one folder of a run or a sweep")),
+        [one] => (one.as_path(), title(one)),
+        _ => (Path::new(""), "Runs compared".to_owned()),
+    };
+    // A reproduction's report holds its verdicts.
+    let name = if home.join(CLAIMS).exists() { RUNS_PAGE } else { REPORT };
+    let file = options.out.clone().unwrap_or_else(|| home.join(name));
+    refuse_if_foreign(&file)?;
+    if runs != [home] {
+        let results = tabulate(read_rows(&runs, observer)?);
+        return write_page(&file, &title, results, &options.ranking, observer);
+    }
+    let record = read_record(&home.join(RECORD))?;
+    write_whole(&file, |file| file.write_all(gengap_report::page(&record).as_bytes()))?;
+    Ok(StudySummary::of(&file, gengap_report::table(&record), 1, record.warnings))
+}
+
+fn title(folder: &Path) -> String {
+    if let Ok(Some(manifest)) = Manifest::read(folder) {
+        return manifest.title;
+    }
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    folder.file_name().unwrap_or(folder.as_os_str()).to_string_lossy().into_owned()
+}
+
+/// A page replaces only an earlier page, or an empty file.
+fn refuse_if_foreign(file: &Path) -> Result<()> {
+    if file.is_dir() {
+        return Err(Error::input("--out must be a file, and this is a folder").in_file(file));
+    }
+    if is_free_for_page(file) {
+        return Ok(());
+    }
+    Err(Error::input("this file is not a gengap report; choose another --out").in_file(file))
+}
+
+/// What a study's page shows, in short.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StudySummary {
+    /// The version of this layout.
+    pub format: u32,
+    /// How many runs have a result.
+    pub runs: usize,
+    /// How many have none.
+    pub failed: usize,
+    /// The page that was written.
+    pub report: String,
+    /// The measures, best first; empty unless some runs differ in their gap.
+    pub ranking: Vec<Ranked>,
+    /// What a reader should know before trusting the numbers.
+    pub warnings: Vec<String>,
+    /// The same for a terminal.
+    #[serde(skip)]
+    pub(crate) table: String,
+}
+
+impl StudySummary {
+    /// No results and no page, for the reason that `table` gives.
+    pub(crate) fn none(table: String) -> Self {
+        Self { table, ..Self::of(Path::new(""), String::new(), 0, Vec::new()) }
+    }
+
+    pub(crate) fn of(page: &Path, table: String, runs: usize, warnings: Vec<String>) -> Self {
+        let report = page.display().to_string();
+        let table = format!("{table}\nThe charts are in {report}\n");
+        Self {
+            format: DOCUMENT_FORMAT,
+            runs,
+            failed: 0,
+            report,
+            ranking: Vec::new(),
+            warnings,
+            table,
+        }
+    }
+}
+
+/// Writes a sweep's `results.csv` and `report.html`, which also shows `certificate`.
+pub fn publish(
+    sweep: &Path,
+    manifest: &Manifest,
+    certificate: Option<&Record>,
+    observer: &dyn Observer,
+) -> Result<StudySummary> {
+    let rows = rows(&manifest.folders(sweep), observer)?;
+    let mut table = Vec::new();
+    write_csv(&rows, &mut table).map_err(Error::failed)?;
+    write_own(sweep, RESULTS, &table, observer)?;
+    let mut results = tabulate(rows);
+    results.certificate = certificate.cloned().map(Box::new);
+    results.warnings.extend(manifest.others(sweep));
+    write_page(&sweep.join(REPORT), &manifest.title, results, &RankOptions::default(), observer)
+}
+
+fn write_page(
+    file: &Path,
+    title: &str,
+    mut results: Results,
+    options: &RankOptions,
+    observer: &dyn Observer,
+) -> Result<StudySummary> {
+    options.select(&mut results)?;
+    // Runs with nothing to predict still make a page.
+    let ranking = match options.rank(&results, observer) {
+        Err(error) if error.kind() == ErrorKind::Input && options.target.is_none() => None,
+        ranking => Some(ranking?),
+    };
+    let page = gengap_report::study_page(title, &results, ranking.as_ref());
+    write_html(file, page.as_bytes(), observer)?;
+    let table = gengap_report::study_table(title, &results, ranking.as_ref());
+    let Ranking { ranking, warnings, .. } = ranking.unwrap_or_default();
+    let summary =
+        StudySummary::of(file, table, results.runs.len(), [results.warnings, warnings].concat());
+    Ok(StudySummary { failed: results.failures.len(), ranking, ..summary })
+}

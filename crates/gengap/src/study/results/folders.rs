@@ -1,0 +1,75 @@
+//! Finding runs on disk.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::row::Row;
+use crate::run::{FAILURE, RECORD, read_record};
+use crate::run::{Failure, Manifest, RUNS};
+use crate::{Error, Observer, Result};
+
+/// The run folders that `paths` name, each once. A path is a run's folder, a sweep's, or a folder
+/// of runs.
+pub fn run_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut folders = Vec::new();
+    let has_ended = |run: &PathBuf| [RECORD, FAILURE].iter().any(|name| run.join(name).exists());
+    for path in paths {
+        fs::metadata(path).map_err(|error| Error::reading(path, error))?;
+        let found = match Manifest::read(path)? {
+            Some(manifest) => manifest.folders(path),
+            _ if !path.is_dir() => Vec::new(),
+            _ if path.join(RECORD).exists() => vec![path.clone()],
+            _ if path.join(RUNS).is_dir() => folders_in(&path.join(RUNS))?,
+            _ => folders_in(path)?.into_iter().filter(has_ended).collect(),
+        };
+        if found.is_empty() {
+            let cause = format!("expected a sweep's folder, or a run's with its {RECORD}");
+            return Err(Error::input(cause).in_file(path));
+        }
+        folders.extend(found);
+    }
+    let mut seen = HashSet::new();
+    folders.retain(|folder| seen.insert(fs::canonicalize(folder).unwrap_or(folder.clone())));
+    Ok(folders)
+}
+
+fn folders_in(parent: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(parent).and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
+    let mut folders: Vec<PathBuf> = entries.map_err(|error| Error::reading(parent, error))?;
+    folders.retain(|folder| folder.is_dir());
+    folders.sort();
+    Ok(folders)
+}
+
+/// A row for each folder, of which at least one must have a result.
+pub fn read_rows(folders: &[PathBuf], observer: &dyn Observer) -> Result<Vec<Row>> {
+    let rows = rows(folders, observer)?;
+    match rows.first().and_then(|row| row.failure.as_ref()) {
+        Some(why) if rows.iter().all(|row| row.failure.is_some()) => {
+            Err(Error::input(format!("no run has a result: {why}")).in_file(&folders[0]))
+        }
+        _ => Ok(rows),
+    }
+}
+
+/// A row for each folder. One without a whole record counts as failed.
+pub fn rows(folders: &[PathBuf], observer: &dyn Observer) -> Result<Vec<Row>> {
+    let are_siblings = folders.iter().all(|folder| folder.parent() == folders[0].parent());
+    let row = |folder: &PathBuf| {
+        observer.check()?;
+        let name = folder.file_name().filter(|_| are_siblings).unwrap_or(folder.as_os_str());
+        let (name, file) = (gengap_data::places::hide(name.as_ref()), folder.join(RECORD));
+        if let Some(Failure { spec, error, .. }) = Failure::read(folder) {
+            return Ok(Row::failed(&name, &spec, &error));
+        }
+        Ok(match read_record(&file) {
+            Ok(record) => Row::of(&name, &record),
+            Err(error) if file.exists() => Row::failed(&name, &Default::default(), error.cause()),
+            Err(_) => Row::failed(&name, &Default::default(), "it has not finished"),
+        })
+    };
+    folders.par_iter().map(row).collect()
+}

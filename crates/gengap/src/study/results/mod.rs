@@ -1,0 +1,12 @@
+//! A study's runs as one table, read from their folders or from anybody's CSV.
+
+mod folders;
+mod row;
+mod rows;
+mod scores;
+mod table;
+
+pub use folders::{read_rows, rows, run_folders};
+pub use rows::{tabulate, write_csv};
+pub use scores::is_from_test_data;
+pub use table::read_table;

@@ -1,0 +1,91 @@
+//! Which columns of anybody's table are scores, and of what kind.
+
+use gengap_core::study::{Column, Results};
+
+const HELD_OUT: &[&str] = &[
+    "test",
+    "testing",
+    "val",
+    "valid",
+    "validation",
+    "eval",
+    "dev",
+    "holdout",
+    "heldout",
+    "held",
+    "oos",
+    "oob",
+    "cv",
+    "gen",
+    "generalization",
+    "generalisation",
+];
+const SHARES: &[&str] = &["error", "err", "acc", "accuracy", "f1", "auc", "top1", "top5"];
+const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
+const LOSSES: &[&str] = &["loss", "risk", "score", "nll", "ce", "entropy", "ppl", "perplexity"];
+
+/// The words of `valTest_error`, in lower case.
+fn words(name: &str) -> Vec<String> {
+    let (mut spaced, mut last) = (String::new(), ' ');
+    for letter in name.chars() {
+        spaced.extend((letter.is_uppercase() && last.is_lowercase()).then_some(' '));
+        spaced.extend(letter.to_lowercase());
+        last = letter;
+    }
+    spaced
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|it| !it.is_empty())
+        .map(Into::into)
+        .collect()
+}
+
+fn has_word(name: &str, kinds: &[&[&str]]) -> bool {
+    words(name).iter().any(|word| kinds.iter().any(|kind| kind.contains(&word.as_str())))
+}
+
+/// Whether `column` comes from the test data, as its name says or its values show. It would pass
+/// for an excellent measure, and predicts nothing.
+pub fn is_from_test_data(column: &Column, target: &Column, results: &Results) -> bool {
+    let (name, scores) = (&column.name, [SHARES, DISTANCES, LOSSES]);
+    let whole = words(name).concat();
+    let is_score = |rest: &str| rest.is_empty() || rest == "gap" || has_word(rest, &scores);
+    let is_named = whole == "gap"
+        || has_word(name, &[&["test"]])
+        || HELD_OUT.iter().any(|part| whole.strip_prefix(part).is_some_and(is_score))
+        || (has_word(name, &[HELD_OUT, &["gap"]]) && has_word(name, &scores))
+        || (has_word(name, &[HELD_OUT]) && has_word(name, &[&["gap"]]));
+    let is_trained = |name: &str| has_word(name, &[&["train", "training"]]);
+    let mut trained = results.columns().filter(|it| is_trained(&it.name));
+    is_named || (!is_trained(name) && trained.any(|train| differ_by(column, train, target)))
+}
+
+/// Whether `test` and `train` differ by `gap` in every run, but for rounding.
+fn differ_by(test: &Column, train: &Column, gap: &Column) -> bool {
+    let spread = |of: &Column| {
+        let known = || of.values.iter().copied().filter(|value| value.is_finite());
+        known().fold(f64::MIN, f64::max) - known().fold(f64::MAX, f64::min)
+    };
+    let slack = 0.02 * spread(gap).min(spread(train));
+    let runs = test.values.iter().zip(&train.values).zip(&gap.values);
+    let misses = runs.map(|((test, train), gap)| ((test - train).abs() - gap.abs()).abs());
+    misses.filter(|miss| !miss.is_nan()).reduce(f64::max).is_some_and(|worst| worst < slack)
+}
+
+/// Whether some runs are scored by a share of mistakes alone, and others by a distance.
+pub fn mixes_tasks(results: &Results) -> bool {
+    let runs = results.runs.len();
+    let of_kind = |kind: &[&str]| -> Vec<bool> {
+        let named = Vec::from_iter(results.columns().filter(|it| has_word(&it.name, &[kind])));
+        (0..runs).map(|run| named.iter().any(|it| !it.values[run].is_nan())).collect()
+    };
+    let (shares, distances) = (of_kind(SHARES), of_kind(DISTANCES));
+    distances.contains(&true) && (0..runs).any(|run| shares[run] && !distances[run])
+}
+
+/// Whether the column `name`, with these `values`, names the task or the score of both kinds.
+pub fn names_both_tasks<'a>(name: &str, values: impl Iterator<Item = &'a str> + Clone) -> bool {
+    let has = |kinds: &[&[&str]]| values.clone().any(|value| has_word(value, kinds));
+    let is_metric = has_word(name, &[&["metric", "score", "unit"]]);
+    (has(&[&["classification"]]) && has(&[&["regression"]]))
+        || (is_metric && has(&[SHARES]) && has(&[DISTANCES]))
+}
