@@ -28,7 +28,7 @@ def find_device(name: str | None) -> torch.device:
 
 
 class Learner:
-    """One network and its optimizer, as crates/gengap/src/train/engine.rs describes them."""
+    """A network and its optimizer, as crates/gengap/src/commands/train/engine.rs describes."""
 
     _lock = threading.Lock()
     # PyTorch's count of threads is the whole process's, so the last learner to end puts it back.

@@ -8,13 +8,13 @@ use std::path::Path;
 
 use gengap_core::{Error, Result};
 
-/// How many of a file's first bytes [`refuse_stand_in`] needs.
+/// How many of a file's first bytes [`refuse_placeholder`] needs.
 pub const HEAD: usize = 512;
 
 /// Opens a file for reading, unless it is a folder, empty, or a stand-in for the real thing.
 pub fn open(path: &Path) -> Result<File> {
     let mut file = open_unchecked(path)?;
-    refuse_stand_in(path, &head(path, &mut file)?)?;
+    refuse_placeholder(path, &head(path, &mut file)?)?;
     file.rewind().map_err(|error| unreadable(path, error))?;
     Ok(file)
 }
@@ -34,7 +34,7 @@ pub(crate) fn head(path: &Path, reader: &mut impl Read) -> Result<Vec<u8>> {
 }
 
 /// Fails if a file that begins with `head` is empty, a Git LFS pointer or a web page.
-pub fn refuse_stand_in(path: &Path, head: &[u8]) -> Result<()> {
+pub fn refuse_placeholder(path: &Path, head: &[u8]) -> Result<()> {
     let start = String::from_utf8_lossy(&head[..head.len().min(HEAD)]).to_lowercase();
     let start = start.trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']);
     let markup = ["<!doctype html", "<html", "<head>", "<body", "<?xml", "<!--", "<script"];
@@ -72,12 +72,12 @@ mod tests {
     use super::*;
 
     fn verdict(head: &str) -> String {
-        refuse_stand_in(Path::new("f"), head.as_bytes())
+        refuse_placeholder(Path::new("f"), head.as_bytes())
             .map_or_else(|error| error.to_string(), |()| "fine".to_owned())
     }
 
     #[test]
-    fn stand_ins_are_named() {
+    fn placeholders_are_named() {
         assert!(verdict("").contains("empty"));
         assert!(verdict("version https://git-lfs.github.com/spec/v1\noid").contains("Git LFS"));
         assert!(verdict("\u{feff}\r\n<!DOCTYPE HTML><html>").contains("web page"));

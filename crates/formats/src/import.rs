@@ -46,7 +46,7 @@ enum Format {
 
 impl Format {
     fn of(whole: &Region) -> Result<Self> {
-        diagnosis::refuse_stand_in(whole.file(), whole)?;
+        diagnosis::refuse_placeholder(whole.file(), whole)?;
         let bytes: &[u8] = whole;
         let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).trim_ascii_start();
         let known = "gengap reads safetensors, ONNX, PyTorch and npz files";

@@ -147,7 +147,7 @@ impl Safetensors {
     }
 
     pub(crate) fn parse(whole: &Region) -> Result<Self> {
-        diagnosis::refuse_stand_in(whole.file(), whole)?;
+        diagnosis::refuse_placeholder(whole.file(), whole)?;
         let truncated = |needed: usize| {
             diagnosis::truncated(whole.file(), format!("it has {} of {needed} bytes", whole.len()))
         };

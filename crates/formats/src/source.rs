@@ -37,7 +37,7 @@ impl Source {
 
     pub fn new(path: &Path, mut reader: impl Read + Send + 'static, most: u64) -> Result<Self> {
         let head = diagnosis::head(path, &mut reader)?;
-        diagnosis::refuse_stand_in(path, &head)?;
+        diagnosis::refuse_placeholder(path, &head)?;
         let reader = Box::new(Cursor::new(head.clone()).chain(reader));
         Ok(Self { reader, head, most, is_gzipped: false })
     }

@@ -194,7 +194,7 @@ fn an_export_reads_back_with_its_weights_inside_or_beside_it() {
 }
 
 #[test]
-fn stand_ins_and_endless_pickles_are_told_apart() {
+fn placeholders_and_endless_pickles_are_told_apart() {
     // Each tuple holds the one before it twice, so there are 2¹⁵⁰ ways down.
     let doubling = [&b"\x80\x02]"[..], &b"2\x86".repeat(150), b"."].concat();
     let deep = [&b"\x80\x02]"[..], &b"\x85".repeat(100_000), b"."].concat();

@@ -6,7 +6,7 @@ use gengap_core::{Error, Result};
 
 use super::proto::{self, data_type, lookup};
 use super::value::{Constant, Value};
-use crate::diagnosis::{refuse_stand_in, truncated};
+use crate::diagnosis::{refuse_placeholder, truncated};
 use crate::weights::tensor::count;
 use crate::weights::{Float, Region, Storage, Tensor, shards};
 
@@ -107,7 +107,7 @@ impl Files {
         let (offset, length) = (number("offset", 0)?, number("length", needed)?);
         if !self.external.contains_key(location) {
             let file = Region::open(&shards::sibling(self.model.file(), location)?)?;
-            refuse_stand_in(file.file(), &file)?;
+            refuse_placeholder(file.file(), &file)?;
             self.external.insert(location.to_owned(), file);
         }
         let file = &self.external[location];
