@@ -1,13 +1,11 @@
 //! From ratings to a recommender and its record.
 
-use gengap_core::record::Completion;
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Error, Observer, Record, Result};
+use gengap_core::record::{Completion, Warning, WarningKind};
+use gengap_core::{Error, Observer, Record, Result, bail};
 
 use crate::fit::Fit;
 use crate::ratings::{Cell, Ratings};
-use crate::recommender::{ITEMS, USERS};
-use crate::recommender::{Rated, Recommender, Weights};
+use crate::recommender::{ITEMS, Rated, Recommender, USERS, Weights};
 use crate::search::{self, Tuned};
 use crate::settings::{RatingSettings, Settings};
 use crate::{bounds, measures, training};
@@ -97,14 +95,14 @@ pub fn complete(
 /// The ends that predictions are clipped to.
 fn scale_of(train: &Ratings, test: Option<&Ratings>, own: &RatingSettings) -> Result<[f64; 2]> {
     if train.is_empty() || test.is_some_and(Ratings::is_empty) {
-        return Err(Error::input("there are no ratings"));
+        bail!("there are no ratings");
     }
     let Some([low, high]) = own.range else { return Ok(train.ends()) };
     for ratings in std::iter::once(train).chain(test) {
         if let Some((user, item, rating)) = ratings.iter().find(|r| !(low..=high).contains(&r.2)) {
-            return Err(Error::input(format!(
+            bail!(
                 "user {user:?} gave item {item:?} a rating of {rating}, outside --range {low},{high}"
-            )));
+            );
         }
     }
     Ok([low, high])

@@ -1,7 +1,7 @@
 //! Ratings in memory, in the order in which they were given.
 
 use gengap_core::random::stream;
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 use sha2::{Digest, Sha256};
 
 use crate::ids::Ids;
@@ -38,11 +38,10 @@ impl Ratings {
     #[inline]
     pub fn push(&mut self, user: &str, item: &str, rating: f64) -> Result<()> {
         if rating.is_nan() || rating.abs() > MAX_RATING {
-            let cause = format!("a rating must be a number within ±{MAX_RATING:e}, not {rating:e}");
-            return Err(Error::input(cause));
+            bail!("a rating must be a number within ±{MAX_RATING:e}, not {rating:e}");
         }
         if self.cells.len() == MAX_RATINGS {
-            return Err(Error::input(format!("there may be at most {MAX_RATINGS} ratings")));
+            bail!("there may be at most {MAX_RATINGS} ratings");
         }
         let user = self.users.number(user)?;
         // Adding zero turns −0 into 0, so that equal ratings have one fingerprint.

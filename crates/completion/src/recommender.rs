@@ -1,9 +1,8 @@
 //! A completed matrix: predictions for pairs, and each user's best items.
 
-use gengap_core::{Error, Result};
+use gengap_core::{Result, bail};
 
 use crate::factors::Factors;
-
 use crate::ids::{Fold, Ids};
 
 pub(crate) const USERS: usize = 0;
@@ -65,7 +64,7 @@ impl Recommender {
             && [starts[0] as usize, starts[shape[USERS]] as usize] == [0, items.len()]
             && items.iter().all(|&item| (item as usize) < shape[ITEMS]);
         if !agree {
-            return Err(Error::input("the model's ids, factors and rated items disagree"));
+            bail!("the model's ids, factors and rated items disagree");
         }
         let mut counts =
             [starts.windows(2).map(|ends| ends[1] - ends[0]).collect(), vec![0; shape[ITEMS]]];

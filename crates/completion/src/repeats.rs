@@ -1,11 +1,10 @@
 //! Observations that repeat: copies count once, and no pair lies on both sides of a split.
 
-use gengap_core::random::Rng;
-use gengap_core::record::{Warning, WarningKind};
 use std::sync::Arc;
 
-use gengap_core::random::Stream;
-use gengap_core::{Error, Result};
+use gengap_core::random::{Rng, Stream};
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Result, bail};
 use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 
@@ -103,10 +102,10 @@ pub fn settle<T: Observations>(
     match keys.iter().filter(|key| both.contains(*key)).count() {
         0 => {}
         seen if seen == keys.len() => {
-            return Err(Error::input(format!(
+            bail!(
                 "each of the test {things} repeats a {key} of the training {things}, so they test \
                  nothing; if they are independent draws, give --allow-repeats"
-            )));
+            );
         }
         seen => {
             *test = Arc::new(test.kept(|at| !both.contains(&keys[at]))?);

@@ -5,8 +5,7 @@
 //! model's spectrum has a clear gap, it cuts the rank there and lowers the ridge again.
 
 use gengap_core::random::stream;
-use gengap_core::record::WarningKind;
-use gengap_core::record::{Candidate, Scores};
+use gengap_core::record::{Candidate, Scores, WarningKind};
 use gengap_core::{Observer, Record, Result};
 
 use crate::learner::{Learner, RELAXATION, rounded};

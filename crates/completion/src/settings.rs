@@ -1,6 +1,6 @@
 //! What decides a fit, and the checks on it.
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 
 use crate::Repeats;
 
@@ -125,9 +125,9 @@ impl RatingSettings {
         require("implicit-ridge", self.implicit_ridge, &wanted, is_penalty)?;
         require("delta", Some(self.delta), "between 0 and 1", |d| d > 0.0 && d < 1.0)?;
         match self.range {
-            Some([low, high]) if !(low < high && (high - low).is_finite()) => Err(Error::input(
-                format!("--range must be two finite numbers, the lower first, not {low},{high}"),
-            )),
+            Some([low, high]) if !(low < high && (high - low).is_finite()) => {
+                bail!("--range must be two finite numbers, the lower first, not {low},{high}")
+            }
             _ => Ok(()),
         }
     }

@@ -1,10 +1,9 @@
 //! The passes of a final fit, and their history.
 
-use gengap_core::record::WarningKind;
 use std::time::Instant;
 
 use gengap_core::random::stream;
-use gengap_core::record::{Completion, Epoch, Evaluation, Scores};
+use gengap_core::record::{Completion, Epoch, Evaluation, Scores, WarningKind};
 use gengap_core::{Error, ErrorKind, Observer, Record, Result};
 
 use crate::learner::{Assessment, Learner, RELAXATION, Steps, rounded};

@@ -7,7 +7,7 @@ use gengap_kernels::prefetch;
 use sha2::{Digest, Sha256};
 
 use crate::memo::Memo;
-use crate::{Error, Result};
+use crate::{Result, bail};
 
 /// Every example's input values, one example after another.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,17 +91,15 @@ impl Dataset {
         let (width, examples) = (shape.iter().product::<usize>(), targets.len());
         let values = inputs.count();
         if examples == 0 || width == 0 {
-            return Err(Error::input("there are no examples, or they have no features"));
+            bail!("there are no examples, or they have no features");
         }
         if width.checked_mul(examples) != Some(values) {
-            return Err(Error::input(format!(
-                "{values} input values do not make {examples} examples of shape {shape:?}"
-            )));
+            bail!("{values} input values do not make {examples} examples of shape {shape:?}");
         }
         if let Targets::Classes { labels, count } = &targets
             && let Some(label) = labels.iter().find(|&&label| label as usize >= *count)
         {
-            return Err(Error::input(format!("label {label} is not one of {count} classes")));
+            bail!("label {label} is not one of {count} classes");
         }
         Ok(Self { shape, inputs, targets, memo: Memo::default() })
     }

@@ -1,13 +1,20 @@
 //! The one error type, which names the file, the place and the cause.
 
-use std::fmt;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use crate::options_in;
 
 /// A result whose error is gengap's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Returns an [`ErrorKind::Input`] error, whose cause is formatted from the arguments.
+#[macro_export]
+macro_rules! bail {
+    ($($cause:tt)*) => {
+        return Err($crate::Error::input(format_args!($($cause)*)))
+    };
+}
 
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

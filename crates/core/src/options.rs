@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer, Serialize, forward_to_deserialize_any};
 use serde_json::{Map, Value};
 
 use crate::study::typed;
-use crate::{Error, Fault, Result, nearest};
+use crate::{Error, Fault, Result, bail, nearest};
 
 const GROUP: char = '+';
 
@@ -51,7 +51,7 @@ pub fn fill<T: DeserializeOwned>(settings: &Settings, needed: &[&str]) -> Result
         return Err(Error::input(cause).because(Fault::UnknownOption).about(name));
     }
     if let Some(name) = needed.iter().find(|&&name| !settings.contains_key(name)) {
-        return Err(Error::input(format!("--{name} is needed")));
+        bail!("--{name} is needed");
     }
     T::deserialize(Group(settings, &RefCell::default()))
         .map_err(|cause| Error::input(cause).because(Fault::BadValue))

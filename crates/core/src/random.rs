@@ -1,9 +1,8 @@
 //! Random streams that depend on (seed, purpose, index) and nothing else.
 
 pub use rand::Rng;
-pub use rand::seq::SliceRandom;
-
 use rand::SeedableRng;
+pub use rand::seq::SliceRandom;
 use sha2::{Digest, Sha256};
 
 pub type Stream = rand_xoshiro::Xoshiro256PlusPlus;

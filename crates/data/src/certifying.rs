@@ -1,22 +1,19 @@
 //! Examples for a certificate: split at random between the prior and the bound, with all
 //! preprocessing fitted on the prior's part alone.
 
-use gengap_core::record::{Warning, WarningKind};
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde::Serialize;
-
-use gengap_core::Dataset;
 use gengap_core::model::{Features, Normalization, Preprocessing};
 use gengap_core::random::{permutation, stream};
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Dataset, Result, bail};
+use serde::Serialize;
 
 use crate::encode::encode;
 use crate::encoded::Encoded;
 use crate::split::Purpose;
 use crate::{Data, DataOptions, Examples, Loaded, Missing, Normalize, edges};
-
-use gengap_core::{Error, Result};
 
 /// The PAC-Bayes-kl bound's constant 2√n is proved from here on.
 const FEWEST_FOR_BOUND: usize = 8;
@@ -61,10 +58,10 @@ impl Split {
             },
         )?;
         if all.train.classes().is_none() {
-            return Err(Error::input(
+            bail!(
                 "certify --data is for classes. For regression, train a model, then give `gengap \
-                 certify MODEL --holdout SRC --range LOW,HIGH`",
-            ));
+                 certify MODEL --holdout SRC --range LOW,HIGH`"
+            );
         }
         let [prior_rows, bound_rows] = rows;
         let prior = (!prior_rows.is_empty()).then(|| all.train.select(&prior_rows)).transpose()?;
@@ -86,12 +83,12 @@ fn split(count: usize, sharing: Sharing) -> Result<[Vec<usize>; 2]> {
     let wanted = (count as f64 * sharing.prior_fraction).round() as usize;
     let for_prior = wanted.max(usize::from(sharing.prior_fraction > 0.0));
     if count - for_prior < FEWEST_FOR_BOUND {
-        return Err(Error::input(format!(
+        bail!(
             "the bound needs {FEWEST_FOR_BOUND} examples, and --prior-fraction {} leaves it {} of \
              {count}",
             sharing.prior_fraction,
             count - for_prior
-        )));
+        );
     }
     let mut prior = permutation(count, &mut stream(sharing.seed, "prior-split", 0));
     let bound = prior.split_off(for_prior);
@@ -150,7 +147,7 @@ fn edges_of(encoded: &Encoded, preprocessing: &Preprocessing) -> Result<Features
     if matches!(preprocessing.normalization, Normalization::Standard { .. })
         && preprocessing.columns.is_empty()
     {
-        return Err(Error::input("--features scales each image itself; leave out --normalize"));
+        bail!("--features scales each image itself; leave out --normalize");
     }
     Ok(Features::Edges { image: edges::image_shape(encoded)? })
 }

@@ -1,6 +1,6 @@
 //! How labels become classes or targets.
 
-use gengap_core::{Dataset, Error, Result, Targets};
+use gengap_core::{Dataset, Result, Targets, bail};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::Examples;
@@ -122,9 +122,8 @@ pub(crate) fn check_present(wanted: &[String], present: &[String]) -> Result<()>
     let known: IndexSet<_> = present.iter().map(|text| Class::spelled(text)).collect();
     match wanted.iter().find(|text| !known.contains(&Class::spelled(text))) {
         None => Ok(()),
-        Some(absent) => Err(Error::input(format!(
-            "--classes names {absent:?}, and the classes are {}",
-            listed(present)
-        ))),
+        Some(absent) => {
+            bail!("--classes names {absent:?}, and the classes are {}", listed(present))
+        }
     }
 }

@@ -5,10 +5,9 @@ use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use md5::{Digest, Md5};
-
 use gengap_core::{Error, ErrorKind, Observer, Result};
 use gengap_formats::files::write_whole;
+use md5::{Digest, Md5};
 
 /// Several times the largest file of any set, packed or unpacked.
 const MAX_BYTES: u64 = 1 << 30;
@@ -155,8 +154,9 @@ mod tests {
     use std::io::{BufRead, BufReader};
     use std::net::TcpListener;
 
-    use super::*;
     use gengap_core::Silent;
+
+    use super::*;
 
     /// What lands in an empty folder when `download` is answered with `body` from loopback.
     fn fetched(file: &str, members: &[&str], body: Vec<u8>) -> Vec<(String, Vec<u8>)> {

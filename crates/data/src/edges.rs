@@ -5,12 +5,11 @@
 
 use std::f32::consts::TAU;
 
-use gengap_core::Inputs;
+use gengap_core::{Inputs, Result, bail, memory};
 use gengap_kernels::pointwise::add_scaled;
 use rayon::prelude::*;
 
 use crate::encoded::Encoded;
-use gengap_core::{Error, Result, memory};
 
 /// The grid has this many cells each way, or one for every two pixels of a smaller image.
 const CELLS: usize = 7;
@@ -24,11 +23,11 @@ pub fn image_shape(encoded: &Encoded) -> Result<[usize; 3]> {
         [channels @ 1..=4, height, width] if height.min(width) >= 3 => {
             Ok([channels, height, width])
         }
-        _ => Err(Error::input(format!(
+        _ => bail!(
             "--features edges needs images of 3 × 3 pixels or more, with up to 4 channels, but each \
              example has shape {:?}",
             encoded.shape
-        ))),
+        ),
     }
 }
 

@@ -1,17 +1,17 @@
 //! From a source's columns and labels to a network's inputs and targets.
 
-use gengap_core::backend::Network;
-use gengap_core::record::Warning;
 use std::collections::HashSet;
 
+use gengap_core::backend::Network;
 use gengap_core::model::Preprocessing;
+use gengap_core::record::Warning;
+use gengap_core::{Result, bail};
 
 use crate::classes::{Coding, classes_of};
 use crate::encoded::Encoded;
 use crate::fit_to_model::{self, fit_shape};
 use crate::preprocess::fit_columns;
 use crate::{DataOptions, Examples, Task};
-use gengap_core::{Error, Result};
 
 /// The names and places of the columns of `examples`, by which another table is read.
 pub(crate) fn layout_of(examples: &Examples) -> Preprocessing {
@@ -109,7 +109,7 @@ fn match_training(part: &mut Encoded, shape: &[usize]) -> Result<()> {
     let is_flat = part.shape.len() == 1 || shape.len() == 1;
     if part.shape != shape && !(is_flat && part.width() == shape.iter().product::<usize>()) {
         let own = &part.shape;
-        return Err(Error::input(format!("test examples have shape {own:?}, not {shape:?}")));
+        bail!("test examples have shape {own:?}, not {shape:?}");
     }
     part.shape = shape.to_vec();
     Ok(())

@@ -4,12 +4,10 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gengap_core::Inputs;
 use gengap_core::model::Column;
+use gengap_core::{Error, Inputs, Result, memory};
 
 use crate::labels::Labels;
-
-use gengap_core::{Error, Result, memory};
 
 /// What an example takes beside its inputs: its row, its label as read and as a target, its split.
 const BYTES_PER_EXAMPLE: usize = 32;

@@ -1,14 +1,13 @@
 //! Making examples suit a model that exists already.
 
-use gengap_core::Inputs;
 use gengap_core::backend::Network;
 use gengap_core::model::{Normalization, Operation};
+use gengap_core::{Error, Inputs, Loss, Result, bail};
 
 use crate::classes::{Coding, classes_of};
 use crate::encoded::Encoded;
 use crate::labels::{Class, listed};
 use crate::{DataOptions, Examples, Normalize, Task};
-use gengap_core::{Error, Loss, Result};
 
 /// Refuses regression with an imported model whose last step was left off. Only such a model comes
 /// with a loss.
@@ -41,7 +40,7 @@ pub(crate) fn coding(
         false => Task::Classification,
     };
     if options.task.is_some_and(|given| given != task) {
-        return Err(Error::input("--task is not the task that the model was trained for"));
+        bail!("--task is not the task that the model was trained for");
     }
     if task == Task::Regression {
         return check_regression(model).map(|()| Coding::Values);
@@ -83,11 +82,11 @@ pub(crate) fn fit_shape(encoded: &mut Encoded, model: &dyn Network) -> Result<()
         (shape, _) => {
             let first = model.model().and_then(|model| model.layers.first());
             let tensor = first.map(|it| format!(" ({}.weight has shape {:?})", it.name, it.shape));
-            return Err(Error::input(format!(
+            bail!(
                 "each example has {} values, of shape {shape:?}, and the model takes {wanted:?}{}",
                 encoded.width(),
                 tensor.unwrap_or_default()
-            )));
+            );
         }
     }
     Ok(())
@@ -100,7 +99,6 @@ pub(crate) fn normalization(
     choice: Normalize,
 ) -> Result<Normalization> {
     let stored = &model.preprocessing().normalization;
-    let refuse = |cause: &str| Err(Error::input(cause));
     match (choice, stored, &encoded.inputs) {
         (Normalize::Auto, _, &Inputs::Bytes { divisor, .. })
             if model.is_imported() && scales_pixels(model, divisor) =>
@@ -110,25 +108,25 @@ pub(crate) fn normalization(
         _ if model.is_imported() => Ok(encoded.fit(choice, false)),
         (Normalize::None, ..) => Ok(Normalization::None),
         (Normalize::Standard, Normalization::None | Normalization::Divide { .. }, _) => {
-            refuse("the model was not trained with --normalize standard")
+            bail!("the model was not trained with --normalize standard")
         }
         (Normalize::Auto, Normalization::None, Inputs::Bytes { values, divisor })
             if encoded.shape.len() > 1
                 && values.iter().any(|&value| f32::from(value) > divisor / 2.0) =>
         {
-            refuse(
+            Err(Error::input(
                 "these bytes look like pixels, and training did not divide its inputs; give \
                  --normalize pixels to divide them by 255, or --normalize none",
-            )
+            ))
         }
         (Normalize::Auto, Normalization::Divide { by }, Inputs::Floats(values))
             if values.iter().all(|value| value * value < *by)
                 && values.iter().any(|value| value.fract() != 0.0) =>
         {
-            refuse(&format!(
+            Err(Error::input(&format!(
                 "training's inputs were divided by {by}, and these look scaled already; give \
                  --normalize none if they are, or else --normalize pixels"
-            ))
+            )))
         }
         (Normalize::Pixels, Normalization::None, _) => Ok(encoded.fit(choice, false)),
         _ => Ok(stored.clone()),

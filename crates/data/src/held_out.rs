@@ -1,20 +1,18 @@
 //! Examples for a hold-out certificate, compared with all that the model is known to have seen.
 
-use gengap_core::backend::Network;
-use gengap_core::record::Warning;
 use std::collections::HashSet;
 
-use crate::repeats::Repeats;
-use crate::twins::have_twins;
-use gengap_core::Dataset;
-use gengap_core::Sampling;
+use gengap_core::backend::Network;
+use gengap_core::record::Warning;
+use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling, bail};
 use serde_json::{Map, Value};
 
 use crate::keys::inputs_of;
+use crate::repeats::Repeats;
 use crate::seen::{Seen, in_sketches, overlap};
 use crate::split::{GROUPED, IF_NATURAL, Purpose};
+use crate::twins::have_twins;
 use crate::{Data, DataOptions, Loaded, is_named, own_examples};
-use gengap_core::{Error, Observer, Record, Result};
 
 pub struct HeldOut {
     pub examples: Dataset,
@@ -53,10 +51,10 @@ impl HeldOut {
                 let loaded = Loaded::read_test(&alone, model, observer)?;
                 let held = loaded.prepare_for(Purpose::Holdout, &alone, Some(model), 0)?;
                 if model.is_imported() && held.sampling.categorical {
-                    return Err(Error::input(
+                    bail!(
                         "a text column's categories would be read from the held-out examples; give \
-                         the training table with --data",
-                    ));
+                         the training table with --data"
+                    );
                 }
                 let given = DataOptions { data: options.data.clone(), ..Default::default() };
                 let own =
@@ -66,10 +64,10 @@ impl HeldOut {
                     Err(_) if seen.is_some() && given.data.is_none() => (held, None),
                     Err(error) => {
                         observer.check()?;
-                        return Err(Error::input(format!(
+                        bail!(
                             "the run's training examples are needed, to check that none is held \
                              out ({error}); give them with --data"
-                        )));
+                        );
                     }
                 }
             }

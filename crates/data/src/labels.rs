@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use gengap_core::{Error, Result, bail};
 use gengap_formats::table::{Cell, is_code};
 use indexmap::IndexSet;
 
 use crate::Spelling;
 use crate::spelling::unified;
-use gengap_core::{Error, Result};
 
 pub(crate) const MAX_CLASSES: usize = 100_000;
 /// From here on, 64-bit floats skip whole numbers.
@@ -127,11 +127,11 @@ impl Labels {
         let rows = 0..self.values.len() / self.width;
         let is_one_hot = rows.clone().all(|row| self.class(row).is_some());
         if places.iter().flatten().count() < self.width || places.contains(&None) && !is_one_hot {
-            return Err(Error::input(format!(
+            bail!(
                 "the target columns are {}, and training had {}",
                 listed(&self.names),
                 listed(known)
-            )));
+            );
         }
         let arranged = |row| places.iter().map(move |place| place.map(|at| (row, at)));
         let values =
@@ -148,10 +148,10 @@ impl Labels {
                 Err(Error::input(padded_twice(&format!("{one:?} or {other:?}"))))
             }
             None if !(self.spellings.is_empty() && self.values.iter().any(is_long)) => Ok(()),
-            _ => Err(Error::input(
+            _ => bail!(
                 "the labels have too many digits to tell them apart as numbers; put a letter \
-                 before each",
-            )),
+                 before each"
+            ),
         }
     }
 

@@ -34,18 +34,16 @@ mod split;
 mod tests;
 mod twins;
 
-use gengap_core::record::{Warning, WarningKind};
 use std::sync::OnceLock;
-
-use gengap_core::backend::Network;
-use gengap_core::model::Preprocessing;
-use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling};
-use serde_json::{Map, Value, json};
 
 pub use certifying::{Sharing, Split};
 pub use edges::length as edge_features;
 pub use examples::Examples;
 pub use fit_to_model::check_regression;
+use gengap_core::backend::Network;
+use gengap_core::model::Preprocessing;
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling};
 pub use held_out::HeldOut;
 pub use loaded::{Loaded, for_prediction};
 pub use named::{Fetched, fetch, is_named, largest_movielens, ratings_file};
@@ -55,6 +53,7 @@ pub use raw::{Raw, raw};
 pub use reading::{Header, ReadOptions, Spelling, TableOptions};
 pub use repeats::Repeats;
 pub use seen::{EXAMPLES, Seen};
+use serde_json::{Map, Value, json};
 pub use source::{Borrowed, Cells, Layout, Source};
 use split::Purpose;
 

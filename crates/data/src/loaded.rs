@@ -3,13 +3,13 @@
 use gengap_core::backend::Network;
 use gengap_core::model::Preprocessing;
 use gengap_core::record::Warning;
+use gengap_core::{Observer, Result};
 
 use crate::encode::{encode, layout_of};
 use crate::encoded::Encoded;
 use crate::read::Request;
 use crate::select::filter;
 use crate::{DataOptions, Examples, Normalize};
-use gengap_core::{Observer, Result};
 
 /// Examples as they were read. A clone shares their memory, so one reading serves many runs.
 #[derive(Clone)]

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use gengap_core::nearest;
+use gengap_core::{Error, Observer, Result, bail, nearest};
 use gengap_formats::{cifar, idx};
 use serde::Serialize;
 
 use crate::download::{Download, Downloader};
-use gengap_core::{Error, Observer, Result};
 
 pub(crate) const DIGITS: &str = "digits";
 const DEBIAN_FOLDER: &str = "/usr/share/datasets";
@@ -137,10 +136,10 @@ pub fn fetch(name: &str, observer: &dyn Observer) -> Result<Fetched> {
         None => {
             let names: Vec<&str> = SETS.iter().map(|set| set.name).chain([DIGITS]).collect();
             let near = nearest(name, names.iter().copied()).unwrap_or_default();
-            return Err(Error::input(format!(
+            bail!(
                 "there is no set called {name:?}; did you mean {near}? The sets are {}",
                 names.join(", ")
-            )));
+            );
         }
     };
     Ok(Fetched { format: 1, name: name.to_owned(), path, credit: credit.to_owned() })
@@ -164,7 +163,7 @@ pub fn largest_movielens() -> Option<&'static str> {
 pub(crate) fn images_folder(name: &str, observer: &dyn Observer) -> Result<Option<PathBuf>> {
     match SETS.iter().find(|set| set.name == name) {
         Some(set) if set.holds_ratings() => {
-            Err(Error::input(format!("{name} holds ratings; use it with `gengap complete`")))
+            bail!("{name} holds ratings; use it with `gengap complete`")
         }
         set => set.map(|set| set.find_or_download(observer)).transpose(),
     }

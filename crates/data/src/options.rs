@@ -1,7 +1,7 @@
 //! The options that say which examples to use, and how.
 
 use gengap_core::options::{from_spec, to_spec};
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -137,19 +137,18 @@ impl DataOptions {
 
     /// Refuses values that no data could suit, and gives the source.
     pub fn check(&self) -> Result<&Source> {
-        let refuse = |cause: String| Err(Error::input(cause));
         if let Some(share) = self.test_fraction.filter(|share| !(0.0..1.0).contains(share)) {
-            return refuse(format!("--test-fraction must be at least 0 and below 1, not {share}"));
+            bail!("--test-fraction must be at least 0 and below 1, not {share}");
         }
         if !(0.0..=1.0).contains(&self.random_labels) {
             let share = self.random_labels;
-            return refuse(format!("--random-labels must be from 0 to 1, not {share}"));
+            bail!("--random-labels must be from 0 to 1, not {share}");
         }
         if self.limit == Some(0) {
-            return refuse("--limit must be at least 1".to_owned());
+            bail!("--limit must be at least 1");
         }
         if self.task == Some(Task::Regression) && !self.classes.is_empty() {
-            return refuse("--classes needs classes, and --task regression has none".to_owned());
+            bail!("--classes needs classes, and --task regression has none");
         }
         self.data.as_ref().ok_or_else(|| Error::input("--data is needed; try --data digits"))
     }

@@ -1,14 +1,13 @@
 //! Finding the examples of the run that trained a model.
 
 use gengap_core::backend::Network;
-use serde_json::{Map, Value};
-
-use crate::places;
-use crate::seen::Seen;
-use crate::split::Purpose;
-use crate::{Data, DataOptions, Loaded};
 use gengap_core::options::from_spec;
 use gengap_core::{Error, Observer, Record, Result};
+use serde_json::{Map, Value};
+
+use crate::seen::Seen;
+use crate::split::Purpose;
+use crate::{Data, DataOptions, Loaded, places};
 
 /// A record's `spec`, as this release reads it.
 pub fn recorded(record: &Record) -> Map<String, Value> {

@@ -1,21 +1,19 @@
 //! The steps from a source's examples to [`Data`], in their order.
 
-use gengap_core::backend::Network;
-use gengap_core::record::{Warning, WarningKind};
 use std::sync::OnceLock;
 
-use crate::twins::have_twins;
-use gengap_core::Sampling;
+use gengap_core::backend::Network;
 use gengap_core::model::{Normalization, Preprocessing};
-use gengap_core::{Dataset, Targets};
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Dataset, Error, Result, Sampling, Targets, bail};
 
 use crate::classes::{Coding, rare_classes};
 use crate::encode::{encode, new_coding};
 use crate::encoded::Encoded;
 use crate::select::{filter, perturb};
 use crate::split::{Division, GROUPED, IF_NATURAL, Part, Purpose, TESTS_TRAINING, divide};
+use crate::twins::have_twins;
 use crate::{Data, DataOptions, Examples, Loaded, Seen, fit_to_model};
-use gengap_core::{Error, Result};
 
 impl Loaded {
     /// Whether [`Self::prepare`] draws anything from its seed.
@@ -140,11 +138,11 @@ fn are_dependent(
         return Ok(false);
     }
     if test.is_some_and(|test| !division.tests_training && have_twins(test, Some(train))) {
-        return Err(Error::input(format!(
+        bail!(
             "many test examples are near copies of training examples, as one patient's rows, \
              jittered copies or SMOTE's examples are, so the test error would be too low; give a --test that shares no \
              group with the training examples; {IF_NATURAL}"
-        )));
+        );
     }
     let dependent = division.has_copies || have_twins(train, None);
     match purpose {
@@ -156,9 +154,9 @@ fn are_dependent(
 fn check_targets(train: &Dataset, model: &dyn Network) -> Result<()> {
     match (train.targets(), model.outputs()) {
         (&Targets::Values { width, .. }, outputs) if width != outputs => {
-            Err(Error::input(format!(
+            bail!(
                 "each example has {width} targets, and the model has {outputs} outputs; see --task"
-            )))
+            )
         }
         _ => Ok(()),
     }

@@ -1,15 +1,14 @@
 //! Turning a source's values into a network's inputs, with what was fitted on the training rows.
 
-use crate::encoded::Encoded;
-use gengap_core::record::{Warning, WarningKind};
 use std::collections::HashMap;
 
-use gengap_core::Inputs;
 use gengap_core::model::{Column, Normalization, Preprocessing};
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Inputs, Result, memory};
 
+use crate::encoded::Encoded;
 use crate::labels::Class;
 use crate::{Examples, Normalize};
-use gengap_core::{Result, memory};
 
 /// A shorter vector is not taken for a flattened image.
 const FEWEST_PIXELS: usize = 36;

@@ -1,10 +1,9 @@
 //! The options that settle what a table does not show.
 
 use gengap_core::options::Given;
+use gengap_core::{Result, bail};
 use gengap_formats::table::{Cell, Delimiter, Dialect};
 use serde::{Deserialize, Serialize};
-
-use gengap_core::{Error, Result};
 
 /// How a table is laid out.
 #[derive(clap::Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,9 +95,7 @@ impl TableOptions {
             b"space" | b" " => Ok(Delimiter::Spaces),
             b"::" => Ok(Delimiter::DoubleColon),
             &[byte] if !b"\"\r\n".contains(&byte) => Ok(Delimiter::Byte(byte)),
-            _ => Err(Error::input(format!(
-                "--delimiter takes one ASCII character, tab, space or ::, not {typed:?}"
-            ))),
+            _ => bail!("--delimiter takes one ASCII character, tab, space or ::, not {typed:?}"),
         });
         let header = self.header.map(|header| header == Header::Yes);
         Ok(Dialect { delimiter: delimiter.transpose()?, header })

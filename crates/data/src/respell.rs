@@ -1,11 +1,11 @@
 //! Giving a source's classes and categories the spelling that training had.
 
-use gengap_core::record::{Warning, WarningKind};
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use gengap_core::model::Preprocessing;
-use gengap_core::{Error, Result};
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Error, Result, bail};
 
 use crate::spelling::unified;
 use crate::{Examples, ReadOptions};
@@ -66,11 +66,11 @@ fn check_familiar(texts: &[(&str, usize)], spelt: &[String], known: &[String]) -
     let strange: Vec<_> = strange.map(|(text, _)| *text).collect();
     let rows = |texts: &[(&str, usize)]| texts.iter().map(|it| it.1).sum::<usize>();
     match strange.iter().max_by_key(|it| it.1) {
-        Some((text, _)) if 3 * rows(&strange) > rows(texts) => Err(Error::input(format!(
+        Some((text, _)) if 3 * rows(&strange) > rows(texts) => bail!(
             "many rows have a text that training never had, such as {text:?} (it had {}); spell \
              them as it did, or give --allow-new-categories",
             crate::labels::listed(known)
-        ))),
+        ),
         _ => Ok(()),
     }
 }

@@ -3,11 +3,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use gengap_core::Result;
 use gengap_formats::table::squeezed;
 
 use crate::labels::Class;
 use crate::{DataOptions, Examples, Task};
-use gengap_core::Result;
 
 /// Names of columns that hold classes and are seldom features, after [`squeezed`].
 const OUTCOMES: &str = "activity approved attrition churn classes diagnosis disease exited fraud \

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::repeats::Repeats;
+use gengap_core::Result;
 use gengap_core::backend::Network;
 use gengap_core::model::Sketch;
+use gengap_formats::files::{read_versioned, write_whole};
 use serde::{Deserialize, Serialize};
 
 use crate::keys::{Key, inputs_of};
-use gengap_core::Result;
-use gengap_formats::files::{read_versioned, write_whole};
+use crate::repeats::Repeats;
 
 /// The file in a run's folder.
 pub const EXAMPLES: &str = "examples.json";

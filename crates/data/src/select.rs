@@ -1,15 +1,14 @@
 //! Which examples are used, and what chance does to them.
 
-use gengap_core::record::{Warning, WarningKind};
 use std::collections::HashSet;
 
 use gengap_core::random::{Rng, permutation, sign, stream};
-use gengap_core::{Dataset, Inputs, Targets};
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Dataset, Inputs, Result, Targets};
 
 use crate::classes::{check_present, classes_of};
 use crate::labels::Class;
 use crate::{DataOptions, Examples, Missing};
-use gengap_core::Result;
 
 impl Examples {
     /// Applies `--missing`. The rows that stay get their means later.

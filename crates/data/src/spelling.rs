@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use gengap_core::{Result, bail};
 use gengap_formats::table::folded;
 
 use crate::Spelling;
-use gengap_core::{Error, Result};
 
 /// The spelling that each of `texts` takes: a `known` one, or else the commonest of its kind.
 pub(crate) fn unified(
@@ -22,10 +22,10 @@ pub(crate) fn unified(
     let known: HashSet<&str> = known.iter().map(String::as_str).collect();
     let spelling = |&(text, _): &(&str, usize)| match chosen[&folded(text)] {
         _ if known.contains(text) || rule == Some(Spelling::Exact) => Ok(text.to_owned()),
-        other if rule.is_none() && may_be_two_codes(text, other) => Err(Error::input(format!(
+        other if rule.is_none() && may_be_two_codes(text, other) => bail!(
             "{text:?} and {other:?} differ only in letter case, which can matter in a code; give \
              --spelling loose if they are one, or --spelling exact if they are two"
-        ))),
+        ),
         other => Ok(other.to_owned()),
     };
     texts.iter().map(spelling).collect()

@@ -1,17 +1,16 @@
 //! Which examples are trained on and which are tested on, so that none is on both sides.
 
-use gengap_core::record::{Warning, WarningKind};
 use std::collections::{HashMap, HashSet};
 
-use crate::repeats::Repeats;
-use gengap_core::Targets;
 use gengap_core::random::{permutation, stream};
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Result, Targets};
 
 use crate::copies::has_copies;
 use crate::keys::{Key, inputs_of};
+use crate::repeats::Repeats;
 use crate::seen::{Seen, distinct, overlap};
 use crate::{DataOptions, Examples, Source, is_named};
-use gengap_core::Result;
 
 const TEST_FRACTION: f64 = 0.2;
 pub(crate) const IF_NATURAL: &str = "if the examples are independent, give --allow-repeats";

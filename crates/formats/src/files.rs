@@ -5,10 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use gengap_core::{Error, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use gengap_core::{Error, Result};
 
 /// How the name of a file starts until it is whole.
 pub const PARTIAL_PREFIX: &str = ".gengap-partial-";
@@ -95,8 +94,7 @@ pub fn parse_versioned<T: DeserializeOwned>(
     }
     let Version { format } = serde_json::from_slice(text).map_err(|error| damaged(&error))?;
     if format > newest {
-        let cause = format!("format {format} is newer than this gengap's {newest}; upgrade gengap");
-        return Err(Error::input(cause));
+        bail!("format {format} is newer than this gengap's {newest}; upgrade gengap");
     }
     serde_json::from_slice(text).map_err(|error| damaged(&error))
 }

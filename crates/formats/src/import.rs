@@ -1,11 +1,11 @@
 //! Opening a model file of any format. Its content decides, not its name.
 
-use crate::imported::Contents;
-pub use crate::imported::Imported;
 use std::path::{Path, PathBuf};
 
 use gengap_core::{Error, Result};
 
+use crate::imported::Contents;
+pub use crate::imported::Imported;
 use crate::safetensors::Safetensors;
 use crate::weights::{Region, Weights, arrays, shards, some_of};
 use crate::{diagnosis, onnx, pytorch};

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use ::safetensors::tensor::{Dtype, Metadata};
 use gengap_core::model::Layer;
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 use serde_json::json;
 
 use crate::diagnosis;
@@ -162,7 +162,7 @@ impl Safetensors {
         let declared = header.data_len().saturating_add(8 + length);
         if whole.len() > declared {
             let extra = whole.len() - declared;
-            return Err(Error::input(format!("the file is damaged: {extra} bytes follow its end")));
+            bail!("the file is damaged: {extra} bytes follow its end");
         }
         let mut entries: Vec<_> = header.tensors().into_iter().collect();
         entries.sort_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));

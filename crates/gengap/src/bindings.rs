@@ -4,9 +4,8 @@ use std::path::Path;
 
 use gengap_core::memory;
 use gengap_formats::table::Table;
-use serde::Serialize;
-
 pub use gengap_report::{page, ranking_table, table};
+use serde::Serialize;
 
 pub use crate::cli::as_keywords;
 pub use crate::commands::module::Module;

@@ -1,16 +1,16 @@
 //! The readers that the fuzz targets cannot reach through the public API without also training or
 //! downloading. None of this is stable.
 
-use gengap_core::backend::Network;
 use std::path::Path;
 
+use gengap_core::backend::Network;
 use gengap_core::model::Model;
+use gengap_data::{DataOptions, Missing};
 
 use crate::stored::{self, Content};
 use crate::study::results;
 use crate::study::sweep::{Study, checked_jobs};
 use crate::{Error, Result, Silent};
-use gengap_data::{DataOptions, Missing};
 
 /// Reads and prepares examples, as training does.
 pub fn examples(options: &DataOptions) -> Result<()> {

@@ -1,5 +1,7 @@
 //! How many threads a piece of work may use.
 
+use gengap_core::bail;
+
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 1024;
@@ -8,9 +10,7 @@ const MAX_THREADS: usize = 1024;
 /// one thread for each core. Results never depend on the number.
 pub fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     if !(1..=MAX_THREADS).contains(&threads) {
-        return Err(Error::input(format!(
-            "--threads must be from 1 to {MAX_THREADS}, not {threads}"
-        )));
+        bail!("--threads must be from 1 to {MAX_THREADS}, not {threads}");
     }
     gengap_kernels::Kernel::requested().map_err(Error::input)?;
     rayon::ThreadPoolBuilder::new()

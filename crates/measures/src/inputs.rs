@@ -5,8 +5,7 @@ use gengap_core::model::{Graph, Layer};
 use gengap_core::random::{Rng, normal, stream};
 use gengap_core::score::{in_parts, scan};
 use gengap_core::{Dataset, Observer, Result};
-use gengap_kernels::Gram;
-use gengap_kernels::vectorized;
+use gengap_kernels::{Gram, vectorized};
 use gengap_linalg::{Matrix, NoConvergence};
 use rayon::prelude::*;
 

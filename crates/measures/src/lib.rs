@@ -30,11 +30,10 @@ mod subject;
 #[cfg(test)]
 mod tests;
 
+use context::{Context, Shared};
+use finding::{Computed, Finding, Skip, skip};
 pub use measure::{Cost, Invariance, Measure};
 pub use needs::{Need, Part};
 pub use registry::{find, registry};
 pub use run::{check, measure};
 pub use subject::{Options, Subject, Supplied};
-
-use context::{Context, Shared};
-use finding::{Computed, Finding, Skip, skip};

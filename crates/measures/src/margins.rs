@@ -1,99 +1,71 @@
 //! Measures of the network's outputs on the training examples.
 
-use gengap_core::About;
-use gengap_core::record::Status;
-
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
 use crate::context::{SampleMargin, TrainPass};
 use crate::sources::{JIANG_2020, NEYSHABUR_2018};
-use crate::{Computed, Context, Cost, Finding, Measure, Need};
+use crate::{Computed, Context, Finding, Measure, Need};
 
-const FAMILY: &str = "Outputs and margins";
+const FAMILY: Measure = Measure { source: JIANG_2020, ..Measure::in_family("Outputs and margins") };
 
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "margin",
-            family: FAMILY,
-            summary: "The lead of the right class that 95% of training examples reach",
-            formula: "γ = the 5th percentile, linearly interpolated, of f(x)[y] − max_{j≠y} \
-                      f(x)[j], or of y·f(x) with one output",
-            source: NEYSHABUR_2018,
-            status: Status::Measure,
-            notes: "--margin replaces it everywhere. Where γ ≤ 0, whatever divides by it is \
-                    skipped. Jiang et al. 2020 take the 10th percentile.",
-        },
+        id: "margin",
+        summary: "The lead of the right class that 95% of training examples reach",
+        formula: "γ = the 5th percentile, linearly interpolated, of f(x)[y] − max_{j≠y} \
+                  f(x)[j], or of y·f(x) with one output",
+        source: NEYSHABUR_2018,
+        notes: "--margin replaces it everywhere. Where γ ≤ 0, whatever divides by it is \
+                skipped. Jiang et al. 2020 take the 10th percentile.",
         needs: &[Need::Classes],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: margin,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "inverse_margin",
-            family: FAMILY,
-            summary: "One over the squared margin",
-            formula: "1/γ²",
-            source: JIANG_2020,
-            status: Status::Measure,
-            notes: "",
-        },
+        id: "inverse_margin",
+        summary: "One over the squared margin",
+        formula: "1/γ²",
         needs: &[Need::Margin],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: |context| Ok(Finding::of_ln(-2.0 * context.margin()?.ln())),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "ramp_loss",
-            family: FAMILY,
-            summary: "Training error that also counts small margins, in part",
-            formula: "the mean of clip(1 − margin/γ, 0, 1)",
-            source: NEYSHABUR_2018,
-            status: Status::Measure,
-            notes: "",
-        },
+        id: "ramp_loss",
+        summary: "Training error that also counts small margins, in part",
+        formula: "the mean of clip(1 − margin/γ, 0, 1)",
+        source: NEYSHABUR_2018,
         needs: &[Need::Classes, Need::Margin],
         invariances: &[Permutation, UnitRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: |context| Ok(Finding::of(ramp_loss(context)?)),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "cross_entropy",
-            family: FAMILY,
-            summary: "Cross-entropy on the training examples, whatever loss was trained",
-            formula: "the mean of −ln softmax(f(x))[y]",
-            source: JIANG_2020,
-            status: Status::Measure,
-            notes: "One output f counts as the two logits (0, f).",
-        },
+        id: "cross_entropy",
+        summary: "Cross-entropy on the training examples, whatever loss was trained",
+        formula: "the mean of −ln softmax(f(x))[y]",
+        notes: "One output f counts as the two logits (0, f).",
         needs: &[Need::Classes],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: |context| {
             let pass = &context.shared::<TrainPass>()?.0;
             Ok(Finding::of(pass.cross_entropy / context.examples()?))
         },
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "output_entropy",
-            family: FAMILY,
-            summary: "How unsure the network is of its training examples",
-            formula: "the mean of −Σ_j p_j·ln p_j, where p = softmax(f(x))",
-            source: JIANG_2020,
-            status: Status::Measure,
-            notes: "In nats; the source ranks by its negative. One output f counts as the two \
-                    logits (0, f).",
-        },
+        id: "output_entropy",
+        summary: "How unsure the network is of its training examples",
+        formula: "the mean of −Σ_j p_j·ln p_j, where p = softmax(f(x))",
+        notes: "In nats; the source ranks by its negative. One output f counts as the two \
+                logits (0, f).",
         needs: &[Need::Classes],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: |context| {
             let pass = &context.shared::<TrainPass>()?.0;
             Ok(Finding::of(pass.entropy / context.examples()?))
         },
+        ..FAMILY
     },
 ];
 

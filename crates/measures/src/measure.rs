@@ -3,19 +3,54 @@
 use std::fmt;
 
 use gengap_core::About;
+use gengap_core::record::Status;
 
-use crate::{Computed, Context, Finding, Need};
+use crate::{Computed, Context, Finding, Need, skip};
 
-/// One measure or bound.
+/// One measure or bound. [`About`] says what its texts are.
 #[derive(Clone, Copy, Debug)]
 pub struct Measure {
-    pub about: About,
+    pub id: &'static str,
+    pub family: &'static str,
+    pub summary: &'static str,
+    pub formula: &'static str,
+    pub source: &'static str,
+    pub status: Status,
+    pub notes: &'static str,
     /// Checked in order before `compute` runs; the first that fails is the reason for skipping.
     pub needs: &'static [Need],
     /// One property test checks these for the whole registry.
     pub invariances: &'static [Invariance],
     pub cost: Cost,
+    /// Whether it takes each layer's weights for parameters of their own. A graph that applies one
+    /// matrix twice then skips it.
+    pub(crate) untied: bool,
     pub(crate) compute: fn(&Context) -> Computed<Finding>,
+}
+
+impl Measure {
+    /// A cheap quantity that needs nothing, for the measures of a family to start from.
+    pub(crate) const fn in_family(family: &'static str) -> Self {
+        Self {
+            id: "",
+            family,
+            summary: "",
+            formula: "",
+            source: "",
+            status: Status::Measure,
+            notes: "",
+            needs: &[],
+            invariances: &[],
+            cost: Cost::Cheap,
+            untied: false,
+            compute: |_| skip("it has no function"),
+        }
+    }
+
+    pub fn about(&self) -> About {
+        let Self { id, family, summary, formula, source, status, notes, .. } = *self;
+        About { id, family, summary, formula, source, status, notes }
+    }
 }
 
 /// A change to a ReLU network that leaves a measure as it is. Each is made to the initial weights

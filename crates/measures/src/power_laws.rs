@@ -1,51 +1,42 @@
 //! Means of the exponents fitted to the tails of the layers' spectra.
 
-use gengap_core::About;
-use gengap_core::record::Status;
-
 use crate::Invariance::{LayerRescaling, OutputScaling, Permutation};
 use crate::layers::PowerLaw;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, Part, skip};
+use crate::{Computed, Context, Finding, Measure, Need, Part, skip};
 
-const FAMILY: &str = "Power laws";
 const SOURCE: &str = "Martin, Peng and Mahoney 2021, \"Predicting trends in the quality of \
     state-of-the-art neural networks without access to training or testing data\" (arXiv 2002.06716)";
 
+const FAMILY: Measure = Measure {
+    source: SOURCE,
+    needs: &[Need::Norms(Part::PowerLaw)],
+    untied: true,
+    ..Measure::in_family("Power laws")
+};
+
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "power_law_alpha",
-            family: FAMILY,
-            summary: "How heavy the tails of the layers' spectra are: lower is heavier",
-            formula: "the mean over layers of alpha = 1 + m/Σln(x/x_min), over the m eigenvalues x \
-                      of WᵀW from x_min up, at the x_min with the least Kolmogorov–Smirnov distance",
-            source: SOURCE,
-            status: Status::Measure,
-            notes: "The fit is WeightWatcher's; docs/spectra.md lists the differences. A layer \
-                    with under 20 eigenvalues, or under 8 in its tail, is left out. The standard \
-                    error takes each x_min as given.",
-        },
-        needs: &[Need::Norms(Part::PowerLaw)],
+        id: "power_law_alpha",
+        summary: "How heavy the tails of the layers' spectra are: lower is heavier",
+        formula: "the mean over layers of alpha = 1 + m/Σln(x/x_min), over the m eigenvalues x \
+                  of WᵀW from x_min up, at the x_min with the least Kolmogorov–Smirnov distance",
+        notes: "The fit is WeightWatcher's; docs/spectra.md lists the differences. A layer \
+                with under 20 eigenvalues, or under 8 in its tail, is left out. The standard \
+                error takes each x_min as given.",
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: |context| mean(context, |_| 1.0),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "weighted_alpha",
-            family: FAMILY,
-            summary: "The tail exponents, weighted by the layers' scales",
-            formula: "the mean over layers of alpha·log₁₀(the largest eigenvalue), with alpha as \
-                      in power_law_alpha",
-            source: SOURCE,
-            status: Status::Measure,
-            notes: "WeightWatcher's alpha_weighted. A convolution's eigenvalues are those of its \
-                    out × in slices, pooled and halved, and not those of the true operator.",
-        },
-        needs: &[Need::Norms(Part::PowerLaw)],
+        id: "weighted_alpha",
+        summary: "The tail exponents, weighted by the layers' scales",
+        formula: "the mean over layers of alpha·log₁₀(the largest eigenvalue), with alpha as \
+                  in power_law_alpha",
+        notes: "WeightWatcher's alpha_weighted. A convolution's eigenvalues are those of its \
+                out × in slices, pooled and halved, and not those of the true operator.",
         invariances: &[Permutation],
-        cost: Cost::Cheap,
         compute: |context| mean(context, |fit| fit.largest.log10()),
+        ..FAMILY
     },
 ];
 

@@ -34,8 +34,8 @@ pub fn registry() -> impl Iterator<Item = &'static Measure> {
 
 /// The measure with this id, or an error that suggests the nearest.
 pub fn find(id: &str) -> Result<&'static Measure> {
-    registry().find(|measure| measure.about.id == id).ok_or_else(|| {
-        let near = nearest(id, registry().map(|measure| measure.about.id)).unwrap_or_default();
+    registry().find(|measure| measure.id == id).ok_or_else(|| {
+        let near = nearest(id, registry().map(|measure| measure.id)).unwrap_or_default();
         Error::input(format!(
             "{id:?} is not a measure of networks; did you mean {near}? `gengap explain` lists them"
         ))

@@ -1,16 +1,14 @@
 //! How consistent the network is within a class, and how well its first layer separates classes.
 
 use gengap_core::backend::Batch;
+use gengap_core::margin;
 use gengap_core::random::{Rng, permutation, stream};
-use gengap_core::record::Status;
-use gengap_core::{About, margin};
 
 use crate::Invariance::{LayerRescaling, OutputScaling, Permutation, UnitRescaling};
 use crate::lanczos::add_scaled;
 use crate::probe::{Mean, Worker, Workers, affordable, labels};
 use crate::{Computed, Context, Cost, Finding, Measure, Need, Shared, skip};
 
-const FAMILY: &str = "Representations";
 const SOURCE: &str = "Natekar and Sharma 2020, \"Representation Based Complexity Measures for \
     Predicting Generalization in Deep Learning\" (arXiv 2012.02775)";
 /// In multiply-adds, for each measure.
@@ -19,59 +17,47 @@ const POOL: usize = 4;
 /// The most numbers that the classes' centroids may hold.
 const MAX_CENTROID_VALUES: usize = 1 << 27;
 
+const FAMILY: Measure = Measure {
+    source: SOURCE,
+    needs: &[Need::Classes],
+    cost: Cost::Costly,
+    ..Measure::in_family("Representations")
+};
+
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "mixup_error",
-            family: FAMILY,
-            summary: "Error halfway between two training examples of one class",
-            formula: "the mean over classes of the error on (x + x′)/2, over pairs of distinct \
-                      training examples of that class",
-            source: SOURCE,
-            status: Status::Measure,
-            notes: "The source's label-wise mixup. A class with too many pairs gets a random \
-                    sample of them, and the value a standard error.",
-        },
-        needs: &[Need::Classes],
+        id: "mixup_error",
+        summary: "Error halfway between two training examples of one class",
+        formula: "the mean over classes of the error on (x + x′)/2, over pairs of distinct \
+                  training examples of that class",
+        notes: "The source's label-wise mixup. A class with too many pairs gets a random \
+                sample of them, and the value a standard error.",
         invariances: &[Permutation, UnitRescaling, OutputScaling],
-        cost: Cost::Costly,
         compute: |context| Ok(context.shared::<Mixup>()?.times(1.0)),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "davies_bouldin",
-            family: FAMILY,
-            summary: "How much the classes overlap after the first layer",
-            formula: "the mean over classes i of max_{j≠i} (S_i + S_j)/‖μ_i − μ_j‖, where μ_i is the \
-                      centroid of class i's first-layer activations and S_i their mean distance \
-                      from it",
-            source: SOURCE,
-            status: Status::Measure,
-            notes: "Images of activations are max-pooled 4 × 4 first, as in the source. Its code \
-                    averages the index over batches of 120 examples; this takes them together.",
-        },
-        needs: &[Need::Classes],
+        id: "davies_bouldin",
+        summary: "How much the classes overlap after the first layer",
+        formula: "the mean over classes i of max_{j≠i} (S_i + S_j)/‖μ_i − μ_j‖, where μ_i is the \
+                  centroid of class i's first-layer activations and S_i their mean distance \
+                  from it",
+        notes: "Images of activations are max-pooled 4 × 4 first, as in the source. Its code \
+                averages the index over batches of 120 examples; this takes them together.",
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Costly,
         compute: |context| {
             let Overlap { index, examples } = *context.shared::<Overlap>()?;
             Ok(Finding::of(index).detail("examples", examples))
         },
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "mixup_davies_bouldin",
-            family: FAMILY,
-            summary: "The winner of the NeurIPS 2020 competition on predicting generalization",
-            formula: "davies_bouldin·mixup_error",
-            source: SOURCE,
-            status: Status::Measure,
-            notes: "",
-        },
-        needs: &[Need::Classes],
+        id: "mixup_davies_bouldin",
+        summary: "The winner of the NeurIPS 2020 competition on predicting generalization",
+        formula: "davies_bouldin·mixup_error",
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Costly,
         compute: |context| Ok(context.shared::<Mixup>()?.times(context.shared::<Overlap>()?.index)),
+        ..FAMILY
     },
 ];
 

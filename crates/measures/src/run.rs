@@ -1,7 +1,7 @@
 //! Running the registry on one subject.
 
 use gengap_core::record::{Entry, Status};
-use gengap_core::{Error, Observer, Record, Result};
+use gengap_core::{Observer, Record, Result, bail};
 
 use crate::bounds::confronted;
 use crate::context::fill_scores;
@@ -33,9 +33,9 @@ pub fn measure(
     let mut known = std::mem::take(&mut record.measures);
     for measure in chosen(options) {
         observer.check()?;
-        let known = known.swap_remove(measure.about.id);
+        let known = known.swap_remove(measure.id);
         let entry = known.map_or_else(|| entry(measure, &context, record), Ok)?;
-        record.measures.insert(measure.about.id.to_owned(), entry);
+        record.measures.insert(measure.id.to_owned(), entry);
     }
     Ok(())
 }
@@ -44,9 +44,9 @@ fn entry(measure: &Measure, context: &Context, record: &Record) -> Result<Entry>
     let met = measure.needs.iter().try_for_each(|&need| context.require(need));
     let met = met.and_then(|()| crate::size::check_untied(measure, context));
     let found = met.and_then(|()| (measure.compute)(context));
-    let is_guarantee = measure.about.status == Status::Certified;
+    let is_guarantee = measure.status == Status::Certified;
     match found.and_then(|found| if is_guarantee { confronted(found, record) } else { Ok(found) }) {
-        Ok(finding) => Ok(finding.into_entry(measure.about.status)),
+        Ok(finding) => Ok(finding.into_entry(measure.status)),
         Err(Skip::Because(skipped)) => Ok(Entry::Skipped { skipped }),
         Err(Skip::Stop(error)) => Err(error),
     }
@@ -54,20 +54,19 @@ fn entry(measure: &Measure, context: &Context, record: &Record) -> Result<Entry>
 
 /// Refuses a bad value or an unknown id. Call it before any long work that ends in measuring.
 pub fn check(options: &Options) -> Result<()> {
-    let refuse = |message: String| Err(Error::input(message));
     if let Some(margin) = options.margin.filter(|margin| !(margin.is_finite() && *margin > 0.0)) {
-        return refuse(format!("--margin must be a positive number, not {margin}"));
+        bail!("--margin must be a positive number, not {margin}");
     }
     if !(options.delta > 0.0 && options.delta < 1.0) {
-        return refuse(format!("--delta must lie between 0 and 1, not {}", options.delta));
+        bail!("--delta must lie between 0 and 1, not {}", options.delta);
     }
     if let Some(dropout) = options.dropout.filter(|dropout| !(0.0..1.0).contains(dropout)) {
-        return refuse(format!("--dropout must be at least 0 and below 1, not {dropout}"));
+        bail!("--dropout must be at least 0 and below 1, not {dropout}");
     }
     if let Some([low, high]) = options.range
         && !(low < high && (high - low).is_finite())
     {
-        return refuse(format!("--range must be LOW,HIGH with LOW first, not {low},{high}"));
+        bail!("--range must be LOW,HIGH with LOW first, not {low},{high}");
     }
     options.only.iter().try_for_each(|id| find(id).map(drop)).map_err(|error| error.about("only"))
 }
@@ -76,6 +75,6 @@ pub fn check(options: &Options) -> Result<()> {
 pub(crate) fn chosen(options: &Options) -> impl Iterator<Item = &'static Measure> {
     registry().filter(|measure| match options.only.as_slice() {
         [] => options.all || measure.cost == Cost::Cheap,
-        only => only.iter().any(|id| id == measure.about.id),
+        only => only.iter().any(|id| id == measure.id),
     })
 }

@@ -2,49 +2,39 @@
 
 use std::f64::consts::E;
 
-use gengap_core::About;
 use gengap_core::model::Layer;
-use gengap_core::record::Status;
 
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
 use crate::sources::JIANG_2020;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
+use crate::{Computed, Context, Finding, Measure, Need, skip};
 
-const FAMILY: &str = "Size";
+const FAMILY: Measure = Measure {
+    invariances: &[Permutation, UnitRescaling, OutputScaling],
+    ..Measure::in_family("Size")
+};
 
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "parameters",
-            family: FAMILY,
-            summary: "How many weights and biases there are",
-            formula: "the count of weights and biases",
-            source: JIANG_2020,
-            status: Status::Measure,
-            notes: "Of the layers in the record, so without those of normalization layers. Tied \
-                    weights count once.",
-        },
-        needs: &[],
-        invariances: &[Permutation, UnitRescaling, OutputScaling],
-        cost: Cost::Cheap,
+        id: "parameters",
+        summary: "How many weights and biases there are",
+        formula: "the count of weights and biases",
+        source: JIANG_2020,
+        notes: "Of the layers in the record, so without those of normalization layers. Tied \
+                weights count once.",
         compute: parameters,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "vc_dimension",
-            family: FAMILY,
-            summary: "An upper bound on the VC dimension of the architecture",
-            formula: "L + (Σ_l N_l)·log₂(8eR·log₂(4eR)), where N_l counts the parameters of \
-                      layers 1 to l and R = Σ_l l·h_l",
-            source: "Harvey, Liaw and Mehrabian 2017 (arXiv 1703.02930)",
-            status: Status::Measure,
-            notes: "The theorem is for one output. Every output unit is counted here, as in the \
-                    code of Neyshabur et al. 2018.",
-        },
+        id: "vc_dimension",
+        summary: "An upper bound on the VC dimension of the architecture",
+        formula: "L + (Σ_l N_l)·log₂(8eR·log₂(4eR)), where N_l counts the parameters of \
+                  layers 1 to l and R = Σ_l l·h_l",
+        source: "Harvey, Liaw and Mehrabian 2017 (arXiv 1703.02930)",
+        notes: "The theorem is for one output. Every output unit is counted here, as in the \
+                code of Neyshabur et al. 2018.",
         needs: &[Need::DenseRelu],
-        invariances: &[Permutation, UnitRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: |context| Ok(Finding::of(vc_dimension(&context.model()?.layers))),
+        ..FAMILY
     },
 ];
 
@@ -70,11 +60,7 @@ fn ties<'a>(context: &Context<'a>) -> impl Iterator<Item = (&'a Layer, &'a Layer
 
 /// Skips a measure that takes each layer's weights for parameters of their own, where they are not.
 pub(crate) fn check_untied(measure: &Measure, context: &Context) -> Computed<()> {
-    let About { id, family, .. } = measure.about;
-    let is_over_parameters =
-        matches!(family, "Power laws" | "Gradients" | "Curvature" | "Flatness and sharpness")
-            || matches!(id, "weight_norm" | "distance" | "spectral_distance" | "stable_rank_sum");
-    match ties(context).next().filter(|_| is_over_parameters) {
+    match ties(context).next().filter(|_| measure.untied) {
         Some((first, _)) => skip(format_args!(
             "the weights of {:?} are applied more than once, and would count twice; its state \
              dict alone counts them once",

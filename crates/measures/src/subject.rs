@@ -2,7 +2,7 @@
 
 use gengap_core::backend::Network;
 use gengap_core::model::{LayerStore, Model};
-use gengap_core::{Dataset, Error, Loss, Result, Sampling, Targets};
+use gengap_core::{Dataset, Error, Loss, Result, Sampling, Targets, bail};
 
 /// What is measured.
 #[derive(Clone, Copy)]
@@ -108,7 +108,7 @@ impl<'a> Subject<'a> {
 fn alike(layers: &dyn LayerStore, init: &dyn LayerStore) -> Result<()> {
     if layers.count() != init.count() {
         let (found, wanted) = (init.count(), layers.count());
-        return Err(Error::input(format!("there are {found} initial layers for {wanted} layers")));
+        bail!("there are {found} initial layers for {wanted} layers");
     }
     match (0..layers.count()).find(|&index| layers.shape(index) != init.shape(index)) {
         None => Ok(()),
@@ -124,18 +124,18 @@ fn alike(layers: &dyn LayerStore, init: &dyn LayerStore) -> Result<()> {
 fn fits(model: &Model, data: &Dataset) -> Result<()> {
     let (input, outputs) = (model.graph.input_shape(), model.graph.outputs());
     if data.width() != input.iter().product::<usize>() {
-        return Err(Error::input(format!(
+        bail!(
             "the network takes inputs of shape {input:?}, but the examples have shape {:?}",
             data.shape()
-        )));
+        );
     }
     match *data.targets() {
-        Targets::Classes { count, .. } if count > outputs.max(2) => Err(Error::input(format!(
-            "the data has {count} classes, but the network has {outputs} outputs"
-        ))),
-        Targets::Values { width, .. } if width != outputs => Err(Error::input(format!(
-            "each example has {width} targets, but the network has {outputs} outputs"
-        ))),
+        Targets::Classes { count, .. } if count > outputs.max(2) => {
+            bail!("the data has {count} classes, but the network has {outputs} outputs")
+        }
+        Targets::Values { width, .. } if width != outputs => {
+            bail!("each example has {width} targets, but the network has {outputs} outputs")
+        }
         _ => Ok(()),
     }
 }

@@ -3,7 +3,6 @@
 //! That thread hears Ctrl-C, shows progress and runs the work's errands. So a user's DataLoader and
 //! signal handlers run where they always do.
 
-use gengap::bindings::as_keywords;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -11,6 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
+use gengap::bindings::as_keywords;
 use gengap::{Error, Observer, Result, with_threads};
 use pyo3::prelude::*;
 

@@ -15,12 +15,11 @@ mod torch;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use errors::raised;
 use gengap::bindings::{self, Cluster, Host};
 use gengap::{Error, Record, Result};
 use gengap_core::backend::Device;
 use pyo3::prelude::*;
-
-use errors::raised;
 
 #[global_allocator]
 static ALLOCATOR: gengap_kernels::HugePages = gengap_kernels::HugePages;

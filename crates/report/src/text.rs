@@ -1,5 +1,9 @@
 //! Columns and paragraphs for a terminal.
 
+use itertools::Itertools;
+use textwrap::{Options, WordSplitter};
+use unicode_width::UnicodeWidthStr;
+
 /// The width that paragraphs are wrapped to.
 const WIDTH: usize = 80;
 
@@ -21,16 +25,21 @@ pub fn shortened(text: &str, limit: usize) -> String {
 /// Lines up `rows`. `alignment` has a `<` or a `>` for each column.
 pub fn columns(alignment: &str, rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
-        rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)
+        rows.iter().filter_map(|row| Some(printable(row.get(column)?).width())).max().unwrap_or(0)
     };
     let layout: Vec<(char, usize)> =
         alignment.chars().enumerate().map(|(column, side)| (side, width(column))).collect();
     let line = |row: &Vec<String>| {
-        // A width in a format string panics past 65,535.
-        let cells = row.iter().zip(&layout).map(|(cell, &(side, width))| {
-            let (cell, padding) = (printable(cell), " ".repeat(width - cell.chars().count()));
-            if side == '>' { format!("{padding}{cell}  ") } else { format!("{cell}{padding}  ") }
-        });
+        // A width in a format string counts characters, and panics past 65,535.
+        let cells =
+            row.iter().map(|cell| printable(cell)).zip(&layout).map(|(cell, &(side, width))| {
+                let padding = " ".repeat(width - cell.width());
+                if side == '>' {
+                    format!("{padding}{cell}  ")
+                } else {
+                    format!("{cell}{padding}  ")
+                }
+            });
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
@@ -47,24 +56,11 @@ pub fn hanging(label: &str, text: &str) -> String {
 
 /// A paragraph that hangs from `label`, in lines of at most `width` characters.
 pub fn hanging_within(width: usize, label: &str, text: &str) -> String {
-    let indent = " ".repeat(label.chars().count());
-    let starts = [label].into_iter().chain(std::iter::repeat(indent.as_str()));
-    let lines = starts.zip(wrap(text, width - indent.len()));
-    lines.map(|(start, line)| format!("{start}{line}\n")).collect()
-}
-
-fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace().map(printable) {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < width => {
-                line.push(' ');
-                line.push_str(&word);
-            }
-            _ => lines.push(word),
-        }
-    }
-    lines
+    let words = text.split_whitespace().map(printable).join(" ");
+    let indent = " ".repeat(label.width());
+    let options = Options::new(width).initial_indent(label).subsequent_indent(&indent);
+    let options = options.break_words(false).word_splitter(WordSplitter::NoHyphenation);
+    if words.is_empty() { words } else { textwrap::fill(&words, options) + "\n" }
 }
 
 /// The blocks that are not empty, with a blank line between them.
@@ -74,16 +70,18 @@ pub fn blocks(blocks: impl IntoIterator<Item = String>) -> String {
 
 /// A heading, and a dash before each item; nothing if there are none.
 pub fn list(heading: &str, items: &[String]) -> String {
-    let item = |text: &String| format!("- {}\n", wrap(text, WIDTH - 2).join("\n  "));
-    if items.is_empty() {
-        String::new()
-    } else {
-        paragraph(heading) + &items.iter().map(item).collect::<String>()
-    }
+    let lines = items.iter().map(|item| hanging("- ", item)).join("");
+    if items.is_empty() { lines } else { paragraph(heading) + &lines }
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn wide_characters_take_two_columns() {
+        let rows = [vec!["年齢".into(), "1".into()], vec!["age".into(), "2".into()]];
+        assert_eq!(super::columns("<<", &rows), "年齢  1\nage   2\n");
+    }
+
     #[test]
     fn a_column_may_be_of_any_width() {
         let text = super::columns(">", &[vec!["a".repeat(70_000)], vec!["b".into()]]);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use gengap_core::random::{Rng, Stream};
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 
 /// What `--augment` asks for, such as `shift:2,flip`. The default changes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,12 +20,10 @@ impl Augment {
         match *shape {
             _ if self == Self::default() => Ok(()),
             [_, height, width] if self.shift < height.min(width) => Ok(()),
-            [_, height, width] => Err(Error::input(format!(
-                "--augment {self} would move {height} × {width} images out of view"
-            ))),
-            _ => Err(Error::input(format!(
-                "--augment needs images, but each example has shape {shape:?}"
-            ))),
+            [_, height, width] => {
+                bail!("--augment {self} would move {height} × {width} images out of view")
+            }
+            _ => bail!("--augment needs images, but each example has shape {shape:?}"),
         }
     }
 
@@ -69,9 +67,7 @@ impl FromStr for Augment {
                 ("flip", _) => augment.flip = true,
                 (_, Some(Ok(pixels))) => augment.shift = pixels,
                 _ => {
-                    return Err(Error::input(
-                        "write shift:PIXELS, flip, or both, as in shift:2,flip",
-                    ));
+                    bail!("write shift:PIXELS, flip, or both, as in shift:2,flip");
                 }
             }
         }

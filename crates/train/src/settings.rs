@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 use std::str::FromStr;
 
-use gengap_core::{Error, Loss, Result};
+use gengap_core::{Error, Loss, Result, bail};
 use gengap_kernels::Update;
 use serde::Serialize;
 
@@ -109,13 +109,13 @@ impl Settings {
         ];
         match rules.into_iter().find(|&(_, _, kept, _)| !kept) {
             Some((option, value, _, rule)) => {
-                Err(Error::input(format!("--{option} must be {rule}, not {value}")))
+                bail!("--{option} must be {rule}, not {value}")
             }
             None if self.dropout_form == DropoutForm::Explicit && self.loss != Loss::Squared => {
-                Err(Error::input(
+                bail!(
                     "--dropout-form explicit needs --loss squared: only then is the regularizer exactly \
-                 dropout's expectation",
-                ))
+                 dropout's expectation"
+                )
             }
             None => Ok(()),
         }

@@ -2,16 +2,16 @@
 
 use std::time::Instant;
 
+use gengap_core::backend::Device;
 use gengap_core::model::{Graph, Layer};
 use gengap_core::random::{SliceRandom, stream};
 use gengap_core::record::Epoch;
-use gengap_core::{Dataset, Error, ErrorKind, Result, Targets};
+use gengap_core::{Dataset, Error, ErrorKind, Result, Targets, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::learner::Learner;
 use crate::network::Network;
 use crate::{Augment, Settings};
-use gengap_core::backend::Device;
 
 /// A batch whose objective is this many times what an untrained network could have has diverged.
 const DIVERGED: f64 = 1000.0;
@@ -218,7 +218,7 @@ impl<'a> Trainer<'a> {
         load: impl Fn(&str, &[usize]) -> Result<Vec<f32>>,
     ) -> Result<()> {
         if position.batches >= self.batches() {
-            return Err(Error::input("its position lies past the end of an epoch"));
+            bail!("its position lies past the end of an epoch");
         }
         let parts = self.settings.moments() + 1;
         for (index, (name, shape)) in self.state().into_iter().enumerate() {

@@ -5,7 +5,7 @@ use gengap_core::model::{Graph, Layer};
 use gengap_core::random::{permutation, stream};
 use gengap_core::record::{Candidate, Scores};
 use gengap_core::score::Tally;
-use gengap_core::{Dataset, Error, Loss, Result, Silent};
+use gengap_core::{Dataset, Loss, Result, Silent, bail};
 
 /// The rates that `--dropout auto` tries.
 pub const DROPOUT_RATES: [f64; 5] = [0.0, 0.1, 0.25, 0.5, 0.75];
@@ -23,10 +23,9 @@ impl Validation {
     pub fn check(data: &Dataset) -> Result<()> {
         match data.examples() {
             n if n >= 2 * HELD_OUT => Ok(()),
-            n => Err(Error::input(format!(
-                "--dropout auto needs {} training examples, and there are {n}",
-                2 * HELD_OUT
-            ))),
+            n => {
+                bail!("--dropout auto needs {} training examples, and there are {n}", 2 * HELD_OUT)
+            }
         }
     }
 

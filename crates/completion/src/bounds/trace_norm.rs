@@ -14,8 +14,7 @@ use super::Sample;
 use crate::catalog::TRACE_NORM_BOUND;
 use crate::factors::{trace_norm, triangle};
 use crate::measures::{Outcome, measured};
-use crate::recommender::Recommender;
-use crate::recommender::{ITEMS, USERS};
+use crate::recommender::{ITEMS, Recommender, USERS};
 use crate::settings::RatingSettings;
 
 /// Covers the rounding in T, and in a sample error that was summed from `f32` predictions.

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 use gengap_linalg::Matrix;
 use rayon::prelude::*;
 
@@ -31,11 +31,10 @@ impl Factors {
         let sides = [left, right];
         if rank == 0 || sides.iter().any(|side| side.is_empty() || side.len() % rank != 0) {
             let [left, right] = sides.map(|side| side.len());
-            let cause = format!("{left} and {right} values do not make two factors of rank {rank}");
-            return Err(Error::input(cause));
+            bail!("{left} and {right} values do not make two factors of rank {rank}");
         }
         if !sides.iter().flatten().all(|value| value.is_finite()) {
-            return Err(Error::input("a factor has a value that is not finite"));
+            bail!("a factor has a value that is not finite");
         }
         let weights = sides.each_ref().map(|side| vec![1.0; side.len() / rank]);
         Ok(Self { rank, sides, weights })
@@ -48,8 +47,7 @@ impl Factors {
             || !rows.iter().chain(&columns).all(is_weight)
         {
             let [rows, columns] = self.shape();
-            let cause = format!("the {rows} rows and {columns} columns each need a weight above 0");
-            return Err(Error::input(cause));
+            bail!("the {rows} rows and {columns} columns each need a weight above 0");
         }
         self.weights = [rows, columns];
         Ok(self)

@@ -12,22 +12,22 @@ mod rows;
 #[cfg(test)]
 mod tests;
 
+use baseline::Baseline;
 use gengap_core::random::{Stream, normal, stream};
 use gengap_core::record::Scores;
 use gengap_core::{Error, Result};
 use gengap_kernels::Buffer;
 use gengap_kernels::sparse::{Effort, LINE, Shrinkage, Solve};
+use prior::{Prior, Scratch};
 use rayon::prelude::*;
+pub(crate) use rows::Rows;
+use rows::Table;
 
 use crate::factors::Factors;
 use crate::learner::{Assessment, INITIAL_SPREAD, Learner, Steps, unit_of};
 use crate::ratings::Cell;
 use crate::recommender::{ITEMS, USERS, Weights};
 use crate::settings::{MAX_PENALTY, RatingSettings, Settings, Strength};
-use baseline::Baseline;
-use prior::{Prior, Scratch};
-pub(crate) use rows::Rows;
-use rows::Table;
 
 /// A bias is as sure as its prior after this many ratings, on ratings as noisy as people's.
 const BIAS_RIDGE: f64 = 8.0;

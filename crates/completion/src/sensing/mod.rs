@@ -7,8 +7,9 @@ mod tests;
 
 use std::hash::{DefaultHasher, Hasher};
 
+use fit::Fit;
 use gengap_core::record::Completion;
-use gengap_core::{Error, Observer, Record, Result};
+use gengap_core::{Error, Observer, Record, Result, bail};
 use sha2::{Digest, Sha256};
 
 use crate::factors::Factors;
@@ -17,7 +18,6 @@ use crate::repeats::Observations;
 use crate::search::{self, Tuned};
 use crate::settings::Settings;
 use crate::{measures, training};
-use fit::Fit;
 
 /// Factors are stored as `f32`, and must stay finite there.
 const MAX_TARGET: f64 = 1e30;
@@ -36,13 +36,11 @@ impl Measurements {
         let ([rows, columns], count) = (shape, targets.len());
         let values = rows.checked_mul(columns).and_then(|size| size.checked_mul(count));
         if values == Some(0) {
-            return Err(Error::input("there are no measurements, or their matrices are empty"));
+            bail!("there are no measurements, or their matrices are empty");
         }
         if values != Some(matrices.len()) {
             let found = matrices.len();
-            let cause =
-                format!("{found} values do not make {count} matrices of {rows} × {columns}");
-            return Err(Error::input(cause));
+            bail!("{found} values do not make {count} matrices of {rows} × {columns}");
         }
         if let Some(at) = matrices.iter().position(|value| !value.is_finite()) {
             let cause = format!("matrix {} has a value that is not finite", at / (rows * columns));

@@ -8,11 +8,11 @@ mod native;
 
 use std::sync::LazyLock;
 
-use crate::model::{Layer, Model, Preprocessing};
-use crate::{Dataset, Result, Targets};
-
 pub use device::{Device, Step};
 pub use native::{Native, NativeEvaluator};
+
+use crate::model::{Layer, Model, Preprocessing};
+use crate::{Dataset, Result, Targets};
 
 /// A network that can be run: a [`Model`], or a module that another framework runs.
 pub trait Network: Sync {

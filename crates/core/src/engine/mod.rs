@@ -14,15 +14,14 @@ mod tests;
 mod weighted;
 
 pub use convolution::Convolution;
-pub use pool::Pool;
-
 use gengap_kernels::pointwise::add_scaled;
 use gengap_kernels::{Buffer, Team};
-
-use crate::model::{Graph, Layer, Node};
 use layout::{from_planes, to_planes};
+pub use pool::Pool;
 use step::Step;
 use weighted::{Bias, Workspace};
+
+use crate::model::{Graph, Layer, Node};
 
 /// The buffers in which one graph is run, on batches up to a fixed size.
 pub struct Engine {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Activation, Graph, Layer, Operation, Pooling, Window};
 use crate::random::{Rng, stream};
-use crate::{Error, Result};
+use crate::{Error, Result, bail};
 
 const MAX_STAGES: usize = 1000;
 const MAX_WIDTH: usize = 1 << 24;
@@ -56,9 +56,7 @@ impl Architecture {
         reserve: &dyn Fn(usize) -> Result<()>,
     ) -> Result<(Graph, Vec<Layer>)> {
         if !self.is_dense() && input.len() != 3 {
-            return Err(Error::input(format!(
-                "--arch {self} needs images, but each example has shape {input:?}"
-            )));
+            bail!("--arch {self} needs images, but each example has shape {input:?}");
         }
         let flat = [input.iter().product()];
         let mut graph = Graph::new(if self.is_dense() { &flat } else { input })?;

@@ -1,7 +1,7 @@
 //! A network's wiring, checked as it is built.
 
 use super::{Activation, Layer, Operation};
-use crate::{Error, Result};
+use crate::{Error, Result, bail};
 
 /// The most values that one example may have at one node.
 pub const MAX_NODE_VALUES: usize = 1 << 28;
@@ -80,12 +80,12 @@ impl Graph {
         shape: Vec<usize>,
     ) -> Result<usize> {
         if !matches!(shape.len(), 1 | 3) {
-            return Err(Error::input(format!("{shape:?} is neither a vector nor an image")));
+            bail!("{shape:?} is neither a vector nor an image");
         }
         if !count(&shape).is_some_and(|values| (1..=MAX_NODE_VALUES).contains(&values)) {
-            return Err(Error::input(format!(
+            bail!(
                 "an example's value of shape {shape:?} is empty or has over {MAX_NODE_VALUES} numbers"
-            )));
+            );
         }
         self.nodes.push(Node { operation, inputs, shape });
         Ok(self.output())

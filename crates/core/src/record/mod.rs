@@ -7,11 +7,10 @@ mod warning;
 
 pub use completion::Completion;
 pub use entry::{Entry, Measurement, Status};
-pub use layer::{LayerRecord, Summary};
-pub use warning::{Assumption, Demotion, Warning, WarningKind, messages};
-
 use indexmap::IndexMap;
+pub use layer::{LayerRecord, Summary};
 use serde::{Deserialize, Serialize};
+pub use warning::{Assumption, Demotion, Warning, WarningKind, messages};
 
 /// The version of the record's layout.
 pub const FORMAT: u32 = 2;

@@ -3,10 +3,10 @@
 mod ranking;
 pub mod reproduction;
 
-pub use ranking::{Ranked, Ranking};
-
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
+
+pub use ranking::{Ranked, Ranking};
 
 use crate::record::Status;
 

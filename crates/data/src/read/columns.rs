@@ -1,17 +1,16 @@
 //! Which of a table's columns are the features, and which is the label.
 
-use gengap_core::record::{Warning, WarningKind};
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use gengap_core::model::{Column, Preprocessing};
-use gengap_core::{Inputs, nearest};
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Error, Inputs, Result, nearest};
 use gengap_formats::table::Table;
 
 use super::request::Request;
 use crate::examples::{Examples, TableFacts};
 use crate::labels::Labels;
-use gengap_core::{Error, Result};
 
 /// In order of preference: in `x,y,label`, `y` is a feature.
 const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];

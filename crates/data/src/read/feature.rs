@@ -1,15 +1,15 @@
 //! One feature column while it is read: numbers, or text that becomes categories.
 
-use gengap_core::record::{Warning, WarningKind};
 use std::collections::HashMap;
 
 use gengap_core::model::Column;
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Error, Result};
 use gengap_formats::table::{Cell, is_code};
 use indexmap::IndexSet;
 
 use super::request::Request;
 use crate::{Normalize, Spelling};
-use gengap_core::{Error, Result};
 
 /// A text column with more values than this is refused as ids.
 const MAX_CATEGORIES: usize = 1000;

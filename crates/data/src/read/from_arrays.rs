@@ -1,17 +1,16 @@
 //! Examples from NumPy arrays, idx files and CIFAR batches.
 
-use gengap_core::record::{Warning, WarningKind};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use gengap_core::Inputs;
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Error, Inputs, Result};
 use gengap_formats::npy::{Arrays, Entry, Kind};
 use gengap_formats::{cifar, idx};
 
 use super::request::Request;
 use crate::labels::Labels;
 use crate::{Examples, Normalize};
-use gengap_core::{Error, Result};
 
 /// The names of an npz file's inputs and labels, most usual first.
 const TRAIN_KEYS: &[[&str; 2]] = &[

@@ -1,9 +1,9 @@
 //! Examples that their owner copies out on request: arrays, or a data frame's columns.
 
-use gengap_core::record::Warning;
 use std::fmt;
 use std::sync::Arc;
 
+use gengap_core::record::Warning;
 use gengap_core::{Error, Result};
 use gengap_formats::table::{Cell, Table};
 

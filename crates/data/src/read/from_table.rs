@@ -1,6 +1,7 @@
 //! Examples from the rows of a table.
 
 use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Error, Result, memory};
 use gengap_formats::table::{Cell, Row, Table};
 
 use super::columns::Roles;
@@ -9,7 +10,6 @@ use super::request::Request;
 use crate::ReadOptions;
 use crate::examples::{Examples, FEWER};
 use crate::labels::Labels;
-use gengap_core::{Error, Result, memory};
 
 pub(crate) fn read(
     mut table: Table,

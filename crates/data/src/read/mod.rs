@@ -7,19 +7,16 @@ mod from_frame;
 mod from_table;
 mod request;
 
-use gengap_core::Fault;
-use gengap_core::record::{Warning, WarningKind};
 use std::path::{Path, PathBuf};
 
-use gengap_core::nearest;
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Error, Fault, Result, nearest};
 use gengap_formats::data_file::DataFile;
 use gengap_formats::{cifar, idx};
-
 pub(crate) use request::Request;
 
 use crate::source::Place;
 use crate::{Examples, Source, named};
-use gengap_core::{Error, Result};
 
 /// The first of the wanted splits, and the second if both are wanted and there.
 pub(crate) type Splits = (Examples, Option<Examples>);

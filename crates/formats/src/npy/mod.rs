@@ -10,10 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use gengap_core::{Error, Result, memory};
+pub use header::{Entry, Kind};
 use zip::ZipArchive;
 use zip::result::ZipError;
-
-pub use header::{Entry, Kind};
 
 use crate::diagnosis::{self, truncated, unreadable};
 use crate::source::{MAX_DEFLATE_RATIO, Source, read_all, room_for};

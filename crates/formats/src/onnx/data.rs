@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 
 use super::proto::{self, data_type, lookup};
 use super::value::{Constant, Value};
@@ -63,7 +63,7 @@ impl Files {
         }
         let bytes = self.bytes(tensor, count * width)?;
         if bytes.len() != count * width {
-            return Err(Error::input(format!("its shape {shape:?} does not fit its data")));
+            bail!("its shape {shape:?} does not fit its data");
         }
         let integer = |bytes: &[u8]| match *bytes {
             [a, b, c, d] => i32::from_le_bytes([a, b, c, d]).into(),

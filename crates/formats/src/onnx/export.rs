@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use gengap_core::model::{
     Activation, Model, Normalization, Operation, Pooling, Preprocessing, Window,
 };
-use gengap_core::{Error, Loss, Result};
+use gengap_core::{Error, Loss, Result, bail};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -235,8 +235,7 @@ fn operator(operation: &Operation) -> Result<(&'static str, Vec<proto::Attribute
         Operation::Activation(Activation::Relu) => ("Relu", Vec::new()),
         Operation::Reshape { shape } if shape.len() == 1 => ("Flatten", Vec::new()),
         _ => {
-            let cause = "only dense layers, convolutions, ReLU and max pooling can be exported";
-            return Err(Error::input(cause));
+            bail!("only dense layers, convolutions, ReLU and max pooling can be exported");
         }
     })
 }

@@ -18,18 +18,17 @@ mod windows;
 
 use std::collections::{BTreeMap, HashMap};
 
+use data::Files;
+use export::Description;
+pub use export::Export;
 use gengap_core::{Error, Result};
 use prost::Message;
-
-pub use export::Export;
+use translate::{Source, translate};
+use value::Stop;
 
 use crate::diagnosis::truncated;
 use crate::imported::Imported;
 use crate::weights::{Region, Weights};
-use data::Files;
-use export::Description;
-use translate::{Source, translate};
-use value::Stop;
 
 pub(crate) fn read(whole: &Region) -> Result<Imported> {
     let cut_short = || truncated(whole.file(), "its ONNX graph stops short");

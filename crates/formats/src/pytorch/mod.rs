@@ -8,14 +8,14 @@ mod tensors;
 use std::collections::HashMap;
 use std::io::Cursor;
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
+use pickle::{ADVICE, Pickle};
+use tensors::{Reference, Storages};
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::diagnosis::truncated;
 use crate::imported::Contents;
 use crate::weights::{Blob, Region};
-use pickle::{ADVICE, Pickle};
-use tensors::{Reference, Storages};
 
 /// The integer that is the first pickle of the legacy format.
 const LEGACY_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -38,20 +38,18 @@ pub(crate) fn read_archive(whole: &Region) -> Result<Option<Contents>> {
         let bytes = whole.part(member.data_start() as usize, member.compressed_size() as usize);
         let bytes = bytes.ok_or_else(|| damaged(format!("{name} runs past its end")))?;
         let blob = match member.compression() {
-            _ if member.encrypted() => return Err(Error::input("the archive is encrypted")),
+            _ if member.encrypted() => bail!("the archive is encrypted"),
             CompressionMethod::STORE => Blob::plain(bytes),
             CompressionMethod::DEFLATE => Blob::deflated(bytes, member.size(), member.crc32())?,
             _ => {
-                return Err(Error::input(
-                    "the archive's compression is not one that PyTorch reads",
-                ));
+                bail!("the archive's compression is not one that PyTorch reads");
             }
         };
         members.insert(name.to_owned(), blob);
     }
     let mut text = |name: &str| match members.remove(name) {
         Some(blob) if blob.length() > MAX_PICKLE_BYTES => {
-            Err(Error::input(format!("its {name} is over 1 GiB; {ADVICE}")))
+            bail!("its {name} is over 1 GiB; {ADVICE}")
         }
         blob => blob.map(|blob| blob.open()).transpose(),
     };

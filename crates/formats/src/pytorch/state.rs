@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gengap_core::memory::Gauge;
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 
 use super::pickle::{ADVICE, Id, Pickle, Value};
 use super::tensors::{Storages, tensor};
@@ -67,10 +67,10 @@ pub fn contents(pickle: &Pickle<'_>, storages: &Storages) -> Result<Contents> {
             Some(holds) => format!(" (it holds {holds})"),
             None => String::new(),
         };
-        return Err(Error::input(format!(
+        bail!(
             "there is no weight matrix in it that can be read{holds}; save the model with \
              torch.save(model.state_dict(), FILE)"
-        )));
+        );
     }
     if !foreign.is_empty() {
         notes
@@ -132,7 +132,7 @@ impl<'a> Walk<'a> {
         let most = MAX_WORK[0] + MAX_WORK[1] * self.pickle.length;
         if self.open.len() > MAX_DEPTH || self.work > most {
             let cause = "its pickle nests too deeply, or repeats its parts too often";
-            return Err(Error::input(format!("{cause}; {ADVICE}")));
+            bail!("{cause}; {ADVICE}");
         }
         Ok(())
     }

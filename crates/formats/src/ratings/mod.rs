@@ -5,10 +5,10 @@ mod roles;
 use std::path::Path;
 
 use gengap_core::{Error, Result};
+use roles::{ROLES, SAMPLE, choose, confirm};
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Cell, Dialect, Row, Table};
-use roles::{ROLES, SAMPLE, choose, confirm};
 
 /// Where a file had its user, item and rating, so that later files can be read alike.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

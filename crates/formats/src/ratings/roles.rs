@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 
 use super::{Columns, Request};
 use crate::table::{Cell, Table, squeezed};
@@ -30,7 +30,7 @@ pub fn choose(table: &Table, request: Request<'_>, wanted: usize) -> Result<(Vec
     let (names, roles) = (table.names(), ROLES[..wanted].join(","));
     if names.len() < wanted {
         let found = names.len();
-        return Err(Error::input(format!("it needs the columns {roles}, and has only {found}")));
+        bail!("it needs the columns {roles}, and has only {found}");
     }
     let distinct =
         |found: &Vec<usize>| (1..found.len()).all(|at| !found[..at].contains(&found[at]));
@@ -44,13 +44,11 @@ pub fn choose(table: &Table, request: Request<'_>, wanted: usize) -> Result<(Vec
     }
     if !request.typed.is_empty() {
         if !(wanted..=ROLES.len()).contains(&request.typed.len()) {
-            return Err(Error::input(format!(
-                "--columns takes {wanted} names or positions: {roles}"
-            )));
+            bail!("--columns takes {wanted} names or positions: {roles}");
         }
         match request.typed[..wanted].iter().map(|typed| table.column(typed)).collect() {
             Ok(found) if distinct(&found) => return Ok((found, false)),
-            Ok(_) => return Err(Error::input("--columns names one column twice")),
+            Ok(_) => bail!("--columns names one column twice"),
             Err(error) if table.has_header() || alike.is_none() => return Err(error),
             Err(_) => {}
         }

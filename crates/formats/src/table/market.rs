@@ -1,6 +1,6 @@
 //! MatrixMarket coordinate files, read as tables of `user`, `item` and `rating`.
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 
 use super::cell::Marks;
 use super::layout::Layout;
@@ -42,7 +42,7 @@ impl Market {
         }
         let sizes: Vec<_> = sizes.split_whitespace().map(str::parse::<u64>).collect();
         let [Ok(_), Ok(_), Ok(declared)] = sizes[..] else {
-            return Err(Error::input("the line that counts rows, columns and entries is missing"));
+            bail!("the line that counts rows, columns and entries is missing");
         };
         let layout = Layout {
             delimiter: Delimiter::Spaces,

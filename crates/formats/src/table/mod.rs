@@ -28,21 +28,20 @@ mod totals;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use gengap_core::{Error, Result, nearest};
-
 pub use cell::Cell;
+use gengap_core::{Error, Result, nearest};
+use layout::Layout;
 pub use layout::squeezed;
+use market::Market;
 pub use spelling::{folded, is_code};
 pub use split::Delimiter;
+use split::{BadRow, Cells, count_line_breaks, line_at};
 pub use text::read_text;
+use text::{MAX_ROW, Text};
+use totals::Totals;
 
 use crate::diagnosis::truncated;
 use crate::source::Source;
-use layout::Layout;
-use market::Market;
-use split::{BadRow, Cells, count_line_breaks, line_at};
-use text::{MAX_ROW, Text};
-use totals::Totals;
 
 /// What the user has settled of a table's layout. The rest is inferred.
 #[derive(Clone, Copy, Debug, Default)]

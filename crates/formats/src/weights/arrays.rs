@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use gengap_core::{Error, Result};
+use gengap_core::{Result, bail};
 
 use super::{Storage, Tensor};
 use crate::npy::{Arrays, Kind};
@@ -12,7 +12,7 @@ pub fn tensors(path: &Path) -> Result<Vec<Tensor>> {
     let arrays = Arc::new(Arrays::open(path)?);
     let has_all = |names: &[&str]| names.iter().all(|name| arrays.find(name).is_some());
     if has_all(&["x", "y"]) || has_all(&["x_train", "y_train"]) {
-        return Err(Error::input("this file holds examples, not weights; give it as --data"));
+        bail!("this file holds examples, not weights; give it as --data");
     }
     let tensors = arrays.entries().iter().enumerate().map(|(index, entry)| {
         let name = if entry.name.is_empty() { "weight" } else { &entry.name }.to_owned();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gengap_core::model::LayerStore;
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 
 use super::{order, some_of};
 
@@ -29,10 +29,10 @@ pub fn counterparts(
         Some(indices) if counts_agree || fits(&indices) => indices,
         _ if counts_agree => {
             if let Some([one, another]) = look_alikes(layers).or_else(|| look_alikes(init)) {
-                return Err(Error::input(format!(
+                bail!(
                     "its layers have other names than the model's, and {one:?} and {another:?} \
                      have one shape, so their order is unknown; give both files the same names"
-                )));
+                );
             }
             notes.push("the initial weights have other names, and were matched by position".into());
             positions
@@ -41,9 +41,7 @@ pub fn counterparts(
         None => {
             let list = |names: &[&str]| format!("{} ({})", names.len(), some_of(names.to_vec(), 6));
             let (other, own) = (list(&other), list(&own));
-            return Err(Error::input(format!(
-                "its weight matrices number {other}, but the model's number {own}"
-            )));
+            bail!("its weight matrices number {other}, but the model's number {own}");
         }
     };
     for (index, &counterpart) in indices.iter().enumerate() {

@@ -16,8 +16,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use gengap_core::model::{Layer, LayerStore};
-use gengap_core::{Error, Result};
-
+use gengap_core::{Result, bail};
 pub use init::counterparts;
 pub(crate) use listing::unwrapped;
 use matrix::Matrix;
@@ -70,7 +69,7 @@ impl Weights {
         if weights.matrices.is_empty() {
             let reasons =
                 weights.warnings().iter().map(|why| format!("; {why}")).collect::<String>();
-            return Err(Error::input(format!("there is no weight matrix in it{reasons}")));
+            bail!("there is no weight matrix in it{reasons}");
         }
         Ok(weights)
     }

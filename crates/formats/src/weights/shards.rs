@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Component, Path, PathBuf};
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 
 use super::{Region, Tensor};
 
@@ -42,9 +42,7 @@ pub fn check_whole(file: &Path) -> Result<()> {
     let is_index =
         |path: &PathBuf| path.to_string_lossy().ends_with(".index.json") && path.is_file();
     if is_numbered || others.map(|entry| entry.path()).filter(is_index).any(lists_it) {
-        return Err(Error::input(
-            "this is one shard of a model; give the folder that has them all and their index",
-        ));
+        bail!("this is one shard of a model; give the folder that has them all and their index");
     }
     Ok(())
 }
@@ -85,7 +83,7 @@ pub fn sibling(model: &Path, name: &str) -> Result<PathBuf> {
         return Err(outside());
     }
     if !target.is_file() {
-        return Err(Error::input(format!("it names {name:?}, which is not a file")));
+        bail!("it names {name:?}, which is not a file");
     }
     Ok(path)
 }

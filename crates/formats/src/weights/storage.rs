@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use gengap_core::{Error, Result};
+use gengap_core::{Result, bail};
 use half::{bf16, f16};
 
 use super::Region;
@@ -61,7 +61,7 @@ impl Blob {
     pub fn deflated(region: Region, length: u64, checksum: u32) -> Result<Self> {
         if length / MAX_DEFLATE_RATIO > region.len() as u64 {
             let cause = format!("{} compressed bytes cannot hold {length}", region.len());
-            return Err(Error::input(format!("the archive is damaged: {cause}")));
+            bail!("the archive is damaged: {cause}");
         }
         Ok(Self { region, deflated: Some((length as usize, checksum)) })
     }
@@ -79,7 +79,7 @@ impl Blob {
         let read = reader.read_to_end(&mut bytes);
         self.region.release(&self.region);
         if read.ok() != Some(length) || reader.crc().sum() != checksum {
-            return Err(Error::input("the archive is damaged: a member fails its checksum"));
+            bail!("the archive is damaged: a member fails its checksum");
         }
         Ok(self.region.holding(bytes))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, bail};
 use gengap_kernels::transpose;
 
 use super::Storage;
@@ -169,7 +169,7 @@ pub fn distinct(tensors: &[Tensor]) -> Result<Vec<&Tensor>> {
     let viewed: usize = distinct.iter().map(|each| each.shape.iter().product::<usize>()).sum();
     if viewed > MAX_REPEATED_VALUES + MAX_USES * stored {
         let cause = format!("its tensors repeat {stored} stored values to make {viewed}");
-        return Err(Error::input(format!("{cause}; clone them before saving")));
+        bail!("{cause}; clone them before saving");
     }
     Ok(distinct)
 }

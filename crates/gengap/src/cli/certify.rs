@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
+use gengap_data::{DataOptions, Source};
 
 use super::terminal::Common;
-use crate::{Architecture, CertifyOptions, HoldoutOptions, MeasureOptions, Result};
-use crate::{certify, certify_holdout};
-use gengap_data::{DataOptions, Source};
+use crate::{
+    Architecture, CertifyOptions, HoldoutOptions, MeasureOptions, Result, certify, certify_holdout,
+};
 
 const USAGE: &str = "\
 gengap certify --data <SRC> --arch <ARCH> --out <DIR> [OPTIONS]

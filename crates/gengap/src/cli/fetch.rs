@@ -1,8 +1,9 @@
 //! `gengap fetch`.
 
+use gengap_data as data;
+
 use super::terminal::Common;
 use crate::Result;
-use gengap_data as data;
 
 /// Download a named data set now, for offline work later
 #[derive(clap::Args)]

@@ -22,7 +22,6 @@ mod verify;
 use std::ffi::OsString;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-
 pub use keywords::as_keywords;
 
 use crate::{ErrorKind, Result};

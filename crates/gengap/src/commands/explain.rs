@@ -1,10 +1,11 @@
 //! The catalog: what every measure and bound is, and what it is worth.
 
-use gengap_core::nearest;
-use gengap_measures::{Cost, Measure};
+use gengap_core::{bail, nearest};
+use gengap_measures::certificate::CERTIFICATES;
+use gengap_measures::{Cost, Measure, registry};
 use serde::Serialize;
 
-use crate::{About, Error, Result};
+use crate::{About, Result};
 
 /// One entry of the catalog.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -23,32 +24,24 @@ pub struct Explanation {
     pub costly: bool,
 }
 
-impl Explanation {
-    fn of_certificate(&about: &About) -> Self {
-        Self { about, networks: true, needs: Vec::new(), invariances: Vec::new(), costly: false }
-    }
-
-    fn of_networks(measure: &Measure) -> Self {
-        Self {
-            about: measure.about,
-            networks: true,
-            needs: measure.needs.iter().map(ToString::to_string).collect(),
-            invariances: measure.invariances.iter().map(ToString::to_string).collect(),
-            costly: measure.cost == Cost::Costly,
-        }
-    }
-
-    fn of_matrices(about: About) -> Self {
-        Self { about, networks: false, needs: Vec::new(), invariances: Vec::new(), costly: false }
-    }
-}
-
 /// Every measure and bound, family by family.
 pub fn catalog() -> Vec<Explanation> {
-    let mut entries: Vec<_> = gengap_measures::registry().map(Explanation::of_networks).collect();
-    entries
-        .extend(gengap_measures::certificate::CERTIFICATES.iter().map(Explanation::of_certificate));
-    entries.extend(gengap_completion::catalog().map(Explanation::of_matrices));
+    let plain = |about, networks| Explanation {
+        about,
+        networks,
+        needs: Vec::new(),
+        invariances: Vec::new(),
+        costly: false,
+    };
+    let full = |measure: &Measure| Explanation {
+        needs: measure.needs.iter().map(ToString::to_string).collect(),
+        invariances: measure.invariances.iter().map(ToString::to_string).collect(),
+        costly: measure.cost == Cost::Costly,
+        ..plain(measure.about(), true)
+    };
+    let mut entries: Vec<_> = registry().map(full).collect();
+    entries.extend(CERTIFICATES.iter().map(|&about| plain(about, true)));
+    entries.extend(gengap_completion::catalog().map(|about| plain(about, false)));
     let families: Vec<&str> = entries.iter().map(|entry| entry.about.family).collect();
     entries.sort_by_key(|entry| families.iter().position(|&family| family == entry.about.family));
     entries
@@ -68,9 +61,7 @@ pub fn explain(id: &str) -> Result<Vec<Explanation>> {
         catalog().into_iter().partition(|entry| entry.about.id == id);
     if found.is_empty() {
         let near = nearest(id, others.iter().map(|entry| entry.about.id)).unwrap_or_default();
-        return Err(Error::input(format!(
-            "{id:?} is not in the catalog; did you mean {near}? `gengap explain` lists every id"
-        )));
+        bail!("{id:?} is not in the catalog; did you mean {near}? `gengap explain` lists every id");
     }
     Ok(found)
 }

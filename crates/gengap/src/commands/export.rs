@@ -1,15 +1,14 @@
 //! Writing a network as ONNX, for other runtimes.
 
-use gengap_core::record::messages;
-use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
+use gengap_core::record::messages;
+use gengap_formats::files::write_whole;
 use gengap_formats::onnx::Export;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::stored::fingerprint;
 use crate::{Error, Result, stored};
-use gengap_formats::files::write_whole;
 
 /// The options of [`export`].
 #[derive(clap::Args, Clone, Debug, Default, Deserialize)]

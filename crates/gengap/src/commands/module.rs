@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gengap_core::backend::Network;
+use gengap_core::bail;
 use gengap_core::record::{Entry, WarningKind};
 use gengap_data::{DataOptions, Missing, Normalize};
 use gengap_measures::certificate::HOLDOUT;
@@ -10,7 +11,7 @@ use gengap_measures::certificate::HOLDOUT;
 use super::certify::{Finished, certify_finished};
 use super::measure::measure_content;
 use crate::stored::{self, Content};
-use crate::{Error, ErrorKind, HoldoutOptions, ModelOptions, Observer, Record, Result};
+use crate::{ErrorKind, HoldoutOptions, ModelOptions, Observer, Record, Result};
 
 /// What is known of a module beyond its file.
 pub struct Module {
@@ -78,10 +79,10 @@ impl Module {
             || data.missing == Some(Missing::Mean)
             || data.symmetrize;
         match &self.network {
-            Some(_) if changes_inputs => Err(Error::input(
+            Some(_) if changes_inputs => bail!(
                 "--normalize standard, --missing mean and --symmetrize need a network that gengap \
-                 runs itself; prepare this one's inputs beforehand",
-            )),
+                 runs itself; prepare this one's inputs beforehand"
+            ),
             network => Ok(network.as_deref().map(|network| network as _)),
         }
     }

@@ -2,11 +2,11 @@
 
 use std::str::FromStr;
 
+use gengap_core::options::to_spec;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::{Error, Result};
-use gengap_core::options::to_spec;
 
 /// Which measures to compute, and with what settings.
 #[derive(clap::Args, Clone, Debug, PartialEq, Deserialize)]

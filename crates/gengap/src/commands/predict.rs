@@ -1,6 +1,5 @@
 //! A network's predictions for new examples.
 
-use serde::Deserialize;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -8,14 +7,14 @@ use gengap_core::backend::Network;
 use gengap_core::model::Model;
 use gengap_core::record::messages;
 use gengap_core::score::outputs;
-use gengap_core::{Dataset, Targets, predicted_class};
-use serde::Serialize;
+use gengap_core::{Dataset, Targets, bail, predicted_class};
+use gengap_data::{DataOptions, Missing, Normalize, ReadOptions, Source, Task};
+use serde::{Deserialize, Serialize};
 
 use crate::commands::options::{ends, recorded_range};
 use crate::run::certified_range;
 use crate::spreadsheet::{inert, io_error};
 use crate::{Error, MeasureOptions, Observer, Result, stored};
-use gengap_data::{DataOptions, Missing, Normalize, ReadOptions, Source, Task};
 
 /// How to read a network and its new inputs.
 #[derive(clap::Args, Clone, Debug, Default, Deserialize)]
@@ -105,7 +104,7 @@ pub fn predict(
     let (model, mut warnings) = opened.into_network()?;
     let classes = class_names(&model, options.task).map_err(|error| error.in_file(path))?;
     if options.range.is_some() && !classes.is_empty() {
-        return Err(Error::input("--range is for regression, and this model predicts classes"));
+        bail!("--range is for regression, and this model predicts classes");
     }
     let mut data = DataOptions::of(input);
     (data.label, data.ignore) = (options.label.clone(), options.ignore.clone());
@@ -135,16 +134,16 @@ fn class_names(model: &Model, task: Option<Task>) -> Result<Vec<String>> {
     if !model.is_imported() {
         let trained = if stored.is_empty() { Task::Regression } else { Task::Classification };
         if task.is_some_and(|task| task != trained) {
-            return Err(Error::input("--task is not the task that the model was trained for"));
+            bail!("--task is not the task that the model was trained for");
         }
         return Ok(stored.clone());
     }
     // A final sigmoid, which shows a classifier, is what gives an imported model a loss.
     if task.is_none() && outputs == 1 && model.loss.is_none() {
-        return Err(Error::input(
+        bail!(
             "its one output may be a quantity or the logit of two classes; give --task regression \
-             or --task classification",
-        ));
+             or --task classification"
+        );
     }
     if task == Some(Task::Regression) {
         return gengap_data::check_regression(model).map(|()| Vec::new());

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use gengap_formats::files::{read_versioned, write_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::own_files::set_aside;
 use super::{FAILURE, Folder, MANIFEST, RECORD, RUNS};
 use crate::{Error, ErrorKind, Observer, Result};
-use gengap_formats::files::{read_versioned, write_json};
 
 const FORMAT: u32 = 1;
 

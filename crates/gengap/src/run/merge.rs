@@ -1,11 +1,11 @@
 //! Keeping the measures that a folder holds when it is measured again.
 
 use gengap_core::record::FORMAT;
+use gengap_formats::files::write_json;
 use gengap_measures::{Cost, registry};
 
 use super::{Folder, run_id};
 use crate::{Record, Result};
-use gengap_formats::files::write_json;
 
 /// The settings that say which measures to take, and decide no value.
 const CHOICES: [&str; 2] = ["only", "all"];
@@ -23,7 +23,7 @@ fn terms(record: &Record) -> serde_json::Map<String, serde_json::Value> {
 pub fn reuse_measures(stored: Option<&Record>, record: &mut Record) {
     let stored = stored.filter(|stored| stored.format == FORMAT && terms(stored) == terms(record));
     for measure in registry().filter(|measure| measure.cost != Cost::Cheap) {
-        let found = stored.and_then(|stored| stored.measures.get_key_value(measure.about.id));
+        let found = stored.and_then(|stored| stored.measures.get_key_value(measure.id));
         let found = found.filter(|(_, entry)| entry.measurement().is_some());
         record.measures.extend(found.map(|(id, entry)| (id.clone(), entry.clone())));
     }
@@ -47,7 +47,7 @@ impl Folder {
         }
         let mut all = record.clone();
         stored.measures.extend(all.measures);
-        let place = |id: &String| registry().position(|measure| measure.about.id == id);
+        let place = |id: &String| registry().position(|measure| measure.id == id);
         stored.measures.sort_by_cached_key(|id, _| place(id).unwrap_or(usize::MAX));
         all.measures = stored.measures;
         let detail = |record: &[gengap_core::record::LayerRecord]| -> usize {

@@ -14,17 +14,16 @@ mod range;
 
 use std::path::Path;
 
-use gengap_formats::files::Partial;
-use serde_json::{Map, Value};
-
 pub use cache::Cache;
 pub use checks::{check_weights, digest};
 pub use folder::{Folder, OWN_FILES, SWEEP};
+use gengap_formats::files::Partial;
 pub use manifest::{Failure, Manifest, tried, tries};
 pub use merge::reuse_measures;
 pub use names::*;
 pub use own_files::{is_free_for_page, write_html, write_own};
 pub use range::{certified_range, certify_range};
+use serde_json::{Map, Value};
 
 use crate::{Observer, Record, Result};
 

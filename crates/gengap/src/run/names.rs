@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use gengap_core::record::FORMAT;
+pub use gengap_data::EXAMPLES;
 use gengap_formats::files::read_versioned;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-
-pub use gengap_data::EXAMPLES;
 
 use crate::{Error, Record, Result};
 

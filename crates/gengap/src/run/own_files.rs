@@ -6,10 +6,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use gengap_formats::files::{write_json, write_whole};
 use sha2::{Digest, Sha256};
 
 use crate::{Error, Observer, Result};
-use gengap_formats::files::{write_json, write_whole};
 
 /// Holds the hash of each file that [`write_own`] wrote.
 const WRITTEN: &str = ".gengap-written";

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use gengap_formats::files::{read_versioned, write_json};
 use serde::{Deserialize, Serialize};
 
 use super::RANGE;
 use crate::Result;
-use gengap_formats::files::{read_versioned, write_json};
 
 const FORMAT: u32 = 2;
 

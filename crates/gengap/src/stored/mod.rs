@@ -4,24 +4,23 @@ mod fingerprint;
 mod init;
 mod run;
 
-use gengap_core::record::{Warning, WarningKind};
 use std::path::{Path, PathBuf};
 
+pub use fingerprint::fingerprint;
+use gengap_core::backend::Network;
+use gengap_core::memory;
 use gengap_core::model::{
     Activation, Architecture, Graph, Layer, LayerStore, Model, Node, Operation, Preprocessing,
     Stage,
 };
+use gengap_core::record::{Warning, WarningKind};
+use gengap_data::Task;
 use gengap_formats::import::{self, Imported};
-
-pub use fingerprint::fingerprint;
 pub use init::read_init;
 pub use run::{CHECKPOINT_KEY, save, save_as, training_of, was_drawn, was_trained};
 
 use crate::run::{CHECKPOINT, INIT, MODEL, RECORD, read_record};
 use crate::{Error, Loss, Record, Result};
-use gengap_core::backend::Network;
-use gengap_core::memory;
-use gengap_data::Task;
 
 /// An opened run folder or model file.
 pub struct Stored {

@@ -1,12 +1,14 @@
 //! The weights of a network that gengap trained, with what it takes to rebuild the network.
 
-use gengap_core::backend::Network;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use gengap_core::backend::Network;
 use gengap_core::model::{
     Architecture, Features, Graph, Layer, Model, Normalization, Preprocessing,
 };
+use gengap_data::edge_features;
+use gengap_formats::files::{parse_versioned, write_whole};
 use gengap_formats::import::{self, Imported};
 use gengap_formats::safetensors::{self, Safetensors, View};
 use serde::{Deserialize, Serialize};
@@ -14,8 +16,6 @@ use serde::{Deserialize, Serialize};
 use crate::run::{Folder, INIT, MODEL, RECORD, check_weights, read_record};
 use crate::stored::fingerprint;
 use crate::{Error, Loss, Result};
-use gengap_data::edge_features;
-use gengap_formats::files::{parse_versioned, write_whole};
 
 /// The key of the [`Description`] in a file's metadata.
 pub const KEY: &str = "gengap.network";

@@ -1,16 +1,16 @@
 //! `rank`: which measure predicts the gap.
 
-use serde::Deserialize;
 use std::path::Path;
 
-use gengap_core::nearest;
 use gengap_core::study::{Column, Ranking, Results};
+use gengap_core::{bail, nearest};
+use gengap_data::TableOptions;
 use gengap_formats::table::squeezed;
 use gengap_measures::ranking;
+use serde::Deserialize;
 
 use crate::study::results::{is_from_test_data, read_rows, read_table, run_folders, tabulate};
 use crate::{Error, Observer, Result};
-use gengap_data::TableOptions;
 
 const MAX_RESAMPLES: usize = 10_000;
 /// Above this training error a run is worth a warning.
@@ -100,9 +100,7 @@ impl RankOptions {
     /// Checks the options, drops the runs that did not fit, and makes `settings` the factors.
     pub(crate) fn select(&self, results: &mut Results) -> Result<()> {
         if let Some(resamples) = self.resamples.filter(|&resamples| resamples > MAX_RESAMPLES) {
-            return Err(Error::input(format!(
-                "--resamples can be at most {MAX_RESAMPLES}, not {resamples}"
-            )));
+            bail!("--resamples can be at most {MAX_RESAMPLES}, not {resamples}");
         }
         for (name, limit) in
             [("train_error", self.max_train_error), ("train_loss", self.max_train_loss)]
@@ -126,10 +124,10 @@ impl RankOptions {
     pub(crate) fn rank(&self, results: &Results, observer: &dyn Observer) -> Result<Ranking> {
         let target = column(results, self.target())?;
         if results.is_mixed {
-            return Err(Error::input(
+            bail!(
                 "these runs mix classification with regression, and a gap in error cannot be \
-                 compared with a gap in RMSE; rank the runs of each task on their own",
-            ));
+                 compared with a gap in RMSE; rank the runs of each task on their own"
+            );
         }
         let is_error_rate =
             results.is_classification && matches!(&*target.name, "gap" | "test_error");
@@ -205,7 +203,7 @@ fn drop_above(results: &mut Results, name: &str, limit: f64) -> Result<()> {
         column(results, name)?.values.iter().map(|&value| value <= limit).collect();
     let (all, kept) = (keep.len(), keep.iter().filter(|&&kept| kept).count());
     if kept == 0 {
-        return Err(Error::input(format!("no run has a {name} of at most {limit}")));
+        bail!("no run has a {name} of at most {limit}");
     }
     if kept < all {
         results.retain(&keep);

@@ -1,12 +1,12 @@
 //! `report`: one page for runs that are already on disk.
 
-use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
+use gengap_core::bail;
 use gengap_core::record::DOCUMENT_FORMAT;
 use gengap_core::study::{Ranked, Ranking, Results};
 use gengap_formats::files::write_whole;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::results::{read_rows, rows, run_folders, tabulate, write_csv};
 use crate::run::{
@@ -37,7 +37,7 @@ pub fn report(
 ) -> Result<StudySummary> {
     let runs = run_folders(folders)?;
     let (home, title) = match folders {
-        [] => return Err(Error::input("name at least one folder of a run or a sweep")),
+        [] => bail!("name at least one folder of a run or a sweep"),
         [one] => (one.as_path(), title(one)),
         _ => (Path::new(""), "Runs compared".to_owned()),
     };

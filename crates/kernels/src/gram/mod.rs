@@ -8,11 +8,12 @@ mod tile;
 mod to_band;
 mod tridiagonal;
 
+use band::{Band, Sweep};
+use tile::{Row, Tile, ZEROS, add_long_products, look_ahead, tile_rows};
+
 use crate::Kernel;
 use crate::dispatch::Job;
 use crate::lanes::{Eight, Lanes};
-use band::{Band, Sweep};
-use tile::{Row, Tile, ZEROS, add_long_products, look_ahead, tile_rows};
 
 /// How many vectors are converted and added at a time.
 const DEPTH: usize = 128;

@@ -14,12 +14,12 @@ mod forward;
 mod planes;
 
 pub use activations::Activations;
+use activations::WORD;
+use dense::Dense;
 
 use crate::buffer::{Parted, with_scratch};
 use crate::team::share;
 use crate::{Buffer, Kernel, Team, Update, transpose};
-use activations::WORD;
-use dense::Dense;
 
 /// The widest panel, in values.
 const MOST_PANEL: usize = 128;

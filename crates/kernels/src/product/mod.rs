@@ -7,12 +7,12 @@
 mod block;
 mod operand;
 
+use block::{Block, DEPTH, MOST_COLUMNS, MOST_ROWS};
 pub use operand::{Axis, Operand, Start, Target};
 
 use crate::buffer::{Parted, with_scratch};
 use crate::team::share;
 use crate::{Kernel, Team};
-use block::{Block, DEPTH, MOST_COLUMNS, MOST_ROWS};
 
 /// `target = start + left · right`.
 pub fn product(

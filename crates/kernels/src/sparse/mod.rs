@@ -8,11 +8,11 @@ mod solve;
 #[cfg(test)]
 mod tests;
 
+use row::{GROUP, Gathered, Row, RowJob, Unrolled, vectors, vectors_mut};
 pub use solve::{Effort, Shrinkage, Solve};
 
 use crate::Kernel;
 use crate::lanes::Lanes;
-use row::{GROUP, Gathered, Row, RowJob, Unrolled, vectors, vectors_mut};
 
 /// The values in a cache line.
 pub const LINE: usize = 16;

@@ -2,7 +2,6 @@
 
 use std::f64::consts::SQRT_2;
 
-use gengap_core::About;
 use gengap_core::confidence::{GridPoint, kl_inverse};
 use gengap_core::record::Status;
 
@@ -10,12 +9,10 @@ use super::rademacher::distances_with_biases;
 use super::trust::{Reference, guarantee};
 use super::{CERTIFIED, chance, ln_inverse_delta, ln_plus};
 use crate::Invariance::Permutation;
-use crate::context::MARGIN_SHARE;
-use crate::context::TrainPass;
-use crate::context::percentile;
+use crate::context::{MARGIN_SHARE, TrainPass, percentile};
 use crate::inputs::InputNorms;
 use crate::norms::each;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, Part, skip};
+use crate::{Computed, Context, Finding, Measure, Need, Part, skip};
 
 /// η, the chance that noise in the weights moves one example's margin too far.
 const ESCAPE: f64 = 0.001;
@@ -25,24 +22,21 @@ const MIN_EXAMPLES: usize = 8;
 const MARGIN_STEPS: i32 = 160;
 
 pub(crate) const MEASURES: &[Measure] = &[Measure {
-    about: About {
-        id: "distance_bound",
-        family: CERTIFIED,
-        summary: "Error bound from every layer's spectral norm and distance from its start",
-        formula: "kl⁻¹(q + η, b)/(1 − η), where η = 0.001, q is the share of examples with margin \
-                  ≤ γ‖x‖, b = (Σ_l D_l²/2τ_l² + ln(2√n/δ) + pen(γ) + Σ_l pen(τ_l))/n, and the noise \
-                  scales τ_l satisfy 2√2·(Π_l (s_l + τ_l·(√h_l + √(2·ln(L/η)))) − Π_l s_l) ≤ γ",
-        source: "docs/bounds.md, by the method of Neyshabur, Bhojanapalli and Srebro 2018 (arXiv \
-                 1707.09564)",
-        status: Status::Certified,
-        notes: "It picks its own γ, the best on the grid. Biases count, as weights from a constant \
-                unit in every layer. On ordinary networks it saturates at 1/(1 − η); the detail \
-                `excess`, √(b/2) at the 5th percentile of margin/‖x‖, then shows by how much.",
-    },
+    id: "distance_bound",
+    summary: "Error bound from every layer's spectral norm and distance from its start",
+    formula: "kl⁻¹(q + η, b)/(1 − η), where η = 0.001, q is the share of examples with margin \
+              ≤ γ‖x‖, b = (Σ_l D_l²/2τ_l² + ln(2√n/δ) + pen(γ) + Σ_l pen(τ_l))/n, and the noise \
+              scales τ_l satisfy 2√2·(Π_l (s_l + τ_l·(√h_l + √(2·ln(L/η)))) − Π_l s_l) ≤ γ",
+    source: "docs/bounds.md, by the method of Neyshabur, Bhojanapalli and Srebro 2018 (arXiv \
+             1707.09564)",
+    status: Status::Certified,
+    notes: "It picks its own γ, the best on the grid. Biases count, as weights from a constant \
+            unit in every layer. On ordinary networks it saturates at 1/(1 − η); the detail \
+            `excess`, √(b/2) at the 5th percentile of margin/‖x‖, then shows by how much.",
     needs: &[Need::DenseRelu, Need::Classes, Need::Init, Need::Norms(Part::UpperBounds)],
     invariances: &[Permutation],
-    cost: Cost::Cheap,
     compute: distance_bound,
+    ..Measure::in_family(CERTIFIED)
 }];
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,6 @@
 
 use std::f64::consts::SQRT_2;
 
-use gengap_core::About;
 use gengap_core::record::Status;
 
 use super::{PAPERS, chance, clipped_square, ln_inverse_delta, scalar_targets, variance};
@@ -11,72 +10,59 @@ use crate::context::TrainPass;
 use crate::dropout::TopLayer;
 use crate::dropout::inputs::{Retentiveness, data_norm};
 use crate::sources::ARORA_2021;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
+use crate::{Computed, Context, Finding, Measure, Need, skip};
 
 const NEEDS: &[Need] = &[Need::HiddenLayers(1), Need::Data, Need::OneOutput];
 
+const FAMILY: Measure = Measure {
+    status: Status::Estimate,
+    source: ARORA_2021,
+    needs: NEEDS,
+    invariances: &[Permutation, UnitRescaling],
+    ..Measure::in_family(PAPERS)
+};
+
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "dropout_rademacher",
-            family: PAPERS,
-            summary: "Upper bound on the Rademacher complexity of networks with this α",
-            formula: "2α·‖X‖_C†/(n√β), from dropout_alpha, data_norm and retentiveness",
-            source: ARORA_2021,
-            status: Status::Estimate,
-            notes: "Theorem 2, which is true; but α, C and β are population quantities, and α must \
-                    be fixed before training. Skipped where β = 0, so it needs --no-bias and, on \
-                    images, --symmetrize.",
-        },
-        needs: NEEDS,
-        invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
+        id: "dropout_rademacher",
+        summary: "Upper bound on the Rademacher complexity of networks with this α",
+        formula: "2α·‖X‖_C†/(n√β), from dropout_alpha, data_norm and retentiveness",
+        notes: "Theorem 2, which is true; but α, C and β are population quantities, and α must \
+                be fixed before training. Skipped where β = 0, so it needs --no-bias and, on \
+                images, --symmetrize.",
         compute: |context| {
             let beta = positive_retentiveness(context)?;
             Ok(Finding::of(2.0 * capacity(context)? / beta.sqrt()))
         },
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "dropout_rademacher_lower",
-            family: PAPERS,
-            summary: "Lower bound on the Rademacher complexity of networks with this penalty",
-            formula: "√(h·P)·‖X‖_C†/(2n), from dropout_penalty and data_norm; an odd width h is \
-                      lowered by one",
-            source: ARORA_2021,
-            status: Status::Estimate,
-            notes: "Theorem 3 with Khintchine's constant 1/√2, and with sample values for P and C. \
-                    It says how rich a class is, and nothing of any one network's error.",
-        },
-        needs: NEEDS,
-        invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
+        id: "dropout_rademacher_lower",
+        summary: "Lower bound on the Rademacher complexity of networks with this penalty",
+        formula: "√(h·P)·‖X‖_C†/(2n), from dropout_penalty and data_norm; an odd width h is \
+                  lowered by one",
+        notes: "Theorem 3 with Khintchine's constant 1/√2, and with sample values for P and C. \
+                It says how rich a class is, and nothing of any one network's error.",
         compute: |context| {
             let top = context.shared::<TopLayer>()?;
             let size = ((top.width / 2 * 2) as f64 * top.penalty).sqrt();
             Ok(Finding::of(size * data_norm(context)? / (2.0 * context.examples()?)))
         },
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "dropout_bound",
-            family: PAPERS,
-            summary: "The dropout paper's bound on error, or on squared error in regression",
-            formula: "With L̂ the sample's squared loss for outputs clipped to [−1, 1] and Q = \
-                      α·‖X‖_C†/n. Two classes: L̂ + 8Q/√β + 4√(ln(1/δ)/2n), or with --symmetrize 2L̂ + \
-                      23Q + 8√(ln(1/δ)/2n). Regression: L̂ + 16Q/√β + 12√(ln(2/δ)/2n), or with \
-                      --symmetrize twice that at β = ½",
-            source: ARORA_2021,
-            status: Status::Estimate,
-            notes: "Corollaries 3, 4, 1 and 2, in that order. They are true, but α, C and β are \
-                    population quantities, and α must be fixed before training; \
-                    whitened_path_bound is their certified form. Skipped where β = 0. Targets \
-                    beyond ±1 are scaled into it, and the bound is scaled back.",
-        },
-        needs: NEEDS,
-        invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
+        id: "dropout_bound",
+        summary: "The dropout paper's bound on error, or on squared error in regression",
+        formula: "With L̂ the sample's squared loss for outputs clipped to [−1, 1] and Q = \
+                  α·‖X‖_C†/n. Two classes: L̂ + 8Q/√β + 4√(ln(1/δ)/2n), or with --symmetrize 2L̂ + \
+                  23Q + 8√(ln(1/δ)/2n). Regression: L̂ + 16Q/√β + 12√(ln(2/δ)/2n), or with \
+                  --symmetrize twice that at β = ½",
+        notes: "Corollaries 3, 4, 1 and 2, in that order. They are true, but α, C and β are \
+                population quantities, and α must be fixed before training; \
+                whitened_path_bound is their certified form. Skipped where β = 0. Targets \
+                beyond ±1 are scaled into it, and the bound is scaled back.",
         compute: dropout_bound,
+        ..FAMILY
     },
 ];
 

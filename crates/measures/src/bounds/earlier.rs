@@ -5,7 +5,6 @@
 
 use std::f64::consts::{LN_2, SQRT_2};
 
-use gengap_core::About;
 use gengap_core::confidence::deviation;
 use gengap_core::record::Status;
 
@@ -18,125 +17,94 @@ use crate::norms::{
 };
 use crate::size::vc_dimension;
 use crate::sources::{NEYSHABUR_2015, NEYSHABUR_2018};
-use crate::{Computed, Context, Cost, Finding, Measure, Need};
+use crate::{Computed, Context, Finding, Measure, Need};
 
-const FAMILY: &str = "Earlier bounds";
 const NOTES: &str = "The formula is the capacity term. The value adds the share of training \
     examples with margin ≤ γ, and 3√(ln(2/δ)/2n). The norms and γ are measured after training, the \
     logarithms that would pay for that are dropped, and biases are ignored.";
 const NEEDS: &[Need] = &[Need::DenseRelu, Need::Classes, Need::Margin];
 const NEEDS_INIT: &[Need] = &[Need::DenseRelu, Need::Classes, Need::Init, Need::Margin];
 
+const FAMILY: Measure =
+    Measure { status: Status::Estimate, notes: NOTES, ..Measure::in_family("Earlier bounds") };
+
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "vc_bound",
-            family: FAMILY,
-            summary: "Error bound from the count of parameters",
-            formula: "training error + √(8·(c·V·ln(e·max(n/V, 1)) + ln(2/δ))/n), where V is \
-                      vc_dimension",
-            source: "Harvey, Liaw and Mehrabian 2017 (arXiv 1703.02930), as Neyshabur et al. 2018 \
-                     evaluate it",
-            status: Status::Estimate,
-            notes: "The factor c stands in for an extension of the theorem to several classes.",
-        },
+        id: "vc_bound",
+        summary: "Error bound from the count of parameters",
+        formula: "training error + √(8·(c·V·ln(e·max(n/V, 1)) + ln(2/δ))/n), where V is \
+                  vc_dimension",
+        source: "Harvey, Liaw and Mehrabian 2017 (arXiv 1703.02930), as Neyshabur et al. 2018 \
+                 evaluate it",
+        notes: "The factor c stands in for an extension of the theorem to several classes.",
         needs: &[Need::DenseRelu, Need::Classes],
         invariances: &[Permutation, UnitRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: vc_bound,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "l1_inf_bound",
-            family: FAMILY,
-            summary: "Margin bound from the 1-norms of the units' incoming weights",
-            formula: "8c·2^(L−1)·l1_inf_product·max_i ‖x_i‖_∞·√ln(2d)/(γ√n)",
-            source: "Bartlett and Mendelson 2002, \"Rademacher and Gaussian Complexities\"",
-            status: Status::Estimate,
-            notes: NOTES,
-        },
+        id: "l1_inf_bound",
+        summary: "Margin bound from the 1-norms of the units' incoming weights",
+        formula: "8c·2^(L−1)·l1_inf_product·max_i ‖x_i‖_∞·√ln(2d)/(γ√n)",
+        source: "Bartlett and Mendelson 2002, \"Rademacher and Gaussian Complexities\"",
         needs: NEEDS,
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: l1_inf_bound,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "frobenius_bound",
-            family: FAMILY,
-            summary: "Margin bound from the product of Frobenius norms",
-            formula: "4√c·2^(L−1)·frobenius_product·‖X‖_F/(γn)",
-            source: NEYSHABUR_2015,
-            status: Status::Estimate,
-            notes: NOTES,
-        },
+        id: "frobenius_bound",
+        summary: "Margin bound from the product of Frobenius norms",
+        formula: "4√c·2^(L−1)·frobenius_product·‖X‖_F/(γn)",
+        source: NEYSHABUR_2015,
         needs: NEEDS,
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: frobenius_bound,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "l3_1_5_bound",
-            family: FAMILY,
-            summary: "Margin bound from the product of (3, 1.5) group norms",
-            formula: "4√2·c·2^(L−1)·l3_1_5_product·max_i ‖x_i‖_1.5/(γ·n^(1/3))",
-            source: NEYSHABUR_2015,
-            status: Status::Estimate,
-            notes: NOTES,
-        },
+        id: "l3_1_5_bound",
+        summary: "Margin bound from the product of (3, 1.5) group norms",
+        formula: "4√2·c·2^(L−1)·l3_1_5_product·max_i ‖x_i‖_1.5/(γ·n^(1/3))",
+        source: NEYSHABUR_2015,
         needs: NEEDS,
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: l3_1_5_bound,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "spectral_l21_bound",
-            family: FAMILY,
-            summary: "Margin bound from spectral norms and the units' summed distances",
-            formula: "144·ln n·ln(2N)·(‖X‖_F + 1)·Π_l s_l·(Σ_l (M_l/s_l)^(2/3))^(3/2)/(γn), where N \
-                      counts the parameters and M_l sums the lengths of the rows of W_l − W_l⁰",
-            source: "Bartlett, Foster and Telgarsky 2017 (arXiv 1706.08498)",
-            status: Status::Estimate,
-            notes: NOTES,
-        },
+        id: "spectral_l21_bound",
+        summary: "Margin bound from spectral norms and the units' summed distances",
+        formula: "144·ln n·ln(2N)·(‖X‖_F + 1)·Π_l s_l·(Σ_l (M_l/s_l)^(2/3))^(3/2)/(γn), where N \
+                  counts the parameters and M_l sums the lengths of the rows of W_l − W_l⁰",
+        source: "Bartlett, Foster and Telgarsky 2017 (arXiv 1706.08498)",
         needs: NEEDS_INIT,
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: spectral_l21_bound,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "spectral_frobenius_bound",
-            family: FAMILY,
-            summary: "PAC-Bayes margin bound from spectral norms and Frobenius distances",
-            formula: "84√2·L·√ln(4L·max_l h_l)·max_i ‖x_i‖·Π_l s_l·√(Σ_l h_l·D_l²/s_l²)/(γ√n)",
-            source: "Neyshabur, Bhojanapalli and Srebro 2018 (arXiv 1707.09564)",
-            status: Status::Estimate,
-            notes: NOTES,
-        },
+        id: "spectral_frobenius_bound",
+        summary: "PAC-Bayes margin bound from spectral norms and Frobenius distances",
+        formula: "84√2·L·√ln(4L·max_l h_l)·max_i ‖x_i‖·Π_l s_l·√(Σ_l h_l·D_l²/s_l²)/(γ√n)",
+        source: "Neyshabur, Bhojanapalli and Srebro 2018 (arXiv 1707.09564)",
         needs: NEEDS_INIT,
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: spectral_frobenius_bound,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "two_layer_bound",
-            family: FAMILY,
-            summary: "The unit-wise bound for one hidden layer, which the three-layer paper extends",
-            formula: "the share of margins ≤ γ + 3√2·(√(2c) + 1)·(F₂ + 1)·(D₁·‖X‖_F + ‖W₁⁰X‖_F + \
-                      √n)/(γn) + 3√((5h₁ + ln(max(1, γ√n)/δ))/n)",
-            source: NEYSHABUR_2018,
-            status: Status::Estimate,
-            notes: "γ is measured after training, and biases are ignored. The authors' code takes \
-                    ‖W₁⁰X‖_F after the ReLU, which makes it smaller.",
-        },
+        id: "two_layer_bound",
+        summary: "The unit-wise bound for one hidden layer, which the three-layer paper extends",
+        formula: "the share of margins ≤ γ + 3√2·(√(2c) + 1)·(F₂ + 1)·(D₁·‖X‖_F + ‖W₁⁰X‖_F + \
+                  √n)/(γn) + 3√((5h₁ + ln(max(1, γ√n)/δ))/n)",
+        source: NEYSHABUR_2018,
+        notes: "γ is measured after training, and biases are ignored. The authors' code takes \
+                ‖W₁⁰X‖_F after the ReLU, which makes it smaller.",
         needs: &[Need::HiddenLayers(1), Need::Classes, Need::Init, Need::Margin],
         invariances: &[Permutation],
-        cost: Cost::Cheap,
         compute: two_layer_bound,
+        ..FAMILY
     },
 ];
 

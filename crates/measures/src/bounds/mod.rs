@@ -10,7 +10,6 @@ pub(crate) mod whitened_path;
 mod whitening;
 
 use gengap_core::Targets;
-
 pub(crate) use trust::confronted;
 pub use trust::contradiction;
 

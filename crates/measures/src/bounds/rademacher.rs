@@ -2,7 +2,6 @@
 
 use std::f64::consts::LN_2;
 
-use gengap_core::About;
 use gengap_core::confidence::{GridPoint, deviation};
 use gengap_core::record::Status;
 
@@ -12,26 +11,23 @@ use crate::Invariance::{OutputScaling, Permutation};
 use crate::inputs::{InitResponse, InputNorms};
 use crate::margins::ramp_loss;
 use crate::norms::{each, from_init, ln_product};
-use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
+use crate::{Computed, Context, Finding, Measure, Need, skip};
 
 pub(crate) const MEASURES: &[Measure] = &[Measure {
-    about: About {
-        id: "rademacher_bound",
-        family: CERTIFIED,
-        summary: "Error bound from the first layer's distance and the later layers' norms",
-        formula: "ramp_loss + 2·Rad + 3√((ln(1/δ) + pen(D₁⁺) + pen(P⁺))/2n), where P = Π_{l≥2} \
-                  F_l/γ, Rad = (2√c·κ/n)·P⁺·(D₁⁺·‖X‖_F + ‖W₁⁰X‖_F) and κ = 1 + √(2 + \
-                  2·ln(2^(L−1)·(2h₁ + 1)))",
-        source: "docs/bounds.md, by the peeling of Golowich, Rakhlin and Shamir 2018 (arXiv \
-                 1712.06541)",
-        status: Status::Certified,
-        notes: "Biases count, as weights from a constant unit in every layer. Expect it to be \
-                vacuous on ordinary networks, and to rise with width.",
-    },
+    id: "rademacher_bound",
+    summary: "Error bound from the first layer's distance and the later layers' norms",
+    formula: "ramp_loss + 2·Rad + 3√((ln(1/δ) + pen(D₁⁺) + pen(P⁺))/2n), where P = Π_{l≥2} \
+              F_l/γ, Rad = (2√c·κ/n)·P⁺·(D₁⁺·‖X‖_F + ‖W₁⁰X‖_F) and κ = 1 + √(2 + \
+              2·ln(2^(L−1)·(2h₁ + 1)))",
+    source: "docs/bounds.md, by the peeling of Golowich, Rakhlin and Shamir 2018 (arXiv \
+             1712.06541)",
+    status: Status::Certified,
+    notes: "Biases count, as weights from a constant unit in every layer. Expect it to be \
+            vacuous on ordinary networks, and to rise with width.",
     needs: &[Need::DenseRelu, Need::Classes, Need::Init, Need::Margin],
     invariances: &[Permutation, OutputScaling],
-    cost: Cost::Cheap,
     compute: rademacher_bound,
+    ..Measure::in_family(CERTIFIED)
 }];
 
 /// The class of networks that the bound covers, on one sample.

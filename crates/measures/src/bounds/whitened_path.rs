@@ -1,11 +1,9 @@
 //! The certified form of the dropout paper's corollaries: a path norm in a whitened geometry.
 
-use gengap_core::record::Assumption;
 use std::f64::consts::SQRT_2;
 
-use gengap_core::About;
 use gengap_core::confidence::{GridPoint, deviation};
-use gengap_core::record::Status;
+use gengap_core::record::{Assumption, Status};
 use gengap_core::score::outputs;
 
 use super::trust::{Reference, contradiction, guarantee};
@@ -14,36 +12,33 @@ use super::{CERTIFIED, chance, clipped_square, scalar_targets, variance};
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
 use crate::context::TrainPass;
 use crate::margins::Ramp;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
+use crate::{Computed, Context, Finding, Measure, Need, skip};
 
 /// How many grid points are tried for α/γ: twenty doublings.
 const MARGIN_STEPS: i32 = 160;
 
 pub(crate) const MEASURES: &[Measure] = &[Measure {
-    about: About {
-        id: "whitened_path_bound",
-        family: CERTIFIED,
-        summary: "Error bound for one hidden layer, from a path norm on whitened inputs",
-        formula: "ramp_γ + K·(α/γ)⁺·X_A/n + 3√((ln(J/δ) + pen((α/γ)⁺))/2n), where α = Σ_j \
-                  ‖u_j‖·√(v_jᵀAv_j), X_A = √(Σ_i x_iᵀA⁻¹x_i), and K = 2√2 with one output or 4√(2c) \
-                  with c. For targets in [−1, 1] the mean squared error of clipped outputs is at \
-                  most the sample's + 8√2·α⁺·X_A/n + 12√((ln(J/δ) + pen(α⁺))/2n)",
-        source: "docs/bounds.md, after Theorem 2 of Arora, Bartlett, Mianjy and Srebro",
-        status: Status::Certified,
-        notes: "A random sixth of the inputs (at most 5000) is left out of n to estimate the second \
-                moment Ĉ, and A is the best of the J = 7 matrices Ĉ + t·I, t = 10⁻³, …, 10³. With \
-                over 1024 features A = I. Unless --margin is given, it picks the best γ \
-                where one brings the bound below 1, and otherwise uses `margin`. Biases count. In \
-                regression it is certified only with --range. It can fall below 1 with \
-                one output.",
-    },
+    id: "whitened_path_bound",
+    summary: "Error bound for one hidden layer, from a path norm on whitened inputs",
+    formula: "ramp_γ + K·(α/γ)⁺·X_A/n + 3√((ln(J/δ) + pen((α/γ)⁺))/2n), where α = Σ_j \
+              ‖u_j‖·√(v_jᵀAv_j), X_A = √(Σ_i x_iᵀA⁻¹x_i), and K = 2√2 with one output or 4√(2c) \
+              with c. For targets in [−1, 1] the mean squared error of clipped outputs is at \
+              most the sample's + 8√2·α⁺·X_A/n + 12√((ln(J/δ) + pen(α⁺))/2n)",
+    source: "docs/bounds.md, after Theorem 2 of Arora, Bartlett, Mianjy and Srebro",
+    status: Status::Certified,
+    notes: "A random sixth of the inputs (at most 5000) is left out of n to estimate the second \
+            moment Ĉ, and A is the best of the J = 7 matrices Ĉ + t·I, t = 10⁻³, …, 10³. With \
+            over 1024 features A = I. Unless --margin is given, it picks the best γ \
+            where one brings the bound below 1, and otherwise uses `margin`. Biases count. In \
+            regression it is certified only with --range. It can fall below 1 with \
+            one output.",
     needs: &[Need::HiddenLayers(1), Need::Data],
     invariances: &[Permutation, UnitRescaling, OutputScaling],
-    cost: Cost::Cheap,
     compute: |context| match context.classes() {
         Ok(_) => classification(context),
         Err(_) => regression(context),
     },
+    ..Measure::in_family(CERTIFIED)
 }];
 
 /// A bound for a loss in [0, 1], in its parts.

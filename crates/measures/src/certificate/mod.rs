@@ -7,16 +7,16 @@ mod evidence;
 #[cfg(test)]
 mod tests;
 
+pub use axes::principal_axes;
+pub use divergence::Pair;
+pub use draws::Randomized;
+pub use evidence::{Evidence, binomial_bound, ln_inverse_delta};
 use gengap_core::About;
 use gengap_core::record::{Measurement, Status};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use crate::bounds::contradiction;
-pub use axes::principal_axes;
-pub use divergence::Pair;
-pub use draws::Randomized;
-pub use evidence::{Evidence, binomial_bound, ln_inverse_delta};
 
 pub const PAC_BAYES: &str = "pac_bayes_certificate";
 pub const DISINTEGRATED: &str = "disintegrated_certificate";

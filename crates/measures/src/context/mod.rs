@@ -10,12 +10,11 @@ use std::rc::Rc;
 use gengap_core::backend::Backend;
 use gengap_core::model::{Layer, LayerStore, Model};
 use gengap_core::{Dataset, Loss, Observer};
+pub(crate) use pass::{MARGIN_SHARE, SampleMargin, TrainPass, fill_scores, percentile};
 
 use crate::layers::{LayerNorms, Wanted, survey};
 use crate::probe::{Importance, Workers, labels};
 use crate::{Computed, Need, Options, Part, Subject, skip};
-
-pub(crate) use pass::{MARGIN_SHARE, SampleMargin, TrainPass, fill_scores, percentile};
 
 const NO_DATA: &str = "needs the training data; give --data";
 pub(crate) const NO_INIT: &str = "needs the initial weights; give --init";

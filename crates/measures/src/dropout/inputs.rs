@@ -1,15 +1,13 @@
 //! What the dropout paper's bounds ask of the inputs: their whitened norm and their retentiveness.
 
-use gengap_core::record::Status;
-use gengap_core::{About, Dataset};
+use gengap_core::Dataset;
 use gengap_linalg::Matrix;
 
-use super::FAMILY;
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
 use crate::inputs::{InputNorms, Rank, equalize_columns, rows};
 use crate::norms::length;
 use crate::sources::ARORA_2021;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, Shared, skip};
+use crate::{Computed, Context, Finding, Measure, Need, Shared, skip};
 
 /// The search for β holds at most this many input values, and takes no more features than this.
 const SEARCH_VALUES: usize = 1 << 22;
@@ -17,46 +15,39 @@ const SEARCH_FEATURES: usize = 1024;
 const SEARCH_STARTS: usize = 8;
 const SEARCH_STEPS: usize = 50;
 
+const FAMILY: Measure = Measure {
+    source: ARORA_2021,
+    needs: &[Need::Data, Need::Graph],
+    invariances: &[Permutation, UnitRescaling, OutputScaling],
+    ..Measure::in_family(super::FAMILY.family)
+};
+
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "data_norm",
-            family: FAMILY,
-            summary: "The size of the training inputs once they are whitened",
-            formula: "‖X‖_C† = √(Σ_i x_iᵀC†x_i) = √(n·rank C), where C is the second moment of \
-                      the same inputs",
-            source: ARORA_2021,
-            status: Status::Measure,
-            notes: "The paper's C is the population's. With every feature scaled to equal length, \
-                    eigenvalues below 10⁻¹² of the largest count as zero. Where both the features \
-                    and the examples number over 1024 it needs --all; over 8192 it is skipped.",
-        },
-        needs: &[Need::Data, Need::Graph],
-        invariances: &[Permutation, UnitRescaling, OutputScaling],
-        cost: Cost::Cheap,
+        id: "data_norm",
+        summary: "The size of the training inputs once they are whitened",
+        formula: "‖X‖_C† = √(Σ_i x_iᵀC†x_i) = √(n·rank C), where C is the second moment of \
+                  the same inputs",
+        notes: "The paper's C is the population's. With every feature scaled to equal length, \
+                eigenvalues below 10⁻¹² of the largest count as zero. Where both the features \
+                and the examples number over 1024 it needs --all; over 8192 it is skipped.",
         compute: |context| {
             Ok(Finding::of(data_norm(context)?).detail("rank", context.shared::<Rank>()?.0))
         },
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "retentiveness",
-            family: FAMILY,
-            summary: "The least share of a projection's energy that survives a ReLU",
-            formula: "β = the least, over v, of E σ(vᵀx)²/E (vᵀx)²",
-            source: ARORA_2021,
-            status: Status::Measure,
-            notes: "It is 0 with a bias or on non-negative inputs, and otherwise ½ with \
-                    --symmetrize. Elsewhere it is searched for on the sample (up to 1024 \
-                    features), which can err either way.",
-        },
-        needs: &[Need::Data, Need::Graph],
-        invariances: &[Permutation, UnitRescaling, OutputScaling],
-        cost: Cost::Cheap,
+        id: "retentiveness",
+        summary: "The least share of a projection's energy that survives a ReLU",
+        formula: "β = the least, over v, of E σ(vᵀx)²/E (vᵀx)²",
+        notes: "It is 0 with a bias or on non-negative inputs, and otherwise ½ with \
+                --symmetrize. Elsewhere it is searched for on the sample (up to 1024 \
+                features), which can err either way.",
         compute: |context| {
             let found = context.shared::<Retentiveness>()?;
             Ok(Finding::of(found.beta).note(found.because))
         },
+        ..FAMILY
     },
 ];
 

@@ -2,139 +2,101 @@
 
 pub(crate) mod inputs;
 
+use gengap_core::Loss;
 use gengap_core::model::Layer;
-use gengap_core::record::Status;
-use gengap_core::{About, Loss};
 
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
 use crate::context::TrainPass;
 use crate::sources::ARORA_2021;
-use crate::{Computed, Context, Cost, Finding, Measure, Need, Shared, skip};
+use crate::{Computed, Context, Finding, Measure, Need, Shared, skip};
 
-const FAMILY: &str = "Dropout in networks";
+const FAMILY: Measure = Measure { source: ARORA_2021, ..Measure::in_family("Dropout in networks") };
 
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "dropout_penalty",
-            family: FAMILY,
-            summary: "What dropout on the top hidden layer penalizes",
-            formula: "P = Σ_j ψ_j², where ψ_j = ‖u_j‖·â_j for each unit j of the top hidden layer: \
-                      u_j are its outgoing weights and â_j² is its mean squared activation",
-            source: ARORA_2021,
-            status: Status::Measure,
-            notes: "Proposition 4, without its factor λ. The output layer must be dense.",
-        },
+        id: "dropout_penalty",
+        summary: "What dropout on the top hidden layer penalizes",
+        formula: "P = Σ_j ψ_j², where ψ_j = ‖u_j‖·â_j for each unit j of the top hidden layer: \
+                  u_j are its outgoing weights and â_j² is its mean squared activation",
+        notes: "Proposition 4, without its factor λ. The output layer must be dense.",
         needs: &[Need::Data],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: |context| Ok(Finding::of(context.shared::<TopLayer>()?.penalty)),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "dropout_regularizer",
-            family: FAMILY,
-            summary: "Expected squared loss under dropout, less the plain squared loss",
-            formula: "λ·P, where λ = p/(1 − p) for the drop rate p, and P is dropout_penalty",
-            source: ARORA_2021,
-            status: Status::Measure,
-            notes: "Proposition 4. The identity is exact for squared loss, and only for it.",
-        },
+        id: "dropout_regularizer",
+        summary: "Expected squared loss under dropout, less the plain squared loss",
+        formula: "λ·P, where λ = p/(1 − p) for the drop rate p, and P is dropout_penalty",
+        notes: "Proposition 4. The identity is exact for squared loss, and only for it.",
         needs: &[Need::Data],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: regularizer,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "dropout_alpha",
-            family: FAMILY,
-            summary: "The radius of the class in the dropout paper's Rademacher bound",
-            formula: "α = Σ_j ψ_j, with ψ_j as in dropout_penalty",
-            source: ARORA_2021,
-            status: Status::Measure,
-            notes: "",
-        },
+        id: "dropout_alpha",
+        summary: "The radius of the class in the dropout paper's Rademacher bound",
+        formula: "α = Σ_j ψ_j, with ψ_j as in dropout_penalty",
         needs: &[Need::Data],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: |context| Ok(Finding::of(context.shared::<TopLayer>()?.alpha)),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "dropout_alpha_scaled",
-            family: FAMILY,
-            summary: "The measure that the dropout paper plots for one hidden layer",
-            formula: "α/√n, where α is dropout_alpha",
-            source: ARORA_2021,
-            status: Status::Measure,
-            notes: "",
-        },
+        id: "dropout_alpha_scaled",
+        summary: "The measure that the dropout paper plots for one hidden layer",
+        formula: "α/√n, where α is dropout_alpha",
         needs: &[Need::Data],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: |context| {
             Ok(Finding::of(context.shared::<TopLayer>()?.alpha / context.examples()?.sqrt()))
         },
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "dropout_complexity",
-            family: FAMILY,
-            summary: "The measure that the dropout paper plots for deep networks",
-            formula: "√(h·P/n), where h is the top hidden layer's width and P is dropout_penalty",
-            source: ARORA_2021,
-            status: Status::Measure,
-            notes: "A heuristic: the paper claims no theorem beyond one hidden layer. Its formula \
-                    has the factor λ, which is left out because it would make the value 0 for the \
-                    networks without dropout that the paper also plots.",
-        },
+        id: "dropout_complexity",
+        summary: "The measure that the dropout paper plots for deep networks",
+        formula: "√(h·P/n), where h is the top hidden layer's width and P is dropout_penalty",
+        notes: "A heuristic: the paper claims no theorem beyond one hidden layer. Its formula \
+                has the factor λ, which is left out because it would make the value 0 for the \
+                networks without dropout that the paper also plots.",
         needs: &[Need::Data],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: |context| {
             let top = context.shared::<TopLayer>()?;
             Ok(Finding::of((top.width as f64 * top.penalty / context.examples()?).sqrt()))
         },
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "co_adaptation",
-            family: FAMILY,
-            summary: "How evenly the top hidden units share the work: 1 is even",
-            formula: "α/√(h·P), from 1/√h where one unit does everything to 1; α is dropout_alpha, \
-                      P is dropout_penalty and h is the top hidden layer's width",
-            source: ARORA_2021,
-            status: Status::Measure,
-            notes: "A higher value means less co-adaptation. The paper's supplement plots the \
-                    measure without defining it; this formula was not checked against the main \
-                    text.",
-        },
+        id: "co_adaptation",
+        summary: "How evenly the top hidden units share the work: 1 is even",
+        formula: "α/√(h·P), from 1/√h where one unit does everything to 1; α is dropout_alpha, \
+                  P is dropout_penalty and h is the top hidden layer's width",
+        notes: "A higher value means less co-adaptation. The paper's supplement plots the \
+                measure without defining it; this formula was not checked against the main \
+                text.",
         needs: &[Need::Data],
         invariances: &[Permutation, UnitRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: |context| match *context.shared::<TopLayer>()? {
             TopLayer { penalty: 0.0, .. } => skip("no unit of the top hidden layer has any effect"),
             TopLayer { width, penalty, alpha } => {
                 Ok(Finding::of(alpha / (width as f64 * penalty).sqrt()))
             }
         },
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "dropout_isotropic_penalty",
-            family: FAMILY,
-            summary: "What dropout_penalty becomes on symmetric, isotropic inputs",
-            formula: "½·Σ_j ‖u_j‖²·‖v_j‖², over the hidden units' outgoing weights u_j and incoming \
-                      weights v_j",
-            source: ARORA_2021,
-            status: Status::Measure,
-            notes: "Proposition 5, without its factor λ. Biases are ignored.",
-        },
+        id: "dropout_isotropic_penalty",
+        summary: "What dropout_penalty becomes on symmetric, isotropic inputs",
+        formula: "½·Σ_j ‖u_j‖²·‖v_j‖², over the hidden units' outgoing weights u_j and incoming \
+                  weights v_j",
+        notes: "Proposition 5, without its factor λ. Biases are ignored.",
         needs: &[Need::HiddenLayers(1)],
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Cheap,
         compute: isotropic_penalty,
+        ..FAMILY
     },
 ];
 

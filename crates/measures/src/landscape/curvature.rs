@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use gengap_core::About;
 use gengap_core::model::Layer;
-use gengap_core::record::Status;
 use serde_json::json;
 
 use super::dense_trace;
@@ -32,70 +30,58 @@ const DENSITY_STEPS: usize = 48;
 /// The error of products in f32, which no residual of the iteration can see.
 const ROUND_OFF: f64 = 2e-6;
 
-const fn measure(
-    id: &'static str,
-    [summary, formula, notes]: [&'static str; 3],
-    compute: fn(&Context) -> Computed<Finding>,
-) -> Measure {
-    let source = "Yao, Gholami, Keutzer and Mahoney 2020, \"PyHessian: Neural Networks Through \
-                  the Lens of the Hessian\" (arXiv 1912.07145)";
-    let about =
-        About { id, family: "Curvature", summary, formula, source, status: Status::Measure, notes };
-    Measure {
-        about,
-        needs: &[Need::Data],
-        invariances: &[Permutation],
-        cost: Cost::Costly,
-        compute,
-    }
-}
+const FAMILY: Measure = Measure {
+    source: "Yao, Gholami, Keutzer and Mahoney 2020, \"PyHessian: Neural Networks Through the Lens \
+             of the Hessian\" (arXiv 1912.07145)",
+    needs: &[Need::Data],
+    invariances: &[Permutation],
+    cost: Cost::Costly,
+    untied: true,
+    ..Measure::in_family("Curvature")
+};
 
 pub(crate) const MEASURES: &[Measure] = &[
-    measure(
-        "hessian_top",
-        [
-            "The training loss's curvature in its sharpest direction",
-            "the largest eigenvalue of H, the Hessian of the mean training loss in all weights and \
-             biases",
-            "By Lanczos on exact products with H, without dropout or weight decay. An eigenvalue \
-             lies within `residual` of the value. A large network gets a weighted sample of the \
-             examples and a standard error; a sample's top eigenvalue tends to be a little high.",
-        ],
-        top,
-    ),
-    measure(
-        "hessian_top_layer",
-        [
-            "The sharpest curvature within any one layer",
-            "max_l of the largest eigenvalue of H_ll, layer l's diagonal block of the Hessian",
-            "`layers` gives each layer's own value, found as hessian_top is. The layers share one \
-             budget, so they get a sample of the examples sooner.",
-        ],
-        top_layer,
-    ),
-    measure(
-        "hessian_trace",
-        [
-            "The training loss's curvature, summed over all directions",
-            "tr H, for the Hessian H of the mean training loss",
-            "Exact for a chain of dense layers and ReLU, where the standard error only allows for \
-             round-off. Otherwise it is the mean of zᵀHz over vectors z of random signs, each with \
-             its own 64 examples, drawn until the standard error is 1% or the budget is spent. \
-             `layers` gives each layer's part.",
-        ],
-        trace,
-    ),
-    measure(
-        "hessian_density",
-        [
-            "The Hessian's least eigenvalue, with the spread of all of them",
-            "the least node of the stochastic Lanczos quadrature of the Hessian's spectrum",
-            "`density` lists (eigenvalue, weight) pairs whose weights sum to 1, and the report \
-             draws them. The least node approaches the least eigenvalue from above. A sample of \
-             the examples has a wider spectrum than all of them.",
-        ],
-        density,
-    ),
+    Measure {
+        id: "hessian_top",
+        summary: "The training loss's curvature in its sharpest direction",
+        formula: "the largest eigenvalue of H, the Hessian of the mean training loss in all weights and \
+                  biases",
+        notes: "By Lanczos on exact products with H, without dropout or weight decay. An eigenvalue \
+                lies within `residual` of the value. A large network gets a weighted sample of the \
+                examples and a standard error; a sample's top eigenvalue tends to be a little high.",
+        compute: top,
+        ..FAMILY
+    },
+    Measure {
+        id: "hessian_top_layer",
+        summary: "The sharpest curvature within any one layer",
+        formula: "max_l of the largest eigenvalue of H_ll, layer l's diagonal block of the Hessian",
+        notes: "`layers` gives each layer's own value, found as hessian_top is. The layers share one \
+                budget, so they get a sample of the examples sooner.",
+        compute: top_layer,
+        ..FAMILY
+    },
+    Measure {
+        id: "hessian_trace",
+        summary: "The training loss's curvature, summed over all directions",
+        formula: "tr H, for the Hessian H of the mean training loss",
+        notes: "Exact for a chain of dense layers and ReLU, where the standard error only allows for \
+                round-off. Otherwise it is the mean of zᵀHz over vectors z of random signs, each with \
+                its own 64 examples, drawn until the standard error is 1% or the budget is spent. \
+                `layers` gives each layer's part.",
+        compute: trace,
+        ..FAMILY
+    },
+    Measure {
+        id: "hessian_density",
+        summary: "The Hessian's least eigenvalue, with the spread of all of them",
+        formula: "the least node of the stochastic Lanczos quadrature of the Hessian's spectrum",
+        notes: "`density` lists (eigenvalue, weight) pairs whose weights sum to 1, and the report \
+                draws them. The least node approaches the least eigenvalue from above. A sample of \
+                the examples has a wider spectrum than all of them.",
+        compute: density,
+        ..FAMILY
+    },
 ];
 
 /// The top eigenvalue of a block, whose residual is widened by round-off.

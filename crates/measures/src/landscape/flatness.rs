@@ -1,8 +1,5 @@
 //! Flatness under random noise, sharpness in the worst case, and the PAC-Bayes terms built on them.
 
-use gengap_core::About;
-use gengap_core::record::Status;
-
 use super::radius::{FLOOR, Noise, Radius, Worst};
 use crate::Invariance::Permutation;
 use crate::sources::JIANG_2020;
@@ -22,121 +19,120 @@ const AWARE_WORST: &str = "The worst change found of at most α·(|w| + ε) to e
     errs upwards. Sums run over the ω weights, without biases. It ranks networks and bounds \
     nothing.";
 
-const PLAIN: &[Need] = &[Need::Classes];
 const WITH_INIT: &[Need] = &[Need::Classes, Need::Init];
 
-const fn measure(
-    id: &'static str,
-    [summary, formula, notes]: [&'static str; 3],
-    needs: &'static [Need],
-    compute: fn(&Context) -> Computed<Finding>,
-) -> Measure {
-    let (family, source) = ("Flatness and sharpness", JIANG_2020);
-    let about = About { id, family, summary, formula, source, status: Status::Measure, notes };
-    Measure { about, needs, invariances: &[Permutation], cost: Cost::Costly, compute }
-}
+const FAMILY: Measure = Measure {
+    source: JIANG_2020,
+    needs: &[Need::Classes],
+    invariances: &[Permutation],
+    cost: Cost::Costly,
+    untied: true,
+    ..Measure::in_family("Flatness and sharpness")
+};
 
 pub(crate) const MEASURES: &[Measure] = &[
-    measure(
-        "flatness",
-        ["Sensitivity to random noise on the weights: lower is flatter", "1/σ²", NOISE],
-        PLAIN,
-        |context| at_noise::<false>(context, inverse_square),
-    ),
-    measure(
-        "pac_bayes_init",
-        [
-            "Distance from the start, in units of tolerable noise",
-            "ΣD_l²/(4σ²) + ln(n/σ) + 10",
-            NOISE,
-        ],
-        WITH_INIT,
-        |context| pac_bayes(context, Centre::Init),
-    ),
-    measure(
-        "pac_bayes_origin",
-        ["Size of the weights, in units of tolerable noise", "ΣF_l²/(4σ²) + ln(n/σ) + 10", NOISE],
-        PLAIN,
-        |context| pac_bayes(context, Centre::Origin),
-    ),
-    measure(
-        "flatness_magnitude",
-        ["Sensitivity to noise in proportion to each weight", "1/σ²", AWARE_NOISE],
-        PLAIN,
-        |context| at_noise::<true>(context, inverse_square),
-    ),
-    measure(
-        "pac_bayes_magnitude_init",
-        [
-            "pac_bayes_init for noise in proportion to each weight",
-            "¼·Σ_i ln((ε² + (σ² + 1)·ΣD_l²/ω)/(ε² + σ²·(w_i − w_i⁰)²)) + ln(n/σ) + 10",
-            AWARE_NOISE,
-        ],
-        WITH_INIT,
-        |context| pac_bayes_magnitude(context, Centre::Init),
-    ),
-    measure(
-        "pac_bayes_magnitude_origin",
-        [
-            "pac_bayes_origin for noise in proportion to each weight",
-            "¼·Σ_i ln((ε² + (σ² + 1)·ΣF_l²/ω)/(ε² + σ²·(w_i − w_i⁰)²)) + ln(n/σ) + 10",
-            AWARE_NOISE,
-        ],
-        WITH_INIT,
-        |context| pac_bayes_magnitude(context, Centre::Origin),
-    ),
-    measure(
-        "sharpness",
-        ["Sensitivity to the worst small change of the weights", "1/α²", WORST],
-        PLAIN,
-        |context| at_worst::<false>(context, inverse_square),
-    ),
-    measure(
-        "sharpness_init",
-        [
-            "Distance from the start, in units of the tolerable worst change",
-            "ΣD_l²·ln(2ω)/(4α²) + ln(n/δ) + 10",
-            WORST,
-        ],
-        WITH_INIT,
-        |context| sharpness(context, Centre::Init),
-    ),
-    measure(
-        "sharpness_origin",
-        [
-            "Size of the weights, in units of the tolerable worst change",
-            "ΣF_l²·ln(2ω)/(4α²) + ln(n/δ) + 10",
-            WORST,
-        ],
-        PLAIN,
-        |context| sharpness(context, Centre::Origin),
-    ),
-    measure(
-        "sharpness_magnitude",
-        ["Sensitivity to the worst change in proportion to each weight", "1/α²", AWARE_WORST],
-        PLAIN,
-        |context| at_worst::<true>(context, inverse_square),
-    ),
-    measure(
-        "sharpness_magnitude_init",
-        [
-            "sharpness_init for changes in proportion to each weight",
-            "¼·Σ_i ln((ε² + (α² + 4·ln(2ω/δ))·ΣD_l²/ω)/(ε² + α²·(w_i − w_i⁰)²)) + ln(n/δ) + 10",
-            AWARE_WORST,
-        ],
-        WITH_INIT,
-        |context| sharpness_magnitude(context, Centre::Init),
-    ),
-    measure(
-        "sharpness_magnitude_origin",
-        [
-            "sharpness_origin for changes in proportion to each weight",
-            "¼·Σ_i ln((ε² + (α² + 4·ln(2ω/δ))·ΣF_l²/ω)/(ε² + α²·(w_i − w_i⁰)²)) + ln(n/δ) + 10",
-            AWARE_WORST,
-        ],
-        WITH_INIT,
-        |context| sharpness_magnitude(context, Centre::Origin),
-    ),
+    Measure {
+        id: "flatness",
+        summary: "Sensitivity to random noise on the weights: lower is flatter",
+        formula: "1/σ²",
+        notes: NOISE,
+        compute: |context| at_noise::<false>(context, inverse_square),
+        ..FAMILY
+    },
+    Measure {
+        id: "pac_bayes_init",
+        summary: "Distance from the start, in units of tolerable noise",
+        formula: "ΣD_l²/(4σ²) + ln(n/σ) + 10",
+        notes: NOISE,
+        needs: WITH_INIT,
+        compute: |context| pac_bayes(context, Centre::Init),
+        ..FAMILY
+    },
+    Measure {
+        id: "pac_bayes_origin",
+        summary: "Size of the weights, in units of tolerable noise",
+        formula: "ΣF_l²/(4σ²) + ln(n/σ) + 10",
+        notes: NOISE,
+        compute: |context| pac_bayes(context, Centre::Origin),
+        ..FAMILY
+    },
+    Measure {
+        id: "flatness_magnitude",
+        summary: "Sensitivity to noise in proportion to each weight",
+        formula: "1/σ²",
+        notes: AWARE_NOISE,
+        compute: |context| at_noise::<true>(context, inverse_square),
+        ..FAMILY
+    },
+    Measure {
+        id: "pac_bayes_magnitude_init",
+        summary: "pac_bayes_init for noise in proportion to each weight",
+        formula: "¼·Σ_i ln((ε² + (σ² + 1)·ΣD_l²/ω)/(ε² + σ²·(w_i − w_i⁰)²)) + ln(n/σ) + 10",
+        notes: AWARE_NOISE,
+        needs: WITH_INIT,
+        compute: |context| pac_bayes_magnitude(context, Centre::Init),
+        ..FAMILY
+    },
+    Measure {
+        id: "pac_bayes_magnitude_origin",
+        summary: "pac_bayes_origin for noise in proportion to each weight",
+        formula: "¼·Σ_i ln((ε² + (σ² + 1)·ΣF_l²/ω)/(ε² + σ²·(w_i − w_i⁰)²)) + ln(n/σ) + 10",
+        notes: AWARE_NOISE,
+        needs: WITH_INIT,
+        compute: |context| pac_bayes_magnitude(context, Centre::Origin),
+        ..FAMILY
+    },
+    Measure {
+        id: "sharpness",
+        summary: "Sensitivity to the worst small change of the weights",
+        formula: "1/α²",
+        notes: WORST,
+        compute: |context| at_worst::<false>(context, inverse_square),
+        ..FAMILY
+    },
+    Measure {
+        id: "sharpness_init",
+        summary: "Distance from the start, in units of the tolerable worst change",
+        formula: "ΣD_l²·ln(2ω)/(4α²) + ln(n/δ) + 10",
+        notes: WORST,
+        needs: WITH_INIT,
+        compute: |context| sharpness(context, Centre::Init),
+        ..FAMILY
+    },
+    Measure {
+        id: "sharpness_origin",
+        summary: "Size of the weights, in units of the tolerable worst change",
+        formula: "ΣF_l²·ln(2ω)/(4α²) + ln(n/δ) + 10",
+        notes: WORST,
+        compute: |context| sharpness(context, Centre::Origin),
+        ..FAMILY
+    },
+    Measure {
+        id: "sharpness_magnitude",
+        summary: "Sensitivity to the worst change in proportion to each weight",
+        formula: "1/α²",
+        notes: AWARE_WORST,
+        compute: |context| at_worst::<true>(context, inverse_square),
+        ..FAMILY
+    },
+    Measure {
+        id: "sharpness_magnitude_init",
+        summary: "sharpness_init for changes in proportion to each weight",
+        formula: "¼·Σ_i ln((ε² + (α² + 4·ln(2ω/δ))·ΣD_l²/ω)/(ε² + α²·(w_i − w_i⁰)²)) + ln(n/δ) + 10",
+        notes: AWARE_WORST,
+        needs: WITH_INIT,
+        compute: |context| sharpness_magnitude(context, Centre::Init),
+        ..FAMILY
+    },
+    Measure {
+        id: "sharpness_magnitude_origin",
+        summary: "sharpness_origin for changes in proportion to each weight",
+        formula: "¼·Σ_i ln((ε² + (α² + 4·ln(2ω/δ))·ΣF_l²/ω)/(ε² + α²·(w_i − w_i⁰)²)) + ln(n/δ) + 10",
+        notes: AWARE_WORST,
+        needs: WITH_INIT,
+        compute: |context| sharpness_magnitude(context, Centre::Origin),
+        ..FAMILY
+    },
 ];
 
 /// Where the prior is centred.

@@ -1,7 +1,5 @@
 //! Measures of the single examples' gradients.
 
-use gengap_core::About;
-use gengap_core::record::Status;
 use gengap_kernels::vectorized;
 
 use super::hessian::output_curvature;
@@ -11,47 +9,43 @@ use crate::probe::{Weighted, Worker, affordable, inner, parameters, tensors};
 use crate::sources::JIANG_2020;
 use crate::{Computed, Context, Cost, Finding, Measure, Need};
 
-const FAMILY: &str = "Gradients";
 /// In multiply-adds, for each measure.
 const BUDGET: f64 = 5e11;
 const EXAMPLES: [usize; 2] = [256, usize::MAX];
 
+const FAMILY: Measure = Measure {
+    needs: &[Need::Data],
+    cost: Cost::Costly,
+    untied: true,
+    ..Measure::in_family("Gradients")
+};
+
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "gradient_noise",
-            family: FAMILY,
-            summary: "How much the examples' gradients disagree at the final weights",
-            formula: "the mean of ‖∇ℓ_i − ∇L‖², where ℓ_i is one training example's loss and L \
-                      their mean",
-            source: JIANG_2020,
-            status: Status::Measure,
-            notes: "The source's \"grad noise final\", summed over all weights and biases. A batch \
-                    of b independent examples has 1/b of this variance.",
-        },
-        needs: &[Need::Data],
+        id: "gradient_noise",
+        summary: "How much the examples' gradients disagree at the final weights",
+        formula: "the mean of ‖∇ℓ_i − ∇L‖², where ℓ_i is one training example's loss and L \
+                  their mean",
+        source: JIANG_2020,
+        notes: "The source's \"grad noise final\", summed over all weights and biases. A batch \
+                of b independent examples has 1/b of this variance.",
         invariances: &[Permutation],
-        cost: Cost::Costly,
         compute: gradient_noise,
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "fisher_rao",
-            family: FAMILY,
-            summary: "The weights' length in the geometry of the loss",
-            formula: "√(the mean of ⟨θ, ∇ℓ_i⟩²), where θ holds all weights and biases and ℓ_i is \
-                      one training example's loss",
-            source: "Liang, Poggio, Rakhlin and Stokes 2019, \"Fisher-Rao Metric, Geometry, and \
-                     Complexity of Neural Networks\" (arXiv 1711.01530)",
-            status: Status::Measure,
-            notes: "The empirical form, with the true labels. For L ReLU layers without biases, \
-                    ⟨θ, ∇ℓ⟩ = L·⟨f, ∂ℓ/∂f⟩. Under cross-entropy, `model` is the form with labels \
-                    drawn from the network's own softmax.",
-        },
-        needs: &[Need::Data],
+        id: "fisher_rao",
+        summary: "The weights' length in the geometry of the loss",
+        formula: "√(the mean of ⟨θ, ∇ℓ_i⟩²), where θ holds all weights and biases and ℓ_i is \
+                  one training example's loss",
+        source: "Liang, Poggio, Rakhlin and Stokes 2019, \"Fisher-Rao Metric, Geometry, and \
+                 Complexity of Neural Networks\" (arXiv 1711.01530)",
+        notes: "The empirical form, with the true labels. For L ReLU layers without biases, \
+                ⟨θ, ∇ℓ⟩ = L·⟨f, ∂ℓ/∂f⟩. Under cross-entropy, `model` is the form with labels \
+                drawn from the network's own softmax.",
         invariances: &[Permutation, UnitRescaling],
-        cost: Cost::Costly,
         compute: fisher_rao,
+        ..FAMILY
     },
 ];
 

@@ -224,7 +224,7 @@ fn no_costly_measure_depends_on_the_number_of_threads() {
     case.model.init = Some(case.model.layers.iter().map(|layer| layer.zeroed()).collect());
     case.options.margin = Some(1.0);
     let costly = registry().filter(|measure| measure.cost == Cost::Costly);
-    let ids: Vec<_> = costly.map(|measure| measure.about.id).collect();
+    let ids: Vec<_> = costly.map(|measure| measure.id).collect();
     let [one, three] = [1, 3].map(|threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| case.record(&ids))

@@ -1,7 +1,7 @@
 //! The norms that one sweep over a layer's entries gives.
 
 use gengap_core::model::Layer;
-use gengap_core::{Error, Result};
+use gengap_core::{Result, bail};
 use gengap_kernels::vectorized;
 
 use crate::lanczos::dot;
@@ -20,7 +20,7 @@ impl Entries {
     /// `start` has the shape of `layer`.
     pub fn of(layer: &Layer, start: Option<&Layer>) -> Result<Self> {
         if layer.weight.is_empty() {
-            return Err(Error::input(format!("layer {:?} has no weights", layer.name)));
+            bail!("layer {:?} has no weights", layer.name);
         }
         let columns = layer.columns();
         let mut entries = Self {
@@ -52,10 +52,7 @@ impl Entries {
             },
         );
         if !(entries.frobenius() + entries.distance().unwrap_or(0.0)).is_finite() {
-            return Err(Error::input(format!(
-                "layer {:?} has weights that are not finite",
-                layer.name
-            )));
+            bail!("layer {:?} has weights that are not finite", layer.name);
         }
         Ok(entries)
     }

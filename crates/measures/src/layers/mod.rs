@@ -13,12 +13,11 @@ mod wiring;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gengap_core::model::{Graph, Layer, LayerStore};
-use gengap_core::{Error, Observer, Result};
-use rayon::prelude::*;
-
 use entries::Entries;
+use gengap_core::model::{Graph, Layer, LayerStore};
+use gengap_core::{Observer, Result, bail};
 pub(crate) use power_law::PowerLaw;
+use rayon::prelude::*;
 pub(crate) use spectrum::Spectrum;
 
 /// Layers are visited side by side while their working memory stays under this many bytes a thread.
@@ -121,7 +120,7 @@ pub(crate) fn survey(
     let count = store.count();
     if let Some(init) = init.filter(|init| init.count() != count) {
         let found = init.count();
-        return Err(Error::input(format!("there are {count} layers but {found} initial ones")));
+        bail!("there are {count} layers but {found} initial ones");
     }
     let done = AtomicU64::new(0);
     let mut layers = Vec::with_capacity(count);
@@ -183,10 +182,12 @@ impl Visit<'_> {
     fn norms(&self, wanted: Wanted) -> Result<LayerNorms> {
         let Self { layer, start, .. } = *self;
         if let Some(start) = start.filter(|start| start.shape != layer.shape) {
-            return Err(Error::input(format!(
+            bail!(
                 "layer {:?} has shape {:?}, but its initial weights have shape {:?}",
-                layer.name, layer.shape, start.shape
-            )));
+                layer.name,
+                layer.shape,
+                start.shape
+            );
         }
         let entries = Entries::of(layer, start)?;
         let is_matrix = layer.shape.len() == 2;

@@ -1,39 +1,19 @@
 //! Measures made of the layers' norms, and path norms.
 
 /// Two measures: the one described, whose `compute` gives a [`Finding`](crate::Finding) in logs,
-/// and its `_over_margin` form.
+/// and its `_over_margin` form. The caller's `FAMILY` has what is left out, and its `OVER_MARGIN` the
+/// second one's invariances.
 macro_rules! with_over_margin {
-    (
-        id: $id:literal, family: $family:expr, summary: $summary:literal,
-        formula: $formula:expr, source: $source:expr, notes: $notes:expr,
-        needs: [$($need:expr),*], invariances: [$($invariance:expr),*], compute: $compute:expr,
-    ) => { const {
-        const PLAIN: Measure = Measure {
-            about: About {
-                id: $id,
-                family: $family,
-                summary: $summary,
-                formula: $formula,
-                source: $source,
-                status: Status::Measure,
-                notes: $notes,
-            },
-            needs: &[$($need),*],
-            invariances: &[$($invariance),*],
-            cost: Cost::Cheap,
-            compute: $compute,
-        };
+    (id: $id:literal, needs: [$($need:expr),*], $($field:ident: $value:expr,)*) => { const {
+        const PLAIN: Measure = Measure { id: $id, needs: &[$($need),*], $($field: $value,)* ..FAMILY };
         let over_margin = Measure {
-            about: About {
-                id: concat!($id, "_over_margin"),
-                summary: concat!($id, " divided by the margin"),
-                formula: concat!($id, "/γ"),
-                ..PLAIN.about
-            },
+            id: concat!($id, "_over_margin"),
+            summary: concat!($id, " divided by the margin"),
+            formula: concat!($id, "/γ"),
             needs: &[$($need,)* Need::Margin],
-            invariances: &[$($invariance,)* Invariance::OutputScaling],
-            cost: Cost::Cheap,
+            invariances: OVER_MARGIN,
             compute: |context| Ok((PLAIN.compute)(context)?.over(context.margin()?)),
+            ..PLAIN
         };
         [PLAIN, over_margin]
     }};

@@ -1,53 +1,44 @@
 //! Path norms.
 
-use gengap_core::About;
 use gengap_core::model::{Activation, Operation};
-use gengap_core::record::Status;
 use rayon::prelude::*;
 
 use super::propagate::{Power, ln_path_sum};
 use crate::Invariance::{Permutation, UnitRescaling};
 use crate::sources::NEYSHABUR_2015;
-use crate::{Computed, Context, Cost, Finding, Invariance, Measure, Need, Shared, skip};
+use crate::{Computed, Context, Finding, Invariance, Measure, Need, Shared, skip};
 
-const FAMILY: &str = "Path norms";
-const NOTES: &str = "Computed as the authors' code does: raise the magnitude of every weight and \
+const FAMILY: Measure = Measure {
+    source: NEYSHABUR_2015,
+    notes: "Computed as the authors' code does: raise the magnitude of every weight and \
     bias to p, feed in all ones, sum the outputs and take the p-th root. So a bias starts a path, \
     max pooling keeps only its strongest input, and mean pooling averages. Residual sums and \
-    concatenations add their branches' paths. Activations must be ReLU or leaky ReLU.";
+    concatenations add their branches' paths. Activations must be ReLU or leaky ReLU.",
+    invariances: &[Permutation, UnitRescaling],
+    ..Measure::in_family("Path norms")
+};
+const OVER_MARGIN: &[Invariance] = &[Permutation, UnitRescaling, Invariance::OutputScaling];
 
 pub(crate) const MEASURES: &[Measure] = [
     with_over_margin! {
         id: "path_norm_l1",
-        family: FAMILY,
+        needs: [Need::Graph],
         summary: "Sum, over every path to an output, of the product of its weights' magnitudes",
         formula: "Σ_paths Π |w|",
-        source: NEYSHABUR_2015,
-        notes: NOTES,
-        needs: [Need::Graph],
-        invariances: [Permutation, UnitRescaling],
         compute: |context| path_norm(context, Power::One),
     },
     with_over_margin! {
         id: "path_norm_l1_5",
-        family: FAMILY,
+        needs: [Need::Graph],
         summary: "The 1.5-norm of the products of weights along paths",
         formula: "(Σ_paths Π |w|^1.5)^(2/3)",
-        source: NEYSHABUR_2015,
-        notes: NOTES,
-        needs: [Need::Graph],
-        invariances: [Permutation, UnitRescaling],
         compute: |context| path_norm(context, Power::OneAndAHalf),
     },
     with_over_margin! {
         id: "path_norm_l2",
-        family: FAMILY,
+        needs: [Need::Graph],
         summary: "The 2-norm of the products of weights along paths",
         formula: "√(Σ_paths Π w²)",
-        source: NEYSHABUR_2015,
-        notes: NOTES,
-        needs: [Need::Graph],
-        invariances: [Permutation, UnitRescaling],
         compute: |context| path_norm(context, Power::Two),
     },
 ]

@@ -1,84 +1,69 @@
 //! Products of one norm of every layer.
 
-use gengap_core::About;
 use gengap_core::model::Operation;
-use gengap_core::record::Status;
 
 use super::{each, frobenius_norms, ln_product, spectral_norms};
 use crate::Invariance::{LayerRescaling, Permutation};
 use crate::sources::{JIANG_2020, NEYSHABUR_2015};
-use crate::{Computed, Context, Cost, Finding, Invariance, Measure, Need, Part};
+use crate::{Computed, Context, Finding, Invariance, Measure, Need, Part};
 
-const FAMILY: &str = "Products of norms";
 const SCHATTEN_SOURCE: &str = "Neyshabur's generalization-bounds code, after Golowich, Rakhlin and \
     Shamir 2018 (arXiv 1712.06541)";
-const RESHAPED: &str = "A convolution counts as its kernel, reshaped to out × the rest.";
+
+const FAMILY: Measure = Measure {
+    source: NEYSHABUR_2015,
+    notes: "A convolution counts as its kernel, reshaped to out × the rest.",
+    invariances: &[Permutation, LayerRescaling],
+    ..Measure::in_family("Products of norms")
+};
+const OVER_MARGIN: &[Invariance] = &[Permutation, LayerRescaling, Invariance::OutputScaling];
 
 pub(crate) const MEASURES: &[Measure] = [
     with_over_margin! {
         id: "frobenius_product",
-        family: FAMILY,
+        needs: [],
         summary: "Product of the layers' Frobenius norms",
         formula: "Π_l F_l",
-        source: NEYSHABUR_2015,
         notes: "Jiang et al. 2020 use the square.",
-        needs: [],
-        invariances: [Permutation, LayerRescaling],
         compute: |context| Ok(product(context, &frobenius_norms(context)?)),
     },
     with_over_margin! {
         id: "spectral_product",
-        family: FAMILY,
+        needs: [],
         summary: "Product of the layers' spectral norms: a Lipschitz constant of a ReLU chain",
         formula: "Π_l s_l",
         source: JIANG_2020,
         notes: "The source uses the square.",
-        needs: [],
-        invariances: [Permutation, LayerRescaling],
         compute: |context| Ok(product(context, &spectral_norms(context)?)),
     },
     with_over_margin! {
         id: "trace_product",
-        family: FAMILY,
+        needs: [Need::Norms(Part::Spectrum)],
         summary: "Product of the layers' trace norms",
         formula: "Π_l Σ_i σ_i(W_l), over the singular values σ_i",
         source: SCHATTEN_SOURCE,
-        notes: RESHAPED,
-        needs: [Need::Norms(Part::Spectrum)],
-        invariances: [Permutation, LayerRescaling],
         compute: |context| schatten_product(context, 1.0),
     },
     with_over_margin! {
         id: "schatten_1_5_product",
-        family: FAMILY,
+        needs: [Need::Norms(Part::Spectrum)],
         summary: "Product of the 1.5-norms of the layers' singular values",
         formula: "Π_l (Σ_i σ_i(W_l)^1.5)^(2/3), over the singular values σ_i",
         source: SCHATTEN_SOURCE,
-        notes: RESHAPED,
-        needs: [Need::Norms(Part::Spectrum)],
-        invariances: [Permutation, LayerRescaling],
         compute: |context| schatten_product(context, 1.5),
     },
     with_over_margin! {
         id: "l1_inf_product",
-        family: FAMILY,
+        needs: [],
         summary: "Product of each layer's largest 1-norm of a unit's incoming weights",
         formula: "Π_l max_i ‖row i of W_l‖₁",
-        source: NEYSHABUR_2015,
-        notes: RESHAPED,
-        needs: [],
-        invariances: [Permutation, LayerRescaling],
         compute: |context| Ok(product(context, &each(context, |layer| Ok(layer.l1_inf))?)),
     },
     with_over_margin! {
         id: "l3_1_5_product",
-        family: FAMILY,
+        needs: [],
         summary: "Product of the layers' (3, 1.5) group norms",
         formula: "Π_l (Σ_i ‖row i of W_l‖₃^1.5)^(2/3)",
-        source: NEYSHABUR_2015,
-        notes: RESHAPED,
-        needs: [],
-        invariances: [Permutation, LayerRescaling],
         compute: |context| Ok(product(context, &each(context, |layer| Ok(layer.l3_1_5))?)),
     },
 ]

@@ -1,192 +1,138 @@
 //! Sums over the layers, and the measures that mix sums with products.
 
-use gengap_core::About;
-use gengap_core::record::Status;
-
 use super::products::over_layers;
 use super::{
     distances, each, frobenius_norms, length, ln_product, nonzero_spectral_norms, spectral_norms,
 };
 use crate::Invariance::{LayerRescaling, OutputScaling, Permutation};
 use crate::sources::{JIANG_2020, NEYSHABUR_2018};
-use crate::{Computed, Context, Cost, Finding, Measure, Need, Part, Skip};
+use crate::{Computed, Context, Finding, Measure, Need, Part, Skip};
 
-const FAMILY: &str = "Sums of norms";
 const SQUARED_IN_SOURCE: &str = "The source uses the square.";
 const PAC_BAYES_SOURCE: &str = "Neyshabur, Bhojanapalli and Srebro 2018 (arXiv 1707.09564), in \
     the form of Jiang et al. 2020";
 
+const FAMILY: Measure = Measure { source: JIANG_2020, ..Measure::in_family("Sums of norms") };
+
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
-        about: About {
-            id: "weight_norm",
-            family: FAMILY,
-            summary: "Length of all the weights together",
-            formula: "√(Σ_l F_l²)",
-            source: JIANG_2020,
-            status: Status::Measure,
-            notes: SQUARED_IN_SOURCE,
-        },
-        needs: &[],
+        id: "weight_norm",
+        summary: "Length of all the weights together",
+        formula: "√(Σ_l F_l²)",
+        notes: SQUARED_IN_SOURCE,
         invariances: &[Permutation],
-        cost: Cost::Cheap,
+        untied: true,
         compute: |context| Ok(Finding::of(length(frobenius_norms(context)?))),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "distance",
-            family: FAMILY,
-            summary: "How far the weights moved from their start",
-            formula: "√(Σ_l D_l²)",
-            source: JIANG_2020,
-            status: Status::Measure,
-            notes: SQUARED_IN_SOURCE,
-        },
+        id: "distance",
+        summary: "How far the weights moved from their start",
+        formula: "√(Σ_l D_l²)",
+        notes: SQUARED_IN_SOURCE,
         needs: &[Need::Init],
         invariances: &[Permutation],
-        cost: Cost::Cheap,
+        untied: true,
         compute: |context| Ok(Finding::of(length(distances(context)?))),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "spectral_distance",
-            family: FAMILY,
-            summary: "How far the weights moved from their start, in spectral norm",
-            formula: "√(Σ_l ‖W_l − W_l⁰‖₂²)",
-            source: JIANG_2020,
-            status: Status::Measure,
-            notes: SQUARED_IN_SOURCE,
-        },
+        id: "spectral_distance",
+        summary: "How far the weights moved from their start, in spectral norm",
+        formula: "√(Σ_l ‖W_l − W_l⁰‖₂²)",
+        notes: SQUARED_IN_SOURCE,
         needs: &[Need::Init, Need::Norms(Part::SpectralDistance)],
         invariances: &[Permutation],
-        cost: Cost::Cheap,
+        untied: true,
         compute: |context| {
             Ok(Finding::of(length(each(context, |layer| layer.spectral_distance.clone())?)))
         },
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "stable_rank_sum",
-            family: FAMILY,
-            summary: "Sum of the layers' stable ranks",
-            formula: "Σ_l F_l²/s_l²",
-            source: JIANG_2020,
-            status: Status::Measure,
-            notes: "For a convolution in a known graph s_l is the true operator's norm, so its \
-                    term differs from the layer's own stable_rank, which is the reshaped kernel's.",
-        },
-        needs: &[],
+        id: "stable_rank_sum",
+        summary: "Sum of the layers' stable ranks",
+        formula: "Σ_l F_l²/s_l²",
+        notes: "For a convolution in a known graph s_l is the true operator's norm, so its \
+                term differs from the layer's own stable_rank, which is the reshaped kernel's.",
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
+        untied: true,
         compute: |context| {
             Ok(Finding::of(relative_length(context, frobenius_norms(context)?)?.powi(2)))
         },
+        ..FAMILY
     },
     Measure {
-        about: SPECTRAL_SUM,
-        needs: &[],
+        id: "spectral_sum",
+        summary: "Sum of squared spectral norms, once the layers are rescaled to be equal",
+        formula: "L·(Π_l s_l²)^(1/L)",
         invariances: &[Permutation, LayerRescaling],
-        cost: Cost::Cheap,
         compute: |context| Ok(balanced_sum(context, &spectral_norms(context)?, 1.0)),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "spectral_sum_over_margin",
-            summary: "spectral_sum of the network scaled to margin 1",
-            formula: "L·(Π_l s_l²/γ²)^(1/L)",
-            ..SPECTRAL_SUM
-        },
+        id: "spectral_sum_over_margin",
+        summary: "spectral_sum of the network scaled to margin 1",
+        formula: "L·(Π_l s_l²/γ²)^(1/L)",
         needs: &[Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: |context| Ok(balanced_sum(context, &spectral_norms(context)?, context.margin()?)),
+        ..FAMILY
     },
     Measure {
-        about: FROBENIUS_SUM,
-        needs: &[],
+        id: "frobenius_sum",
+        summary: "Sum of squared Frobenius norms, once the layers are rescaled to be equal",
+        formula: "L·(Π_l F_l²)^(1/L)",
         invariances: &[Permutation, LayerRescaling],
-        cost: Cost::Cheap,
         compute: |context| Ok(balanced_sum(context, &frobenius_norms(context)?, 1.0)),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "frobenius_sum_over_margin",
-            summary: "frobenius_sum of the network scaled to margin 1",
-            formula: "L·(Π_l F_l²/γ²)^(1/L)",
-            ..FROBENIUS_SUM
-        },
+        id: "frobenius_sum_over_margin",
+        summary: "frobenius_sum of the network scaled to margin 1",
+        formula: "L·(Π_l F_l²/γ²)^(1/L)",
         needs: &[Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: |context| Ok(balanced_sum(context, &frobenius_norms(context)?, context.margin()?)),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "spectral_complexity",
-            family: FAMILY,
-            summary: "The main term of the spectrally normalized margin bound",
-            formula: "Π_l s_l·√(Σ_l F_l²/s_l²)/γ",
-            source: PAC_BAYES_SOURCE,
-            status: Status::Measure,
-            notes: "Jiang et al. use the square.",
-        },
+        id: "spectral_complexity",
+        summary: "The main term of the spectrally normalized margin bound",
+        formula: "Π_l s_l·√(Σ_l F_l²/s_l²)/γ",
+        source: PAC_BAYES_SOURCE,
+        notes: "Jiang et al. use the square.",
         needs: &[Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: |context| spectral_complexity(context, frobenius_norms(context)?),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "spectral_complexity_init",
-            family: FAMILY,
-            summary: "spectral_complexity with distances from the start",
-            formula: "Π_l s_l·√(Σ_l D_l²/s_l²)/γ",
-            source: PAC_BAYES_SOURCE,
-            status: Status::Measure,
-            notes: "Jiang et al. use the square.",
-        },
+        id: "spectral_complexity_init",
+        summary: "spectral_complexity with distances from the start",
+        formula: "Π_l s_l·√(Σ_l D_l²/s_l²)/γ",
+        source: PAC_BAYES_SOURCE,
+        notes: "Jiang et al. use the square.",
         needs: &[Need::Init, Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        cost: Cost::Cheap,
         compute: |context| spectral_complexity(context, distances(context)?),
+        ..FAMILY
     },
     Measure {
-        about: About {
-            id: "unit_wise_capacity",
-            family: FAMILY,
-            summary: "The capacity term that falls as one hidden layer grows wider",
-            formula: "F₂·(D₁ + ‖W₁⁰‖₂)",
-            source: NEYSHABUR_2018,
-            status: Status::Measure,
-            notes: "",
-        },
+        id: "unit_wise_capacity",
+        summary: "The capacity term that falls as one hidden layer grows wider",
+        formula: "F₂·(D₁ + ‖W₁⁰‖₂)",
+        source: NEYSHABUR_2018,
         needs: &[Need::HiddenLayers(1), Need::Init, Need::Norms(Part::InitSpectral)],
         invariances: &[Permutation, LayerRescaling],
-        cost: Cost::Cheap,
         compute: |context| {
             let layers = context.layers()?;
             let start = layers[0].init_spectral.clone().map_err(Skip::Because)?;
             Ok(Finding::of(layers[1].frobenius * (distances(context)?[0] + start)))
         },
+        ..FAMILY
     },
 ];
-
-const SPECTRAL_SUM: About = About {
-    id: "spectral_sum",
-    family: FAMILY,
-    summary: "Sum of squared spectral norms, once the layers are rescaled to be equal",
-    formula: "L·(Π_l s_l²)^(1/L)",
-    source: JIANG_2020,
-    status: Status::Measure,
-    notes: "",
-};
-
-const FROBENIUS_SUM: About = About {
-    id: "frobenius_sum",
-    summary: "Sum of squared Frobenius norms, once the layers are rescaled to be equal",
-    formula: "L·(Π_l F_l²)^(1/L)",
-    ..SPECTRAL_SUM
-};
 
 fn balanced_sum(context: &Context, norms: &[f64], margin: f64) -> Finding {
     let depth = norms.len() as f64;

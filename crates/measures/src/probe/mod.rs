@@ -7,7 +7,6 @@ mod vectors;
 mod workers;
 
 use gengap_core::Targets;
-
 pub(crate) use sample::{Importance, Sample, Weighted};
 pub(crate) use vectors::{inner, parameters, tensors, tensors_mut};
 pub(crate) use workers::{Worker, Workers};

@@ -8,9 +8,7 @@ mod alpha_ball;
 mod tests;
 mod unit_radii;
 
-use gengap_core::About;
 use gengap_core::random::{sign, stream};
-use gengap_core::record::Status;
 
 use crate::probe::Mean;
 use crate::{Context, Cost, Finding, Measure, Need, skip};
@@ -19,22 +17,18 @@ use crate::{Context, Cost, Finding, Measure, Need, skip};
 const ENUMERATED: usize = 8;
 
 pub(crate) const MEASURES: &[Measure] = &[Measure {
-    about: About {
-        id: "rademacher_lower",
-        family: "Rademacher complexity from below",
-        summary: "How well the papers' own classes of networks can be made to fit random signs",
-        formula: "E_ε max_g (1/n)·Σ ε_i·g(z_i), with the maximum found by projected ascent. With \
-                  two hidden layers, g is the ramp loss of a network whose first-layer rows and \
-                  middle weights are no further from their start, and whose output columns are no \
-                  longer, than the trained one's. With one hidden layer, g is a one-output network \
-                  with Σ|u_j|·â_j at most dropout_alpha",
-        source: "the classes of Singh, Golatkar and Verma, and of Arora, Bartlett, Mianjy and \
-                 Srebro (arXiv 2003.03397)",
-        status: Status::Measure,
-        notes: "A valid upper bound on the class's complexity cannot lie below it by more than a \
-                few standard errors. Compare it with three_layer_bound, whose class has no biases, \
-                or with dropout_rademacher. Up to 8 examples, every pattern of signs is tried.",
-    },
+    id: "rademacher_lower",
+    summary: "How well the papers' own classes of networks can be made to fit random signs",
+    formula: "E_ε max_g (1/n)·Σ ε_i·g(z_i), with the maximum found by projected ascent. With \
+              two hidden layers, g is the ramp loss of a network whose first-layer rows and \
+              middle weights are no further from their start, and whose output columns are no \
+              longer, than the trained one's. With one hidden layer, g is a one-output network \
+              with Σ|u_j|·â_j at most dropout_alpha",
+    source: "the classes of Singh, Golatkar and Verma, and of Arora, Bartlett, Mianjy and \
+             Srebro (arXiv 2003.03397)",
+    notes: "A valid upper bound on the class's complexity cannot lie below it by more than a \
+            few standard errors. Compare it with three_layer_bound, whose class has no biases, \
+            or with dropout_rademacher. Up to 8 examples, every pattern of signs is tried.",
     needs: &[Need::DenseRelu, Need::Data],
     invariances: &[],
     cost: Cost::Costly,
@@ -43,6 +37,7 @@ pub(crate) const MEASURES: &[Measure] = &[Measure {
         2 => unit_radii::estimate(context),
         hidden => skip(format_args!("the papers' classes have 1 or 2 hidden layers, not {hidden}")),
     },
+    ..Measure::in_family("Rademacher complexity from below")
 }];
 
 /// Patterns of signs, each of which stands for its opposite too.

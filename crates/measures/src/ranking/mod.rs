@@ -10,12 +10,11 @@ mod tests;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use design::Design;
 use gengap_core::record::DOCUMENT_FORMAT;
 use gengap_core::study::{Column, Ranked, Ranking, Setting};
-use gengap_core::{Error, Observer, Result};
+use gengap_core::{Observer, Result, bail};
 use rayon::prelude::*;
-
-use design::Design;
 pub use scores::FEWEST_FOR_INTERVALS;
 
 /// Any measure orders two runs perfectly, one way or the other.
@@ -44,11 +43,11 @@ pub fn rank(
     let runs: Vec<usize> =
         (0..target.values.len()).filter(|&run| !target.values[run].is_nan()).collect();
     if runs.iter().all(|&run| target.values[run] == target.values[runs[0]]) {
-        return Err(Error::input(format!(
+        bail!(
             "a ranking needs runs that differ in {:?}, and no two of the {} here do",
             target.name,
             runs.len()
-        )));
+        );
     }
     let resamples = options.resamples.unwrap_or((2_000_000 / runs.len()).clamp(200, 1000));
     let weights = bootstrap::weights(&runs, target.values.len(), resamples, options.seed);

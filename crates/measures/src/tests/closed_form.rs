@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use gengap_core::Sampling;
 use gengap_core::model::{Activation, Operation, Pooling, Window};
 use serde::Deserialize;
 
 use super::*;
 use crate::{Cost, Need, Part, registry};
-use gengap_core::Sampling;
 
 #[derive(Deserialize)]
 struct Case {
@@ -97,7 +97,7 @@ fn every_closed_form_measure_has_a_reference() {
     let cheap = registry().filter(|measure| measure.cost == Cost::Cheap);
     // Tail exponents need large layers, and are tested beside their fit.
     for measure in cheap.filter(|measure| !measure.needs.contains(&Need::Norms(Part::PowerLaw))) {
-        let id = measure.about.id;
+        let id = measure.id;
         assert!(cases.values().any(|case| case.measures.contains_key(id)), "{id} has none");
     }
 }

@@ -71,10 +71,10 @@ fn declared_invariances_hold_across_the_registry() {
         for invariance in ALL {
             let measures =
                 || registry().filter(|measure| declares(measure.invariances, invariance));
-            let only = measures().map(|measure| measure.about.id.to_owned()).collect();
+            let only = measures().map(|measure| measure.id.to_owned()).collect();
             let other = changed(&network, invariance, seed);
             let after = measured(&other, Some(&data), &Options { only, ..options.clone() });
-            for id in measures().map(|measure| measure.about.id) {
+            for id in measures().map(|measure| measure.id) {
                 let Some(old) = before.measures[id].measurement() else { continue };
                 let new = found(&after, id);
                 // An estimate from random draws may move by its own error.
@@ -87,7 +87,7 @@ fn declared_invariances_hold_across_the_registry() {
         }
     }
     for measure in registry().filter(|measure| !measure.invariances.is_empty()) {
-        assert!(tested.contains(measure.about.id), "{} was always skipped", measure.about.id);
+        assert!(tested.contains(measure.id), "{} was always skipped", measure.id);
     }
 }
 

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use gengap_core::model::{Activation, Operation};
 use gengap_core::record::Status;
-use gengap_core::{ErrorKind, Observer};
+use gengap_core::{ErrorKind, Observer, Sampling};
 
 use super::*;
 use crate::registry;
-use gengap_core::Sampling;
 
 const CERTIFIED: [&str; 3] = ["distance_bound", "rademacher_bound", "whitened_path_bound"];
 
@@ -23,9 +22,11 @@ fn has_null(value: &serde_json::Value) -> bool {
 #[test]
 fn entries_are_complete_and_ids_are_distinct() {
     let mut ids = BTreeSet::new();
-    for about in registry().map(|measure| measure.about) {
+    for about in registry().map(|measure| measure.about()) {
         assert!(ids.insert(about.id), "{} is listed twice", about.id);
-        assert!(![about.family, about.summary, about.formula, about.source].contains(&""));
+        assert!(
+            ![about.id, about.family, about.summary, about.formula, about.source].contains(&"")
+        );
     }
 }
 

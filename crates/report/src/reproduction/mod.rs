@@ -3,7 +3,6 @@
 mod panels;
 
 use gengap_core::study::reproduction::{Claim, Figure, Panel, Reproduction, Verdict};
-
 pub use panels::figure_file;
 
 use crate::document::{self, Column, cells, document, folded, items, section, wrapped};

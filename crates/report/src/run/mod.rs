@@ -14,7 +14,6 @@ pub(crate) mod words;
 
 use gengap_core::Record;
 use gengap_core::study::typed;
-
 pub use terminal::table;
 
 use crate::document::{self, Column, cells, document, section};

@@ -8,7 +8,6 @@ mod trends;
 mod words;
 
 use gengap_core::study::{Ranking, Results};
-
 pub use terminal::{ranking_table, study_table};
 
 use crate::document::{self, Column, Section, cells, document, section};

@@ -12,17 +12,17 @@ mod tests;
 use std::f64::consts::PI;
 use std::time::Instant;
 
+use error::smooth_error;
 use gengap_core::confidence::kl_inverse;
 use gengap_core::model::{Graph, Layer, Posterior, Prior};
 use gengap_core::random::{Stream, permutation, stream};
 use gengap_core::record::Epoch;
 use gengap_core::{Dataset, Error, ErrorKind, Observer, Result, Targets};
 use gengap_kernels::{Operand, Start, Target, Team, Update, product};
-
-use crate::network::tensors;
-use error::smooth_error;
 use layers::{Convolutions, Dense};
 use tensor::GaussianTensor;
+
+use crate::network::tensors;
 
 /// The divergence is taken anew after this many steps.
 const STEER_EVERY: usize = 16;

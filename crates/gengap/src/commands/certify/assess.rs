@@ -1,10 +1,10 @@
 //! The certificates of a prior and a posterior that are frozen. `certify` and `verify` both end here.
 
-use gengap_core::Dataset;
-use gengap_core::Sampling;
 use gengap_core::model::Layer;
 use gengap_core::record::{Entry, Measurement};
 use gengap_core::score::Tally;
+use gengap_core::{Dataset, Sampling};
+use gengap_data::Split;
 use gengap_measures::certificate::{
     DISINTEGRATED, Evidence, HOLDOUT, PAC_BAYES, Pair, Randomized, contradiction,
 };
@@ -12,7 +12,6 @@ use gengap_measures::certificate::{
 use super::options::Confidence;
 use super::parts::{Selection, Stack};
 use crate::{Error, Observer, Record, Result};
-use gengap_data::Split;
 
 /// The shares of δ. The PAC-Bayes bound has what the others leave.
 const DRAWS_SHARE: f64 = 0.1;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use gengap_core::model::{Architecture, Layer, Model, Posterior};
+use gengap_data::Split;
+use gengap_formats::files::{Partial, read_versioned, write_whole};
 use gengap_formats::safetensors::{self, Safetensors, View};
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +13,6 @@ use super::Terms;
 use super::parts::{Selection, Stack, seed_of};
 use crate::run::{CERTIFICATE, Folder, INIT, MODEL, POSTERIOR, PRIOR, digest, run_id};
 use crate::{Error, Record, Result, stored};
-use gengap_data::Split;
-use gengap_formats::files::{Partial, read_versioned, write_whole};
 
 /// In format 1 the draws followed from the run's seed, so the posterior could be fitted to them.
 const FORMAT: u32 = 2;

@@ -1,9 +1,10 @@
 //! The options of certifying.
 
+use gengap_core::bail;
+use gengap_data::{Sharing, Source};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, MeasureOptions, Result, TrainOptions};
-use gengap_data::{Sharing, Source};
 
 const PRIOR_FRACTION: f64 = 0.7;
 
@@ -100,12 +101,10 @@ impl Terms {
         self.confidence.check()?;
         match self.prior_fraction {
             _ if self.posterior_layers == Some(0) => {
-                Err(Error::input("--posterior-layers must be at least 1"))
+                bail!("--posterior-layers must be at least 1")
             }
             share if (0.0..1.0).contains(&share) => Ok(()),
-            share => Err(Error::input(format!(
-                "--prior-fraction must be at least 0 and below 1, not {share}"
-            ))),
+            share => bail!("--prior-fraction must be at least 0 and below 1, not {share}"),
         }
     }
 }

@@ -1,24 +1,24 @@
 //! A certifying run that has been checked against its data, and its way to a finished folder.
 
+use std::sync::Arc;
+
+use gengap_core::memory;
 use gengap_core::model::Layer;
+use gengap_core::options::to_spec;
 use gengap_core::record::{Entry, WarningKind};
+use gengap_data::Split;
+use gengap_formats::files::Partial;
 use gengap_measures::certificate::DISINTEGRATED;
 use serde_json::json;
 
 use super::assess::assess;
 use super::choose::{choose, size_of_inputs, usual_epochs};
 use super::files::{Manifest, save_weights};
-use std::sync::Arc;
-
 use super::parts::{Stack, data_free_mean, seed_of};
 use super::{CertifyOptions, Terms};
 use crate::commands::train;
 use crate::run::{self, Cost, Folder, Outline, run_id};
 use crate::{Observer, Record, Result};
-use gengap_core::memory;
-use gengap_core::options::to_spec;
-use gengap_data::Split;
-use gengap_formats::files::Partial;
 
 /// What remains of the training settings where no prior is trained.
 const UNTRAINED: &[&str] = &["arch", "loss", "no_bias"];

@@ -1,10 +1,11 @@
 //! Recomputing a certificate from its files and its data.
 
-use gengap_core::options::from_spec;
 use std::path::{Path, PathBuf};
 
 use gengap_core::model::{Architecture, Model, Preprocessing};
+use gengap_core::options::from_spec;
 use gengap_core::record::{DOCUMENT_FORMAT, Entry, Evaluation, Measurement, Status};
+use gengap_data::{DataOptions, Loaded, Source, Split, recorded};
 use gengap_measures::certificate::{DISINTEGRATED, Evidence};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,6 @@ use super::parts::data_free_mean;
 use super::{HoldoutOptions, Terms};
 use crate::run::{CERTIFICATE, MODEL, PRIOR, RECORD, read_record, run_id};
 use crate::{Error, ErrorKind, Observer, Record, Result, stored};
-use gengap_data::{DataOptions, Loaded, Source, Split, recorded};
 
 /// Where to find what has moved since a certificate was made.
 #[derive(clap::Args, Clone, Debug, Default, Deserialize)]

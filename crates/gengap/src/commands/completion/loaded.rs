@@ -1,10 +1,12 @@
 //! Ratings that were read once, for any number of runs.
 
-use gengap_core::record::{Warning, WarningKind};
 use std::path::Path;
 use std::sync::Arc;
 
 use gengap_completion::{Ids, Repeats, settle};
+use gengap_core::bail;
+use gengap_core::record::{Warning, WarningKind};
+use gengap_data::ratings_file;
 use gengap_formats::ratings::{Columns, Request, Summary, read_ratings};
 use serde_json::{Value, json};
 
@@ -13,7 +15,6 @@ use super::spelling::{fold, respell, unify};
 use super::stored::{self, Completed, Matrix};
 use super::{CompleteOptions, Input, Ratings, Recommender};
 use crate::{Error, Observer, Result};
-use gengap_data::ratings_file;
 
 /// Factors and biases are stored in 32 bits, in the ratings' own units.
 const LEAST_SPREAD: f64 = 1e-28;
@@ -46,7 +47,7 @@ impl Loaded {
         let dialect = options.table.dialect()?;
         let mut load = |input: &Input<Ratings>, like: Option<&Columns>| match &input.0 {
             Place::Memory(ratings) if ratings.is_empty() => {
-                Err(Error::input("there are no ratings"))
+                bail!("there are no ratings")
             }
             Place::Memory(ratings) => Ok((Arc::clone(ratings), None)),
             Place::Typed(typed) => {
@@ -102,7 +103,7 @@ pub(super) fn read_file(
         }
         match range {
             Some([low, high]) if !(low..=high).contains(&rating) => {
-                Err(Error::input(format!("{rating} is outside --range {low},{high}")))
+                bail!("{rating} is outside --range {low},{high}")
             }
             _ => ratings.push(user, item, rating),
         }

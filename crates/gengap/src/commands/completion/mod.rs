@@ -36,17 +36,14 @@ use std::path::Path;
 
 pub use gengap_completion::{Factors, Measurements, Ratings, Recommender};
 pub use input::Input;
+pub(crate) use loaded::{HeldOut, Loaded};
 pub use options::{CompleteOptions, FactorOptions, SenseOptions, Solver};
+pub(crate) use predict::{PairOptions, predict};
 pub use sensing::{recover, sense};
+pub(crate) use stored::holds_matrix;
 pub use stored::{open, open_factors};
 
-pub(crate) use loaded::{HeldOut, Loaded};
-
-pub(crate) use predict::{PairOptions, predict};
-pub(crate) use stored::holds_matrix;
-
-use crate::run;
-use crate::{Observer, Record, Result};
+use crate::{Observer, Record, Result, run};
 
 /// Completes a matrix of ratings, measures it, and writes the run folder `out`.
 ///

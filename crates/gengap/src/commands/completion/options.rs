@@ -1,15 +1,16 @@
 //! The options of completion and sensing, and the settings that they resolve to.
 
 use gengap_completion::{DEFAULT_RANK, Measurements, RatingSettings, Ratings, Repeats, Settings};
+use gengap_core::bail;
 use gengap_core::options::parsed;
 use gengap_core::record::{Warning, WarningKind};
+use gengap_data::{Missing, TableOptions};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Input;
 use crate::commands::options::ends;
-use crate::{Dropout, Error, Result};
-use gengap_data::{Missing, TableOptions};
+use crate::{Dropout, Result};
 
 /// How the factors are fitted.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -242,11 +243,10 @@ impl CompleteOptions {
     pub(crate) fn settings(&self) -> Result<RatingSettings> {
         self.factors.settings([1, 1])?;
         if let Some(share) = self.test_fraction.filter(|share| !(0.0..1.0).contains(share)) {
-            let cause = format!("--test-fraction must be at least 0 and below 1, not {share}");
-            return Err(Error::input(cause));
+            bail!("--test-fraction must be at least 0 and below 1, not {share}");
         }
         if self.test.is_some() && self.test_fraction.is_some() {
-            return Err(Error::input("give --test or --test-fraction, not both"));
+            bail!("give --test or --test-fraction, not both");
         }
         let implicit_ridge = self.implicit_ridge.or(RatingSettings::default().implicit_ridge);
         let settings = RatingSettings {

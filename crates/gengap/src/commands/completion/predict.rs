@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use gengap_core::bail;
+use gengap_data::ratings_file;
 use gengap_formats::npy::Arrays;
 use gengap_formats::ratings::{Request, read_pairs};
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -14,7 +16,6 @@ use super::stored::{self, Completed, Matrix};
 use super::{Factors, Ratings, Recommender};
 use crate::spreadsheet::{inert, io_error};
 use crate::{Error, Observer, PredictOptions, Result};
-use gengap_data::ratings_file;
 
 const DEFAULT_TOP: usize = 10;
 
@@ -53,7 +54,7 @@ pub(crate) fn predict(
     observer: &dyn Observer,
 ) -> Result<Predicted> {
     if shared.range.is_some() {
-        return Err(Error::input("--range is for networks; a completed matrix clips to its own"));
+        bail!("--range is for networks; a completed matrix clips to its own");
     }
     let Completed { model, columns, exact_ids, .. } =
         match (stored::read_as_certified(model)?, input) {
@@ -62,9 +63,7 @@ pub(crate) fn predict(
                 return measure_new(&factors, input, shared.train_split);
             }
             (Matrix::Bare(_), _) => {
-                let cause =
-                    "a sensed matrix has no users; give an npz or npy file of matrices alone";
-                return Err(Error::input(cause));
+                bail!("a sensed matrix has no users; give an npz or npy file of matrices alone");
             }
         };
     let (mut pairs, mut warnings, mut gaps) = (Ratings::new(), Vec::new(), Vec::new());
@@ -84,7 +83,7 @@ pub(crate) fn predict(
             }
             (warnings, gaps) = (summary.notes, summary.gaps);
         }
-        (None, Some(_), Some(0)) => return Err(Error::input("--top must be at least 1")),
+        (None, Some(_), Some(0)) => bail!("--top must be at least 1"),
         (None, Some(user), top) => {
             let best = model.recommend(user, top.unwrap_or(DEFAULT_TOP));
             best.into_iter().try_for_each(|(item, rating)| pairs.push(user, item, rating))?;
@@ -92,7 +91,7 @@ pub(crate) fn predict(
                 warnings.push(format!("user {user:?} has rated every item"));
             }
         }
-        _ => return Err(Error::input("give either a file of pairs, or --user ID with --top N")),
+        _ => bail!("give either a file of pairs, or --user ID with --top N"),
     }
     warnings.extend(warnings_about(&pairs, &model, options.user.is_some()));
     Ok(Predicted { rows: Rows::Pairs(pairs, gaps), warnings })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gengap_completion::{Repeats, Settings, settle};
 use gengap_core::options::to_spec;
 use gengap_core::record::Warning;
+use gengap_data::places;
 use gengap_formats::files::Partial;
 use gengap_formats::npy::{Arrays, Entry};
 use serde_json::json;
@@ -15,7 +16,6 @@ use super::options::{identity, spec_of};
 use super::{Factors, Input, Measurements, SenseOptions, fitting, stored};
 use crate::run::{self, Context, Cost, Folder, INIT, Job, MODEL, Outline, run_id};
 use crate::{Error, Observer, Record, Result};
-use gengap_data::places;
 
 /// Recovers a matrix from linear measurements, measures it, and writes the run folder `out`, as
 /// [`complete`](super::complete) does.

@@ -1,14 +1,15 @@
 //! One user or item under two spellings, in one file or across two.
 
-use gengap_core::record::{Warning, WarningKind};
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use gengap_completion::{Census, Ids, Ratings};
+use gengap_core::bail;
+use gengap_core::record::{Warning, WarningKind};
 use gengap_formats::table::folded;
 
-use crate::{Error, Result};
+use crate::Result;
 
 const ROLES: [&str; 2] = ["user", "item"];
 /// If merging spellings would give this many pairs two ratings, and no pair has two, they are two ids.
@@ -45,10 +46,10 @@ pub fn unify(ratings: &mut Arc<Ratings>, warnings: &mut Vec<Warning>) -> Result<
         }
         let changed = ids.iter().zip(&names).find(|(id, name)| id != *name);
         if let Some((id, name)) = changed.filter(|_| after > before) {
-            return Err(Error::input(format!(
+            bail!(
                 "{role}s such as {id:?} and {name:?} differ only in spelling, yet as one they \
                  would give a pair two ratings; spell them alike, or give --exact-ids if they are two"
-            )));
+            );
         }
         warnings.push((WarningKind::Reading, format!(
             "other spellings of a {role}'s id ({merged}) were merged; --exact-ids keeps them apart"
@@ -101,10 +102,10 @@ pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
         let numbers: HashMap<_, _> = known.iter().filter_map(|id| Some((bare(id)?, id))).collect();
         let mut unseen = own.iter().filter(|id| known.find_like(id).is_none());
         if let Some((id, like)) = unseen.find_map(|id| Some((id, numbers.get(bare(id)?)?))) {
-            return Err(Error::input(format!(
+            bail!(
                 "{role} {id:?} was unseen in training, which had {like:?}; give both files the same \
                  leading zeros, or complete with --exact-ids if these are two {role}s"
-            )));
+            );
         }
     }
     let found = |own: usize, among: usize| {
@@ -113,10 +114,10 @@ pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
     let ids = later.shape().iter().sum::<usize>();
     let [straight, crossed] = [found(0, 0) + found(1, 1), found(0, 1) + found(1, 0)];
     if 2 * straight < ids && 10 * crossed >= 9 * ids {
-        return Err(Error::input(
+        bail!(
             "its users are the training data's items, and its items the users; give it the \
-             training file's header, or its order of columns",
-        ));
+             training file's header, or its order of columns"
+        );
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use gengap_completion::{Ids, Rated, Weights};
+use gengap_formats::files::{parse_versioned, write_whole};
 use gengap_formats::ratings::Columns;
 use gengap_formats::safetensors::{self, Elements, Safetensors};
 use serde::{Deserialize, Serialize};
@@ -23,7 +24,6 @@ use super::spelling::fold;
 use super::{Factors, Ratings, Recommender};
 use crate::run::{Folder, INIT, MODEL, RECORD, certified_range, check_weights, read_record};
 use crate::{Error, Result};
-use gengap_formats::files::{parse_versioned, write_whole};
 
 /// The key of the [`Description`] in a file's metadata.
 const KEY: &str = "gengap.matrix";

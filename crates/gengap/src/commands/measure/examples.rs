@@ -4,9 +4,9 @@ use std::path::Path;
 
 use gengap_core::backend::Network;
 use gengap_core::record::WarningKind;
+use gengap_data::{Data, DataOptions, Seen};
 
 use crate::{Observer, Record, Result};
-use gengap_data::{Data, DataOptions, Seen};
 
 /// `None` if no examples were given and no run's can be found. `run` is the folder and the record of
 /// the run that trained the model, and `seed` decides any split.

@@ -2,14 +2,13 @@
 
 mod examples;
 
-use crate::Silent;
-use gengap_core::score::outputs;
 use std::path::{Path, PathBuf};
 
 use gengap_core::backend::Network;
 use gengap_core::options::{keys, to_spec};
 use gengap_core::record::{Entry, WarningKind};
-use gengap_core::{Dataset, Targets};
+use gengap_core::score::outputs;
+use gengap_core::{Dataset, Targets, bail};
 use gengap_data::{Data, DataOptions, places};
 use gengap_measures::certificate::HOLDOUT;
 use gengap_measures::{Subject, Supplied};
@@ -20,7 +19,7 @@ use super::completion;
 use super::options::recorded_range;
 use crate::run::{Folder, INIT, MEASURING, RECORD, read_record, reuse_measures, run_id};
 use crate::stored::{self, Content, fingerprint};
-use crate::{Error, Loss, MeasureOptions, Observer, Record, Result};
+use crate::{Error, Loss, MeasureOptions, Observer, Record, Result, Silent};
 
 /// What is known of a model beyond its file, and what to measure.
 #[derive(clap::Args, Clone, Debug, Default, Deserialize)]
@@ -218,10 +217,10 @@ fn check_loss(
         let found = outputs(&*network.on(&data.train), observer)?;
         let of_zeros = found.iter().zip(labels).filter(|(_, label)| **label == 0);
         if of_zeros.map(|(output, _)| f64::from(*output) + 0.5).sum::<f64>() > 0.0 {
-            return Err(Error::input(
+            bail!(
                 "--loss squared scores one output against −1 and 1, and this one is nearer to the \
-                 labels 0 and 1; give --task regression for those, or the labels as −1 and 1",
-            ));
+                 labels 0 and 1; give --task regression for those, or the labels as −1 and 1"
+            );
         }
     }
     Ok(())

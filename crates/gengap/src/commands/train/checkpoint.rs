@@ -5,13 +5,13 @@ use std::io;
 use std::path::Path;
 
 use gengap_core::record::Candidate;
+use gengap_formats::files::write_whole;
 use gengap_formats::safetensors::{self, Safetensors};
 use gengap_train::{Position, Trainer};
 use serde::{Deserialize, Serialize};
 
 use crate::stored::CHECKPOINT_KEY;
 use crate::{Error, Result};
-use gengap_formats::files::write_whole;
 
 const FORMAT: u32 = 1;
 

@@ -1,16 +1,16 @@
 //! The options of training, and the settings that they resolve to.
 
-use gengap_core::options::parsed;
-use serde::Deserialize;
 use std::path::PathBuf;
 
+use gengap_core::bail;
 use gengap_core::model::Architecture;
+use gengap_core::options::{parsed, to_spec};
+use gengap_data::{DataOptions, Source};
 use gengap_train::{Augment, DropoutForm, Optimizer, Schedule, Settings};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Dropout, Error, Loss, MeasureOptions, Result, host};
-use gengap_core::options::to_spec;
-use gengap_data::{DataOptions, Source};
+use crate::{Dropout, Loss, MeasureOptions, Result, host};
 
 const MOMENTUM: f64 = 0.9;
 
@@ -118,7 +118,7 @@ impl TrainOptions {
             (Engine::Torch, _) => host::needed_for(TORCH).map(drop),
             (Engine::Native, None | Some("cpu")) => Ok(()),
             (Engine::Native, Some(device)) => {
-                Err(Error::input(format!("--device {device} needs --engine torch")))
+                bail!("--device {device} needs --engine torch")
             }
         }
     }
@@ -168,7 +168,7 @@ impl TrainOptions {
         let schedule = match (self.lr_decay, self.lr_decay_every, self.cosine) {
             (None, None, false) => Schedule::Constant,
             (None, None, true) => Schedule::Cosine,
-            (_, _, true) => return Err(Error::input("give --cosine or --lr-decay, not both")),
+            (_, _, true) => bail!("give --cosine or --lr-decay, not both"),
             (factor, every, false) => {
                 Schedule::Steps { factor: factor.unwrap_or(0.1), every: every.unwrap_or(30) }
             }

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gengap_core::model::{Architecture, Graph, Layer, Model, Node, Preprocessing};
-use gengap_core::{Dataset, Targets};
-use gengap_kernels::Activations;
-use gengap_kernels::Kernel;
+use gengap_core::{Dataset, Targets, bail, memory};
+use gengap_data::{Data, Seen, places};
+use gengap_kernels::{Activations, Kernel};
 use gengap_train::{DROPOUT_RATES, Settings, Validation};
 use serde_json::json;
 
@@ -15,9 +15,6 @@ use super::target_scale::TargetScale;
 use crate::run::{Cost, EXAMPLES, Folder, Outline, run_id};
 use crate::stored::fingerprint;
 use crate::{Dropout, Error, Loss, Result, stored};
-use gengap_core::memory;
-use gengap_data::places;
-use gengap_data::{Data, Seen};
 
 const TOO_LARGE: &str = "choose a smaller --arch or --batch-size";
 
@@ -54,9 +51,7 @@ impl Plan {
         let settings =
             options.settings(if regression { Loss::Squared } else { Loss::CrossEntropy })?;
         if regression && settings.loss != Loss::Squared {
-            return Err(Error::input(
-                "regression needs --loss squared; for classes give --task classification",
-            ));
+            bail!("regression needs --loss squared; for classes give --task classification");
         }
         settings.augment.check(train.shape())?;
 
@@ -69,9 +64,7 @@ impl Plan {
         let outputs = settings.loss.outputs(train.targets());
         let (graph, layers) = arch.build(train.shape(), outputs, !options.no_bias, &fits)?;
         if layers.len() == 1 && options.dropout != Dropout::Rate(0.0) {
-            return Err(Error::input(format!(
-                "--dropout needs a hidden layer, and --arch {arch} has none"
-            )));
+            bail!("--dropout needs a hidden layer, and --arch {arch} has none");
         }
         let data_bytes = train.inputs().bytes();
         let parameters: usize = layers.iter().map(Layer::parameters).sum();
@@ -83,10 +76,10 @@ impl Plan {
         if options.dropout == Dropout::Auto {
             Validation::check(train)?;
             if data.sampling.dependent {
-                return Err(Error::input(
+                bail!(
                     "--dropout auto would validate on copies of its training examples; give a rate, \
-                     or --allow-repeats if the examples are independent",
-                ));
+                     or --allow-repeats if the examples are independent"
+                );
             }
             memory += data_bytes;
             passes *= (DROPOUT_RATES.len() + 1) as f64;
@@ -109,10 +102,10 @@ impl Plan {
         let mut identity = json!({"command": "train", "settings": training, "data": data.identity(), "init": start});
         if target_scale.as_ref().is_some_and(|scale| scale.loss_unit().is_none()) {
             if settings.stop_loss.is_some() {
-                return Err(Error::input(
+                bail!(
                     "--stop-loss needs targets of one scale, and each of these is standardized by \
-                     its own; give --epochs alone",
-                ));
+                     its own; give --epochs alone"
+                );
             }
             identity["target_scales"] = "separate".into();
         }

@@ -13,18 +13,18 @@ use std::path::Path;
 
 use gengap_core::record::DOCUMENT_FORMAT;
 use gengap_core::study::reproduction::Reproduction;
+pub use options::RecipeOptions;
+use papers::Scale;
+pub use papers::{RECIPES, Recipe};
+use runs::Run;
 use serde::Serialize;
 
-pub use options::RecipeOptions;
-pub use papers::{RECIPES, Recipe};
-
-use crate::run::{CLAIMS, Folder, RECORD, REPORT, RUNS_PAGE, SWEEP, read_record};
-use crate::run::{Failure, write_html, write_own};
+use crate::run::{
+    CLAIMS, Failure, Folder, RECORD, REPORT, RUNS_PAGE, SWEEP, read_record, write_html, write_own,
+};
 use crate::study::results::run_folders;
 use crate::study::sweep::{self, Forecast, Study, duration};
 use crate::{Error, Observer, Result, SweepOptions};
-use papers::Scale;
-use runs::Run;
 
 const FIGURES: &str = "figures";
 

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::papers::{Recipe, Scale};
-use crate::study::sweep::{Setting, Study};
-use crate::{Error, Result};
+use gengap_core::bail;
 use gengap_data as data;
+
+use super::papers::{Recipe, Scale};
+use crate::Result;
+use crate::study::sweep::{Setting, Study};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct RecipeOptions {
@@ -28,11 +30,11 @@ impl RecipeOptions {
         let own = Study::parse(recipe.study(self.scale).to_owned(), Path::new(recipe.name))?;
         let has_ratings = own.settings().any(|setting| setting.key == "ratings");
         if self.data.is_some() && !has_ratings {
-            return Err(Error::input(format!(
+            bail!(
                 "--data is for dropout-completion; to run {} on other data, --print its study, \
                  edit it, and give it as --study",
                 recipe.name
-            )));
+            );
         }
         if let Some(file) = &self.study {
             return Study::read(file);

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use gengap_core::bail;
 use gengap_core::record::LayerRecord;
 use gengap_core::study::typed;
 use indexmap::IndexMap;
 
-use crate::{Error, Record, Result};
+use crate::{Record, Result};
 
 /// A number that a record may have.
 pub type Reading = fn(&Record) -> Option<f64>;
@@ -131,10 +132,10 @@ pub fn check_distinct(runs: &[Run]) -> Result<()> {
         (format!("{} at {width}, {rate} and seed {}", run.data, run.seed), run.is_explicit)
     };
     match runs.iter().map(place).find(|place| !places.insert(place.clone())) {
-        Some((place, _)) => Err(Error::input(format!(
+        Some((place, _)) => bail!(
             "several runs are on {place}, and claims cannot be judged over what else varies; keep \
              one value of it, or use `gengap sweep`. The runs are kept"
-        ))),
+        ),
         None => Ok(()),
     }
 }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::row::Row;
-use crate::run::{FAILURE, RECORD, read_record};
-use crate::run::{Failure, Manifest, RUNS};
+use crate::run::{FAILURE, Failure, Manifest, RECORD, RUNS, read_record};
 use crate::{Error, Observer, Result};
 
 /// The run folders that `paths` name, each once. A path is a run's folder, a sweep's, or a folder

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use gengap_core::bail;
 use gengap_core::study::{Column, Results, Setting, weakest};
 use gengap_formats::table::{Cell, Dialect, Table, folded};
 use indexmap::IndexSet;
@@ -43,10 +44,7 @@ pub fn read_table(
     let settings: IndexSet<usize> = settings.collect::<Result<_>>()?;
     let names = table.names().to_vec();
     if settings.contains(&target) {
-        return Err(Error::input(format!(
-            "{:?} cannot be both the target and a setting",
-            names[target]
-        )));
+        bail!("{:?} cannot be both the target and a setting", names[target]);
     }
     let mut results = Results { warnings: table.notes().to_vec(), ..Results::default() };
 

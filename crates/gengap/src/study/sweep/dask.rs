@@ -6,16 +6,16 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use gengap_core::options::Given;
+use gengap_formats::files::{remove, write_whole};
+
 use super::SweepOptions;
 use super::setting::PATHS;
 use super::trial::{State, Trial};
 use crate::commands::certify;
 use crate::host::{self, Cluster, Files};
-use crate::run::Cache;
-use crate::run::{CHECKPOINT, OWN_FILES, RECORD, REPORT, read_record};
+use crate::run::{CHECKPOINT, Cache, OWN_FILES, RECORD, REPORT, read_record};
 use crate::{Error, Observer, Result};
-use gengap_core::options::Given;
-use gengap_formats::files::{remove, write_whole};
 
 pub(super) const DASK: (&str, &str) = ("--executor dask", "dask");
 const COUNT_EVERY: Duration = Duration::from_secs(5);

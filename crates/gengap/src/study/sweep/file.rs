@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use gengap_core::options::Given;
+use gengap_core::{bail, memory};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::jobs::{COMMANDS, Command};
 use super::sbatch;
 use super::setting::{Setting, on_line, unknown};
-use crate::{Error, Result};
-use gengap_core::memory;
-use gengap_core::options::Given;
+use crate::Result;
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_TRIALS: usize = 100_000;
@@ -154,9 +154,9 @@ impl Study {
         }
         match self.grids.iter().map(|grid| size(grid)).fold(0, usize::saturating_add) {
             ..=MAX_TRIALS => Ok(()),
-            _ => Err(Error::input(format!(
-                "this study has more than {MAX_TRIALS} trials, which is the limit; split it"
-            ))),
+            _ => {
+                bail!("this study has more than {MAX_TRIALS} trials, which is the limit; split it")
+            }
         }
     }
 }

@@ -6,11 +6,11 @@ use std::path::Path;
 use gengap_core::record::DOCUMENT_FORMAT;
 use serde::Serialize;
 
+use super::file::Study;
 use super::local::{Machine, Schedule};
 use super::trial::{State, Trial};
-use super::{SweepOptions, file::Study, is_due};
-use crate::run::Cache;
-use crate::run::Cost;
+use super::{SweepOptions, is_due};
+use crate::run::{Cache, Cost};
 use crate::{Observer, Result};
 
 /// Training reaches about this share of the CPU's arithmetic peak, counting the zeros that it skips.

@@ -1,6 +1,5 @@
 //! The local executor: small trials side by side, large ones on many threads, the longest first.
 
-use crate::commands::train::TRAINING;
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,8 +9,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::trial::Trial;
-use crate::run::Cache;
-use crate::run::Cost;
+use crate::commands::train::TRAINING;
+use crate::run::{Cache, Cost};
 use crate::{Error, Observer, Result, with_threads};
 
 /// From about this much work, some seconds of it, a trial gains from threads that would be idle.

@@ -14,27 +14,24 @@ mod setting;
 mod slurm;
 mod trial;
 
-use serde::Deserialize;
 use std::ffi::OsString;
 use std::path::Path;
 
-use rayon::prelude::*;
-use serde::Serialize;
-
 pub(crate) use file::Study;
 pub(crate) use forecast::{Forecast, duration, forecast};
+use gengap_core::bail;
+use gengap_formats::files::remove;
+use local::Machine;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 pub(crate) use setting::Setting;
 pub(crate) use slurm::work;
 pub(crate) use trial::checked_jobs;
+use trial::{State, Trial};
 
-use crate::run::Cache;
-use crate::run::{FAILURE, Folder, RECORD, SWEEP, plan, read_record};
-use crate::run::{Manifest, tried};
+use crate::run::{Cache, FAILURE, Folder, Manifest, RECORD, SWEEP, plan, read_record, tried};
 use crate::study::report::{StudySummary, publish};
 use crate::{CertifyOptions, Error, Observer, Record, Result, certify, host};
-use gengap_formats::files::remove;
-use local::Machine;
-use trial::{State, Trial};
 
 /// The folder of the certifying run with which the demo ends.
 const CERTIFIED: &str = "certified";
@@ -230,11 +227,11 @@ impl SweepOptions {
         match self {
             Self { jobs: Some(0), .. } => Err(Error::input("--jobs must be at least 1")),
             Self { detach: true, executor: Executor::Local | Executor::Dask, .. } => {
-                Err(Error::input("--detach needs --executor slurm"))
+                bail!("--detach needs --executor slurm")
             }
             Self { executor: Executor::Dask, .. } => host::needed_for(dask::DASK).map(drop),
             Self { scheduler: Some(_), .. } => {
-                Err(Error::input("--scheduler needs --executor dask"))
+                bail!("--scheduler needs --executor dask")
             }
             _ => Ok(()),
         }

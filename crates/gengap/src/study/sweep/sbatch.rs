@@ -1,8 +1,9 @@
 //! The `[slurm]` table of a study file.
 
+use gengap_core::options::Given;
+
 use super::setting::{Setting, unknown};
 use crate::Result;
-use gengap_core::options::Given;
 
 const KEYS: &[&str] =
     &["partition", "account", "time", "memory", "cpus", "trials_per_task", "retries", "extra"];

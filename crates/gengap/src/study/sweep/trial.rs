@@ -1,15 +1,15 @@
 //! One trial, and the one function by which every executor runs it.
 
-use gengap_core::Fault;
-use gengap_core::memory::Gauge;
-use gengap_core::options::{Given, Settings};
-use gengap_data::{is_named, places};
-use gengap_formats::files::{remove, write_json};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use gengap_core::Fault;
+use gengap_core::memory::Gauge;
+use gengap_core::options::{Given, Settings};
+use gengap_data::{is_named, places};
+use gengap_formats::files::{remove, write_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

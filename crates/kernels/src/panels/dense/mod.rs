@@ -22,9 +22,9 @@ macro_rules! tiles {
 mod backward;
 mod forward;
 
-pub(super) use backward::scratch_len;
-
 use std::array::from_fn;
+
+pub(super) use backward::scratch_len;
 
 use crate::lanes::Lanes;
 

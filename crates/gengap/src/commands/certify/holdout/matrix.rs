@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use gengap_core::bail;
 use gengap_core::random::{Rng, stream};
 use gengap_core::record::{Evaluation, Measurement, Scores, WarningKind};
-use gengap_data::Repeats;
+use gengap_data::{DataOptions, Repeats};
 use gengap_formats::ratings::Request;
 
 use super::HoldoutOptions;
@@ -13,10 +14,8 @@ use super::independence::independence;
 use super::squared::of_squared_error;
 use crate::commands::certify::assess::about_examples;
 use crate::commands::completion::{HeldOut, Recommender};
-use crate::run::MODEL;
-use crate::run::tries;
+use crate::run::{MODEL, tries};
 use crate::{Error, Observer, Record, Result};
-use gengap_data::DataOptions;
 
 /// The options of networks' data that a table of ratings takes too.
 const FOR_RATINGS: [&str; 4] = ["missing", "allow_repeats", "delimiter", "header"];
@@ -34,9 +33,7 @@ pub fn certify(
     let (data, mut options): (&DataOptions, _) = (&options.data, options.clone());
     if let Some(name) = data.spec().keys().find(|name| !FOR_RATINGS.contains(&name.as_str())) {
         let name = name.replace('_', "-");
-        return Err(Error::input(format!(
-            "--{name} is for networks, and this is a completed matrix"
-        )));
+        bail!("--{name} is for networks, and this is a completed matrix");
     }
     let (file, dialect) = (options.holdout.to_string(), data.reading.table.dialect()?);
     let (typed, drop_missing) = (&options.columns[..], data.missing.is_some());

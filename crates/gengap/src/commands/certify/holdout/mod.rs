@@ -8,8 +8,10 @@ mod squared;
 use std::path::{Path, PathBuf};
 
 use gengap_core::backend::Network;
+use gengap_core::bail;
 use gengap_core::options::to_spec;
 use gengap_core::record::{Entry, Status};
+use gengap_data::{DataOptions, Source, places};
 use gengap_measures::certificate::HOLDOUT;
 use serde::Deserialize;
 use serde_json::json;
@@ -18,9 +20,7 @@ use super::options::Confidence;
 use crate::commands::completion::holds_matrix;
 use crate::commands::options::recorded_range;
 use crate::run::{Folder, MODEL, RECORD, certify_range, digest, read_record, run_id, tries};
-use crate::{Error, MeasureOptions, Observer, Record, Result, stored};
-use gengap_data::places;
-use gengap_data::{DataOptions, Source};
+use crate::{MeasureOptions, Observer, Record, Result, stored};
 
 /// The held-out examples for a finished model, and how to read them and it.
 #[derive(Clone, Debug, Deserialize)]
@@ -130,9 +130,7 @@ pub(crate) fn certify_finished(
         || given.random_labels != 0.0
         || given.symmetrize
     {
-        return Err(Error::input(
-            "--test, --test-fraction, --random-labels and --symmetrize are not for --holdout",
-        ));
+        bail!("--test, --test-fraction, --random-labels and --symmetrize are not for --holdout");
     }
     let folder = if model.is_dir() { Some(model) } else { model.parent() };
     let mut run = folder.and_then(|folder| read_record(&folder.join(RECORD)).ok());

@@ -5,15 +5,15 @@ use std::path::Path;
 use gengap_core::backend::Network;
 use gengap_core::record::Measurement;
 use gengap_core::score::{Tally, outputs};
-use gengap_core::{Dataset, Loss, Targets};
+use gengap_core::{Dataset, Loss, Targets, bail};
+use gengap_data::{HeldOut, Missing, Normalize, Seen, recorded};
 use gengap_measures::certificate::Evidence;
 
 use super::HoldoutOptions;
 use super::independence::independence;
 use super::squared::of_squared_error;
 use crate::commands::certify::assess::{about_examples, measurement};
-use crate::{Error, Observer, Record, Result};
-use gengap_data::{HeldOut, Missing, Normalize, Seen, recorded};
+use crate::{Observer, Record, Result};
 
 /// Fills `record`'s scores and warnings. `run` is the record of the run that trained the model in
 /// `file`, and `tries` the number of runs that its test examples may have picked it from.
@@ -25,16 +25,16 @@ pub fn certify(
     observer: &dyn Observer,
 ) -> Result<Measurement> {
     if !options.columns.is_empty() {
-        return Err(Error::input("--columns is for a completed matrix; see --label and --ignore"));
+        bail!("--columns is for a completed matrix; see --label and --ignore");
     }
     let (given, is_imported) = (&options.data, model.is_imported());
     if is_imported
         && (given.normalize == Normalize::Standard || given.missing == Some(Missing::Mean))
     {
-        return Err(Error::input(
+        bail!(
             "--normalize standard and --missing mean would be fitted on the held-out examples, so \
-             the model would not be fixed in advance; prepare them as its training data was",
-        ));
+             the model would not be fixed in advance; prepare them as its training data was"
+        );
     }
     let run = run.filter(|_| !is_imported);
     let mut reading = run.map_or(Ok(given.clone()), |run| given.or_recorded(&recorded(run)))?;

@@ -7,9 +7,9 @@ mod tests;
 use std::collections::BTreeMap;
 
 use gengap_core::study::reproduction::{Claim, Verdict};
+use noise::Change;
 
 use super::runs::{Along, Cell, Curve, Reading, Run, curves, sampled};
-use noise::Change;
 
 /// The share of pairs that a measure must order as the gap does. It is a Kendall's τ of ½.
 const AGREEMENT: f64 = 0.75;

@@ -5,12 +5,12 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
+use gengap_formats::files::{read_versioned, write_json, write_whole};
 use serde::{Deserialize, Serialize};
 
 use crate::run::Cache;
 use crate::study::sweep::trial::{State, Trial};
 use crate::{Error, Observer, Result};
-use gengap_formats::files::{read_versioned, write_json, write_whole};
 
 /// The folder in a sweep's that holds each batch's list, script and logs.
 const FOLDER: &str = "slurm";

@@ -11,16 +11,16 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use batch::Batch;
 pub use batch::work;
 pub use cluster::Cluster;
+use cluster::{Queue, Task};
 
 use super::SweepOptions;
 use super::sbatch::Settings;
 use super::trial::{State, Trial};
 use crate::run::CHECKPOINT;
 use crate::{Error, Observer, Result};
-use batch::Batch;
-use cluster::{Queue, Task};
 
 /// The pause between two looks at the queue is a tenth of the time so far, within these ends.
 const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
