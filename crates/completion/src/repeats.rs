@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use gengap_core::random::{Rng, Stream};
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Result, bail};
+use gengap_core::record::Warning;
+use gengap_core::{Result, bail, warn};
 use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 
@@ -82,9 +82,11 @@ pub fn settle<T: Observations>(
         if census.shows_copies() {
             *data = Arc::new(data.kept(|at| !census.copies.contains(&at))?);
             let count = census.copies.len();
-            warnings.push((WarningKind::Repeats, format!(
+            warn!(
+                warnings,
+                Repeats,
                 "copies among the {part} {things} ({count}) count once; --allow-repeats keeps them"
-            )));
+            );
         }
         Result::Ok(match census {
             Census { disputed: 0, .. } => Repeats::Independent,
@@ -109,14 +111,13 @@ pub fn settle<T: Observations>(
         }
         seen => {
             *test = Arc::new(test.kept(|at| !both.contains(&keys[at]))?);
-            warnings.push((
-                WarningKind::Repeats,
-                format!(
-                    "test {things} that repeat a training {key} ({seen} of {}) are left out; \
+            warn!(
+                warnings,
+                Repeats,
+                "test {things} that repeat a training {key} ({seen} of {}) are left out; \
                  --allow-repeats scores them",
-                    keys.len()
-                ),
-            ));
+                keys.len()
+            );
         }
     }
     Ok(repeats)

@@ -1,6 +1,8 @@
 //! What decides a fit, and the checks on it.
 
-use gengap_core::{Error, Result, bail};
+use gengap_core::Result;
+use gengap_core::checks::{require, require_share, require_terms};
+use smart_default::SmartDefault;
 
 use crate::Repeats;
 
@@ -22,8 +24,9 @@ pub enum Solver {
 }
 
 /// The settings that completion and sensing share.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, SmartDefault)]
 pub struct Settings {
+    #[default(DEFAULT_RANK)]
     pub rank: usize,
     /// Whether a search for both the dropout rate and the ridge may also choose a lower rank.
     pub may_lower_rank: bool,
@@ -37,41 +40,22 @@ pub struct Settings {
     pub repeats: Repeats,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        let solver = Solver::Als;
-        Self {
-            rank: DEFAULT_RANK,
-            may_lower_rank: false,
-            dropout: None,
-            ridge: None,
-            solver,
-            epochs: None,
-            seed: 0,
-            repeats: Repeats::Independent,
-        }
-    }
-}
-
 /// The settings of completion alone.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, SmartDefault)]
 pub struct RatingSettings {
     /// Whether the model has a mean and a bias for each user and item.
+    #[default(true)]
     pub biases: bool,
     /// Follows the ridge if `None`.
     pub bias_ridge: Option<f64>,
     /// The ridge of the implicit priors' regression; `None` turns them off.
+    #[default(Some(1.0))]
     pub implicit_ridge: Option<f64>,
     /// The scale's ends, if they were known before the ratings were seen.
     pub range: Option<[f64; 2]>,
     /// The chance that a bound may fail.
+    #[default(0.05)]
     pub delta: f64,
-}
-
-impl Default for RatingSettings {
-    fn default() -> Self {
-        Self { biases: true, bias_ridge: None, implicit_ridge: Some(1.0), range: None, delta: 0.05 }
-    }
 }
 
 /// How hard the factors are held back.
@@ -89,18 +73,6 @@ impl Strength {
     }
 }
 
-fn require<T: Copy + std::fmt::Display>(
-    option: &str,
-    value: Option<T>,
-    wanted: &str,
-    holds: impl Fn(T) -> bool,
-) -> Result<()> {
-    match value.filter(|&value| !holds(value)) {
-        Some(value) => Err(Error::input(format!("--{option} must be {wanted}, not {value}"))),
-        None => Ok(()),
-    }
-}
-
 fn require_count(option: &str, value: Option<usize>, most: usize) -> Result<()> {
     require(option, value, &format!("from 1 to {most}"), |count| (1..=most).contains(&count))
 }
@@ -109,7 +81,7 @@ impl Settings {
     pub fn check(&self) -> Result<()> {
         require_count("rank", Some(self.rank), MAX_RANK)?;
         require_count("epochs", self.epochs, MAX_EPOCHS)?;
-        require("dropout", self.dropout, "at least 0 and below 1", |p| (0.0..1.0).contains(&p))?;
+        require_share("dropout", self.dropout)?;
         require("ridge", self.ridge, "finite and 0 or more", |r| r >= 0.0 && r.is_finite())?;
         let Solver::Sgd { lr, batch_size } = self.solver else { return Ok(()) };
         require("lr", lr, "finite and above 0", |lr| lr > 0.0 && lr.is_finite())?;
@@ -123,12 +95,6 @@ impl RatingSettings {
         let wanted = format!("from 0 to {MAX_PENALTY:e}");
         require("bias-ridge", self.bias_ridge, &wanted, is_penalty)?;
         require("implicit-ridge", self.implicit_ridge, &wanted, is_penalty)?;
-        require("delta", Some(self.delta), "between 0 and 1", |d| d > 0.0 && d < 1.0)?;
-        match self.range {
-            Some([low, high]) if !(low < high && (high - low).is_finite()) => {
-                bail!("--range must be two finite numbers, the lower first, not {low},{high}")
-            }
-            _ => Ok(()),
-        }
+        require_terms(self.delta, self.range)
     }
 }

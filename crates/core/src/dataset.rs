@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use gengap_kernels::prefetch;
+use gengap_kernels::{divide_bytes, prefetch};
 use sha2::{Digest, Sha256};
 
 use crate::memo::Memo;
@@ -21,6 +21,16 @@ pub enum Inputs {
 }
 
 impl Inputs {
+    /// A copy of these examples, each of which has `width` values.
+    pub fn select(&self, width: usize, examples: &[usize]) -> Self {
+        match *self {
+            Self::Bytes { ref values, divisor } => {
+                Self::Bytes { values: rows(values, width, examples), divisor }
+            }
+            Self::Floats(ref values) => Self::Floats(rows(values, width, examples)),
+        }
+    }
+
     /// How many values there are.
     pub fn count(&self) -> usize {
         match self {
@@ -151,11 +161,7 @@ impl Dataset {
             match &self.inputs {
                 Inputs::Floats(values) => row.copy_from_slice(&values[example * width..][..width]),
                 Inputs::Bytes { values, divisor } => {
-                    gengap_kernels::divide_bytes(
-                        &values[example * width..][..width],
-                        *divisor,
-                        row,
-                    );
+                    divide_bytes(&values[example * width..][..width], *divisor, row);
                 }
             }
         }
@@ -176,12 +182,7 @@ impl Dataset {
 
     /// A copy that holds these examples, in this order.
     pub fn select(&self, examples: &[usize]) -> Result<Self> {
-        let inputs = match &self.inputs {
-            Inputs::Bytes { values, divisor } => {
-                Inputs::Bytes { values: rows(values, self.width(), examples), divisor: *divisor }
-            }
-            Inputs::Floats(values) => Inputs::Floats(rows(values, self.width(), examples)),
-        };
+        let inputs = self.inputs.select(self.width(), examples);
         Self::new(self.shape.clone(), inputs, self.targets.select(examples))
     }
 

@@ -16,6 +16,14 @@ macro_rules! bail {
     };
 }
 
+/// As [`bail!`], for the file that is the first argument.
+#[macro_export]
+macro_rules! refuse {
+    ($file:expr, $($cause:tt)*) => {
+        return Err($crate::Error::input(format_args!($($cause)*)).in_file($file))
+    };
+}
+
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

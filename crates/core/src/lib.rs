@@ -2,6 +2,7 @@
 
 mod about;
 pub mod backend;
+pub mod checks;
 pub mod confidence;
 mod dataset;
 mod engine;
@@ -16,6 +17,7 @@ pub mod random;
 pub mod record;
 pub mod score;
 mod spelling;
+pub mod stats;
 pub mod study;
 
 pub use about::About;
@@ -25,4 +27,4 @@ pub use error::{Error, ErrorKind, Fault, Result};
 pub use loss::{Loss, margin, predicted_class};
 pub use observer::{Observer, Silent};
 pub use record::Record;
-pub use spelling::{nearest, options_in};
+pub use spelling::{nearest, options_in, unknown};

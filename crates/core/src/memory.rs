@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::{Error, Result};
+use crate::{Result, bail};
 
 /// Less than this is not worth asking the system about.
 const NEGLIGIBLE: usize = 1 << 24;
@@ -58,9 +58,7 @@ pub fn check(bytes: usize, limit: usize, advice: &str) -> Result<()> {
         return Ok(());
     }
     let [needed, limit] = [bytes, limit].map(|bytes| bytes as f64 / f64::from(1 << 30));
-    Err(Error::input(format!(
-        "this needs at least {needed:.1} GiB of memory, and there are {limit:.1} GiB; {advice}"
-    )))
+    bail!("this needs at least {needed:.1} GiB of memory, and there are {limit:.1} GiB; {advice}")
 }
 
 /// Refuses to take `bytes` beyond what the process holds now, if they cannot fit.

@@ -15,39 +15,29 @@ use serde::{Deserialize, Deserializer, Serialize, forward_to_deserialize_any};
 use serde_json::{Map, Value};
 
 use crate::study::typed;
-use crate::{Error, Fault, Result, bail, nearest};
+use crate::{Error, Fault, Result, bail, nearest, unknown};
 
 const GROUP: char = '+';
 
 /// One option's value. The option's type decides how a text is read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, derive_more::Display)]
 #[serde(untagged)]
 pub enum Given {
     Switch(bool),
     /// A word or a number, or several with commas between them.
     Text(String),
+    #[display("{}", _0.join(","))]
     List(Vec<String>),
 }
 
 /// Values by their options' names, which have underscores.
 pub type Settings = IndexMap<String, Given>;
 
-impl fmt::Display for Given {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Switch(on) => on.fmt(f),
-            Self::Text(text) => text.fmt(f),
-            Self::List(items) => items.join(",").fmt(f),
-        }
-    }
-}
-
 /// The options that `settings` give. None may be unknown, and those that are `needed` have no default.
 pub fn fill<T: DeserializeOwned>(settings: &Settings, needed: &[&str]) -> Result<T> {
     let keys = keys::<T>();
     if let Some(name) = settings.keys().find(|name| !keys.contains(&name.as_str())) {
-        let near = nearest(name, keys).unwrap_or_default();
-        let cause = format!("there is no option {name:?}; did you mean {near}?");
+        let cause = unknown("option", name, keys);
         return Err(Error::input(cause).because(Fault::UnknownOption).about(name));
     }
     if let Some(name) = needed.iter().find(|&&name| !settings.contains_key(name)) {

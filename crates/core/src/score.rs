@@ -13,7 +13,7 @@ use crate::{Loss, Observer, Result, Targets, margin};
 const MAX_PARTS: usize = 64;
 
 /// Sums over a network's predictions.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, derive_more::Add)]
 pub struct Tally {
     pub predictions: usize,
     /// A tie is an error, and so is an output that is not finite.
@@ -88,21 +88,6 @@ impl Tally {
             }
         };
         Evaluation::new(targets.len(), scores)
-    }
-}
-
-impl Add for Tally {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            predictions: self.predictions + other.predictions,
-            errors: self.errors + other.errors,
-            losses: self.losses + other.losses,
-            overflows: self.overflows + other.overflows,
-            loss: self.loss + other.loss,
-            absolute_error: self.absolute_error + other.absolute_error,
-        }
     }
 }
 

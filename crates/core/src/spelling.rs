@@ -42,3 +42,9 @@ pub fn options_in(message: &str) -> impl Iterator<Item = std::ops::Range<usize>>
         None
     })
 }
+
+/// Says that there is no `kind` called `name`, and suggests the nearest of the `known` ones.
+pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let hint = nearest(name, known).map(|near| format!("; did you mean {near}?"));
+    format!("there is no {kind} {name:?}{}", hint.unwrap_or_default())
+}

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use gengap_core::model::{Features, Normalization, Preprocessing};
 use gengap_core::random::{permutation, stream};
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Dataset, Result, bail};
+use gengap_core::record::Warning;
+use gengap_core::{Dataset, Result, bail, warn};
 use serde::Serialize;
 
 use crate::encode::encode;
@@ -134,10 +134,12 @@ fn encode_unfitted(
     let mut options = options.clone();
     if parts[0].table.is_some() && options.normalize == Normalize::Auto {
         options.normalize = Normalize::None;
-        warnings.push((WarningKind::Skipped, format!(
+        warn!(
+            warnings,
+            Skipped,
             "the columns were not standardized, because that would use the bound's own examples; \
              {ADVICE}"
-        )));
+        );
     }
     let (preprocessing, encoded) = encode(parts, &options, None, warnings)?;
     Ok((Preprocessing { means: Vec::new(), ..preprocessing }, encoded))

@@ -93,12 +93,8 @@ impl<'a> Downloader<'a> {
             sum.update(&block[..count]);
             into.write_all(&block[..count]).map_err(|error| Error::writing(self.folder, error))?;
             done += count as u64;
-            self.observer.progress(
-                file,
-                done,
-                total.max(done),
-                &format!("{} MB", done / 1_000_000),
-            );
+            let detail = format!("{} MB", done / 1_000_000);
+            self.observer.progress(file, done, total.max(done), &detail);
         }
     }
 

@@ -1,11 +1,11 @@
 //! Examples as their source holds them, before any preprocessing.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gengap_core::model::Column;
-use gengap_core::{Error, Inputs, Result, memory};
+use gengap_core::{Error, Inputs, Result, memory, model, refuse};
 
 use crate::labels::Labels;
 
@@ -26,7 +26,8 @@ pub(crate) const FEWER: &str = "give fewer examples";
 /// options.data = Some(examples.with_labels(["cat", "dog", "cat"])?.into());
 /// # Ok::<(), gengap_core::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{} examples of shape {shape:?}", rows.len())]
 pub struct Examples {
     /// What errors call them.
     pub(crate) origin: PathBuf,
@@ -81,17 +82,16 @@ impl Examples {
     }
 
     pub(crate) fn new(origin: &Path, shape: &[usize], inputs: Inputs) -> Result<Self> {
-        let refuse = |cause: String| Err(Error::input(cause).in_file(origin));
         let (count, example) = match *shape {
-            _ if shape.contains(&0) => return refuse("there are no examples or features".into()),
+            _ if shape.contains(&0) => refuse!(origin, "there are no examples or features"),
             [count] => (count, vec![1]),
             [count, height, width] => (count, vec![1, height, width]),
             [count, _] | [count, _, _, _] => (count, shape[1..].to_vec()),
-            _ => return refuse(format!("inputs of shape {shape:?} are not vectors or images")),
+            _ => refuse!(origin, "inputs of shape {shape:?} are not vectors or images"),
         };
         let values = inputs.count();
-        if shape.iter().try_fold(1_usize, |all, &size| all.checked_mul(size)) != Some(values) {
-            return refuse(format!("{values} values do not make an array of shape {shape:?}"));
+        if model::count(shape) != Some(values) {
+            refuse!(origin, "{values} values do not make an array of shape {shape:?}");
         }
         memory::check_more(count * BYTES_PER_EXAMPLE, FEWER)
             .map_err(|error| error.in_file(origin))?;
@@ -191,19 +191,8 @@ impl Examples {
             Ok(Inputs::Bytes { values, divisor }) => {
                 Inputs::Bytes { values: moved_up(values, width, rows), divisor }
             }
-            Err(shared) => match &*shared {
-                Inputs::Floats(values) => Inputs::Floats(copied(values, width, rows)),
-                &Inputs::Bytes { ref values, divisor } => {
-                    Inputs::Bytes { values: copied(values, width, rows), divisor }
-                }
-            },
+            Err(shared) => shared.select(width, rows),
         }
-    }
-}
-
-impl fmt::Debug for Examples {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} examples of shape {:?}", self.rows.len(), self.shape)
     }
 }
 
@@ -224,10 +213,4 @@ fn moved_up<T: Copy>(mut values: Vec<T>, width: usize, rows: &[usize]) -> Vec<T>
     values.truncate(rows.len() * width);
     values.shrink_to_fit();
     values
-}
-
-fn copied<T: Copy>(values: &[T], width: usize, rows: &[usize]) -> Vec<T> {
-    let mut kept = Vec::with_capacity(rows.len() * width);
-    rows.iter().for_each(|row| kept.extend_from_slice(&values[row * width..][..width]));
-    kept
 }

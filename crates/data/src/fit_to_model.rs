@@ -114,19 +114,19 @@ pub(crate) fn normalization(
             if encoded.shape.len() > 1
                 && values.iter().any(|&value| f32::from(value) > divisor / 2.0) =>
         {
-            Err(Error::input(
+            bail!(
                 "these bytes look like pixels, and training did not divide its inputs; give \
-                 --normalize pixels to divide them by 255, or --normalize none",
-            ))
+                 --normalize pixels to divide them by 255, or --normalize none"
+            )
         }
         (Normalize::Auto, Normalization::Divide { by }, Inputs::Floats(values))
             if values.iter().all(|value| value * value < *by)
                 && values.iter().any(|value| value.fract() != 0.0) =>
         {
-            Err(Error::input(&format!(
+            bail!(
                 "training's inputs were divided by {by}, and these look scaled already; give \
                  --normalize none if they are, or else --normalize pixels"
-            )))
+            )
         }
         (Normalize::Pixels, Normalization::None, _) => Ok(encoded.fit(choice, false)),
         _ => Ok(stored.clone()),

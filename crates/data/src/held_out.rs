@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use gengap_core::backend::Network;
 use gengap_core::record::Warning;
-use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling, bail};
+use gengap_core::{Dataset, Observer, Record, Result, Sampling, bail, refuse};
 use serde_json::{Map, Value};
 
 use crate::keys::inputs_of;
@@ -37,7 +37,6 @@ impl HeldOut {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let name = options.test.as_ref().map(ToString::to_string).unwrap_or_default();
-        let refuse = |cause: &str| Err(Error::input(cause).in_file(&name));
         let (held, train) = match (run, &options.data) {
             // Only the training file knows the order of an imported model's columns and categories.
             (None, Some(_)) => {
@@ -83,20 +82,22 @@ impl HeldOut {
             if in_sketches(&preprocessing.sketches, &inputs)
                 || preprocessing.trained_on == Some(examples.fingerprint())
             {
-                return refuse(
+                refuse!(
+                    &name,
                     "the model's file shows that it was trained on some of these examples; the \
-                     bound needs examples that it never saw",
+                     bound needs examples that it never saw"
                 );
             }
             if !options.allow_repeats && train.iter().any(|it| have_twins(&examples, Some(it))) {
-                return refuse(&format!(
+                refuse!(
+                    &name,
                     "many of these examples are near copies of training examples, or of one group \
                      with them, and the bound needs others; {IF_NATURAL}"
-                ));
+                );
             }
         }
         if !options.allow_repeats && !is_named(&name) && have_twins(&examples, None) {
-            return refuse(&format!("{GROUPED}; {IF_NATURAL}"));
+            refuse!(&name, "{GROUPED}; {IF_NATURAL}");
         }
         let tested: HashSet<u64> = seen.iter().flat_map(|seen| inputs_of(&seen.test)).collect();
         let was_tested_on = inputs.iter().any(|input| tested.contains(input));

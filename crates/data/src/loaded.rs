@@ -38,15 +38,8 @@ impl Loaded {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let mut warnings = Vec::new();
-        let request = Request {
-            options,
-            as_stored,
-            splits: [true, options.test.is_none()],
-            labelled: true,
-            known: model.map(|model| model.preprocessing()),
-            input_shape: model.map(Network::example_shape),
-            observer,
-        };
+        let splits = [true, options.test.is_none()];
+        let request = Request { as_stored, ..Request::new(options, splits, model, observer) };
         let (mut train, mut test) = request.read(options.check()?, &mut warnings)?;
         train.respell(request.known, &options.reading, &mut warnings)?;
         if model.is_none() {
@@ -80,18 +73,9 @@ impl Loaded {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let mut warnings = Vec::new();
-        let (known, input_shape) = (Some(model.preprocessing()), Some(model.example_shape()));
-        let request = Request {
-            options,
-            splits: [false, true],
-            as_stored: false,
-            labelled: true,
-            known,
-            input_shape,
-            observer,
-        };
+        let request = Request::new(options, [false, true], Some(model), observer);
         let mut examples = request.read(options.check()?, &mut warnings)?.0;
-        examples.respell(known, &options.reading, &mut warnings)?;
+        examples.respell(request.known, &options.reading, &mut warnings)?;
         Ok(Self { parts: vec![examples], warnings })
     }
 }
@@ -136,15 +120,9 @@ pub fn for_prediction(
     observer: &dyn Observer,
 ) -> Result<Unlabelled> {
     let mut warnings = Vec::new();
-    let request = Request {
-        options,
-        splits: [train_split, !train_split],
-        labelled: false,
-        as_stored: false,
-        known: Some(model.preprocessing()),
-        input_shape: Some(model.example_shape()),
-        observer,
-    };
+    let splits = [train_split, !train_split];
+    let request =
+        Request { labelled: false, ..Request::new(options, splits, Some(model), observer) };
     let mut examples = request.read(options.check()?, &mut warnings)?.0;
     examples.labels = None;
     examples.respell(request.known, &options.reading, &mut warnings)?;

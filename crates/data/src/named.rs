@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gengap_core::{Error, Observer, Result, bail, nearest};
+use gengap_core::{Error, Observer, Result, bail, unknown};
 use gengap_formats::{cifar, idx};
 use serde::Serialize;
 
@@ -135,9 +135,9 @@ pub fn fetch(name: &str, observer: &dyn Observer) -> Result<Fetched> {
         None if name == DIGITS => (None, "E. Alpaydin and C. Kaynak (UCI, CC BY 4.0)"),
         None => {
             let names: Vec<&str> = SETS.iter().map(|set| set.name).chain([DIGITS]).collect();
-            let near = nearest(name, names.iter().copied()).unwrap_or_default();
             bail!(
-                "there is no set called {name:?}; did you mean {near}? The sets are {}",
+                "{} The sets are {}",
+                unknown("set called", name, names.clone()),
                 names.join(", ")
             );
         }

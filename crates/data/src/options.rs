@@ -1,5 +1,6 @@
 //! The options that say which examples to use, and how.
 
+use gengap_core::checks::{require, require_share};
 use gengap_core::options::{from_spec, to_spec};
 use gengap_core::{Error, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ pub struct DataOptions {
     pub test: Option<Source>,
     /// The share of the examples to hold out where there is no test data [default: 0.2 in
     /// training, else 0]
-    #[arg(long, value_name = "F", allow_negative_numbers = true)]
+    #[arg(long, value_name = "F")]
     pub test_fraction: Option<f64>,
     /// A table's label column, by name or position [default: label, target, class, y, or the last,
     /// unless another is as likely]
@@ -61,7 +62,7 @@ pub struct DataOptions {
     #[arg(long)]
     pub shuffled: bool,
     /// Draw this share of the training labels anew, at random
-    #[arg(long, value_name = "F", default_value_t, allow_negative_numbers = true)]
+    #[arg(long, value_name = "F", default_value_t)]
     pub random_labels: f64,
     /// Multiply each training input by a random sign, drawn once
     #[arg(long)]
@@ -137,16 +138,11 @@ impl DataOptions {
 
     /// Refuses values that no data could suit, and gives the source.
     pub fn check(&self) -> Result<&Source> {
-        if let Some(share) = self.test_fraction.filter(|share| !(0.0..1.0).contains(share)) {
-            bail!("--test-fraction must be at least 0 and below 1, not {share}");
-        }
-        if !(0.0..=1.0).contains(&self.random_labels) {
-            let share = self.random_labels;
-            bail!("--random-labels must be from 0 to 1, not {share}");
-        }
-        if self.limit == Some(0) {
-            bail!("--limit must be at least 1");
-        }
+        require_share("test-fraction", self.test_fraction)?;
+        require("random-labels", Some(self.random_labels), "from 0 to 1", |it| {
+            (0.0..=1.0).contains(&it)
+        })?;
+        require("limit", self.limit, "at least 1", |limit| limit > 0)?;
         if self.task == Some(Task::Regression) && !self.classes.is_empty() {
             bail!("--classes needs classes, and --task regression has none");
         }

@@ -45,7 +45,7 @@ pub fn own_examples(
                 let is_own = Some(data.train.fingerprint()) == model.preprocessing().trained_on;
                 Ok::<_, Error>(is_own.then_some(data.seen))
             };
-            let with_copies = || Ok(draw(true)?.map(Seen::with_copies));
+            let with_copies = || Ok(draw(true)?.map(|seen| Seen { copied: true, ..seen }));
             let found = draw(own.allow_repeats)?
                 .map_or_else(with_copies, |seen| Ok::<_, Error>(Some(seen)))?;
             let cause = "it has changed: its examples are not the ones that the run was trained on";

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use gengap_core::model::{Column, Normalization, Preprocessing};
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Inputs, Result, memory};
+use gengap_core::record::Warning;
+use gengap_core::{Inputs, Result, memory, warn};
 
 use crate::encoded::Encoded;
 use crate::labels::Class;
@@ -64,15 +64,14 @@ impl Encoded {
                 }
             }
             if unseen > 0 {
-                warnings.push((
-                    WarningKind::Unseen,
-                    format!(
-                        "{}: column {:?} has a text that training did not have, in {unseen} of its \
+                warn!(
+                    warnings,
+                    Unseen,
+                    "{}: column {:?} has a text that training did not have, in {unseen} of its \
                      rows; it counts as none of the known ones",
-                        examples.name(),
-                        column.name
-                    ),
-                ));
+                    examples.name(),
+                    column.name
+                );
             }
             start += span;
         }

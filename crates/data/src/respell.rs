@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use gengap_core::model::Preprocessing;
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Error, Result, bail};
+use gengap_core::record::Warning;
+use gengap_core::{Error, Result, bail, warn};
 
 use crate::spelling::unified;
 use crate::{Examples, ReadOptions};
@@ -46,14 +46,13 @@ impl Examples {
             labels.arrange(&known.targets).map_err(in_file)?;
         }
         if merged > 0 {
-            warnings.push((
-                WarningKind::Reading,
-                format!(
-                    "{}: other spellings of a class or category ({merged}) were merged; --spelling \
+            warn!(
+                warnings,
+                Reading,
+                "{}: other spellings of a class or category ({merged}) were merged; --spelling \
                  exact keeps them apart",
-                    self.name()
-                ),
-            ));
+                self.name()
+            );
         }
         Ok(())
     }

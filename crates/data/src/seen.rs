@@ -49,10 +49,6 @@ impl Seen {
         Self::of(path, model.preprocessing().trained_on.as_ref())
     }
 
-    pub(crate) fn with_copies(self) -> Self {
-        Self { copied: true, ..self }
-    }
-
     pub fn write(self, file: &Path) -> Result<()> {
         write_whole(file, |out| Ok(serde_json::to_writer(out, &Self { format: FORMAT, ..self })?))
     }

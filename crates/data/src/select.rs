@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use gengap_core::random::{Rng, permutation, sign, stream};
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Dataset, Inputs, Result, Targets};
+use gengap_core::record::Warning;
+use gengap_core::{Dataset, Inputs, Result, Targets, warn};
 
 use crate::classes::{check_present, classes_of};
 use crate::labels::Class;
@@ -31,16 +31,13 @@ impl Examples {
         self.rows = rows;
         let (name, dropped) = (self.name(), before - self.rows.len());
         if dropped > 0 {
-            warnings.push((
-                WarningKind::Missing,
-                format!("{name}: dropped {dropped} of {before} rows for missing values"),
-            ));
+            warn!(
+                warnings,
+                Missing, "{name}: dropped {dropped} of {before} rows for missing values"
+            );
         }
         if filled > 0 {
-            warnings.push((
-                WarningKind::Missing,
-                format!("{name}: filled {filled} missing values with training means"),
-            ));
+            warn!(warnings, Missing, "{name}: filled {filled} missing values with training means");
         }
         filled
     }

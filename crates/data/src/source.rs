@@ -1,9 +1,9 @@
 //! Where examples come from: a name, a path, memory, or an owner who copies them out on request.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use derive_more::{Display, From};
 use gengap_core::Result;
 use serde::{Deserialize, Serialize};
 
@@ -11,46 +11,23 @@ use crate::Examples;
 use crate::examples::IN_MEMORY;
 
 /// Where examples come from. Make one from a name, a path or [`Examples`] with `into()`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, From, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
+#[from(PathBuf, &Path, String, &str, Examples, Borrowed)]
 pub struct Source(pub(crate) Place);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Display, From)]
 pub(crate) enum Place {
     /// The name of a set, or else a path.
+    #[display("{}", _0.display())]
+    #[from(PathBuf, &Path, String, &str)]
     Typed(PathBuf),
+    #[display("{IN_MEMORY}")]
+    #[from(Examples)]
     Memory(Arc<Examples>),
+    #[display("{}", _0.name)]
+    #[from(Borrowed)]
     Borrowed(Arc<Borrowed>),
-}
-
-impl From<PathBuf> for Source {
-    fn from(typed: PathBuf) -> Self {
-        Self(Place::Typed(typed))
-    }
-}
-
-impl From<&Path> for Source {
-    fn from(typed: &Path) -> Self {
-        typed.to_owned().into()
-    }
-}
-
-impl From<String> for Source {
-    fn from(typed: String) -> Self {
-        PathBuf::from(typed).into()
-    }
-}
-
-impl From<&str> for Source {
-    fn from(typed: &str) -> Self {
-        PathBuf::from(typed).into()
-    }
-}
-
-impl From<Examples> for Source {
-    fn from(examples: Examples) -> Self {
-        Self(Place::Memory(Arc::new(examples)))
-    }
 }
 
 impl From<Source> for String {
@@ -59,17 +36,9 @@ impl From<Source> for String {
     }
 }
 
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Place::Typed(typed) => typed.display().fmt(f),
-            Place::Memory(_) => f.write_str(IN_MEMORY),
-            Place::Borrowed(borrowed) => f.write_str(&borrowed.name),
-        }
-    }
-}
-
 /// Examples that their owner copies out on request.
+#[derive(derive_more::Debug)]
+#[debug("{name}")]
 pub struct Borrowed {
     /// What records and errors call them.
     pub name: String,
@@ -102,16 +71,4 @@ pub struct Cells {
     pub texts: Vec<String>,
     /// Whether even those of its texts that are numbers name categories.
     pub is_categorical: bool,
-}
-
-impl fmt::Debug for Borrowed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
-    }
-}
-
-impl From<Borrowed> for Source {
-    fn from(borrowed: Borrowed) -> Self {
-        Self(Place::Borrowed(Arc::new(borrowed)))
-    }
 }

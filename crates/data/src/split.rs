@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use gengap_core::random::{permutation, stream};
 use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Result, Targets};
+use gengap_core::{Result, Targets, warn};
 
 use crate::copies::has_copies;
 use crate::keys::{Key, inputs_of};
@@ -81,10 +81,12 @@ impl Part {
         let mut order = permutation(count, &mut stream(0, "copy to keep", 0));
         order.retain(|&index| met.insert(self.keys[self.places[index]].input()));
         let (name, copies) = (self.examples.name().to_string(), count - order.len());
-        warnings.push((WarningKind::Repeats, format!(
+        warn!(
+            warnings,
+            Repeats,
             "{name}: {copies} of the {count} examples are copies of others, and each counts once; \
              {IF_NATURAL}"
-        )));
+        );
         self.keep(order);
     }
 
@@ -123,10 +125,7 @@ impl Part {
         let count = self.places.len();
         let Some(limit) = options.limit.filter(|&limit| limit != count) else { return Ok(()) };
         if limit > count {
-            warnings.push((
-                WarningKind::NoEffect,
-                format!("--limit is {limit}, but only {count} examples are left"),
-            ));
+            warn!(warnings, NoEffect, "--limit is {limit}, but only {count} examples are left");
         } else if options.shuffled || self.is_named {
             if options.shuffled && is_sorted(&self.targets.select(&self.places), limit) {
                 return Err(self.examples.error(format!(
@@ -295,13 +294,12 @@ fn keep_unseen(
         return false;
     }
     test.places.retain(|&place| !trained.contains(&test.keys[place].input()));
-    warnings.push((
-        WarningKind::Repeats,
-        format!(
-            "{}: {} of the {before} test examples repeat training examples, and were left out",
-            test.examples.name(),
-            before - test.places.len()
-        ),
-    ));
+    warn!(
+        warnings,
+        Repeats,
+        "{}: {} of the {before} test examples repeat training examples, and were left out",
+        test.examples.name(),
+        before - test.places.len()
+    );
     true
 }

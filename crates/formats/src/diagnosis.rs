@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, refuse};
 
 /// How many of a file's first bytes [`refuse_placeholder`] needs.
 pub const HEAD: usize = 512;
@@ -21,7 +21,7 @@ pub fn open(path: &Path) -> Result<File> {
 
 pub(crate) fn open_unchecked(path: &Path) -> Result<File> {
     if path.is_dir() {
-        return Err(Error::input("this is a folder, and a file is needed").in_file(path));
+        refuse!(path, "this is a folder, and a file is needed");
     }
     File::open(path).map_err(|error| Error::reading(path, error))
 }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use gengap_core::{Error, Result};
+use gengap_core::{Result, model, refuse};
 
 use crate::diagnosis::{truncated, unreadable};
 use crate::source::{Source, room_for};
@@ -25,26 +25,25 @@ pub(crate) fn is_idx(head: &[u8]) -> bool {
 /// Reads a file of unsigned bytes, gzipped or not.
 pub fn read(path: &Path) -> Result<Array> {
     let Source { mut reader, head, most, .. } = Source::open(path)?;
-    let refuse = |cause: &str| Err(Error::input(cause).in_file(path));
     if !is_idx(&head) {
-        return refuse("this is not an idx file");
+        refuse!(path, "this is not an idx file");
     }
     if head[2] != UNSIGNED_BYTES {
-        return refuse("only idx files of unsigned bytes can be read; save this one as npz");
+        refuse!(path, "only idx files of unsigned bytes can be read; save this one as npz");
     }
     let mut header = vec![0; 4 + 4 * usize::from(head[3])];
     reader.read_exact(&mut header).map_err(|error| unreadable(path, error))?;
     let sizes = header[4..].as_chunks().0.iter();
     let shape: Vec<usize> = sizes.map(|&size| u32::from_be_bytes(size) as usize).collect();
     let too_short = || truncated(path, format!("it is too short for its shape {shape:?}"));
-    let count = shape.iter().try_fold(1_usize, |count, &size| count.checked_mul(size));
+    let count = model::count(&shape);
     let count = count.filter(|&count| count as u64 <= most).ok_or_else(too_short)?;
     // One byte more shows a surplus, and makes gzip compare its checksum.
     let mut values = room_for(count.saturating_add(1)).map_err(|error| error.in_file(path))?;
     let read = reader.take(count as u64 + 1).read_to_end(&mut values);
     match read.map_err(|error| unreadable(path, error))? {
         read if read < count => Err(too_short()),
-        read if read > count => refuse(&format!("it goes on past its shape {shape:?}")),
+        read if read > count => refuse!(path, "it goes on past its shape {shape:?}"),
         _ => Ok(Array { shape, values }),
     }
 }
@@ -80,8 +79,7 @@ pub fn find(folder: &Path) -> Result<[Option<Pair>; 2]> {
             [&train, &test].map(Vec::as_slice).iter().find(|f| f.len() > 1)
         {
             let (one, other) = (plain_name(one), plain_name(other));
-            let cause = format!("it holds both {one} and {other}; name the file that you mean");
-            return Err(Error::input(cause).in_file(folder));
+            refuse!(folder, "it holds both {one} and {other}; name the file that you mean");
         }
         if !(train.is_empty() && test.is_empty()) {
             return Ok([train, test].map(|files| files.first().map(|images| Pair::of(images))));

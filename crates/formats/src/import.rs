@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, refuse};
 
 use crate::imported::Contents;
 pub use crate::imported::Imported;
@@ -107,8 +107,7 @@ fn model_in(folder: &Path) -> Result<PathBuf> {
             [only] => return Ok(folder.join(only)),
             ref several => {
                 let several = some_of(several.iter().copied(), 6);
-                let cause = format!("this folder holds several models; name one of {several}");
-                return Err(Error::input(cause).in_file(folder));
+                refuse!(folder, "this folder holds several models; name one of {several}");
             }
         }
     }

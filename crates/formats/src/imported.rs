@@ -7,6 +7,7 @@ use gengap_core::model::Model;
 use crate::weights::{Tensor, Weights};
 
 /// What a model file holds.
+#[allow(clippy::large_enum_variant, reason = "a command holds only one")]
 pub enum Imported {
     /// A network that can be run.
     Network {

@@ -113,8 +113,19 @@ impl Kernel {
     }
 }
 
-/// Runs `work` compiled for the current kernel's vectors. The closure, and whatever hot code it
-/// calls, must be `#[inline(always)]`.
+/// Evaluates an expression compiled for the current kernel's vectors. Whatever hot code it calls
+/// must be `#[inline(always)]`.
+#[macro_export]
+macro_rules! vectorized {
+    ($work:expr) => {
+        $crate::vectorized(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+
+#[doc(hidden)]
 #[inline]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     struct Closure<F>(F);

@@ -11,9 +11,10 @@ use serde::Serialize;
 pub(crate) type Computed<T> = Result<T, Skip>;
 
 /// Why there is no value.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::From)]
 pub(crate) enum Skip {
     /// The measure is left out for this reason, and the others go on.
+    #[from]
     Because(String),
     /// Nothing can go on: the work was interrupted, or a tensor cannot be read.
     Stop(Error),
@@ -30,12 +31,6 @@ impl From<Error> for Skip {
             true => Self::Because(error.cause().to_owned()),
             false => Self::Stop(error),
         }
-    }
-}
-
-impl From<String> for Skip {
-    fn from(reason: String) -> Self {
-        Self::Because(reason)
     }
 }
 

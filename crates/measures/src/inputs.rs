@@ -42,17 +42,14 @@ impl InputNorms {
             let mut row = vec![0.0; data.width()];
             let norms = batches.flatten().map(|example| {
                 data.gather([example], &mut row);
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        [
-                            fold(&row, |x| x * x, |a, b| a + b),
-                            fold(&row, |x| x.abs() * x.abs().sqrt(), |a, b| a + b),
-                            fold(&row, f64::abs, larger),
-                            fold(&row, |x| -x, larger),
-                        ]
-                    },
-                )
+                vectorized!({
+                    [
+                        fold(&row, |x| x * x, |a, b| a + b),
+                        fold(&row, |x| x.abs() * x.abs().sqrt(), |a, b| a + b),
+                        fold(&row, f64::abs, larger),
+                        fold(&row, |x| -x, larger),
+                    ]
+                })
             });
             Ok(Vec::from_iter(norms))
         })?;

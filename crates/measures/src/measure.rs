@@ -1,7 +1,5 @@
 //! What an entry of the catalog declares: its text, its needs, its invariances and its function.
 
-use std::fmt;
-
 use gengap_core::About;
 use gengap_core::record::Status;
 
@@ -55,27 +53,20 @@ impl Measure {
 
 /// A change to a ReLU network that leaves a measure as it is. Each is made to the initial weights
 /// as well, and none changes a predicted class.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Invariance {
     /// Reordering the units of a hidden layer.
+    #[display("permuting units")]
     Permutation,
     /// Multiplying a whole hidden layer by t > 0, and the next layer's weights by 1/t.
+    #[display("rescaling a layer")]
     LayerRescaling,
     /// The same for one unit. It implies [`Self::LayerRescaling`].
+    #[display("rescaling a unit")]
     UnitRescaling,
     /// Multiplying the output layer by t > 0.
+    #[display("scaling the outputs")]
     OutputScaling,
-}
-
-impl fmt::Display for Invariance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Permutation => "permuting units",
-            Self::LayerRescaling => "rescaling a layer",
-            Self::UnitRescaling => "rescaling a unit",
-            Self::OutputScaling => "scaling the outputs",
-        })
-    }
 }
 
 /// Whether a measure is computed without being asked for.

@@ -1,7 +1,8 @@
 //! Running the registry on one subject.
 
+use gengap_core::checks::{require, require_share, require_terms};
 use gengap_core::record::{Entry, Status};
-use gengap_core::{Observer, Record, Result, bail};
+use gengap_core::{Observer, Record, Result};
 
 use crate::bounds::confronted;
 use crate::context::fill_scores;
@@ -54,20 +55,9 @@ fn entry(measure: &Measure, context: &Context, record: &Record) -> Result<Entry>
 
 /// Refuses a bad value or an unknown id. Call it before any long work that ends in measuring.
 pub fn check(options: &Options) -> Result<()> {
-    if let Some(margin) = options.margin.filter(|margin| !(margin.is_finite() && *margin > 0.0)) {
-        bail!("--margin must be a positive number, not {margin}");
-    }
-    if !(options.delta > 0.0 && options.delta < 1.0) {
-        bail!("--delta must lie between 0 and 1, not {}", options.delta);
-    }
-    if let Some(dropout) = options.dropout.filter(|dropout| !(0.0..1.0).contains(dropout)) {
-        bail!("--dropout must be at least 0 and below 1, not {dropout}");
-    }
-    if let Some([low, high]) = options.range
-        && !(low < high && (high - low).is_finite())
-    {
-        bail!("--range must be LOW,HIGH with LOW first, not {low},{high}");
-    }
+    require("margin", options.margin, "a positive number", |it| it.is_finite() && it > 0.0)?;
+    require_terms(options.delta, options.range)?;
+    require_share("dropout", options.dropout)?;
     options.only.iter().try_for_each(|id| find(id).map(drop)).map_err(|error| error.about("only"))
 }
 

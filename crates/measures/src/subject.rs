@@ -3,6 +3,7 @@
 use gengap_core::backend::Network;
 use gengap_core::model::{LayerStore, Model};
 use gengap_core::{Dataset, Error, Loss, Result, Sampling, Targets, bail};
+use smart_default::SmartDefault;
 
 /// What is measured.
 #[derive(Clone, Copy)]
@@ -30,11 +31,12 @@ pub struct Supplied<'a> {
 }
 
 /// The settings of [`measure`](crate::measure()).
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct Options {
     /// γ; by default the 5th percentile of the training margins.
     pub margin: Option<f64>,
     /// The chance that a bound may fail.
+    #[default(0.05)]
     pub delta: f64,
     /// Compute these ids alone, costly or not. Empty for no such limit.
     pub only: Vec<String>,
@@ -47,24 +49,9 @@ pub struct Options {
     /// For the measures that draw random numbers.
     pub seed: u64,
     /// Whether the initial weights are known to have been fixed before the examples were seen.
+    #[default(true)]
     pub trust_init: bool,
     pub sampling: Sampling,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            margin: None,
-            delta: 0.05,
-            only: Vec::new(),
-            all: false,
-            dropout: None,
-            range: None,
-            seed: 0,
-            trust_init: true,
-            sampling: Sampling::default(),
-        }
-    }
 }
 
 impl<'a> Subject<'a> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use gengap::{Error, Result};
 use gengap_core::backend::{Backend, Batch, Evaluator, Network, Weights};
-use gengap_core::model::Layer;
+use gengap_core::model::{Layer, tensors, tensors_mut};
 use gengap_core::{Dataset, Targets};
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
@@ -157,9 +157,7 @@ struct TorchEvaluator<'a> {
 
 /// All parameters as one vector, which is empty for the module's own.
 fn flat(layers: Weights) -> Vec<f32> {
-    let tensors =
-        layers.into_iter().flatten().flat_map(|it| [&it.weight].into_iter().chain(&it.bias));
-    Vec::from_iter(tensors.map(Vec::as_slice)).concat()
+    Vec::from_iter(tensors(layers.unwrap_or_default()).map(Vec::as_slice)).concat()
 }
 
 impl TorchEvaluator<'_> {
@@ -175,8 +173,7 @@ impl TorchEvaluator<'_> {
 
     fn add_to(&self, sum: &mut [Layer]) {
         let mut values = self.values.iter();
-        for tensor in sum.iter_mut().flat_map(|it| [&mut it.weight].into_iter().chain(&mut it.bias))
-        {
+        for tensor in tensors_mut(sum) {
             tensor.iter_mut().zip(&mut values).for_each(|(sum, value)| *sum += value);
         }
     }

@@ -1,7 +1,5 @@
 //! Markup in which text can only ever be text.
 
-use std::fmt;
-
 /// Fills the `{}` of a literal template. Each argument is escaped unless it is [`Html`] already.
 macro_rules! html {
     ($template:literal $(, $argument:expr)* $(,)?) => {
@@ -13,7 +11,7 @@ macro_rules! html {
 }
 
 /// A piece of HTML or SVG.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, derive_more::Display)]
 pub struct Html(String);
 
 impl Html {
@@ -28,12 +26,6 @@ impl Html {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
-    }
-}
-
-impl fmt::Display for Html {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

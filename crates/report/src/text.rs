@@ -65,7 +65,7 @@ pub fn hanging_within(width: usize, label: &str, text: &str) -> String {
 
 /// The blocks that are not empty, with a blank line between them.
 pub fn blocks(blocks: impl IntoIterator<Item = String>) -> String {
-    blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
+    blocks.into_iter().filter(|block| !block.is_empty()).join("\n")
 }
 
 /// A heading, and a dash before each item; nothing if there are none.

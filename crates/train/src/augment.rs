@@ -66,9 +66,7 @@ impl FromStr for Augment {
                 ("none", _) => {}
                 ("flip", _) => augment.flip = true,
                 (_, Some(Ok(pixels))) => augment.shift = pixels,
-                _ => {
-                    bail!("write shift:PIXELS, flip, or both, as in shift:2,flip");
-                }
+                _ => bail!("write shift:PIXELS, flip, or both, as in shift:2,flip"),
             }
         }
         Ok(augment)

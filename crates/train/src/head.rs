@@ -91,13 +91,8 @@ impl Head {
         }
         let weights = Operand::matrix(&self.weight.values, classes, units).transposed();
         let start = Start::bias(self.bias.as_ref().map(|bias| &*bias.values));
-        product(
-            team,
-            features.operand(),
-            weights,
-            start,
-            Target::matrix(&mut self.outputs, n, classes),
-        );
+        let outputs = Target::matrix(&mut self.outputs, n, classes);
+        product(team, features.operand(), weights, start, outputs);
 
         let (mut total, mut errors) = (0.0, 0);
         let rows = self.outputs.chunks_exact(classes).zip(self.d_outputs.chunks_exact_mut(classes));
@@ -141,38 +136,31 @@ impl Head {
     pub fn backward(&mut self, team: &Team, features: &mut Activations) {
         let (n, units) = (features.examples(), features.width());
         let weights = Operand::matrix(&self.weight.values, self.classes, units);
-        product(
-            team,
-            Operand::matrix(&self.d_outputs, n, self.classes),
-            weights,
-            Start::Zero,
-            Target::matrix(&mut self.d_features, n, units),
-        );
+        let d_outputs = Operand::matrix(&self.d_outputs, n, self.classes);
+        let d_features = Target::matrix(&mut self.d_features, n, units);
+        product(team, d_outputs, weights, Start::Zero, d_features);
         let scale = match self.dropout {
             Dropout::Sampled { rate, .. } => survivor_scale(rate),
             _ => 1.0,
         };
-        vectorized(
-            #[inline(always)]
-            || {
-                for (gradient, features) in
-                    self.d_features.chunks_exact_mut(units).zip(features.rows_mut())
-                {
-                    if let Dropout::Explicit { lambda, impact, .. } = &self.dropout {
-                        let factor = 2.0 * lambda / n as f32;
-                        for ((gradient, feature), impact) in
-                            gradient.iter_mut().zip(&*features).zip(impact)
-                        {
-                            *gradient += factor * impact * feature;
-                        }
-                    }
-                    // A dropped unit is zero, like one that ReLU turned off.
-                    for (&gradient, feature) in gradient.iter().zip(features) {
-                        *feature = if *feature > 0.0 { scale * gradient } else { 0.0 };
+        vectorized!({
+            for (gradient, features) in
+                self.d_features.chunks_exact_mut(units).zip(features.rows_mut())
+            {
+                if let Dropout::Explicit { lambda, impact, .. } = &self.dropout {
+                    let factor = 2.0 * lambda / n as f32;
+                    for ((gradient, feature), impact) in
+                        gradient.iter_mut().zip(&*features).zip(impact)
+                    {
+                        *gradient += factor * impact * feature;
                     }
                 }
-            },
-        );
+                // A dropped unit is zero, like one that ReLU turned off.
+                for (&gradient, feature) in gradient.iter().zip(features) {
+                    *feature = if *feature > 0.0 { scale * gradient } else { 0.0 };
+                }
+            }
+        });
     }
 
     pub fn step(&mut self, update: Update) {
@@ -188,27 +176,21 @@ fn survivor_scale(rate: f64) -> f32 {
 pub fn drop_units(rate: f64, stream: &mut Stream, draws: &mut [u32], features: &mut [f32]) {
     stream.fill(draws);
     let (dropped_below, scale) = ((rate * 2_f64.powi(32)) as u32, survivor_scale(rate));
-    vectorized(
-        #[inline(always)]
-        || {
-            for (feature, &draw) in features.iter_mut().zip(&*draws) {
-                *feature = if draw < dropped_below { 0.0 } else { scale * *feature };
-            }
-        },
-    );
+    vectorized!({
+        for (feature, &draw) in features.iter_mut().zip(&*draws) {
+            *feature = if draw < dropped_below { 0.0 } else { scale * *feature };
+        }
+    });
 }
 
 /// `sums[j] = factor · Σ row[j]²`.
 fn sum_squares<'a>(rows: impl Iterator<Item = &'a [f32]>, factor: f32, sums: &mut [f32]) {
     sums.fill(0.0);
-    vectorized(
-        #[inline(always)]
-        || {
-            for row in rows {
-                for (sum, value) in sums.iter_mut().zip(row) {
-                    *sum += factor * value * value;
-                }
+    vectorized!({
+        for row in rows {
+            for (sum, value) in sums.iter_mut().zip(row) {
+                *sum += factor * value * value;
             }
-        },
-    );
+        }
+    });
 }

@@ -1,14 +1,14 @@
 //! The training back end: gengap's own kernels, or a framework with a device of its own.
 
 use gengap_core::backend::{Device, Step};
-use gengap_core::model::{Graph, Layer};
+use gengap_core::model::{Graph, Layer, tensors_mut};
 use gengap_core::random::stream;
 use gengap_core::score::Tally;
 use gengap_core::{Result, Targets};
 use gengap_kernels::Activations;
 
 use crate::head::{Outcome, drop_units};
-use crate::network::{Network, named, outlines, tensors};
+use crate::network::{Network, named};
 use crate::{DropoutForm, Settings};
 
 pub(crate) enum Learner {
@@ -24,8 +24,8 @@ impl Learner {
         mut layers: Vec<Layer>,
         batch: usize,
     ) -> Result<Self> {
-        let outlines = outlines(&layers);
-        for (tensor, values) in tensors(&mut layers).enumerate() {
+        let outlines = layers.iter().map(Layer::outline).collect();
+        for (tensor, values) in tensors_mut(&mut layers).enumerate() {
             device.write(tensor, 0, &std::mem::take(values))?;
         }
         Ok(Self::Device {
@@ -100,7 +100,7 @@ impl Learner {
             Self::Native(network) => return Ok(network.into_layers()),
             Self::Device { device, outlines, .. } => (device, outlines),
         };
-        for (tensor, values) in tensors(&mut layers).enumerate() {
+        for (tensor, values) in tensors_mut(&mut layers).enumerate() {
             *values = device.read(tensor, 0)?;
         }
         Ok(layers)

@@ -1,7 +1,7 @@
 //! A network arranged for training: a trunk of convolutions, fused dense layers, and the head.
 
 use gengap_core::Targets;
-use gengap_core::model::{Graph, Layer};
+use gengap_core::model::{Graph, Layer, tensors_mut};
 use gengap_kernels::{Activations, Team, Update};
 
 use crate::Settings;
@@ -24,7 +24,7 @@ pub struct Network {
 impl Network {
     /// `graph` is one that an `Architecture` built. Each layer is freed as it is taken in.
     pub fn new(graph: &Graph, mut layers: Vec<Layer>, settings: &Settings, batch: usize) -> Self {
-        let outlines = outlines(&layers);
+        let outlines = layers.iter().map(Layer::outline).collect();
         let convolutions = layers.iter().take_while(|layer| layer.shape.len() > 2).count();
         let mut upper = layers.split_off(convolutions);
         let values = upper.iter().map(|layer| Activations::new(layer.columns(), batch)).collect();
@@ -92,27 +92,11 @@ impl Network {
     pub fn into_layers(mut self) -> Vec<Layer> {
         self.hidden.iter_mut().for_each(|layer| layer.weight.forget_moments());
         let mut layers = std::mem::take(&mut self.outlines);
-        for (values, tensor) in tensors(&mut layers).zip(self.tensors()) {
+        for (values, tensor) in tensors_mut(&mut layers).zip(self.tensors()) {
             *values = tensor.read(0);
         }
         layers
     }
-}
-
-/// Each layer's weight, then its bias if it has one.
-pub fn tensors(layers: &mut [Layer]) -> impl Iterator<Item = &mut Vec<f32>> {
-    layers.iter_mut().flat_map(|layer| [Some(&mut layer.weight), layer.bias.as_mut()]).flatten()
-}
-
-/// The layers' names and shapes, without their values.
-pub fn outlines(layers: &[Layer]) -> Vec<Layer> {
-    let shell = |layer: &Layer| Layer {
-        name: layer.name.clone(),
-        shape: layer.shape.clone(),
-        weight: Vec::new(),
-        bias: layer.bias.as_ref().map(|_| Vec::new()),
-    };
-    layers.iter().map(shell).collect()
 }
 
 /// Each weight's and bias's name and shape, in the order of [`Network::tensors`].

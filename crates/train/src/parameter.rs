@@ -33,20 +33,13 @@ impl Parameter {
 
 impl Stored for Parameter {
     fn read(&self, part: usize) -> Vec<f32> {
-        let len = self.values.len();
-        if part == 0 {
-            self.values.clone()
-        } else {
-            self.moments[(part - 1) * len..][..len].to_vec()
-        }
+        let mut parts =
+            [&self.values[..]].into_iter().chain(self.moments.chunks(self.values.len()));
+        parts.nth(part).unwrap_or_default().to_vec()
     }
 
     fn write(&mut self, part: usize, values: &[f32]) {
-        let all = if part == 0 {
-            &mut self.values
-        } else {
-            &mut self.moments[(part - 1) * values.len()..]
-        };
-        all[..values.len()].copy_from_slice(values);
+        let parts = [&mut self.values[..]].into_iter().chain(self.moments.chunks_mut(values.len()));
+        parts.skip(part).take(1).for_each(|part| part.copy_from_slice(values));
     }
 }

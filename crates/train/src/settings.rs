@@ -3,6 +3,7 @@
 use std::f64::consts::PI;
 use std::str::FromStr;
 
+use gengap_core::checks::{require, require_share};
 use gengap_core::{Error, Loss, Result, bail};
 use gengap_kernels::Update;
 use serde::Serialize;
@@ -91,34 +92,24 @@ impl Settings {
     /// Refuses a value out of range, naming its option.
     pub fn check(&self) -> Result<()> {
         let positive = |value: f64| (value as f32).is_normal() && value > 0.0;
-        let fraction = |value: f64| (0.0..1.0).contains(&(value as f32));
-        let (factor, every) = match self.schedule {
-            Schedule::Steps { factor, every } => (factor, every),
-            _ => (1.0, 1),
-        };
-        let (stop_loss, decay) = (self.stop_loss.unwrap_or(1.0), self.weight_decay);
-        let rules = [
-            ("dropout", self.dropout, fraction(self.dropout), "at least 0 and below 1"),
-            ("momentum", self.momentum, fraction(self.momentum), "at least 0 and below 1"),
-            ("lr", self.lr, positive(self.lr), "a positive number"),
-            ("stop-loss", stop_loss, positive(stop_loss), "a positive number"),
-            ("weight-decay", decay, decay == 0.0 || positive(decay), "0 or a positive number"),
-            ("lr-decay", factor, factor > 0.0 && factor <= 1.0, "above 0 and at most 1"),
-            ("lr-decay-every", every as f64, every > 0, "at least 1"),
-            ("batch-size", self.batch_size as f64, self.batch_size > 0, "at least 1"),
-        ];
-        match rules.into_iter().find(|&(_, _, kept, _)| !kept) {
-            Some((option, value, _, rule)) => {
-                bail!("--{option} must be {rule}, not {value}")
-            }
-            None if self.dropout_form == DropoutForm::Explicit && self.loss != Loss::Squared => {
-                bail!(
-                    "--dropout-form explicit needs --loss squared: only then is the regularizer exactly \
-                 dropout's expectation"
-                )
-            }
-            None => Ok(()),
+        require_share("dropout", Some(self.dropout))?;
+        require_share("momentum", Some(self.momentum))?;
+        require("lr", Some(self.lr), "a positive number", positive)?;
+        require("stop-loss", self.stop_loss, "a positive number", positive)?;
+        let is_decay = |decay| decay == 0.0 || positive(decay);
+        require("weight-decay", Some(self.weight_decay), "0 or a positive number", is_decay)?;
+        if let Schedule::Steps { factor, every } = self.schedule {
+            require("lr-decay", Some(factor), "above 0 and at most 1", |it| it > 0.0 && it <= 1.0)?;
+            require("lr-decay-every", Some(every), "at least 1", |every| every > 0)?;
         }
+        require("batch-size", Some(self.batch_size), "at least 1", |size| size > 0)?;
+        if self.dropout_form == DropoutForm::Explicit && self.loss != Loss::Squared {
+            bail!(
+                "--dropout-form explicit needs --loss squared: only then is the regularizer exactly \
+                 dropout's expectation"
+            );
+        }
+        Ok(())
     }
 
     /// How many numbers the optimizer remembers for each weight.

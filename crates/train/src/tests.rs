@@ -45,7 +45,7 @@ fn network(arch: &str) -> (Graph, Vec<Layer>) {
 /// The layers and the epochs' losses after training.
 fn train(arch: &str, data: &Dataset, settings: &Settings) -> (Vec<Layer>, Vec<f64>) {
     let (graph, layers) = network(arch);
-    let mut trainer = Trainer::new(&graph, layers, data, settings);
+    let mut trainer = Trainer::new(&graph, layers, data, settings, None).unwrap();
     while !trainer.is_finished() {
         trainer.step().unwrap();
     }
@@ -189,7 +189,7 @@ fn a_trainer_restored_at_any_step_ends_with_the_same_weights() {
         &Settings { optimizer: Optimizer::Adam, schedule: Schedule::Cosine, ..base.clone() },
     ] {
         let (graph, layers) = network(arch);
-        let mut trainer = Trainer::new(&graph, layers.clone(), &data, settings);
+        let mut trainer = Trainer::new(&graph, layers.clone(), &data, settings, None).unwrap();
         while !trainer.is_finished() {
             trainer.step().unwrap();
             let names = trainer.state();
@@ -199,7 +199,7 @@ fn a_trainer_restored_at_any_step_ends_with_the_same_weights() {
                 Ok(state[names.iter().position(|(held, _)| held == name).unwrap()].clone())
             };
             let position = trainer.position().clone();
-            trainer = Trainer::new(&graph, layers.clone(), &data, settings);
+            trainer = Trainer::new(&graph, layers.clone(), &data, settings, None).unwrap();
             trainer.restore(position, load).unwrap();
         }
         let (layers, history) = trainer.finish().unwrap();
@@ -214,7 +214,7 @@ fn a_trainer_restored_at_any_step_ends_with_the_same_weights() {
 fn a_diverging_run_stops_within_a_few_steps() {
     let (data, settings) = (data(20), Settings { lr: 50.0, epochs: 100, ..settings() });
     let (graph, layers) = network("mlp:9");
-    let mut trainer = Trainer::new(&graph, layers, &data, &settings);
+    let mut trainer = Trainer::new(&graph, layers, &data, &settings, None).unwrap();
     let error = (0..4).find_map(|_| trainer.step().err()).unwrap();
     assert_eq!(error.kind(), ErrorKind::Diverged);
     assert!(error.cause().ends_with("--lr 0.1"), "{error}");

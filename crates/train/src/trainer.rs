@@ -47,40 +47,30 @@ pub struct Trainer<'a> {
 
 impl<'a> Trainer<'a> {
     /// `graph` and `layers` are those of an `Architecture`; `settings` have been checked.
+    /// With a `device`, that takes the steps, on the same batches with the same masks.
     pub fn new(
         graph: &Graph,
         layers: Vec<Layer>,
         data: &'a Dataset,
         settings: &'a Settings,
-    ) -> Self {
-        let network = Network::new(graph, layers, settings, batch_size(settings, data));
-        Self::of(Learner::Native(Box::new(network)), data, settings)
-    }
-
-    /// As [`Self::new`], where `device` takes the steps, on the same batches and masks.
-    pub fn on(
-        device: Box<dyn Device>,
-        graph: &Graph,
-        layers: Vec<Layer>,
-        data: &'a Dataset,
-        settings: &'a Settings,
+        device: Option<Box<dyn Device>>,
     ) -> Result<Self> {
-        let network = Learner::on(device, graph, layers, batch_size(settings, data))?;
-        Ok(Self::of(network, data, settings))
-    }
-
-    fn of(network: Learner, data: &'a Dataset, settings: &'a Settings) -> Self {
-        Self {
+        let batch_size = settings.batch_size.min(data.examples());
+        let network = match device {
+            Some(device) => Learner::on(device, graph, layers, batch_size)?,
+            None => Learner::Native(Box::new(Network::new(graph, layers, settings, batch_size))),
+        };
+        Ok(Self {
             network,
             data,
             targets: data.targets(),
             settings,
-            batch_size: batch_size(settings, data),
+            batch_size,
             target_scale: largest_square(data.targets()),
             position: Position::default(),
             order: Vec::new(),
             ordered_for: None,
-        }
+        })
     }
 
     /// Trains on `targets`, one for each example, in place of the data's own.
@@ -235,10 +225,6 @@ impl<'a> Trainer<'a> {
         let finite = layers.iter().all(|layer| layer.values().all(|value| value.is_finite()));
         if finite { Ok((layers, self.position.history)) } else { Err(diverged) }
     }
-}
-
-fn batch_size(settings: &Settings, data: &Dataset) -> usize {
-    settings.batch_size.min(data.examples())
 }
 
 fn largest_square(targets: &Targets) -> f64 {

@@ -83,29 +83,25 @@ impl Fit {
 /// Writes half the gradient of each entry's squared error for its user and then for its item, and
 /// gives the sum of the squared errors.
 fn differentiate(vectors: &[Table; 2], mask: &[f32], entries: &[Entry], out: &mut [f32]) -> f64 {
-    vectorized(
-        #[inline(always)]
-        || {
-            let mut squares = 0.0;
-            for (&(user, item, y), out) in entries.iter().zip(out.chunks_exact_mut(2 * mask.len()))
-            {
-                let (user, item) =
-                    (vectors[USERS].row(user as usize), vectors[ITEMS].row(item as usize));
-                let mut sums = [0.0; LINE];
-                let lines = user.as_chunks::<LINE>().0.iter().zip(item.as_chunks::<LINE>().0);
-                for ((u, v), mask) in lines.zip(mask.as_chunks::<LINE>().0) {
-                    (0..LINE).for_each(|lane| sums[lane] += u[lane] * v[lane] * mask[lane]);
-                }
-                let error = sums.iter().sum::<f32>() - y;
-                for (out, other) in out.chunks_exact_mut(mask.len()).zip([item, user]) {
-                    let lanes = other.iter().zip(mask);
-                    out.iter_mut().zip(lanes).for_each(|(out, (x, mask))| *out = error * mask * x);
-                }
-                squares += f64::from(error).powi(2);
+    vectorized!({
+        let mut squares = 0.0;
+        for (&(user, item, y), out) in entries.iter().zip(out.chunks_exact_mut(2 * mask.len())) {
+            let (user, item) =
+                (vectors[USERS].row(user as usize), vectors[ITEMS].row(item as usize));
+            let mut sums = [0.0; LINE];
+            let lines = user.as_chunks::<LINE>().0.iter().zip(item.as_chunks::<LINE>().0);
+            for ((u, v), mask) in lines.zip(mask.as_chunks::<LINE>().0) {
+                (0..LINE).for_each(|lane| sums[lane] += u[lane] * v[lane] * mask[lane]);
             }
-            squares
-        },
-    )
+            let error = sums.iter().sum::<f32>() - y;
+            for (out, other) in out.chunks_exact_mut(mask.len()).zip([item, user]) {
+                let lanes = other.iter().zip(mask);
+                out.iter_mut().zip(lanes).for_each(|(out, (x, mask))| *out = error * mask * x);
+            }
+            squares += f64::from(error).powi(2);
+        }
+        squares
+    })
 }
 
 impl Update<'_> {
@@ -114,26 +110,23 @@ impl Update<'_> {
     fn apply(&self, batch: &[Entry], gradients: &Table, first: usize, part: &mut [f32]) {
         let width = gradients.width;
         let (zeros, owned) = (vec![0.0; width], first..first + part.len() / width);
-        vectorized(
-            #[inline(always)]
-            || {
-                for (at, &(user, item, _)) in batch.iter().enumerate() {
-                    let row = [user, item][self.side] as usize;
-                    if !owned.contains(&row) {
-                        continue;
-                    }
-                    let x = &mut part[(row - first) * width..][..width];
-                    let (share, gradient) = (self.shares[row], gradients.row(2 * at + self.side));
-                    let mean = self.means.map_or(&zeros[..], |means| means.row(row));
-                    let lanes = gradient.iter().zip(mean).zip(self.rates.iter().zip(&self.pulls));
-                    for (x, ((gradient, mean), (rate, ridge_weight))) in x.iter_mut().zip(lanes) {
-                        let moved = (*x - rate * gradient + share * ridge_weight * mean)
-                            / (1.0 + share * ridge_weight);
-                        // Subnormal numbers are slow.
-                        *x = if moved.abs() < 1e-9 { 0.0 } else { moved };
-                    }
+        vectorized!({
+            for (at, &(user, item, _)) in batch.iter().enumerate() {
+                let row = [user, item][self.side] as usize;
+                if !owned.contains(&row) {
+                    continue;
                 }
-            },
-        );
+                let x = &mut part[(row - first) * width..][..width];
+                let (share, gradient) = (self.shares[row], gradients.row(2 * at + self.side));
+                let mean = self.means.map_or(&zeros[..], |means| means.row(row));
+                let lanes = gradient.iter().zip(mean).zip(self.rates.iter().zip(&self.pulls));
+                for (x, ((gradient, mean), (rate, ridge_weight))) in x.iter_mut().zip(lanes) {
+                    let moved = (*x - rate * gradient + share * ridge_weight * mean)
+                        / (1.0 + share * ridge_weight);
+                    // Subnormal numbers are slow.
+                    *x = if moved.abs() < 1e-9 { 0.0 } else { moved };
+                }
+            }
+        });
     }
 }

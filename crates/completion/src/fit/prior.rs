@@ -111,35 +111,28 @@ impl Prior {
         let (Strip { own, others, .. }, Scratch { image, residual, .. }) = (strip, scratch);
         let width = image.width;
         own.chunks().zip(image.chunks_mut(own)).for_each(|(rows, chunk)| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (row, out) in rows.zip(chunk.chunks_exact_mut(width)) {
-                        let pairs = strip.of(vectors, row).iter().zip(strip.of(&self.means, row));
-                        let weight = self.weights[row];
-                        out.iter_mut().zip(pairs).for_each(|(out, (u, m))| *out = weight * (u - m));
-                    }
-                },
-            );
+            vectorized!({
+                for (row, out) in rows.zip(chunk.chunks_exact_mut(width)) {
+                    let pairs = strip.of(vectors, row).iter().zip(strip.of(&self.means, row));
+                    let weight = self.weights[row];
+                    out.iter_mut().zip(pairs).for_each(|(out, (u, m))| *out = weight * (u - m));
+                }
+            });
         });
         let parts = others.chunks().zip(residual.chunks_mut(others)).map(|(rows, chunk)| {
             others.links(rows.clone(), image).sum(chunk);
             let mut sizes = vec![0.0; width];
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (row, out) in rows.zip(chunk.chunks_exact_mut(width)) {
-                        let (scale, ridge, implicit_factors) =
-                            (self.scales[row], self.ridge, strip.of(&self.implicit_factors, row));
-                        for ((out, y), size) in out.iter_mut().zip(implicit_factors).zip(&mut sizes)
-                        {
-                            let plain = *out - ridge * y;
-                            *out = scale * plain;
-                            *size += *out * plain;
-                        }
+            vectorized!({
+                for (row, out) in rows.zip(chunk.chunks_exact_mut(width)) {
+                    let (scale, ridge, implicit_factors) =
+                        (self.scales[row], self.ridge, strip.of(&self.implicit_factors, row));
+                    for ((out, y), size) in out.iter_mut().zip(implicit_factors).zip(&mut sizes) {
+                        let plain = *out - ridge * y;
+                        *out = scale * plain;
+                        *size += *out * plain;
                     }
-                },
-            );
+                }
+            });
             sizes
         });
         add_lanes(width, parts)
@@ -151,19 +144,14 @@ impl Prior {
         let parts = own.chunks().zip(image.chunks_mut(own)).map(|(rows, chunk)| {
             own.links(rows.clone(), direction).sum(chunk);
             let mut squares = vec![0.0; width];
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (&weight, out) in
-                        self.weights[rows].iter().zip(chunk.chunks_exact_mut(width))
-                    {
-                        for (out, square) in out.iter_mut().zip(&mut squares) {
-                            *out *= weight;
-                            *square += *out * *out;
-                        }
+            vectorized!({
+                for (&weight, out) in self.weights[rows].iter().zip(chunk.chunks_exact_mut(width)) {
+                    for (out, square) in out.iter_mut().zip(&mut squares) {
+                        *out *= weight;
+                        *square += *out * *out;
                     }
-                },
-            );
+                }
+            });
             squares
         });
         add_lanes(width, parts)
@@ -177,18 +165,15 @@ fn turn(others: &Rows, kept: Option<Vec<f32>>, scratch: &mut Scratch) -> Vec<f64
     let kept = &kept.unwrap_or_else(|| vec![0.0; width]);
     let parts = others.chunks().zip(direction.chunks_mut(others)).map(|(rows, chunk)| {
         let mut squares = vec![0.0; width];
-        vectorized(
-            #[inline(always)]
-            || {
-                for (row, out) in rows.zip(chunk.chunks_exact_mut(width)) {
-                    let lanes = residual.row(row).iter().zip(kept).zip(&mut squares);
-                    for (out, ((residual, kept), square)) in out.iter_mut().zip(lanes) {
-                        *out = residual + kept * *out;
-                        *square += *out * *out;
-                    }
+        vectorized!({
+            for (row, out) in rows.zip(chunk.chunks_exact_mut(width)) {
+                let lanes = residual.row(row).iter().zip(kept).zip(&mut squares);
+                for (out, ((residual, kept), square)) in out.iter_mut().zip(lanes) {
+                    *out = residual + kept * *out;
+                    *square += *out * *out;
                 }
-            },
-        );
+            }
+        });
         squares
     });
     add_lanes(width, parts)
@@ -204,14 +189,11 @@ fn ratios(above: &[f64], below: &[f64]) -> Vec<f32> {
 fn advance((table, first): (&mut Table, usize), like: &Rows, lengths: &[f32], step: &Table) {
     let width = table.width;
     like.chunks().zip(table.chunks_mut(like)).for_each(|(rows, chunk)| {
-        vectorized(
-            #[inline(always)]
-            || {
-                for (row, out) in rows.zip(chunk.chunks_exact_mut(width)) {
-                    let lanes = out[first..].iter_mut().zip(step.row(row).iter().zip(lengths));
-                    lanes.for_each(|(out, (step, length))| *out += length * step);
-                }
-            },
-        );
+        vectorized!({
+            for (row, out) in rows.zip(chunk.chunks_exact_mut(width)) {
+                let lanes = out[first..].iter_mut().zip(step.row(row).iter().zip(lengths));
+                lanes.for_each(|(out, (step, length))| *out += length * step);
+            }
+        });
     });
 }

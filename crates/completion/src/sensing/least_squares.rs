@@ -69,23 +69,20 @@ impl LeastSquares {
         let chunk = self.designs.len().div_ceil(64).max(64);
         let parts = self.designs.par_chunks(chunk).map(|designs| {
             let (mut sum, mut weights) = (vec![0.0; x.len()], vec![0.0; rank]);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (design, y) in designs {
-                        column_sums(design.values(), x, &mut weights);
-                        let error = weights.iter().sum::<f64>() - targets * y;
-                        weights.iter_mut().for_each(|part| *part = error + self.dropout * *part);
-                        for (sum, z) in
-                            sum.chunks_exact_mut(rank).zip(design.values().chunks_exact(rank))
-                        {
-                            sum.iter_mut()
-                                .zip(z.iter().zip(&weights))
-                                .for_each(|(sum, (z, w))| *sum += z * w);
-                        }
+            vectorized!({
+                for (design, y) in designs {
+                    column_sums(design.values(), x, &mut weights);
+                    let error = weights.iter().sum::<f64>() - targets * y;
+                    weights.iter_mut().for_each(|part| *part = error + self.dropout * *part);
+                    for (sum, z) in
+                        sum.chunks_exact_mut(rank).zip(design.values().chunks_exact(rank))
+                    {
+                        sum.iter_mut()
+                            .zip(z.iter().zip(&weights))
+                            .for_each(|(sum, (z, w))| *sum += z * w);
                     }
-                },
-            );
+                }
+            });
             sum
         });
         let mut total: Vec<f64> = x.iter().map(|x| self.ridge * x).collect();

@@ -125,12 +125,8 @@ pub fn sense(
     }
 
     let settings = &choice.settings(settings);
-    let mut fit = Fit::new(
-        train.shape,
-        train.iter(),
-        test.into_iter().flat_map(Measurements::iter),
-        settings,
-    );
+    let tested = test.into_iter().flat_map(Measurements::iter);
+    let mut fit = Fit::new(train.shape, train.iter(), tested, settings);
     on_start(&fit.factors()?)?;
     let strength = choice.strength(&fit, settings);
     let trained = training::train(&mut fit, count, settings, strength, observer)?;

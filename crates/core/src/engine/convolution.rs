@@ -132,13 +132,8 @@ impl Convolution {
                 columns: Axis::run(self.input.in_group, self.taps * filters),
             };
             let gradient = self.output.gathered(gradient, examples, group, patch);
-            product(
-                team,
-                gradient,
-                weights,
-                Start::Zero,
-                self.input.target(out, examples, group, patch),
-            );
+            let target = self.input.target(out, examples, group, patch);
+            product(team, gradient, weights, Start::Zero, target);
         }
     }
 

@@ -3,35 +3,23 @@
 
 use gengap_kernels::transpose;
 
-/// Examples, channels and positions.
-fn sizes(shape: &[usize], len: usize) -> [usize; 3] {
+/// Examples times channels, and positions.
+fn sizes(shape: &[usize], len: usize) -> [usize; 2] {
     let positions: usize = shape[1..].iter().product();
-    [len / (shape[0] * positions), shape[0], positions]
+    [len / positions, positions]
 }
 
 pub fn to_planes(shape: &[usize], examples: &[f32], planes: &mut [f32]) {
     match sizes(shape, examples.len()) {
-        [_, _, 1] => planes[..examples.len()].copy_from_slice(examples),
-        [count, channels, positions] => {
-            transpose(
-                [count * channels, positions],
-                (examples, positions),
-                (planes, count * channels),
-            );
-        }
+        [_, 1] => planes[..examples.len()].copy_from_slice(examples),
+        [rows, positions] => transpose([rows, positions], (examples, positions), (planes, rows)),
     }
 }
 
 pub fn from_planes(shape: &[usize], planes: &[f32], examples: &mut [f32]) {
     match sizes(shape, examples.len()) {
-        [_, _, 1] => examples.copy_from_slice(&planes[..examples.len()]),
-        [count, channels, positions] => {
-            transpose(
-                [positions, count * channels],
-                (planes, count * channels),
-                (examples, positions),
-            );
-        }
+        [_, 1] => examples.copy_from_slice(&planes[..examples.len()]),
+        [rows, positions] => transpose([positions, rows], (planes, rows), (examples, positions)),
     }
 }
 

@@ -172,14 +172,10 @@ impl Engine {
             }
             for (slot, &input) in node.inputs.iter().enumerate() {
                 if live[input] || d_inputs.is_some() {
-                    gradients.send(
-                        index,
-                        input,
-                        examples * nodes[input].width(),
-                        |d_output, out| {
-                            step.vjp(workspace, layers, slot, &values[input], d_output, out);
-                        },
-                    );
+                    let len = examples * nodes[input].width();
+                    gradients.send(index, input, len, |d_output, out| {
+                        step.vjp(workspace, layers, slot, &values[input], d_output, out);
+                    });
                 }
             }
         }
@@ -198,9 +194,9 @@ impl Engine {
             let (tangents, out) = tangents.split(index, workspace.examples * node.width());
             if let Step::Weighted(weighted) = step {
                 let input = node.inputs[0];
-                weighted.apply(workspace, direction, &values[input], out);
+                weighted.multiply(workspace, direction, &values[input], false, out);
                 if live[input] {
-                    weighted.add_product(workspace, layers, &tangents[input], out);
+                    weighted.multiply(workspace, layers, &tangents[input], true, out);
                 }
             } else if live[index] {
                 step.jvp(workspace.examples, node, values, tangents, out);
@@ -233,21 +229,11 @@ impl Engine {
             }
             let (first, gradient) = (node.inputs[0], &gradients[index]);
             if let Step::Weighted(weighted) = step {
-                weighted.add_gradient(
-                    workspace,
-                    &values[first],
-                    &changes.buffers[index],
-                    product,
-                    Bias::With,
-                );
+                let (input, tangent, change) =
+                    (&values[first], &tangents[first], &changes.buffers[index]);
+                weighted.add_gradient(workspace, input, change, product, Bias::With);
                 if live[first] {
-                    weighted.add_gradient(
-                        workspace,
-                        &tangents[first],
-                        gradient,
-                        product,
-                        Bias::Without,
-                    );
+                    weighted.add_gradient(workspace, tangent, gradient, product, Bias::Without);
                 }
             }
             for (slot, &input) in node.inputs.iter().enumerate().filter(|(_, input)| live[**input])

@@ -3,6 +3,7 @@
 use gengap_kernels::Buffer;
 use gengap_kernels::pointwise::{add_scaled, gate, relu};
 
+use super::Convolution;
 use super::layout::reshape;
 use super::pool::Pool;
 use super::weighted::{Weighted, Workspace};
@@ -35,9 +36,10 @@ impl Step {
         let to = &node.shape;
         match &node.operation {
             Operation::Input => Self::Input,
-            &Operation::Dense { layer } => Self::Weighted(Weighted::dense(layer)),
+            &Operation::Dense { layer } => Self::Weighted(Weighted { layer, convolution: None }),
             &Operation::Convolution { layer, window, groups } => {
-                Self::Weighted(Weighted::convolution(layer, window, groups, from, to))
+                let convolution = Some(Convolution::new(window, groups, from, to));
+                Self::Weighted(Weighted { layer, convolution })
             }
             &Operation::Activation(activation) => Self::Activation(activation),
             &Operation::Pool { pooling, window } => {
@@ -64,7 +66,7 @@ impl Step {
     ) {
         let input = &values[node.inputs[0]];
         match self {
-            Self::Weighted(weighted) => weighted.apply(workspace, layers, input, out),
+            Self::Weighted(weighted) => weighted.multiply(workspace, layers, input, false, out),
             Self::Activation(Activation::Relu) => relu(input, out),
             Self::Activation(activation) => {
                 out.iter_mut().zip(input.iter()).for_each(|(out, &x)| *out = activation.at(x)[0]);

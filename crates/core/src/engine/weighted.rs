@@ -5,7 +5,7 @@ use gengap_kernels::{Buffer, Operand, Start, Target, Team, product, transpose};
 
 use super::convolution::Convolution;
 use super::grown;
-use crate::model::{Layer, Window};
+use crate::model::Layer;
 
 /// What every product of one engine shares.
 pub struct Workspace {
@@ -36,56 +36,22 @@ pub enum Bias {
 
 /// A dense layer or a convolution.
 pub struct Weighted {
-    layer: usize,
-    convolution: Option<Convolution>,
+    pub layer: usize,
+    pub convolution: Option<Convolution>,
 }
 
 impl Weighted {
-    pub fn dense(layer: usize) -> Self {
-        Self { layer, convolution: None }
-    }
-
-    pub fn convolution(
-        layer: usize,
-        window: Window,
-        groups: usize,
-        from: &[usize],
-        to: &[usize],
-    ) -> Self {
-        Self { layer, convolution: Some(Convolution::new(window, groups, from, to)) }
-    }
-
-    /// `out = W·input + bias`.
-    pub fn apply(
+    /// Sets `out` to W·`input` + b, or with `adds`, adds W·`input` to it.
+    pub fn multiply(
         &self,
         workspace: &mut Workspace,
         layers: &[Layer],
         input: &[f32],
+        adds: bool,
         out: &mut [f32],
     ) {
         let layer = &layers[self.layer];
-        self.multiply(workspace, layer, input, Start::bias(layer.bias.as_deref()), out);
-    }
-
-    /// `out += W·input`.
-    pub fn add_product(
-        &self,
-        workspace: &mut Workspace,
-        layers: &[Layer],
-        input: &[f32],
-        out: &mut [f32],
-    ) {
-        self.multiply(workspace, &layers[self.layer], input, Start::Target, out);
-    }
-
-    fn multiply(
-        &self,
-        workspace: &mut Workspace,
-        layer: &Layer,
-        input: &[f32],
-        start: Start<'_>,
-        out: &mut [f32],
-    ) {
+        let start = if adds { Start::Target } else { Start::bias(layer.bias.as_deref()) };
         if let Some(convolution) = &self.convolution {
             workspace.load_filters(layer);
             let Workspace { team, examples, filters } = workspace;
@@ -93,13 +59,8 @@ impl Weighted {
         }
         let (n, rows, columns) = (workspace.examples, layer.rows(), layer.columns());
         let weights = Operand::matrix(&layer.weight, rows, columns).transposed();
-        product(
-            &workspace.team,
-            Operand::matrix(input, n, columns),
-            weights,
-            start,
-            Target::matrix(out, n, rows),
-        );
+        let input = Operand::matrix(input, n, columns);
+        product(&workspace.team, input, weights, start, Target::matrix(out, n, rows));
     }
 
     /// `out = Wᵀ·gradient`.
@@ -153,12 +114,7 @@ impl Weighted {
         }
         let (gradient, input) =
             (Operand::matrix(gradient, n, rows).transposed(), Operand::matrix(input, n, columns));
-        product(
-            &workspace.team,
-            gradient,
-            input,
-            Start::Target,
-            Target::matrix(&mut sums.weight, rows, columns),
-        );
+        let target = Target::matrix(&mut sums.weight, rows, columns);
+        product(&workspace.team, gradient, input, Start::Target, target);
     }
 }

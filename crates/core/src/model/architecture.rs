@@ -1,9 +1,11 @@
 //! The networks that gengap can train, and how they are written.
 
-use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use derive_more::Display;
+use itertools::Itertools;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+use smart_default::SmartDefault;
 
 use super::{Activation, Graph, Layer, Operation, Pooling, Window};
 use crate::random::{Rng, stream};
@@ -26,9 +28,12 @@ pub enum Stage {
 
 /// A network's hidden stages, as `--arch` writes them: `linear`, `mlp:1024,1024`, `cnn:256`,
 /// `alexnet:512`, or a stack such as `conv:32,pool,dense:256`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Default)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, SmartDefault,
+)]
+#[display("{text}")]
 pub struct Architecture {
+    #[default("linear")]
     text: String,
     stages: Vec<Stage>,
 }
@@ -170,30 +175,10 @@ impl FromStr for Architecture {
     type Err = Error;
 
     fn from_str(typed: &str) -> Result<Self> {
-        let parts = typed.split(',').map(|part| part.split(':').map(str::trim).collect::<Vec<_>>());
-        let text = parts.map(|part| part.join(":")).collect::<Vec<_>>().join(",").to_lowercase();
+        let mut parts = typed.split(',').map(|part| part.split(':').map(str::trim).join(":"));
+        let text = parts.join(",").to_lowercase();
         let stages = parse(&text)
             .map_err(|cause| Error::input(format!("{typed:?} is not an architecture: {cause}")))?;
         Ok(Self { text, stages })
-    }
-}
-
-impl TryFrom<String> for Architecture {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<Architecture> for String {
-    fn from(architecture: Architecture) -> Self {
-        architecture.text
-    }
-}
-
-impl fmt::Display for Architecture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
     }
 }

@@ -143,7 +143,8 @@ impl Graph {
     }
 }
 
-fn count(shape: &[usize]) -> Option<usize> {
+/// The number of values in a tensor of this shape, unless that overflows.
+pub fn count(shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(1_usize, |count, &size| count.checked_mul(size))
 }
 

@@ -50,6 +50,21 @@ impl Layer {
             bias: self.bias.as_ref().map(|bias| vec![0.0; bias.len()]),
         }
     }
+
+    /// Its name and its shape, with no values.
+    pub fn outline(&self) -> Self {
+        let (name, shape) = (self.name.clone(), self.shape.clone());
+        Self { name, shape, weight: Vec::new(), bias: self.bias.as_ref().map(|_| Vec::new()) }
+    }
+}
+
+/// Each layer's weights, and then any biases.
+pub fn tensors(layers: &[Layer]) -> impl Iterator<Item = &Vec<f32>> {
+    layers.iter().flat_map(|layer| [&layer.weight].into_iter().chain(&layer.bias))
+}
+
+pub fn tensors_mut(layers: &mut [Layer]) -> impl Iterator<Item = &mut Vec<f32>> {
+    layers.iter_mut().flat_map(|layer| [&mut layer.weight].into_iter().chain(&mut layer.bias))
 }
 
 /// Layers that are read one at a time, so that a large checkpoint is never all in memory.

@@ -1,7 +1,6 @@
 //! Networks, trained or imported.
 
 mod architecture;
-mod column;
 mod gaussian;
 mod graph;
 mod layer;
@@ -10,12 +9,11 @@ mod preprocessing;
 mod sketch;
 
 pub use architecture::{Architecture, Stage};
-pub use column::Column;
 pub use gaussian::{Posterior, Prior};
-pub use graph::{Graph, MAX_NODE_VALUES, Node};
-pub use layer::{Layer, LayerStore};
+pub use graph::{Graph, MAX_NODE_VALUES, Node, count};
+pub use layer::{Layer, LayerStore, tensors, tensors_mut};
 pub use operation::{Activation, Operation, Pooling, Window};
-pub use preprocessing::{Features, Normalization, Preprocessing};
+pub use preprocessing::{Column, Features, Normalization, Preprocessing};
 pub use sketch::Sketch;
 
 use crate::Loss;

@@ -1,40 +1,34 @@
 //! How a user's values became a model's inputs, kept so that new data is treated alike.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
-use super::{Column, Sketch};
+use super::Sketch;
 
+#[skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Preprocessing {
     /// A table's feature columns, in the order of the inputs. Empty for arrays.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<Column>,
     /// The name of a table's label column.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
     /// Its index among the table's columns, for new tables that have no header.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_position: Option<usize>,
     /// The names of several targets, or of one-hot columns, in the outputs' order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<String>,
     /// How many of the table's columns were left out, if any were.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ignored: Option<usize>,
     /// Each input's mean over the training examples, before normalization, to stand in for
     /// missing values. Empty for arrays that had none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub means: Vec<f32>,
     pub normalization: Normalization,
     /// A fixed transform of each example, after the normalization.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub features: Option<Features>,
     /// The classes in the user's spelling, by output index. Empty in regression, and for an
     /// imported model, whose labels are output indices.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub classes: Vec<String>,
     /// The fingerprint of the examples that the model was trained on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trained_on: Option<String>,
     /// Whether the initial weights are known to come from an earlier training. Their own file says
     /// so, and not the model's.
@@ -45,7 +39,6 @@ pub struct Preprocessing {
     pub init_is_foreign: bool,
     /// One for each training that the weights have been through, so that a copy or an export of the
     /// model still knows its examples. Coarse examples, which repeat by chance, get none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sketches: Vec<Sketch>,
 }
 
@@ -66,4 +59,16 @@ pub enum Normalization {
 pub enum Features {
     /// Histograms of edge directions, of images with these channels, height and width.
     Edges { image: [usize; 3] },
+}
+
+/// A column of the table that a model was trained on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// A text column becomes one input for each of these. Empty for a column of numbers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub categories: Vec<String>,
+    /// Subtracted in 64 bits before anything else, where 32 would lose the column's variation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<f64>,
 }

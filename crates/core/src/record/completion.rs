@@ -1,10 +1,12 @@
 //! What a record says of a completed or sensed matrix.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::Scores;
 
 /// The matrix, its factors and the baseline that they should beat.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Completion {
@@ -19,7 +21,6 @@ pub struct Completion {
     /// The ridge on the factors, whether given or chosen.
     pub ridge: f64,
     /// The lowest and highest rating, to which predictions are clipped. Absent in sensing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub range: Option<[f64; 2]>,
     /// Each factor column's share of `expected_penalty`, largest first. They sum to 1, and dropout
     /// pulls each towards 1/rank. Empty if every column is zero.
@@ -28,7 +29,6 @@ pub struct Completion {
     /// The training scores of the mean and biases alone; in sensing, of the targets' mean.
     pub baseline_train: Scores,
     /// The same baseline on the test data.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline_test: Option<Scores>,
     /// Training ratings whose user had rated that item before. All are kept.
     #[serde(default)]

@@ -3,6 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use smart_default::SmartDefault;
 
 use super::{Assumption, Demotion};
 
@@ -67,31 +69,27 @@ impl Entry {
 }
 
 /// A computed measure or bound.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[non_exhaustive]
 pub struct Measurement {
     /// What the number is worth.
+    #[default(Status::Measure)]
     pub status: Status,
     /// Absent only where an `f64` cannot hold it. A bound is not capped at 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<f64>,
     /// The logarithm of a positive value.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log10: Option<f64>,
     /// For a bound on error: whether it is no better than guessing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vacuous: Option<bool>,
     /// The standard error of a value estimated by sampling.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standard_error: Option<f64>,
     /// What a certified bound takes on trust.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assumptions: Vec<String>,
     /// A caveat, such as why the status is lower than the catalog's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// Why a bound that the catalog calls certified is an estimate here. The note says so too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub demotion: Option<Demotion>,
     /// The named parts that the value was made from.
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
@@ -102,17 +100,8 @@ pub struct Measurement {
 impl Measurement {
     /// `None` unless `value` is finite.
     pub fn of(status: Status, value: f64) -> Option<Self> {
-        value.is_finite().then(|| Self {
-            status,
-            value: Some(value),
-            log10: (value > 0.0).then(|| value.log10()),
-            vacuous: None,
-            standard_error: None,
-            assumptions: Vec::new(),
-            note: None,
-            demotion: None,
-            details: serde_json::Map::new(),
-        })
+        let (log10, value) = ((value > 0.0).then(|| value.log10()), Some(value));
+        value?.is_finite().then(|| Self { status, value, log10, ..Self::default() })
     }
 
     /// Adds a caveat, after any that are there.

@@ -1,8 +1,10 @@
 //! What a record says of one weight matrix.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 /// One layer's norms. Norms ignore biases. What could not be computed is absent.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LayerRecord {
@@ -13,31 +15,22 @@ pub struct LayerRecord {
     /// The Frobenius norm.
     pub frobenius: f64,
     /// The operator norm: for a convolution in a known graph, that of the true operator.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spectral: Option<f64>,
     /// For a convolution, the spectral norm of the kernel reshaped to out × the rest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spectral_reshaped: Option<f64>,
     /// The Frobenius distance from the initial weights.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub distance: Option<f64>,
     /// The squared ratio of the Frobenius norm to the spectral norm of the weight matrix.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stable_rank: Option<f64>,
     /// The exponent of a power law fitted to the tail of the eigenvalues.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub power_law_alpha: Option<f64>,
     /// The standard error of that exponent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub power_law_standard_error: Option<f64>,
     /// How many eigenvalues that tail has.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub power_law_tail: Option<usize>,
     /// How far each hidden unit's incoming weights moved from their start.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit_capacity: Option<Summary>,
     /// The length of each hidden unit's outgoing weights.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit_impact: Option<Summary>,
     /// (capacity, impact) of up to 256 evenly spaced units, for plotting.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -10,6 +10,8 @@ pub use entry::{Entry, Measurement, Status};
 use indexmap::IndexMap;
 pub use layer::{LayerRecord, Summary};
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use smart_default::SmartDefault;
 pub use warning::{Assumption, Demotion, Warning, WarningKind, messages};
 
 /// The version of the record's layout.
@@ -19,16 +21,17 @@ pub const FORMAT: u32 = 2;
 pub const DOCUMENT_FORMAT: u32 = 1;
 
 /// All that is known of one model: what `--json` prints and `record.json` holds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[non_exhaustive]
 pub struct Record {
     /// The version of this layout.
+    #[default(FORMAT)]
     pub format: u32,
     /// The command that made the record: `train`, `measure`, `certify`, `complete` or `sense`.
     #[serde(default)]
     pub command: String,
     /// A hash of the settings and the data's content, for a run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     /// The settings that decided the result, under the long options' names.
     #[serde(default)]
@@ -37,16 +40,12 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chosen: Vec<String>,
     /// The number of classes, in classification.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub classes: Option<usize>,
     /// The finished model on its training data, with dropout off.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub train: Option<Evaluation>,
     /// The finished model on the test data, with dropout off.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test: Option<Evaluation>,
     /// Test less train.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gap: Option<Scores>,
     /// Training, epoch by epoch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -55,7 +54,6 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub validation: Vec<Candidate>,
     /// The matrix and its factors, in completion and sensing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub completion: Option<Completion>,
     /// Each weight matrix, from input to output.
     #[serde(default)]
@@ -64,10 +62,8 @@ pub struct Record {
     #[serde(default)]
     pub measures: IndexMap<String, Entry>,
     /// The spread of margins over the training examples.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub train_margins: Option<Histogram>,
     /// The spread of margins over the test examples, on the same bins.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_margins: Option<Histogram>,
     /// The SHA-256 of each file of weights in the run's folder.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
@@ -84,27 +80,7 @@ impl Record {
     /// An empty record of `command`.
     #[doc(hidden)]
     pub fn new(command: &str) -> Self {
-        Self {
-            format: FORMAT,
-            command: command.to_owned(),
-            id: None,
-            spec: serde_json::Map::new(),
-            chosen: Vec::new(),
-            classes: None,
-            train: None,
-            test: None,
-            gap: None,
-            history: Vec::new(),
-            validation: Vec::new(),
-            completion: None,
-            layers: Vec::new(),
-            measures: IndexMap::new(),
-            train_margins: None,
-            test_margins: None,
-            files: IndexMap::new(),
-            warnings: Vec::new(),
-            warning_kinds: Vec::new(),
-        }
+        Self { command: command.to_owned(), ..Self::default() }
     }
 
     /// Adds those of `warnings` that are new.
@@ -143,19 +119,17 @@ impl Record {
 }
 
 /// How well a model does: `error` in classification, `rmse` and `mae` otherwise.
+#[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Scores {
     /// The mean loss.
     pub loss: f64,
     /// The share of examples whose margin is not positive.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<f64>,
     /// The root of the mean squared error.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rmse: Option<f64>,
     /// The mean absolute error.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mae: Option<f64>,
 }
 
@@ -200,6 +174,7 @@ impl Evaluation {
 }
 
 /// One pass over the training data.
+#[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Epoch {
@@ -210,13 +185,10 @@ pub struct Epoch {
     /// The time spent training in this epoch.
     pub seconds: f64,
     /// The share of examples misclassified as they were met, under dropout if there is any.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<f64>,
     /// Completion and sensing: the training RMSE after the epoch.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub train_rmse: Option<f64>,
     /// Completion and sensing: the test RMSE after the epoch.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_rmse: Option<f64>,
 }
 

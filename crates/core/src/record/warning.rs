@@ -27,6 +27,14 @@ pub enum WarningKind {
 #[doc(hidden)]
 pub type Warning = (WarningKind, String);
 
+/// Adds to a list of warnings one of this kind, whose sentence is formatted from the arguments.
+#[macro_export]
+macro_rules! warn {
+    ($warnings:expr, $kind:ident, $($message:tt)*) => {
+        $warnings.push(($crate::record::WarningKind::$kind, format!($($message)*)))
+    };
+}
+
 /// The distinct sentences, for a result that is no record.
 #[doc(hidden)]
 pub fn messages(warnings: impl IntoIterator<Item = Warning>) -> Vec<String> {

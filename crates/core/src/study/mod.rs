@@ -6,6 +6,7 @@ pub mod reproduction;
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 pub use ranking::{Ranked, Ranking};
 
 use crate::record::Status;
@@ -162,13 +163,6 @@ fn natural_order(a: &str, b: &str) -> Ordering {
     }
 }
 
-/// The value that `share` of the way through `sorted` reaches, interpolated linearly.
-pub fn quantile(sorted: &[f64], share: f64) -> Option<f64> {
-    let position = share * sorted.len().checked_sub(1)? as f64;
-    let (below, above) = (sorted[position.floor() as usize], sorted[position.ceil() as usize]);
-    Some(below + (above - below) * position.fract())
-}
-
 /// A JSON value as it would be typed after its option.
 pub fn typed(value: &serde_json::Value) -> String {
     use serde_json::Value;
@@ -176,7 +170,7 @@ pub fn typed(value: &serde_json::Value) -> String {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Number(number) => number.to_string().trim_end_matches(".0").to_owned(),
-        Value::Array(items) => items.iter().map(typed).collect::<Vec<_>>().join(","),
+        Value::Array(items) => items.iter().map(typed).join(","),
         other => other.to_string(),
     }
 }

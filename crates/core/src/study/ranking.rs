@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::record::Status;
 
@@ -42,26 +43,23 @@ impl Ranked {
 }
 
 /// One measure's scores. A score that the runs do not define is absent. Intervals are at 95%.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ranked {
     /// The measure's id, or its column's name.
     pub measure: String,
     /// For a bound or a formula, what it is worth in the run where it is worth least.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
     /// How many of the runs have this measure.
     pub runs: usize,
     /// Kendall's τ-b with the target over all runs, from −1 to 1.
     pub kendall_tau: f64,
     /// The bootstrap interval of `kendall_tau`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kendall_tau_interval: Option<[f64; 2]>,
     /// The mean of `tau_by_setting`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub granulated_tau: Option<f64>,
     /// The bootstrap interval of `granulated_tau`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub granulated_tau_interval: Option<[f64; 2]>,
     /// For each setting, the mean τ-b over the groups of runs in which it alone varies.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
@@ -70,13 +68,10 @@ pub struct Ranked {
     /// are known, from 0 to 1. It is blind to the direction.
     pub cmi: f64,
     /// The bootstrap interval of `cmi`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cmi_interval: Option<[f64; 2]>,
     /// The greatest share of pairs put in the wrong order, over all changes of one setting.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worst_sign_error: Option<f64>,
     /// The mean of that share over the same changes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_sign_error: Option<f64>,
     /// How many changes of one setting the sign errors cover.
     #[serde(default)]

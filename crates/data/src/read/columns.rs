@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use gengap_core::model::{Column, Preprocessing};
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Error, Inputs, Result, nearest};
+use gengap_core::record::Warning;
+use gengap_core::{Error, Inputs, Result, nearest, warn};
 use gengap_formats::table::Table;
 
 use super::request::Request;
@@ -136,10 +136,10 @@ fn by_name(
     others.retain(|&column| Some(column) != label);
     if let Some(&first) = others.first() {
         let (count, name) = (others.len(), &table.names()[first]);
-        warnings.push((
-            WarningKind::Reading,
-            format!("columns that training did not use were left out ({count}: {name:?})"),
-        ));
+        warn!(
+            warnings,
+            Reading, "columns that training did not use were left out ({count}: {name:?})"
+        );
     }
     Ok((features, label))
 }

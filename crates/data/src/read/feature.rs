@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use gengap_core::model::Column;
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Error, Result};
+use gengap_core::record::Warning;
+use gengap_core::{Error, Result, warn};
 use gengap_formats::table::{Cell, is_code};
 use indexmap::IndexSet;
 
@@ -176,10 +176,9 @@ impl Feature {
                      {all} rows; leave it out with --ignore"
                 ));
             }
-            _ => warnings.push((
-                WarningKind::Reading,
-                format!("text column {name:?} is one-hot: an input for each value"),
-            )),
+            _ => {
+                warn!(warnings, Reading, "text column {name:?} is one-hot: an input for each value")
+            }
         }
         self.first_rounded.map_or(Ok(()), Err)?;
         if let Some(code) = unpadded {

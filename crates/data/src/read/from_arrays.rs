@@ -3,8 +3,8 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Error, Inputs, Result};
+use gengap_core::record::Warning;
+use gengap_core::{Error, Inputs, Result, warn};
 use gengap_formats::npy::{Arrays, Entry, Kind};
 use gengap_formats::{cifar, idx};
 
@@ -69,13 +69,12 @@ pub(crate) fn numpy(
                          pixels to divide them by 255, or --normalize none";
             return Err(arrays.about(entry, Error::input(cause)));
         }
-        warnings.push((
-            WarningKind::Reading,
-            format!(
-                "array {:?} looks like pixels, but only uint8 arrays are divided by 255",
-                entry.name
-            ),
-        ));
+        warn!(
+            warnings,
+            Reading,
+            "array {:?} looks like pixels, but only uint8 arrays are divided by 255",
+            entry.name
+        );
     }
     let examples = Examples::new(arrays.path(), &entry.shape, inputs)?;
     if !request.labelled {
@@ -142,10 +141,6 @@ pub(crate) fn digits(packed: &[u8]) -> Result<Examples> {
         }
         labels.extend(values.pop());
     }
-    Examples::new(
-        "digits".as_ref(),
-        &[labels.len(), 8, 8],
-        Inputs::Bytes { values, divisor: 16.0 },
-    )?
-    .labelled(byte_labels(labels))
+    let inputs = Inputs::Bytes { values, divisor: 16.0 };
+    Examples::new("digits".as_ref(), &[labels.len(), 8, 8], inputs)?.labelled(byte_labels(labels))
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use gengap_core::record::Warning;
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, refuse};
 use gengap_formats::table::{Cell, Table};
 
 use super::columns::Roles;
@@ -35,7 +35,7 @@ impl Borrowed {
         let choice = Roles::of(&table, request, warnings)?;
         let width = choice.features.len();
         if rows == 0 {
-            return Err(Error::input("the table has no rows of data").in_file(&self.name));
+            refuse!(&self.name, "the table has no rows of data");
         }
         let mut values = vec![0.0; rows * width];
         let read = |column: usize, is_needed: bool| {

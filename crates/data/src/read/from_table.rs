@@ -1,7 +1,7 @@
 //! Examples from the rows of a table.
 
 use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Error, Result, memory};
+use gengap_core::{Result, memory, refuse};
 use gengap_formats::table::{Cell, Row, Table};
 
 use super::columns::Roles;
@@ -63,7 +63,7 @@ pub(crate) fn read(
         }
     }
     if lines.is_empty() {
-        return Err(Error::input("the table has no rows of data").in_file(table.path()));
+        refuse!(table.path(), "the table has no rows of data");
     }
     warnings.extend(table.closing_notes().into_iter().map(|note| (WarningKind::Reading, note)));
 

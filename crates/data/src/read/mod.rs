@@ -9,8 +9,8 @@ mod request;
 
 use std::path::{Path, PathBuf};
 
-use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Error, Fault, Result, nearest};
+use gengap_core::record::Warning;
+use gengap_core::{Error, Fault, Result, nearest, warn};
 use gengap_formats::data_file::DataFile;
 use gengap_formats::{cifar, idx};
 pub(crate) use request::Request;
@@ -39,10 +39,7 @@ impl Request<'_> {
                          an order that it does not tell; save them flat, as its training had them",
                     ));
                 }
-                warnings.push((
-                    WarningKind::Reading,
-                    format!("{name}: images were turned to channels first, {shape:?}"),
-                ));
+                warn!(warnings, Reading, "{name}: images were turned to channels first, {shape:?}");
             }
         }
         Ok((first, second))
@@ -66,11 +63,8 @@ impl Request<'_> {
         let typed_names = self.options.label.iter().chain(&self.options.ignore);
         let names = known.map(|column| &column.name).chain(typed_names);
         let only = |examples| (examples, None);
-        match DataFile::open(
-            typed,
-            self.options.reading.table.dialect()?,
-            &names.map(String::as_str).collect::<Vec<_>>(),
-        )? {
+        let names = Vec::from_iter(names.map(String::as_str));
+        match DataFile::open(typed, self.options.reading.table.dialect()?, &names)? {
             DataFile::Table(table) => from_table::read(*table, self, warnings).map(only),
             DataFile::Idx => from_arrays::idx(&idx::Pair::of(typed), self).map(only),
             DataFile::Cifar => from_arrays::cifar(typed, &[typed.to_owned()]).map(only),
@@ -88,10 +82,12 @@ impl Request<'_> {
         let absent = cifar::BATCHES.iter().zip(&batches).filter(|(_, found)| found.is_none());
         let absent: Vec<&str> = absent.map(|(name, _)| *name).collect();
         if !absent.is_empty() && self.splits[0] {
-            warnings.push((
-                WarningKind::Reading,
-                format!("this is only a part of CIFAR-10: it lacks {}", absent.join(", ")),
-            ));
+            warn!(
+                warnings,
+                Reading,
+                "this is only a part of CIFAR-10: it lacks {}",
+                absent.join(", ")
+            );
         }
         let splits = [&batches[..5], &batches[5..]].map(|split| {
             Some(split.iter().flatten().cloned().collect::<Vec<PathBuf>>())

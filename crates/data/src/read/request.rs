@@ -1,5 +1,6 @@
 //! What examples are read for.
 
+use gengap_core::backend::Network;
 use gengap_core::model::Preprocessing;
 use gengap_core::{Observer, Result};
 
@@ -21,7 +22,19 @@ pub(crate) struct Request<'a> {
     pub observer: &'a dyn Observer,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// Labelled examples for `model`, or for a new one.
+    pub fn new(
+        options: &'a DataOptions,
+        splits: [bool; 2],
+        model: Option<&'a dyn Network>,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        let (known, input_shape) =
+            (model.map(Network::preprocessing), model.map(Network::example_shape));
+        Self { options, splits, labelled: true, known, input_shape, as_stored: false, observer }
+    }
+
     pub fn checked(&self, examples: &Examples) -> Result<Examples> {
         let lacks_values = |&&row: &&usize| {
             examples.floats_of(row).iter().any(|value| !value.is_finite())

@@ -234,9 +234,7 @@ fn operator(operation: &Operation) -> Result<(&'static str, Vec<proto::Attribute
         Operation::Pool { pooling: Pooling::Max, window } => ("MaxPool", sliding(window)),
         Operation::Activation(Activation::Relu) => ("Relu", Vec::new()),
         Operation::Reshape { shape } if shape.len() == 1 => ("Flatten", Vec::new()),
-        _ => {
-            bail!("only dense layers, convolutions, ReLU and max pooling can be exported");
-        }
+        _ => bail!("only dense layers, convolutions, ReLU and max pooling can be exported"),
     })
 }
 

@@ -15,19 +15,15 @@ use crate::weights::tensor::{count, gather, row_major};
 const MAX_RANK: usize = 8;
 
 /// Why a translation ended.
+#[derive(derive_more::From)]
 pub enum Stop {
     /// The graph may be sound, but gengap cannot run it.
     Unsupported(String),
+    #[from]
     BadFile(Error),
 }
 
 pub type Translated<T> = Result<T, Stop>;
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::BadFile(error)
-    }
-}
 
 pub fn unsupported<T>(cause: impl Into<String>) -> Translated<T> {
     Err(Stop::Unsupported(cause.into()))

@@ -41,9 +41,7 @@ pub(crate) fn read_archive(whole: &Region) -> Result<Option<Contents>> {
             _ if member.encrypted() => bail!("the archive is encrypted"),
             CompressionMethod::STORE => Blob::plain(bytes),
             CompressionMethod::DEFLATE => Blob::deflated(bytes, member.size(), member.crc32())?,
-            _ => {
-                bail!("the archive's compression is not one that PyTorch reads");
-            }
+            _ => bail!("the archive's compression is not one that PyTorch reads"),
         };
         members.insert(name.to_owned(), blob);
     }

@@ -4,7 +4,7 @@ mod roles;
 
 use std::path::Path;
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, refuse};
 use roles::{ROLES, SAMPLE, choose, confirm};
 use serde::{Deserialize, Serialize};
 
@@ -140,7 +140,7 @@ fn read<const WANTED: usize>(
     }
     outcome?;
     if kept == 0 {
-        return Err(Error::input("the table has no complete rows of data").in_file(path));
+        refuse!(path, "the table has no complete rows of data");
     }
     notes.extend(table.closing_notes());
     if dropped > 0 {

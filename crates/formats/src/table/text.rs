@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Decoder;
 use gengap_core::memory::Gauge;
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Result, refuse};
 
 use crate::diagnosis::unreadable;
 use crate::source::Source;
@@ -68,8 +68,7 @@ impl Text {
                 break searched + last + 1;
             }
             if self.pending.len() > MAX_ROW {
-                let cause = format!("a line is longer than the limit of {} MiB", MAX_ROW >> 20);
-                return Err(Error::input(cause).in_file(&self.path));
+                refuse!(&self.path, "a line is longer than the limit of {} MiB", MAX_ROW >> 20);
             }
         };
         self.lines.push_str(&self.pending[..whole]);
@@ -97,8 +96,7 @@ impl Text {
         self.pending.reserve(3 * count + 16);
         if decoder.decode_to_string(&block, &mut self.pending, count == 0).2 {
             let encoding = decoder.encoding().name();
-            let cause = format!("not all of this is text in {encoding}; save it as UTF-8");
-            return Err(Error::input(cause).in_file(&self.path));
+            refuse!(&self.path, "not all of this is text in {encoding}; save it as UTF-8");
         }
         Ok(count)
     }
@@ -109,8 +107,7 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String> {
     let mut text = Text::new(path, Source::open(path)?)?;
     while !text.ended {
         if text.lines.len() > limit {
-            let cause = format!("this is longer than the limit of {} MiB", limit >> 20);
-            return Err(Error::input(cause).in_file(path));
+            refuse!(path, "this is longer than the limit of {} MiB", limit >> 20);
         }
         text.extend()?;
     }

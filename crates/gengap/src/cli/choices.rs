@@ -29,13 +29,17 @@ impl<T: Clone + Send + Sync + 'static> TypedValueParser for Choices<T> {
     }
 }
 
-/// `command`, with the usual values of those options listed.
+/// `command`, with the usual values of those options listed. Any other value may be negative, so that its
+/// own check can say what is wrong.
 pub fn with_choices(command: Command) -> Command {
     command.mut_args(|option| match option.get_id().as_str() {
         "loss" => option.value_parser(Choices(&["cross-entropy", "squared"], Loss::from_str)),
         "optimizer" => option.value_parser(Choices(&["sgd", "adam"], Optimizer::from_str)),
         "dropout_form" => {
             option.value_parser(Choices(&["sampled", "explicit"], DropoutForm::from_str))
+        }
+        _ if option.get_long().is_some() && option.get_action().takes_values() => {
+            option.allow_negative_numbers(true)
         }
         _ => option,
     })

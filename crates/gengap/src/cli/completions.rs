@@ -3,6 +3,7 @@
 use clap::Command;
 use clap::builder::PossibleValuesParser;
 use clap_complete::Shell;
+use itertools::Itertools;
 
 use super::terminal::print;
 use crate::study::reproduce::RECIPES;
@@ -23,9 +24,7 @@ impl Completions {
     pub fn run(self) -> Result<()> {
         let all = super::command();
         let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-        let mut ids: Vec<&str> = catalog().iter().map(|entry| entry.about.id).collect();
-        ids.sort_unstable();
-        ids.dedup();
+        let ids = catalog().iter().map(|entry| entry.about.id).sorted().dedup().collect();
         let offer = |argument, values: Vec<&'static str>| {
             move |command: Command| {
                 command.mut_arg(argument, |it| it.value_parser(PossibleValuesParser::new(values)))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::sweep::show;
 use super::terminal::Common;
 use crate::study::sweep::{self, Study};
-use crate::{CertifyOptions, Result, SweepOptions};
+use crate::{CertifyOptions, Observer, Result, SweepOptions};
 
 /// Train small networks on built-in digits, and see how width and dropout move the gap
 #[derive(clap::Args)]
@@ -34,15 +34,11 @@ impl Demo {
         let study = format!("{}seed = {seeds:?}\n", include_str!("../../assets/demo.toml"));
         let mut closing = CertifyOptions::new("digits", "mlp:100")?;
         closing.train.seed = self.seed.into();
-        let summary = self.common.run(|observer| {
-            sweep::run(
-                &options,
-                &Study::parse(study, "demo.toml".as_ref())?,
-                Some(&closing),
-                &self.out,
-                observer,
-            )
-        })?;
+        let study = Study::parse(study, "demo.toml".as_ref())?;
+        let run = |observer: &dyn Observer| {
+            sweep::run(&options, &study, Some(&closing), &self.out, observer)
+        };
+        let summary = self.common.run(run)?;
         show(&self.common, &summary)
     }
 }

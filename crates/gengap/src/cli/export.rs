@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
+
 use super::terminal::Common;
 use crate::{ExportOptions, Exported, Result, export};
 
@@ -51,6 +53,6 @@ fn summary(exported: &Exported) -> String {
 }
 
 fn listed(names: &[String]) -> String {
-    let quoted: Vec<String> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
-    quoted.join(", ") + if names.len() > SHOWN { ", … (--json lists all)" } else { "" }
+    let quoted = names.iter().take(SHOWN).map(|name| format!("{name:?}")).join(", ");
+    quoted + if names.len() > SHOWN { ", … (--json lists all)" } else { "" }
 }

@@ -2,12 +2,12 @@
 
 mod certify;
 mod choices;
-mod complete;
 mod completions;
 mod demo;
 mod explain;
 mod export;
 mod fetch;
+mod fit;
 mod keywords;
 mod measure;
 mod predict;
@@ -16,15 +16,15 @@ mod report;
 mod reproduce;
 mod sweep;
 mod terminal;
-mod train;
 mod verify;
 
 use std::ffi::OsString;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use fit::Fit;
 pub use keywords::as_keywords;
 
-use crate::{ErrorKind, Result};
+use crate::{CompleteOptions, ErrorKind, Result, SenseOptions, TrainOptions};
 
 /// Why a model generalizes, and how well it is guaranteed to.
 #[derive(Parser)]
@@ -38,13 +38,19 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Demo),
-    Train(Box<train::Train>),
+    /// Train a network and measure it
+    #[command(override_usage = fit::TRAIN_USAGE, after_help = fit::TRAIN)]
+    Train(Box<Fit<TrainOptions>>),
     Measure(Box<measure::Measure>),
     Certify(Box<certify::Certify>),
     Verify(verify::Verify),
     Predict(predict::Predict),
-    Complete(Box<complete::Complete>),
-    Sense(Box<complete::Sense>),
+    /// Complete a matrix of ratings, and measure it
+    #[command(after_help = fit::COMPLETE)]
+    Complete(Box<Fit<CompleteOptions>>),
+    /// Recover a low-rank matrix from linear measurements, and measure it
+    #[command(after_help = fit::SENSE)]
+    Sense(Box<Fit<SenseOptions>>),
     Export(export::Export),
     Fetch(fetch::Fetch),
     Sweep(sweep::Sweep),
@@ -61,13 +67,13 @@ impl Command {
     fn run(self, worker: Vec<OsString>) -> Result<()> {
         match self {
             Self::Demo(command) => command.run(),
-            Self::Train(command) => command.run(),
+            Self::Train(command) => command.run(crate::train),
             Self::Measure(command) => command.run(),
             Self::Certify(command) => command.run(),
             Self::Verify(command) => command.run(),
             Self::Predict(command) => command.run(),
-            Self::Complete(command) => command.run(),
-            Self::Sense(command) => command.run(),
+            Self::Complete(command) => command.run(crate::complete),
+            Self::Sense(command) => command.run(crate::sense),
             Self::Export(command) => command.run(),
             Self::Fetch(command) => command.run(),
             Self::Sweep(command) => command.run(worker),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gengap_core::record::messages;
+use gengap_core::refuse;
 use gengap_formats::files::write_whole;
 use gengap_formats::onnx::Export;
 use serde::{Deserialize, Serialize};
@@ -53,12 +54,12 @@ pub fn export(model: &Path, to: &Path, options: &ExportOptions) -> Result<Export
         return Err(Error::input(cause).in_file(model));
     }
     if let Some(column) = network.preprocessing.columns.iter().find(|it| it.offset.is_some()) {
-        return Err(Error::input(format!(
+        refuse!(
+            model,
             "column {:?} varies past the seventh digit, which ONNX's 32-bit inputs would lose; \
              subtract a constant from it before training, or use `gengap predict`",
             column.name
-        ))
-        .in_file(model));
+        );
     }
     let export = Export::new(&network).map_err(|error| error.in_file(model))?;
     let name = to.file_name().and_then(|name| name.to_str()).filter(|_| !to.is_dir());

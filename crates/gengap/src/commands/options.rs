@@ -5,21 +5,22 @@ use std::str::FromStr;
 use gengap_core::options::to_spec;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use smart_default::SmartDefault;
 
 use crate::{Error, Result};
 
 /// Which measures to compute, and with what settings.
-#[derive(clap::Args, Clone, Debug, PartialEq, Deserialize)]
+#[derive(clap::Args, Clone, Debug, PartialEq, Deserialize, SmartDefault)]
 #[command(next_help_heading = "Measures", about = None, long_about = None)]
 #[non_exhaustive]
 #[serde(default)]
 pub struct MeasureOptions {
     /// The margin that bounds divide by [default: the 5th percentile of the training margins]
-    #[arg(long, value_name = "G", allow_negative_numbers = true)]
+    #[arg(long, value_name = "G")]
     pub margin: Option<f64>,
     /// The chance that a bound may fail
     #[arg(long, value_name = "D", default_value_t = Self::default().delta)]
-    #[arg(allow_negative_numbers = true)]
+    #[default(gengap_measures::Options::default().delta)]
     pub delta: f64,
     /// Compute only these measures; `gengap explain` lists the ids
     #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
@@ -33,13 +34,6 @@ pub struct MeasureOptions {
     /// Vouch that --init was fixed before the examples were seen, so that bounds may rely on it
     #[arg(long)]
     pub trust_init: bool,
-}
-
-impl Default for MeasureOptions {
-    fn default() -> Self {
-        let gengap_measures::Options { margin, delta, only, all, range, .. } = Default::default();
-        Self { margin, delta, only, all, range, trust_init: false }
-    }
 }
 
 pub(crate) fn ends(text: &str) -> Result<[f64; 2]> {

@@ -9,32 +9,27 @@ use gengap_core::memory;
 use gengap_data::{Data, DataOptions, Loaded, Sharing, Split};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
+use smart_default::SmartDefault;
 
 use crate::{Error, Observer, Result};
 
 type Slot = Mutex<Option<Arc<dyn Any + Send + Sync>>>;
 
 /// Past its room, the cache forgets what was used longest ago, and makes it again if asked.
+#[derive(SmartDefault)]
 pub struct Cache {
     /// From the least to the most recently used, with their bytes.
     slots: Mutex<IndexMap<String, (Arc<Slot>, usize)>>,
+    #[default((memory::limit() / 8).min(1 << 30))]
     room: usize,
     /// The bytes of what is never forgotten, which take none of the room.
     fixed: AtomicUsize,
 }
 
 impl Cache {
-    pub fn new() -> Self {
-        Self {
-            slots: Mutex::default(),
-            room: (memory::limit() / 8).min(1 << 30),
-            fixed: AtomicUsize::new(0),
-        }
-    }
-
     /// One that keeps nothing, so that a single run owns its data and can prepare it in place.
     pub fn off() -> Self {
-        Self { room: 0, ..Self::new() }
+        Self { room: 0, ..Self::default() }
     }
 
     /// The bytes that are kept.
@@ -136,7 +131,7 @@ mod tests {
 
     #[test]
     fn what_was_used_longest_ago_is_made_again() {
-        let cache = Cache { room: 25, ..Cache::new() };
+        let cache = Cache { room: 25, ..Cache::default() };
         let mut made = String::new();
         for key in "zabacabz".chars() {
             let make = || {

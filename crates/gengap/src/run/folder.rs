@@ -4,9 +4,10 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use gengap_core::Fault;
+use gengap_core::{Fault, refuse};
 use gengap_data::places;
 use gengap_formats::files::{PARTIAL_PREFIX, Partial, remove};
+use itertools::Itertools;
 
 use super::checks::{check_weights, digest};
 use super::names::*;
@@ -77,16 +78,14 @@ impl Folder {
     /// refused: `overwrite` would delete them, and they may be that very model's.
     pub fn open_for_results(path: &Path, id: &str, overwrite: bool) -> Result<Self> {
         if let Some(name) = [MODEL, INIT, CHECKPOINT].iter().find(|name| path.join(name).exists()) {
-            let cause =
-                format!("this folder holds {name}, which must be kept; choose another --out");
-            return Err(Error::input(cause).in_file(path));
+            refuse!(path, "this folder holds {name}, which must be kept; choose another --out");
         }
         Self::open(path, id, overwrite)
     }
 
     fn lock(path: &Path, id: &str, overwrite: bool) -> Result<Self> {
         if path.exists() && !path.is_dir() {
-            return Err(Error::input("--out must be a folder, and this is a file").in_file(path));
+            refuse!(path, "--out must be a folder, and this is a file");
         }
         if !overwrite {
             refuse_if_foreign(path, id)?;
@@ -169,13 +168,8 @@ impl Folder {
 
     /// Gives the record the hashes of the folder's weights, and stores it. That marks the run as
     /// finished, so it comes after every other file.
-    pub fn conclude(&self, record: &mut Record, with_report: bool) -> Result<()> {
-        self.conclude_with(None, record, with_report)
-    }
-
-    /// As [`Self::conclude`], with a file that must change together with the record. Nothing is
-    /// replaced until all is written, so a full disk leaves what was there.
-    pub fn conclude_with(
+    /// `other` must change together with the record. Nothing is replaced until all is written.
+    pub fn conclude(
         &self,
         other: Option<Partial>,
         record: &mut Record,
@@ -253,8 +247,8 @@ fn refuse_if_foreign(path: &Path, id: &str) -> Result<()> {
         Some(_) => "a run with other settings or data",
         None => "files that are not a gengap run",
     };
-    let lost = replaced(id, &held.unwrap_or_default()).filter(|name| path.join(name).exists());
-    let effect = match lost.collect::<Vec<_>>().join(", ") {
+    let mut lost = replaced(id, &held.unwrap_or_default()).filter(|name| path.join(name).exists());
+    let effect = match lost.join(", ") {
         none if none.is_empty() => "leaves those files alone".to_owned(),
         lost => format!("removes {lost} and no other file"),
     };

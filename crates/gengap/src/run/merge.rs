@@ -39,11 +39,11 @@ impl Folder {
         record: &mut Record,
         with_report: bool,
     ) -> Result<()> {
-        let Some(mut stored) = stored else { return self.conclude(record, with_report) };
+        let Some(mut stored) = stored else { return self.conclude(None, record, with_report) };
         if stored.format != FORMAT || terms(&stored) != terms(record) {
             let name = format!("record-{}.json", &run_id(&stored)?[..8]);
             write_json(&self.file(&name), &stored)?;
-            return self.conclude(record, with_report);
+            return self.conclude(None, record, with_report);
         }
         let mut all = record.clone();
         stored.measures.extend(all.measures);
@@ -59,7 +59,7 @@ impl Folder {
         if detail(&stored.layers) > detail(&all.layers) {
             all.layers = stored.layers;
         }
-        self.conclude(&mut all, with_report)?;
+        self.conclude(None, &mut all, with_report)?;
         (record.spec, record.files) = (all.spec, all.files);
         Ok(())
     }

@@ -61,15 +61,19 @@ pub trait Plan {
         Ok(true)
     }
 
-    /// Does what is left to do, and writes the run's own files. `finished` is its record under other
-    /// measuring options. A file that is given back changes together with the record.
-    fn execute(
-        &self,
-        folder: &Folder,
-        finished: Option<Record>,
-        keep_weights: bool,
-        observer: &dyn Observer,
-    ) -> Result<(Record, Option<Partial>)>;
+    /// Does what is left to do, and writes the run's own files. A file that is given back changes
+    /// together with the record.
+    fn execute(&self, attempt: &Attempt) -> Result<(Record, Option<Partial>)>;
+}
+
+/// One go at a plan.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub folder: &'a Folder,
+    /// The run's record under other measuring options.
+    pub finished: Option<&'a Record>,
+    pub keep_weights: bool,
+    pub observer: &'a dyn Observer,
 }
 
 /// What is known of a run before it starts.
@@ -145,11 +149,12 @@ pub fn finish(
         return Ok(finished.clone());
     }
     let stored = folder.record();
-    let (mut record, companion) = plan.execute(folder, finished, keep_weights, observer)?;
+    let attempt = Attempt { folder, finished: finished.as_ref(), keep_weights, observer };
+    let (mut record, companion) = plan.execute(&attempt)?;
     match companion {
         _ if !folder.is_writable() => {}
         None => folder.conclude_merged(stored, &mut record, keep_weights)?,
-        companion => folder.conclude_with(companion, &mut record, keep_weights)?,
+        companion => folder.conclude(companion, &mut record, keep_weights)?,
     }
     Ok(record)
 }

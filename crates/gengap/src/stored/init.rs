@@ -95,17 +95,6 @@ pub fn of_weights(
     })
 }
 
-/// Names and shapes alone, which is all that matching looks at.
-fn outline(layers: &[Layer]) -> Vec<Layer> {
-    let bare = |Layer { name, shape, .. }: &Layer| Layer {
-        name: name.clone(),
-        shape: shape.clone(),
-        weight: Vec::new(),
-        bias: None,
-    };
-    layers.iter().map(bare).collect()
-}
-
 fn matching(
     path: &Path,
     like: &[Layer],
@@ -113,7 +102,8 @@ fn matching(
     notes: &mut Vec<String>,
 ) -> Result<Vec<Layer>> {
     let mut find = |init: &dyn LayerStore| {
-        counterparts(&outline(like), init, notes).map_err(|error| error.in_file(path))
+        counterparts(&Vec::from_iter(like.iter().map(Layer::outline)), init, notes)
+            .map_err(|error| error.in_file(path))
     };
     let mut init: Vec<Layer> = match open(path, form)? {
         Imported::Network { model, .. } => {

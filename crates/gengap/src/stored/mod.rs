@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 
 pub use fingerprint::fingerprint;
 use gengap_core::backend::Network;
-use gengap_core::memory;
 use gengap_core::model::{
     Activation, Architecture, Graph, Layer, LayerStore, Model, Node, Operation, Preprocessing,
     Stage,
 };
 use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{memory, refuse};
 use gengap_data::Task;
 use gengap_formats::import::{self, Imported};
 pub use init::read_init;
-pub use run::{CHECKPOINT_KEY, save, save_as, training_of, was_drawn, was_trained};
+pub use run::{CHECKPOINT_KEY, save, training_of, was_drawn};
 
 use crate::run::{CHECKPOINT, INIT, MODEL, RECORD, read_record};
 use crate::{Error, Loss, Record, Result};
@@ -86,8 +86,7 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
         let found: Vec<usize> = model.layers.iter().map(Layer::rows).collect();
         let hidden = &found[..found.len().saturating_sub(1)];
         if !model.graph.is_dense_relu_chain() || widths.is_some_and(|widths| widths != hidden) {
-            let cause = format!("it is not --arch {arch}: its layers have {found:?} units");
-            return Err(Error::input(cause).in_file(path));
+            refuse!(path, "it is not --arch {arch}: its layers have {found:?} units");
         }
     }
     if let Content::Network(model) = &content {
@@ -105,7 +104,7 @@ impl Stored {
         match &mut self.content {
             Content::Network(model) => {
                 model.init = Some(init::of_network(file, &model.layers, self.form, notes)?);
-                model.preprocessing.init_was_trained = was_trained(file);
+                model.preprocessing.init_was_trained = training_of(file).is_some();
             }
             Content::Weights { layers, init, .. } => {
                 *init = Some(init::of_weights(file, &**layers, self.form, notes)?);
@@ -176,22 +175,21 @@ fn hidden_widths(arch: &str) -> Result<Option<Vec<usize>>> {
 
 /// The record of the network that was trained in `path`, if that is a run folder.
 fn run_record(path: &Path) -> Result<Option<Record>> {
-    let refuse = |cause: &str| Err(Error::input(cause).in_file(path));
     if !path.join(RECORD).exists() {
         if path.join(CHECKPOINT).exists() && !path.join(MODEL).exists() {
-            return refuse("this run has not finished; give its command again to go on with it");
+            refuse!(path, "this run has not finished; give its command again to go on with it");
         }
         return Ok(None);
     }
     let record = read_record(&path.join(RECORD))?;
     if matches!(&*record.command, "complete" | "sense") {
-        return refuse("this run made matrix factors, not a network; record.json has its measures");
+        refuse!(path, "this run made matrix factors, not a network; record.json has its measures");
     }
     if record.command == "measure" {
-        return refuse("this folder holds a model's measures, and not the model");
+        refuse!(path, "this folder holds a model's measures, and not the model");
     }
     if !path.join(MODEL).exists() {
-        return refuse("this run kept no weights; record.json has its measures");
+        refuse!(path, "this run kept no weights; record.json has its measures");
     }
     Ok(Some(record))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use gengap_core::backend::Network;
+use gengap_core::model;
 use gengap_core::model::{
     Architecture, Features, Graph, Layer, Model, Normalization, Preprocessing,
 };
@@ -41,19 +42,9 @@ struct Description {
     drawn: Option<String>,
 }
 
-/// Writes the model's weights, and its initial weights if it has them. `architecture` is the one
+/// Writes the model's weights as `name`, and its initial weights if it has them. `architecture` is the one
 /// that built it.
-pub fn save(folder: &Folder, model: &Model, architecture: &Architecture) -> Result<()> {
-    save_as(folder, MODEL, model, architecture)
-}
-
-/// As [`save`], with the weights in the file `name`.
-pub fn save_as(
-    folder: &Folder,
-    name: &str,
-    model: &Model,
-    architecture: &Architecture,
-) -> Result<()> {
+pub fn save(folder: &Folder, name: &str, model: &Model, architecture: &Architecture) -> Result<()> {
     let describe = |trained, drawn| Description {
         format: FORMAT,
         arch: architecture.clone(),
@@ -96,10 +87,6 @@ pub fn training_of(path: &Path) -> Option<Preprocessing> {
             own.trained.then_some(own.preprocessing)
         }
     }
-}
-
-pub fn was_trained(path: &Path) -> bool {
-    training_of(path).is_some()
 }
 
 /// Whether `file` has initial weights just as gengap drew them.
@@ -160,7 +147,7 @@ pub fn checked(model: Model) -> Result<Model> {
     let Preprocessing { columns, means, normalization, features, classes, .. } =
         &model.preprocessing;
     let (width, outputs) = (model.graph.nodes()[0].width(), model.graph.outputs());
-    let values = model.example_shape().iter().try_fold(1_usize, |all, &size| all.checked_mul(size));
+    let values = model::count(model.example_shape());
     let fits = |count: usize| Some(count) == values;
     let one_hot = columns.iter().map(|column| column.categories.len().max(1)).sum();
     let is_sound = values.is_some()

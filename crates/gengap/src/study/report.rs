@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use gengap_core::bail;
 use gengap_core::record::DOCUMENT_FORMAT;
 use gengap_core::study::{Ranked, Ranking, Results};
+use gengap_core::{bail, refuse};
 use gengap_formats::files::write_whole;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::results::{read_rows, rows, run_folders, tabulate, write_csv};
 use crate::run::{
@@ -65,7 +66,7 @@ fn title(folder: &Path) -> String {
 /// A page replaces only an earlier page, or an empty file.
 fn refuse_if_foreign(file: &Path) -> Result<()> {
     if file.is_dir() {
-        return Err(Error::input("--out must be a file, and this is a folder").in_file(file));
+        refuse!(file, "--out must be a file, and this is a folder");
     }
     if is_free_for_page(file) {
         return Ok(());
@@ -74,10 +75,11 @@ fn refuse_if_foreign(file: &Path) -> Result<()> {
 }
 
 /// What a study's page shows, in short.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, SmartDefault)]
 #[non_exhaustive]
 pub struct StudySummary {
     /// The version of this layout.
+    #[default(DOCUMENT_FORMAT)]
     pub format: u32,
     /// How many runs have a result.
     pub runs: usize,
@@ -97,21 +99,13 @@ pub struct StudySummary {
 impl StudySummary {
     /// No results and no page, for the reason that `table` gives.
     pub(crate) fn none(table: String) -> Self {
-        Self { table, ..Self::of(Path::new(""), String::new(), 0, Vec::new()) }
+        Self { table, ..Self::default() }
     }
 
     pub(crate) fn of(page: &Path, table: String, runs: usize, warnings: Vec<String>) -> Self {
         let report = page.display().to_string();
         let table = format!("{table}\nThe charts are in {report}\n");
-        Self {
-            format: DOCUMENT_FORMAT,
-            runs,
-            failed: 0,
-            report,
-            ranking: Vec::new(),
-            warnings,
-            table,
-        }
+        Self { runs, report, warnings, table, ..Self::default() }
     }
 }
 

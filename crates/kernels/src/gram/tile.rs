@@ -1,33 +1,15 @@
 //! 8 × 8 squares of f64, and their products.
 
-use std::ops::{Deref, DerefMut};
-
 use crate::lanes::{Eight, Lanes};
 
 /// Eight values on a cache line of their own.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, derive_more::Deref, derive_more::DerefMut)]
 #[repr(align(64))]
 pub(super) struct Row(pub [f64; 8]);
 
 pub(super) type Tile = [Row; 8];
 
 pub(super) const ZEROS: Tile = [Row([0.0; 8]); 8];
-
-impl Deref for Row {
-    type Target = [f64; 8];
-
-    #[inline(always)]
-    fn deref(&self) -> &[f64; 8] {
-        &self.0
-    }
-}
-
-impl DerefMut for Row {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [f64; 8] {
-        &mut self.0
-    }
-}
 
 /// The tile rows of an upper triangle with `side` tiles a side, each from its diagonal tile on.
 pub(super) fn tile_rows(mut tiles: &mut [Tile], side: usize) -> impl Iterator<Item = &mut [Tile]> {

@@ -20,24 +20,13 @@ impl Eight for [f64; 8] {
     const ROWS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
     const ACROSS: usize = 1;
 
-    #[inline(always)]
-    fn splat(value: f64) -> Self {
-        [value; 8]
-    }
-
-    #[inline(always)]
-    fn load(from: &[f64; 8]) -> Self {
-        *from
-    }
-
-    #[inline(always)]
-    fn values(self) -> [f64; 8] {
-        self
-    }
-
-    #[inline(always)]
-    fn mul_add(self, factor: Self, addend: Self) -> Self {
-        std::array::from_fn(|lane| self[lane] * factor[lane] + addend[lane])
+    inlined! {
+        fn splat(value: f64) -> Self { [value; 8] }
+        fn load(from: &[f64; 8]) -> Self { *from }
+        fn values(self) -> [f64; 8] { self }
+        fn mul_add(self, factor: Self, addend: Self) -> Self {
+            std::array::from_fn(|lane| self[lane] * factor[lane] + addend[lane])
+        }
     }
 }
 

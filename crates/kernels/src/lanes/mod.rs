@@ -14,6 +14,11 @@ macro_rules! intrinsics {
     )*};
 }
 
+/// Defines methods that are compiled with their caller's instruction set.
+macro_rules! inlined {
+    ($($method:item)*) => {$(#[inline(always)] $method)*};
+}
+
 mod eight;
 mod portable;
 #[cfg(target_arch = "x86_64")]

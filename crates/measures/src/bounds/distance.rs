@@ -4,12 +4,13 @@ use std::f64::consts::SQRT_2;
 
 use gengap_core::confidence::{GridPoint, kl_inverse};
 use gengap_core::record::Status;
+use gengap_core::stats::quantile;
 
 use super::rademacher::distances_with_biases;
 use super::trust::{Reference, guarantee};
 use super::{CERTIFIED, chance, ln_inverse_delta, ln_plus};
 use crate::Invariance::Permutation;
-use crate::context::{MARGIN_SHARE, TrainPass, percentile};
+use crate::context::{MARGIN_SHARE, TrainPass};
 use crate::inputs::InputNorms;
 use crate::norms::each;
 use crate::{Computed, Context, Finding, Measure, Need, Part, skip};
@@ -136,7 +137,7 @@ fn distance_bound(context: &Context) -> Computed<Finding> {
         (certificate(margin_error, ln_budget), margin, margin_error, ln_budget)
     };
     let top = GridPoint::below_ln(margins[examples - 1].ln());
-    let usual = Some(percentile(&margins, MARGIN_SHARE)).filter(|&margin| margin > 0.0);
+    let usual = Some(quantile(&margins, MARGIN_SHARE)).filter(|&margin| margin > 0.0);
     let mut best = at(usual.map_or(top, |margin| GridPoint::below_ln(margin.ln())));
     for step in 0..MARGIN_STEPS {
         let other = at(GridPoint(top.0 - step));

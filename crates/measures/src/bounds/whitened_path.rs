@@ -5,6 +5,7 @@ use std::f64::consts::SQRT_2;
 use gengap_core::confidence::{GridPoint, deviation};
 use gengap_core::record::{Assumption, Status};
 use gengap_core::score::outputs;
+use gengap_core::stats::ends;
 
 use super::trust::{Reference, contradiction, guarantee};
 use super::whitening::{Candidates, Geometry};
@@ -139,8 +140,7 @@ fn regression(context: &Context) -> Computed<Finding> {
     }
     let (pass, targets) =
         (context.shared::<TrainPass>()?, scalar_targets(context.train()?.targets()));
-    let seen =
-        targets.iter().fold([f64::MAX, f64::MIN], |[low, high], &y| [low.min(y), high.max(y)]);
+    let seen = ends(targets.iter().copied());
     let range @ [low, high] = context.options.range.unwrap_or(seen);
     if !lie_within(&seen, range) {
         return skip(format_args!("targets from {} to {} lie outside --range", seen[0], seen[1]));

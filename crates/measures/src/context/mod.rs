@@ -10,7 +10,7 @@ use std::rc::Rc;
 use gengap_core::backend::Backend;
 use gengap_core::model::{Layer, LayerStore, Model};
 use gengap_core::{Dataset, Loss, Observer};
-pub(crate) use pass::{MARGIN_SHARE, SampleMargin, TrainPass, fill_scores, percentile};
+pub(crate) use pass::{MARGIN_SHARE, SampleMargin, TrainPass, fill_scores};
 
 use crate::layers::{LayerNorms, Wanted, survey};
 use crate::probe::{Importance, Workers, labels};

@@ -3,6 +3,7 @@
 use gengap_core::backend::Backend;
 use gengap_core::record::{Histogram, WarningKind};
 use gengap_core::score::{Tally, scan};
+use gengap_core::stats::quantile;
 use gengap_core::{Record, Result, Targets, margin};
 
 use crate::{Computed, Context, Shared, Skip, skip};
@@ -124,7 +125,7 @@ pub(crate) fn fill_scores(context: &Context, record: &mut Record) -> Result<()> 
 
     let margins = passes.map(|pass| pass.map(|pass| &*pass.margins).filter(|all| !all.is_empty()));
     // A few outliers would squeeze the rest into one bin. Zero, where errors end, is always shown.
-    let end = |share| margins.into_iter().flatten().map(move |all| percentile(all, share));
+    let end = |share| margins.into_iter().flatten().map(move |all| quantile(all, share));
     let (low, high) = (end(0.001).fold(0.0, f64::min), end(0.999).fold(0.0, f64::max));
     let high = if high > low { high } else { low + 1.0 };
     [record.train_margins, record.test_margins] =
@@ -149,15 +150,6 @@ pub(crate) struct SampleMargin(pub f64);
 impl Shared for SampleMargin {
     fn compute(context: &Context) -> Computed<Self> {
         context.classes()?;
-        Ok(Self(percentile(&context.shared::<TrainPass>()?.0.margins, MARGIN_SHARE)))
+        Ok(Self(quantile(&context.shared::<TrainPass>()?.0.margins, MARGIN_SHARE)))
     }
-}
-
-/// The value below which `share` of `values` lie, interpolated as NumPy does by default.
-pub(crate) fn percentile(values: &[f64], share: f64) -> f64 {
-    let position = share * (values.len() - 1) as f64;
-    let mut values = values.to_vec();
-    let (_, &mut below, above) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
-    let above = above.iter().copied().reduce(f64::min).unwrap_or(below);
-    below + position.fract() * (above - below)
 }

@@ -88,12 +88,9 @@ fn root(loss: Loss, probabilities: &[f64], output: usize, index: usize) -> f64 {
 
 /// Adds each row's squared length to its sum.
 fn add_squares(rows: &[f32], sums: &mut [f64]) {
-    vectorized(
-        #[inline(always)]
-        || {
-            for (row, sum) in rows.chunks(rows.len() / sums.len()).zip(sums) {
-                *sum += dot(row, row);
-            }
-        },
-    );
+    vectorized!({
+        for (row, sum) in rows.chunks(rows.len() / sums.len()).zip(sums) {
+            *sum += dot(row, row);
+        }
+    });
 }

@@ -66,10 +66,7 @@ fn gradient_noise(context: &Context) -> Computed<Finding> {
     workers.run(sample.members.len(), work, |worker, (square, share)| {
         squares.push(square);
         for (total, gradient) in total.iter_mut().zip(tensors(&worker.sums)) {
-            vectorized(
-                #[inline(always)]
-                || add_scaled(total, share, gradient),
-            );
+            vectorized!(add_scaled(total, share, gradient));
         }
     })?;
     let (mean_square, standard_error) = sample.mean(&squares);

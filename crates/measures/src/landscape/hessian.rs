@@ -72,13 +72,16 @@ impl<'a> Hessian<'a> {
         let rough = sample.members.len() / ROUGH_FACTOR;
         if rough >= ROUGH_LEAST {
             let rough = self.importance.sample(rough);
-            let ritz = self.largest(&rough, &block, start.clone(), ROUGH)?;
-            start = self.vector(&rough, &block, start, &ritz)?;
+            let ritz = Lanczos::new(start.clone())
+                .largest(ROUGH, |x, y| self.apply(&rough, &block, x, y))?;
+            start = Lanczos::new(start).replay(&ritz, |x, y| self.apply(&rough, &block, x, y))?;
         }
-        let ritz = self.largest(sample, &block, start.clone(), stop)?;
+        let ritz =
+            Lanczos::new(start.clone()).largest(stop, |x, y| self.apply(sample, &block, x, y))?;
         let mut standard_error = 0.0;
         if !sample.is_everything() {
-            let vector = self.vector(sample, &block, start, &ritz)?;
+            let vector =
+                Lanczos::new(start).replay(&ritz, |x, y| self.apply(sample, &block, x, y))?;
             standard_error = sample.mean(&self.curvatures(sample, &block, &vector)?).1;
         }
         Ok(Top { ritz, standard_error })
@@ -124,26 +127,6 @@ impl<'a> Hessian<'a> {
                 .zip(parts.into_iter().chain([whole]))
                 .for_each(|(mean, part)| mean.add(part));
         })?)
-    }
-
-    fn largest(
-        &mut self,
-        sample: &Sample,
-        block: &Range<usize>,
-        start: Vec<f64>,
-        stop: Stop,
-    ) -> Computed<Ritz> {
-        Lanczos::new(start).largest(stop, |x, y| self.apply(sample, block, x, y))
-    }
-
-    fn vector(
-        &mut self,
-        sample: &Sample,
-        block: &Range<usize>,
-        start: Vec<f64>,
-        ritz: &Ritz,
-    ) -> Computed<Vec<f64>> {
-        Lanczos::new(start).replay(ritz, |x, y| self.apply(sample, block, x, y))
     }
 
     /// Each example's Gauss–Newton curvature along `vector`, which is nearly all of its curvature
@@ -193,10 +176,7 @@ impl<'a> Hessian<'a> {
             let mut rest = &mut *y;
             for tensor in tensors(&worker.sums[block.clone()]) {
                 let part = rest.split_off_mut(..tensor.len()).unwrap_or_default();
-                vectorized(
-                    #[inline(always)]
-                    || add_scaled(part, 1.0 / sample.of as f64, tensor),
-                );
+                vectorized!(add_scaled(part, 1.0 / sample.of as f64, tensor));
             }
         });
         Ok(gathered?)
@@ -220,15 +200,12 @@ pub(super) fn output_curvature(loss: Loss, outputs: &[f32], tangent: &[f32]) -> 
 }
 
 fn fill_with_signs(values: &mut [f32], stream: &mut Stream) {
-    vectorized(
-        #[inline(always)]
-        || {
-            for chunk in values.chunks_mut(32) {
-                let bits: u32 = stream.random();
-                for (place, value) in chunk.iter_mut().enumerate() {
-                    *value = if (bits >> place) & 1 == 0 { 1.0 } else { -1.0 };
-                }
+    vectorized!({
+        for chunk in values.chunks_mut(32) {
+            let bits: u32 = stream.random();
+            for (place, value) in chunk.iter_mut().enumerate() {
+                *value = if (bits >> place) & 1 == 0 { 1.0 } else { -1.0 };
             }
-        },
-    );
+        }
+    });
 }

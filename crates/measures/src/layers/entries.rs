@@ -34,23 +34,19 @@ impl Entries {
             column_squares: vec![0.0; columns],
         };
         let [ones, mut sizes, mut squares] = [1.0, 0.0, 0.0].map(|value| vec![value; columns]);
-        vectorized(
-            #[inline(always)]
-            || {
-                for row in layer.weight.chunks(columns) {
-                    let outputs =
-                        sizes.iter_mut().zip(&mut squares).zip(&mut entries.column_squares);
-                    for (&weight, ((size, square), column)) in row.iter().zip(outputs) {
-                        *size = f64::from(weight.abs());
-                        *square = *size * *size;
-                        *column += *square;
-                    }
-                    entries.absolutes.push(dot(&sizes, &ones));
-                    entries.squares.push(dot(&sizes, &sizes));
-                    entries.cubes.push(dot(&sizes, &squares));
+        vectorized!({
+            for row in layer.weight.chunks(columns) {
+                let outputs = sizes.iter_mut().zip(&mut squares).zip(&mut entries.column_squares);
+                for (&weight, ((size, square), column)) in row.iter().zip(outputs) {
+                    *size = f64::from(weight.abs());
+                    *square = *size * *size;
+                    *column += *square;
                 }
-            },
-        );
+                entries.absolutes.push(dot(&sizes, &ones));
+                entries.squares.push(dot(&sizes, &sizes));
+                entries.cubes.push(dot(&sizes, &squares));
+            }
+        });
         if !(entries.frobenius() + entries.distance().unwrap_or(0.0)).is_finite() {
             bail!("layer {:?} has weights that are not finite", layer.name);
         }

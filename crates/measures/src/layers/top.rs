@@ -90,15 +90,12 @@ impl Gram<'_> {
         let share = rows.div_ceil(PARTS).max(PART_WEIGHTS.div_ceil(columns));
         let parts = (0..rows.div_ceil(share)).into_par_iter().map(|part| {
             let (mut sum, mut row) = (vec![0.0; x.len()], vec![0.0; x.len()]);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for index in part * share..rows.min((part + 1) * share) {
-                        self.read(index, &mut row);
-                        add_scaled(&mut sum, dot(&row, x), &row);
-                    }
-                },
-            );
+            vectorized!({
+                for index in part * share..rows.min((part + 1) * share) {
+                    self.read(index, &mut row);
+                    add_scaled(&mut sum, dot(&row, x), &row);
+                }
+            });
             sum
         });
         y.fill(0.0);

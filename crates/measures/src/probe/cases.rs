@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use gengap_core::model::{Activation, Graph, Layer, Model, Operation, Preprocessing, Window};
+use gengap_core::model::{Activation, Graph, Layer, Model, Operation, Window};
 use gengap_core::record::{Entry, Measurement};
-use gengap_core::{Dataset, Inputs, Loss, Record, Silent, Targets};
+use gengap_core::{Dataset, Inputs, Loss, Record, Targets};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::tests::{found, layer, measured, model};
 use crate::{Options, Subject};
 
 pub(crate) struct Case {
@@ -29,8 +30,7 @@ struct Stored {
 
 /// A dense layer without a bias.
 pub(crate) fn dense(rows: usize, weight: &[f32]) -> Layer {
-    let shape = vec![rows, weight.len() / rows];
-    Layer { name: String::new(), shape, weight: weight.to_vec(), bias: None }
+    layer(&[rows, weight.len() / rows], weight)
 }
 
 impl Case {
@@ -43,8 +43,7 @@ impl Case {
         let targets = Targets::Classes { labels, count: graph.outputs().max(2) };
         let data =
             Dataset::new(graph.input_shape().to_vec(), Inputs::Floats(inputs), targets).unwrap();
-        let preprocessing = Preprocessing::default();
-        let model = Model { graph, layers, init: None, preprocessing, loss: None };
+        let model = model(graph, layers, None);
         Self { model, data, options: Options::default(), expected: Value::Null }
     }
 
@@ -53,13 +52,11 @@ impl Case {
         let mut all: HashMap<String, Stored> =
             serde_json::from_str(include_str!("../../tests/fixtures/costly.json")).unwrap();
         let Stored { shape, inputs, labels, layers, expected } = all.remove(name).unwrap();
-        let layers = layers.into_iter().map(|(shape, weight, bias)| Layer {
-            name: String::new(),
-            shape,
-            weight,
+        let biased = |(shape, weight, bias): (Vec<_>, Vec<_>, _)| Layer {
             bias: Some(bias),
-        });
-        let layers: Vec<Layer> = layers.collect();
+            ..layer(&shape, &weight)
+        };
+        let layers: Vec<Layer> = layers.into_iter().map(biased).collect();
         let [relu, tanh] = [Activation::Relu, Activation::Tanh].map(Operation::Activation);
         let dense = |layer| Operation::Dense { layer };
         let operations = match name {
@@ -98,17 +95,12 @@ impl Case {
     pub fn record(&self, ids: &[&str]) -> Record {
         let options =
             Options { only: ids.iter().map(|&id| id.to_owned()).collect(), ..self.options.clone() };
-        let mut record = Record::new("measure");
-        crate::measure(self.subject(), &options, &Silent, &mut record).unwrap();
-        record
+        measured(&self.model, Some(&self.data), &options)
     }
 
     #[track_caller]
     pub fn measure(&self, id: &str) -> Measurement {
-        match self.record(&[id]).measures[id].clone() {
-            Entry::Measured(measurement) => measurement,
-            Entry::Skipped { skipped } => panic!("{id} was skipped: {skipped}"),
-        }
+        found(&self.record(&[id]), id).clone()
     }
 
     #[track_caller]

@@ -7,8 +7,9 @@ mod vectors;
 mod workers;
 
 use gengap_core::Targets;
+pub(crate) use gengap_core::model::{tensors, tensors_mut};
 pub(crate) use sample::{Importance, Sample, Weighted};
-pub(crate) use vectors::{inner, parameters, tensors, tensors_mut};
+pub(crate) use vectors::{inner, parameters};
 pub(crate) use workers::{Worker, Workers};
 
 use crate::{Computed, skip};

@@ -1,12 +1,12 @@
 //! Workers that run a back end, and keep their buffers from one pass over the examples to the next.
 
 use gengap_core::backend::{Backend, Batch, Evaluator, Weights};
-use gengap_core::model::Layer;
+use gengap_core::model::{Layer, tensors_mut};
 use gengap_core::{Loss, Observer, Result, margin};
 use rayon::prelude::*;
 
 use super::sample::Weighted;
-use super::vectors::{parameters, tensors_mut};
+use super::vectors::parameters;
 
 /// All workers' copies of the weights stay under this many bytes, however many threads there are.
 const MAX_BYTES: usize = 4 << 30;

@@ -1,7 +1,7 @@
 //! Resampling runs, and the intervals that come of it.
 
 use gengap_core::random::{Rng, stream};
-use gengap_core::study::quantile;
+use gengap_core::stats::quantile;
 
 use super::pairs::{LANES, Weights};
 
@@ -26,9 +26,8 @@ pub fn weights(runs: &[usize], rows: usize, resamples: usize, seed: u64) -> Vec<
 /// runs make every group look more orderly than it is, which would push the interval off it.
 pub fn interval(samples: &[Option<f64>], least: f64) -> Option<[f64; 2]> {
     let score = samples[0]?;
-    let mut resampled: Vec<f64> = samples[1..].iter().flatten().copied().collect();
-    resampled.sort_by(f64::total_cmp);
-    let median = quantile(&resampled, 0.5)?;
-    let end = |share| Some((score + (quantile(&resampled, share)? - median)).clamp(least, 1.0));
-    Some([end(0.025)?, end(0.975)?])
+    let resampled: Vec<f64> = samples[1..].iter().flatten().copied().collect();
+    let median = quantile(&resampled, 0.5);
+    let end = |share| (score + (quantile(&resampled, share) - median)).clamp(least, 1.0);
+    (!resampled.is_empty()).then(|| [0.025, 0.975].map(end))
 }

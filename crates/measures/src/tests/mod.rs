@@ -12,7 +12,7 @@ use gengap_core::{Dataset, Engine, Inputs, Record, Silent, Targets, predicted_cl
 
 use crate::{Options, Subject, measure};
 
-fn layer(shape: &[usize], weight: &[f32]) -> Layer {
+pub(crate) fn layer(shape: &[usize], weight: &[f32]) -> Layer {
     Layer { name: "layer".to_owned(), shape: shape.to_vec(), weight: weight.to_vec(), bias: None }
 }
 
@@ -21,7 +21,7 @@ fn gaussian(count: usize, seed: u64, purpose: &str) -> Vec<f32> {
     (0..count).map(|_| normal(&mut stream) as f32).collect()
 }
 
-fn model(graph: Graph, layers: Vec<Layer>, init: Option<Vec<Layer>>) -> Model {
+pub(crate) fn model(graph: Graph, layers: Vec<Layer>, init: Option<Vec<Layer>>) -> Model {
     Model { graph, layers, init, preprocessing: Preprocessing::default(), loss: None }
 }
 
@@ -71,14 +71,14 @@ fn fitted_data(model: &Model, examples: usize, seed: u64) -> Dataset {
     labelled(&inputs, &labels, count.max(2))
 }
 
-fn measured(model: &Model, train: Option<&Dataset>, options: &Options) -> Record {
+pub(crate) fn measured(model: &Model, train: Option<&Dataset>, options: &Options) -> Record {
     let mut record = Record::new("measure");
     measure(Subject::Model { model, train, test: None }, options, &Silent, &mut record).unwrap();
     record
 }
 
 #[track_caller]
-fn found<'a>(record: &'a Record, id: &str) -> &'a Measurement {
+pub(crate) fn found<'a>(record: &'a Record, id: &str) -> &'a Measurement {
     match &record.measures[id] {
         Entry::Measured(measurement) => measurement,
         Entry::Skipped { skipped } => panic!("{id} was skipped: {skipped}"),

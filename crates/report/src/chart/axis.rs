@@ -1,5 +1,6 @@
 //! From values to positions, and where the ticks go.
 
+use gengap_core::stats::ends;
 /// What an axis shows, before its range is known.
 #[derive(Clone, Debug)]
 pub struct Axis {
@@ -48,10 +49,8 @@ impl Axis {
 
     /// Logarithmic if `values` are positive and span more than a factor of 20.
     pub fn suiting(label: &str, values: impl IntoIterator<Item = f64>) -> Self {
-        match extent(values) {
-            Some((low, high)) if low > 0.0 && high > 20.0 * low => Self::log(label),
-            _ => Self::linear(label),
-        }
+        let [low, high] = ends(values.into_iter().filter(|value| value.is_finite()));
+        if low > 0.0 && high > 20.0 * low { Self::log(label) } else { Self::linear(label) }
     }
 
     /// The names stand at 0, 1, 2, …
@@ -83,7 +82,8 @@ impl Axis {
     /// The range that holds `places`, with a little room at each end.
     pub(super) fn fit(&self, places: impl Iterator<Item = f64>) -> Scale {
         let included = self.included.iter().map(|&value| self.place(value));
-        let (least, most) = extent(places.chain(included)).unwrap_or((0.0, 1.0));
+        let found = ends(places.chain(included).filter(|place| place.is_finite()));
+        let [least, most] = if found[0] <= found[1] { found } else { [0.0, 1.0] };
         let size = least.abs().max(most.abs());
         let room = match self.spacing {
             _ if most - least > 1e-9 * size => 0.04 * most - 0.04 * least,
@@ -120,12 +120,6 @@ impl Scale {
     pub fn share(&self, place: f64) -> f64 {
         (place - self.low) / (self.high - self.low)
     }
-}
-
-/// The least and the greatest of the finite values.
-fn extent(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
-    let finite = values.into_iter().filter(|value| value.is_finite());
-    finite.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
 /// Up to seven multiples of 1, 2 or 5 times a power of ten, at least `least_step` apart.

@@ -3,6 +3,7 @@
 use gengap_core::Record;
 use gengap_core::record::Candidate;
 use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
 
 use crate::chart::{Axis, PENS, Pen, Plot, Point, Series};
 use crate::document::{self, Column, Section, cells, figure, grid};
@@ -21,7 +22,7 @@ pub fn settings(candidate: &Candidate) -> String {
 fn settings_but(candidate: &Candidate, left_out: &str) -> String {
     let kept = candidate.settings.iter().filter(|(name, _)| *name != left_out);
     let rounded = |value: f64| number(value).parse().unwrap_or(value);
-    kept.map(|(name, &value)| format!("{name} {}", rounded(value))).collect::<Vec<_>>().join(", ")
+    kept.map(|(name, &value)| format!("{name} {}", rounded(value))).join(", ")
 }
 
 fn score(candidate: &Candidate) -> (&'static str, f64) {

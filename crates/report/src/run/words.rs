@@ -4,6 +4,7 @@ use gengap_core::Record;
 use gengap_core::record::{Entry, Measurement, Scores, Status};
 use gengap_core::study::typed;
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use crate::number::{count, number, percent};
 use crate::text::shortened;
@@ -34,7 +35,7 @@ pub fn title(record: &Record) -> String {
             .filter(|&share| share > 0.0)
             .map(|share| format!("{} random labels", percent(share))),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    parts.into_iter().flatten().join(", ")
 }
 
 /// The computed entries that claim, or once claimed, to bound something: guarantees first.
@@ -99,7 +100,7 @@ pub fn status_sentences(record: &Record) -> String {
     ];
     let used =
         meanings.iter().filter(|(status, _)| computed(record).any(|(_, m)| m.status == *status));
-    used.map(|(_, meaning)| *meaning).collect::<Vec<_>>().join(" ")
+    used.map(|(_, meaning)| *meaning).join(" ")
 }
 
 pub fn vacuity(id: &str, bound: &Measurement) -> &'static str {
@@ -123,7 +124,7 @@ pub fn excess(bound: &Measurement) -> Option<f64> {
 }
 
 pub fn shape(shape: &[usize]) -> String {
-    shape.iter().map(usize::to_string).collect::<Vec<_>>().join("×")
+    shape.iter().map(usize::to_string).join("×")
 }
 
 /// Each reason for skipping, with the measures that it stopped.

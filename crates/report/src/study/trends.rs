@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gengap_core::study::{Column, Ranking, Results, Setting, quantile};
+use gengap_core::stats::quantile;
+use gengap_core::study::{Column, Ranking, Results, Setting};
 
 use super::words;
 use crate::chart::{Axis, PENS, Pen, Plot, Series};
@@ -44,7 +45,7 @@ impl Spread {
 
     /// A quantile; NaN if there are no values.
     pub fn at(&self, share: f64) -> f64 {
-        quantile(&self.0, share).unwrap_or(f64::NAN)
+        quantile(&self.0, share)
     }
 }
 

@@ -1,13 +1,12 @@
 //! Layers with Gaussian weights, forward and backward.
 
 use gengap_core::Engine;
-use gengap_core::model::{Graph, Layer};
+use gengap_core::model::{Graph, Layer, tensors_mut};
 use gengap_core::random::{Stream, normal};
 use gengap_kernels::pointwise::add_rows;
 use gengap_kernels::{Operand, Start, Target, Team, product};
 
 use super::tensor::GaussianTensor;
-use crate::network::tensors;
 
 /// Keeps a deviation positive where a layer without biases reads only zeros.
 const LEAST_VARIANCE: f32 = 1e-30;
@@ -136,7 +135,7 @@ impl Convolutions {
     }
 
     pub fn forward(&mut self, stream: &mut Stream, output: &mut Vec<f32>) {
-        for (tensor, drawn) in self.tensors.iter().zip(tensors(&mut self.drawn)) {
+        for (tensor, drawn) in self.tensors.iter().zip(tensors_mut(&mut self.drawn)) {
             for ((drawn, mean), variance) in
                 drawn.iter_mut().zip(&tensor.mean).zip(&tensor.variance)
             {
@@ -148,7 +147,7 @@ impl Convolutions {
 
     pub fn backward(&mut self, d_output: &[f32]) {
         self.engine.backward(&self.drawn, d_output, Some(&mut self.gradients), None);
-        let each = tensors(&mut self.drawn).zip(tensors(&mut self.gradients));
+        let each = tensors_mut(&mut self.drawn).zip(tensors_mut(&mut self.gradients));
         for (tensor, (drawn, gradient)) in self.tensors.iter_mut().zip(each) {
             for (i, gradient) in gradient.iter_mut().enumerate() {
                 let derivative = (drawn[i] - tensor.mean[i]) / (2.0 * tensor.variance[i]);

@@ -14,15 +14,13 @@ use std::time::Instant;
 
 use error::smooth_error;
 use gengap_core::confidence::kl_inverse;
-use gengap_core::model::{Graph, Layer, Posterior, Prior};
+use gengap_core::model::{Graph, Layer, Posterior, Prior, tensors_mut};
 use gengap_core::random::{Stream, permutation, stream};
 use gengap_core::record::Epoch;
 use gengap_core::{Dataset, Error, ErrorKind, Observer, Result, Targets};
 use gengap_kernels::{Operand, Start, Target, Team, Update, product};
 use layers::{Convolutions, Dense};
 use tensor::GaussianTensor;
-
-use crate::network::tensors;
 
 /// The divergence is taken anew after this many steps.
 const STEER_EVERY: usize = 16;
@@ -134,13 +132,8 @@ fn turned(rows: &[f32], axes: &[f32], back: bool) -> Vec<f32> {
     let mut out = vec![0.0; rows.len()];
     let (rows, target) =
         (Operand::matrix(rows, count, width), Target::matrix(&mut out, count, width));
-    product(
-        &Team::default(),
-        rows,
-        if back { axes } else { axes.transposed() },
-        Start::Zero,
-        target,
-    );
+    let axes = if back { axes } else { axes.transposed() };
+    product(&Team::default(), rows, axes, Start::Zero, target);
     out
 }
 
@@ -197,7 +190,7 @@ pub fn fit_posterior(
     }
 
     let mut posterior = Posterior { axes: axes.map(<[f32]>::to_vec), ..prior.to_posterior() };
-    let places = tensors(&mut posterior.mean).zip(tensors(&mut posterior.deviation));
+    let places = tensors_mut(&mut posterior.mean).zip(tensors_mut(&mut posterior.deviation));
     for (index, (tensor, (mean, deviation))) in network.tensors().zip(places).enumerate() {
         let shift = match axes {
             Some(axes) if index == 0 => turned(&tensor.shift(), axes, true),

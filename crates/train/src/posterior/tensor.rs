@@ -47,28 +47,22 @@ impl GaussianTensor {
             (&mut variance[..len], &mut d_mean[..len], &mut d_variance[..len]);
         let (offset, spread, change) = (&mut offset[..len], &mut spread[..len], &mut change[..len]);
         let (mean, prior_mean) = (&mut mean[..len], &self.prior_mean[..len]);
-        vectorized(
-            #[inline(always)]
-            || {
-                for i in 0..len {
-                    d_mean[i] = worth * scale * d_mean[i] + offset[i];
-                    d_variance[i] =
-                        worth * 2.0 * variance[i] * d_variance[i] + spread[i] * spread[i] - 1.0;
-                }
-            },
-        );
+        vectorized!({
+            for i in 0..len {
+                d_mean[i] = worth * scale * d_mean[i] + offset[i];
+                d_variance[i] =
+                    worth * 2.0 * variance[i] * d_variance[i] + spread[i] * spread[i] - 1.0;
+            }
+        });
         update.apply(d_mean, offset, &mut self.moments[0]);
         update.apply(d_variance, change, &mut self.moments[1]);
-        vectorized(
-            #[inline(always)]
-            || {
-                for i in 0..len {
-                    spread[i] = (spread[i] * (1.0 + change[i])).clamp(SPREADS[0], SPREADS[1]);
-                    mean[i] = prior_mean[i] + scale * offset[i];
-                    variance[i] = (scale * spread[i]) * (scale * spread[i]);
-                }
-            },
-        );
+        vectorized!({
+            for i in 0..len {
+                spread[i] = (spread[i] * (1.0 + change[i])).clamp(SPREADS[0], SPREADS[1]);
+                mean[i] = prior_mean[i] + scale * offset[i];
+                variance[i] = (scale * spread[i]) * (scale * spread[i]);
+            }
+        });
         [d_mean, d_variance, change].into_iter().for_each(|values| values.fill(0.0));
     }
 

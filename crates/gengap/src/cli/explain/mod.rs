@@ -2,6 +2,7 @@
 
 mod reference;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::terminal::print;
@@ -79,7 +80,7 @@ impl Explain {
             _ if self.markdown => write!(out, "{}", reference::page(&entries)),
             Document::Catalog { .. } => write!(out, "{}", list(&entries)),
             Document::One { .. } => {
-                write!(out, "{}", entries.iter().map(card).collect::<Vec<_>>().join("\n"))
+                write!(out, "{}", entries.iter().map(card).join("\n"))
             }
         })
     }

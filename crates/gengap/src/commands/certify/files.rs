@@ -45,8 +45,13 @@ pub fn save_weights(
     arch: &Architecture,
 ) -> Result<()> {
     let prior = Model { init: None, ..stack.model.clone() };
-    stored::save_as(folder, PRIOR, &prior, arch)?;
-    stored::save(folder, &Model { layers: drawn, init: stack.model.init.clone(), ..prior }, arch)?;
+    stored::save(folder, PRIOR, &prior, arch)?;
+    stored::save(
+        folder,
+        MODEL,
+        &Model { layers: drawn, init: stack.model.init.clone(), ..prior },
+        arch,
+    )?;
     let Posterior { mean, deviation, axes } = &selection.posterior;
     let mut views =
         [View::of_layers("mean.", mean), View::of_layers("deviation.", deviation)].concat();

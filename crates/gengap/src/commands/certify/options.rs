@@ -1,22 +1,22 @@
 //! The options of certifying.
 
-use gengap_core::bail;
+use gengap_core::checks::{require, require_share, require_terms};
 use gengap_data::{Sharing, Source};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::{Error, MeasureOptions, Result, TrainOptions};
 
-const PRIOR_FRACTION: f64 = 0.7;
-
 /// What to train together with its certificate.
-#[derive(clap::Args, Clone, Debug, Deserialize)]
+#[derive(clap::Args, Clone, Debug, Deserialize, SmartDefault)]
 #[command(next_help_heading = "Certificate", about = None, long_about = None)]
 #[non_exhaustive]
-#[serde(default = "CertifyOptions::usual")]
+#[serde(default)]
 pub struct CertifyOptions {
     /// The share of the training examples on which the prior is learned; the bound uses the rest.
     /// 0 gives a data-free prior
-    #[arg(long, value_name = "F", default_value_t = PRIOR_FRACTION, allow_negative_numbers = true)]
+    #[arg(long, value_name = "F", default_value_t = Self::default().prior_fraction)]
+    #[default(0.7)]
     pub prior_fraction: f64,
     /// A fixed transform of each image, before the network
     #[arg(long, value_enum)]
@@ -31,6 +31,7 @@ pub struct CertifyOptions {
     pub posterior_epochs: Option<usize>,
     /// How many runs the reported one is picked from; δ is shared among them. A sweep sets it
     #[arg(long, value_name = "J", default_value_t = 1)]
+    #[default(1)]
     pub best_of: usize,
     /// The data, the network, and how a learned prior is trained. Of its `measures`, only `delta`
     /// may be set.
@@ -68,11 +69,8 @@ pub(crate) struct Confidence {
 
 impl Confidence {
     pub fn check(self) -> Result<()> {
-        MeasureOptions { delta: self.delta, ..MeasureOptions::default() }.checked(None, 0)?;
-        match self.best_of {
-            0 => Err(Error::input("--best-of must be at least 1")),
-            _ => Ok(()),
-        }
+        require_terms(self.delta, None)?;
+        require("best-of", Some(self.best_of), "at least 1", |runs| runs > 0)
     }
 
     /// One run's δ.
@@ -99,13 +97,8 @@ impl Terms {
 
     pub fn check(&self) -> Result<()> {
         self.confidence.check()?;
-        match self.prior_fraction {
-            _ if self.posterior_layers == Some(0) => {
-                bail!("--posterior-layers must be at least 1")
-            }
-            share if (0.0..1.0).contains(&share) => Ok(()),
-            share => bail!("--prior-fraction must be at least 0 and below 1, not {share}"),
-        }
+        require("posterior-layers", self.posterior_layers, "at least 1", |layers| layers > 0)?;
+        require_share("prior-fraction", Some(self.prior_fraction))
     }
 }
 
@@ -113,18 +106,7 @@ impl CertifyOptions {
     /// The default options for certifying the architecture `arch` on `data`, which is a set's
     /// name, a path or [`Examples`](crate::data::Examples).
     pub fn new(data: impl Into<Source>, arch: &str) -> Result<Self> {
-        Ok(Self { train: TrainOptions::new(data, arch)?, ..Self::usual() })
-    }
-
-    fn usual() -> Self {
-        Self {
-            prior_fraction: PRIOR_FRACTION,
-            features: None,
-            posterior_layers: None,
-            posterior_epochs: None,
-            best_of: 1,
-            train: TrainOptions::usual(),
-        }
+        Ok(Self { train: TrainOptions::new(data, arch)?, ..Self::default() })
     }
 
     pub(crate) fn terms(&self) -> Terms {
@@ -171,7 +153,7 @@ impl CertifyOptions {
             return self.train.clone();
         }
         let TrainOptions { arch, loss, no_bias, seed, data, .. } = self.train.clone();
-        TrainOptions { arch, loss, no_bias, seed, data, epochs: Some(0), ..TrainOptions::usual() }
+        TrainOptions { arch, loss, no_bias, seed, data, epochs: Some(0), ..TrainOptions::default() }
     }
 
     /// Whether options were given for training a prior that is not trained.

@@ -17,8 +17,8 @@ use super::files::{Manifest, save_weights};
 use super::parts::{Stack, data_free_mean, seed_of};
 use super::{CertifyOptions, Terms};
 use crate::commands::train;
-use crate::run::{self, Cost, Folder, Outline, run_id};
-use crate::{Observer, Record, Result};
+use crate::run::{self, Attempt, Cost, Folder, Outline, run_id};
+use crate::{Record, Result};
 
 /// What remains of the training settings where no prior is trained.
 const UNTRAINED: &[&str] = &["arch", "loss", "no_bias"];
@@ -89,15 +89,10 @@ impl run::Plan for Plan {
 
     /// A finished run with another δ is only counted again. The weights are always kept, because
     /// nothing could be verified without them.
-    fn execute(
-        &self,
-        folder: &Folder,
-        finished: Option<Record>,
-        _keep_weights: bool,
-        observer: &dyn Observer,
-    ) -> Result<(Record, Option<Partial>)> {
+    fn execute(&self, attempt: &Attempt) -> Result<(Record, Option<Partial>)> {
+        let Attempt { folder, finished, observer, .. } = *attempt;
         let (mut record, bound) = (self.outline.record("certify"), self.split.bound()?);
-        let (stack, selection) = match finished.zip(Manifest::read(folder.path()).ok()) {
+        let (stack, selection) = match finished.cloned().zip(Manifest::read(folder.path()).ok()) {
             Some((finished, manifest)) => {
                 observer.note("this network was already trained; counting its errors again");
                 (record.history, record.validation) = (finished.history, finished.validation);
@@ -108,7 +103,7 @@ impl run::Plan for Plan {
                 (stack, selection)
             }
             None => {
-                let stack = self.trained_prior(folder, &mut record, observer)?;
+                let stack = self.trained_prior(attempt, &mut record)?;
                 let lifted = stack.lift(&bound, observer)?;
                 let (selection, history) = choose(&stack, &lifted, self.epochs, observer)?;
                 if !self.terms.is_learned() {
@@ -138,14 +133,10 @@ impl run::Plan for Plan {
 }
 
 impl Plan {
-    fn trained_prior(
-        &self,
-        folder: &Folder,
-        record: &mut Record,
-        observer: &dyn Observer,
-    ) -> Result<Stack> {
+    fn trained_prior(&self, attempt: &Attempt, record: &mut Record) -> Result<Stack> {
         if self.terms.is_learned() {
-            return Stack::new(self.prior.fit(folder, None, false, record, observer)?, self.terms);
+            let unsaved = Attempt { finished: None, keep_weights: false, ..*attempt };
+            return Stack::new(self.prior.fit(&unsaved, record)?, self.terms);
         }
         let mean = data_free_mean(&self.prior.initial_layers()?, self.terms.seed);
         let mut model = self.prior.model(mean)?;

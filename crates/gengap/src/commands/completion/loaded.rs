@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gengap_completion::{Ids, Repeats, settle};
-use gengap_core::bail;
 use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{bail, refuse};
 use gengap_data::ratings_file;
 use gengap_formats::ratings::{Columns, Request, Summary, read_ratings};
 use serde_json::{Value, json};
@@ -46,9 +46,7 @@ impl Loaded {
         let (mut warnings, drop_missing) = (Vec::new(), options.missing.is_some());
         let dialect = options.table.dialect()?;
         let mut load = |input: &Input<Ratings>, like: Option<&Columns>| match &input.0 {
-            Place::Memory(ratings) if ratings.is_empty() => {
-                bail!("there are no ratings")
-            }
+            Place::Memory(ratings) if ratings.is_empty() => bail!("there are no ratings"),
             Place::Memory(ratings) => Ok((Arc::clone(ratings), None)),
             Place::Typed(typed) => {
                 let request = Request { typed: &options.columns, like, drop_missing, dialect };
@@ -132,9 +130,7 @@ impl HeldOut {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let Matrix::Completed(stored) = stored::read(model)? else {
-            return Err(
-                Error::input("it holds bare factors, with no users or items").in_file(model)
-            );
+            refuse!(model, "it holds bare factors, with no users or items");
         };
         let Completed { model, columns, exact_ids, tested } = *stored;
         let like = columns.as_ref().filter(|_| request.typed.is_empty());

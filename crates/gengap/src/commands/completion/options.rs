@@ -2,11 +2,13 @@
 
 use gengap_completion::{DEFAULT_RANK, Measurements, RatingSettings, Ratings, Repeats, Settings};
 use gengap_core::bail;
+use gengap_core::checks::require_share;
 use gengap_core::options::parsed;
 use gengap_core::record::{Warning, WarningKind};
 use gengap_data::{Missing, TableOptions};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use smart_default::SmartDefault;
 
 use super::Input;
 use crate::commands::options::ends;
@@ -25,35 +27,36 @@ pub enum Solver {
 }
 
 /// The options that completion and sensing share.
-#[derive(clap::Args, Clone, Debug, Deserialize)]
+#[derive(clap::Args, Clone, Debug, Deserialize, SmartDefault)]
 #[command(next_help_heading = "Factors", about = None, long_about = None)]
 #[non_exhaustive]
 #[serde(default)]
 pub struct FactorOptions {
     /// The number of factor columns [default: 30; fewer if the matrix is smaller, or if the search
     /// for both dropout and ridge finds a clearly lower rank]
-    #[arg(long, value_name = "K", allow_negative_numbers = true)]
+    #[arg(long, value_name = "K")]
     pub rank: Option<usize>,
     /// The probability of dropping a factor column, or auto to choose it on a validation slice
-    #[arg(long, value_name = "P", default_value = "auto", allow_negative_numbers = true)]
+    #[arg(long, value_name = "P", default_value = "auto")]
     #[serde(deserialize_with = "parsed")]
+    #[default(Dropout::Auto)]
     pub dropout: Dropout,
     /// The weight of the factors' squares against the sum of squared errors [default: chosen on a
     /// validation slice]
-    #[arg(long, value_name = "R", allow_negative_numbers = true)]
+    #[arg(long, value_name = "R")]
     pub ridge: Option<f64>,
     /// How the factors are fitted
     #[arg(long, value_enum, default_value_t)]
     pub solver: Solver,
     /// Passes over the data [default: 12 for als, and more with a small ridge; 60 for sgd, and
     /// more on little data]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N")]
     pub epochs: Option<usize>,
     /// The rate of sgd, for a batch's mean loss [default: suited to the data]
-    #[arg(long, allow_negative_numbers = true)]
+    #[arg(long)]
     pub lr: Option<f64>,
     /// Observations in a step of sgd [default: suited to the data, and at most 2000]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N")]
     pub batch_size: Option<usize>,
     /// Decides the splits, the initial factors, the order and the masks
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -64,35 +67,20 @@ pub struct FactorOptions {
     pub allow_repeats: bool,
 }
 
-impl Default for FactorOptions {
-    fn default() -> Self {
-        Self {
-            rank: None,
-            dropout: Dropout::Auto,
-            ridge: None,
-            solver: Solver::Als,
-            epochs: None,
-            lr: None,
-            batch_size: None,
-            seed: 0,
-            allow_repeats: false,
-        }
-    }
-}
-
 /// Which ratings to complete, and how.
-#[derive(clap::Args, Clone, Debug, Deserialize)]
+#[derive(clap::Args, Clone, Debug, Deserialize, SmartDefault)]
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
-#[serde(default = "CompleteOptions::usual")]
+#[serde(default)]
 pub struct CompleteOptions {
     /// A table of user, item and rating, or ml-100k, ml-1m, ml-10m or ml-latest-small
+    #[default("".into())]
     pub ratings: Input<Ratings>,
     /// Ratings to score the model on; they play no part in fitting it
     #[arg(long, value_name = "FILE", help_heading = "Ratings")]
     pub test: Option<Input<Ratings>>,
     /// In place of --test, hold out this share of the ratings at random
-    #[arg(long, value_name = "F", allow_negative_numbers = true, help_heading = "Ratings")]
+    #[arg(long, value_name = "F", help_heading = "Ratings")]
     pub test_fraction: Option<f64>,
     /// The three columns, by name or by position from 1 [default: found by name, else by order]
     #[arg(long, value_name = "USER,ITEM,RATING", value_delimiter = ',', help_heading = "Ratings")]
@@ -120,29 +108,31 @@ pub struct CompleteOptions {
     #[arg(long, help_heading = "Biases and priors")]
     pub no_bias: bool,
     /// The weight of the biases' squares [default: 8, and less with a small ridge]
-    #[arg(long, value_name = "R", allow_negative_numbers = true)]
+    #[arg(long, value_name = "R")]
     #[arg(help_heading = "Biases and priors")]
     pub bias_ridge: Option<f64>,
     /// Pull the factors towards zero, and not towards what the choice of rated items suggests
     #[arg(long, help_heading = "Biases and priors")]
     pub no_implicit: bool,
     /// The ridge of the regression that gives the implicit priors [default: 1]
-    #[arg(long, value_name = "C", allow_negative_numbers = true)]
+    #[arg(long, value_name = "C")]
     #[arg(help_heading = "Biases and priors")]
     pub implicit_ridge: Option<f64>,
     /// The chance that a bound may fail
-    #[arg(long, value_name = "D", default_value_t = RatingSettings::default().delta)]
-    #[arg(allow_negative_numbers = true, help_heading = "Bounds")]
+    #[arg(long, value_name = "D", default_value_t = Self::default().delta)]
+    #[arg(help_heading = "Bounds")]
+    #[default(RatingSettings::default().delta)]
     pub delta: f64,
 }
 
 /// Which measurements to recover a matrix from, and how.
-#[derive(clap::Args, Clone, Debug, Deserialize)]
+#[derive(clap::Args, Clone, Debug, Deserialize, SmartDefault)]
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
-#[serde(default = "SenseOptions::usual")]
+#[serde(default)]
 pub struct SenseOptions {
     /// An npz file with a (n × rows × columns) and y, and perhaps a_test and y_test
+    #[default("".into())]
     pub measurements: Input<Measurements>,
     /// Measurements to score the matrix on, in place of a_test and y_test
     #[arg(long, value_name = "FILE")]
@@ -217,34 +207,13 @@ pub(super) fn identity(mut of: Value, settings: &Settings, is_split: bool) -> Va
 impl CompleteOptions {
     /// The default options for these ratings: a path, the name of a set, or [`Ratings`].
     pub fn new(ratings: impl Into<Input<Ratings>>) -> Self {
-        Self {
-            ratings: ratings.into(),
-            test: None,
-            test_fraction: None,
-            columns: Vec::new(),
-            exact_ids: false,
-            table: TableOptions::default(),
-            missing: None,
-            range: None,
-            factors: FactorOptions::default(),
-            no_bias: false,
-            bias_ridge: None,
-            no_implicit: false,
-            implicit_ridge: None,
-            delta: RatingSettings::default().delta,
-        }
-    }
-
-    fn usual() -> Self {
-        Self::new("")
+        Self { ratings: ratings.into(), ..Self::default() }
     }
 
     /// The settings of completion alone, after refusing any value that no ratings could suit.
     pub(crate) fn settings(&self) -> Result<RatingSettings> {
         self.factors.settings([1, 1])?;
-        if let Some(share) = self.test_fraction.filter(|share| !(0.0..1.0).contains(share)) {
-            bail!("--test-fraction must be at least 0 and below 1, not {share}");
-        }
+        require_share("test-fraction", self.test_fraction)?;
         if self.test.is_some() && self.test_fraction.is_some() {
             bail!("give --test or --test-fraction, not both");
         }
@@ -281,10 +250,6 @@ impl CompleteOptions {
 impl SenseOptions {
     /// The default options for these measurements: a path, or [`Measurements`].
     pub fn new(measurements: impl Into<Input<Measurements>>) -> Self {
-        Self { measurements: measurements.into(), test: None, factors: FactorOptions::default() }
-    }
-
-    fn usual() -> Self {
-        Self::new("")
+        Self { measurements: measurements.into(), ..Self::default() }
     }
 }

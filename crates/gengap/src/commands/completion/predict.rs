@@ -27,7 +27,7 @@ pub(crate) struct PairOptions {
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     user: Option<String>,
     /// How many items to recommend [default: 10]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// The two columns of INPUT, by name or by position from 1 [default: as in training]
     #[arg(long, value_name = "USER,ITEM", value_delimiter = ',')]
@@ -40,6 +40,7 @@ pub(crate) struct Predicted {
     pub warnings: Vec<String>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a command holds only one")]
 enum Rows {
     /// With the number of pairs before each row that was empty, and stays so.
     Pairs(Ratings, Vec<usize>),
@@ -63,7 +64,7 @@ pub(crate) fn predict(
                 return measure_new(&factors, input, shared.train_split);
             }
             (Matrix::Bare(_), _) => {
-                bail!("a sensed matrix has no users; give an npz or npy file of matrices alone");
+                bail!("a sensed matrix has no users; give an npz or npy file of matrices alone")
             }
         };
     let (mut pairs, mut warnings, mut gaps) = (Ratings::new(), Vec::new(), Vec::new());

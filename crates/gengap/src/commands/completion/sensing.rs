@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gengap_completion::{Repeats, Settings, settle};
 use gengap_core::options::to_spec;
 use gengap_core::record::Warning;
+use gengap_core::refuse;
 use gengap_data::places;
 use gengap_formats::files::Partial;
 use gengap_formats::npy::{Arrays, Entry};
@@ -14,7 +15,7 @@ use serde_json::json;
 use super::input::Place;
 use super::options::{identity, spec_of};
 use super::{Factors, Input, Measurements, SenseOptions, fitting, stored};
-use crate::run::{self, Context, Cost, Folder, INIT, Job, MODEL, Outline, run_id};
+use crate::run::{self, Attempt, Context, Cost, INIT, Job, MODEL, Outline, run_id};
 use crate::{Error, Observer, Record, Result};
 
 /// Recovers a matrix from linear measurements, measures it, and writes the run folder `out`, as
@@ -49,19 +50,12 @@ impl run::Plan for Plan {
         &self.outline
     }
 
-    fn execute(
-        &self,
-        folder: &Folder,
-        _: Option<Record>,
-        _: bool,
-        observer: &dyn Observer,
-    ) -> Result<(Record, Option<Partial>)> {
+    fn execute(&self, attempt: &Attempt) -> Result<(Record, Option<Partial>)> {
+        let Attempt { folder, observer, .. } = *attempt;
         let save = |name, factors: &Factors| stored::save_factors(folder, name, factors);
         let fitted = self.fit(&mut |start| save(INIT, start), observer);
-        fitting::executed(
-            folder,
-            fitted.and_then(|(factors, record)| save(MODEL, &factors).map(|()| record)),
-        )
+        let saved = fitted.and_then(|(factors, record)| save(MODEL, &factors).map(|()| record));
+        fitting::executed(folder, saved)
     }
 }
 
@@ -80,14 +74,12 @@ impl Plan {
             Some(input) => load(input).map(|(first, test)| Some(test.unwrap_or(first)))?,
             None => own_test,
         };
-        if let Some(shape) = test.as_ref().map(|test| test.shape()).filter(|&s| s != train.shape())
-        {
-            let cause = format!("the test matrices have shape {shape:?}, not {:?}", train.shape());
-            let input = options.test.as_ref().unwrap_or(&options.measurements);
-            return Err(Error::input(cause).in_file(input.to_string()));
+        let tested = options.test.as_ref().unwrap_or(&options.measurements);
+        let own = train.shape();
+        if let Some(shape) = test.as_ref().map(|test| test.shape()).filter(|&it| it != own) {
+            refuse!(tested.to_string(), "the test matrices have shape {shape:?}, not {own:?}");
         }
         let mut warnings: Vec<_> = options.factors.warnings().collect();
-        let tested = options.test.as_ref().unwrap_or(&options.measurements);
         let repeats = match options.factors.allow_repeats {
             true => Repeats::Independent,
             false => settle(&mut train, test.as_mut(), &mut warnings)
@@ -105,13 +97,8 @@ impl Plan {
         spec.extend(deciding);
         spec.extend(options.factors.allow_repeats.then(|| ("allow_repeats".into(), true.into())));
         places::conceal(&mut spec);
-        Ok(Self {
-            outline: Outline { id, spec, cost: Cost::default() },
-            warnings,
-            train,
-            test,
-            settings,
-        })
+        let outline = Outline { id, spec, cost: Cost::default() };
+        Ok(Self { outline, warnings, train, test, settings })
     }
 
     fn fit(

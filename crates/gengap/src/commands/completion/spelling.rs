@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use gengap_completion::{Census, Ids, Ratings};
-use gengap_core::bail;
-use gengap_core::record::{Warning, WarningKind};
+use gengap_core::record::Warning;
+use gengap_core::{bail, warn};
 use gengap_formats::table::folded;
 
 use crate::Result;
@@ -51,9 +51,11 @@ pub fn unify(ratings: &mut Arc<Ratings>, warnings: &mut Vec<Warning>) -> Result<
                  would give a pair two ratings; spell them alike, or give --exact-ids if they are two"
             );
         }
-        warnings.push((WarningKind::Reading, format!(
+        warn!(
+            warnings,
+            Reading,
             "other spellings of a {role}'s id ({merged}) were merged; --exact-ids keeps them apart"
-        )));
+        );
         *ratings = Arc::new(unified);
     }
     Ok(())

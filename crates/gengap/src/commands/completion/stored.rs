@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use gengap_completion::{Ids, Rated, Weights};
+use gengap_core::refuse;
 use gengap_formats::files::{parse_versioned, write_whole};
 use gengap_formats::ratings::Columns;
 use gengap_formats::safetensors::{self, Elements, Safetensors};
@@ -172,7 +173,7 @@ pub(super) fn read_as_certified(path: &Path) -> Result<Matrix> {
 pub(super) fn read(path: &Path) -> Result<Matrix> {
     let file = if path.is_dir() { path.join(MODEL) } else { path.to_owned() };
     if !file.exists() && path.join(INIT).exists() && !path.join(RECORD).exists() {
-        return Err(Error::input("this run has not finished; give its command again").in_file(path));
+        refuse!(path, "this run has not finished; give its command again");
     }
     let matrix = rebuild(&Safetensors::open(&file)?).map_err(|error| error.in_file(&file))?;
     let folder = file.parent().filter(|_| file.ends_with(MODEL));

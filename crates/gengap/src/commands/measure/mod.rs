@@ -34,7 +34,7 @@ pub struct ModelOptions {
     #[arg(long, value_name = "FILE")]
     pub init: Option<PathBuf>,
     /// The probability of dropping a unit that it was trained with [default: a run's own]
-    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    #[arg(long, value_name = "P")]
     pub dropout: Option<f64>,
     /// What it was trained to minimize [default: a run's own; else cross-entropy, or squared for
     /// regression]

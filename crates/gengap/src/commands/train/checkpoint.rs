@@ -47,11 +47,8 @@ pub fn write(
     let metadata = BTreeMap::from([(CHECKPOINT_KEY.to_owned(), description)]);
     write_whole(path, |out| {
         let state = trainer.as_ref().map(|trainer| trainer.state()).unwrap_or_default();
-        safetensors::write_header(
-            out,
-            state.iter().map(|(name, shape)| (&**name, &**shape)),
-            &metadata,
-        )?;
+        let shapes = state.iter().map(|(name, shape)| (&**name, &**shape));
+        safetensors::write_header(out, shapes, &metadata)?;
         let Some(trainer) = trainer else { return Ok(()) };
         (0..state.len()).try_for_each(|index| {
             safetensors::write_values(out, &trainer.read_state(index).map_err(io::Error::other)?)

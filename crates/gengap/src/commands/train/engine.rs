@@ -18,7 +18,7 @@ impl Plan {
     ) -> Result<Trainer<'a>> {
         let (options, layers) = (&self.options, self.initial_layers()?);
         if options.engine == Engine::Native {
-            return Ok(Trainer::new(&self.graph, layers, data, settings));
+            return Trainer::new(&self.graph, layers, data, settings, None);
         }
         let stage = |stage: &Stage| match stage {
             Stage::Dense(_) => json!({"kind": "dense"}),
@@ -43,6 +43,6 @@ impl Plan {
             "weight_decay": settings.weight_decay,
         });
         let device = host::needed_for(TORCH)?.device(&network.to_string())?;
-        Trainer::on(device, &self.graph, layers, data, settings)
+        Trainer::new(&self.graph, layers, data, settings, Some(device))
     }
 }

@@ -10,8 +10,10 @@ use gengap_train::DROPOUT_RATES;
 use super::Plan;
 use super::checkpoint::{self, Checkpoint, Progress};
 use super::fit::Fit;
-use crate::run::{self, CHECKPOINT, EXAMPLES, Folder, INIT, MODEL, Outline, reuse_measures};
-use crate::{Dropout, Error, ErrorKind, Observer, Record, Result, stored};
+use crate::run::{
+    self, Attempt, CHECKPOINT, EXAMPLES, Folder, INIT, MODEL, Outline, reuse_measures,
+};
+use crate::{Dropout, Error, ErrorKind, Record, Result, stored};
 
 impl run::Plan for Plan {
     fn outline(&self) -> &Outline {
@@ -25,15 +27,10 @@ impl run::Plan for Plan {
         Ok(!promises_unchecked(finished))
     }
 
-    fn execute(
-        &self,
-        folder: &Folder,
-        finished: Option<Record>,
-        keep_weights: bool,
-        observer: &dyn Observer,
-    ) -> Result<(Record, Option<Partial>)> {
+    fn execute(&self, attempt: &Attempt) -> Result<(Record, Option<Partial>)> {
+        let Attempt { folder, keep_weights, observer, .. } = *attempt;
         let mut record = self.outline.record("train");
-        let model = self.fit(folder, finished, keep_weights, &mut record, observer)?;
+        let model = self.fit(attempt, &mut record)?;
         let dropout = record.spec["dropout"].as_f64().unwrap_or(self.settings.dropout);
         record.warn(self.data.warnings.clone());
 
@@ -58,28 +55,16 @@ impl run::Plan for Plan {
 
 impl Plan {
     /// Trains the network, and notes in `record` how that went.
-    pub fn fit(
-        &self,
-        folder: &Folder,
-        finished: Option<Record>,
-        keep_weights: bool,
-        record: &mut Record,
-        observer: &dyn Observer,
-    ) -> Result<Model> {
-        let (model, progress) = self.trained(folder, finished, keep_weights, observer)?;
+    pub fn fit(&self, attempt: &Attempt, record: &mut Record) -> Result<Model> {
+        let (model, progress) = self.trained(attempt)?;
         (record.history, record.validation) = (progress.position.history, progress.validation);
         record.adopt_choice();
         Ok(model)
     }
 
     /// The trained network: the folder's, if training had ended there, and else a new one.
-    fn trained(
-        &self,
-        folder: &Folder,
-        finished: Option<Record>,
-        keep_weights: bool,
-        observer: &dyn Observer,
-    ) -> Result<(Model, Progress)> {
+    fn trained(&self, attempt: &Attempt) -> Result<(Model, Progress)> {
+        let Attempt { folder, finished, keep_weights, observer } = *attempt;
         let path = folder.file(CHECKPOINT);
         let mut resumed = Checkpoint::open(&path, &self.outline.id).unwrap_or_else(|error| {
             observer.note(&format!("starting again, because the checkpoint is damaged ({error})"));
@@ -87,7 +72,7 @@ impl Plan {
         });
         let ended =
             resumed.take_if(|checkpoint| checkpoint.is_trained()).map(|ended| ended.progress);
-        let recorded = finished.map(|Record { history, validation, .. }| {
+        let recorded = finished.cloned().map(|Record { history, validation, .. }| {
             let mut progress = Progress { validation, ..Progress::default() };
             progress.position.history = history;
             progress
@@ -112,7 +97,7 @@ impl Plan {
         let (layers, progress) = fitted?;
         let model = self.model(layers)?;
         if keep_weights {
-            stored::save(folder, &model, &self.options.arch)?;
+            stored::save(folder, MODEL, &model, &self.options.arch)?;
             // Each file waits for the disk, which a sweep of many short trials would feel.
             let seconds: f64 = progress.position.history.iter().map(|epoch| epoch.seconds).sum();
             if seconds > 0.5 || path.exists() || !progress.validation.is_empty() {

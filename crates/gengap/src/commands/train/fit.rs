@@ -104,12 +104,8 @@ impl Fit<'_> {
                 let last = trainer.position().history.last();
                 let detail = last
                     .map(|last| format!("epoch {}, loss {:.4}", last.epoch, last.loss * loss_unit));
-                observer.progress(
-                    task,
-                    trainer.steps(),
-                    trainer.expected_steps(),
-                    &detail.unwrap_or_default(),
-                );
+                let (done, total) = (trainer.steps(), trainer.expected_steps());
+                observer.progress(task, done, total, &detail.unwrap_or_default());
                 show_at = now + SHOW_EVERY;
             }
             trainer.step()?;

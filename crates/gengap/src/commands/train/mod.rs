@@ -12,11 +12,12 @@ mod target_scale;
 use std::path::Path;
 
 pub(crate) use fit::TRAINING;
+use gengap_core::refuse;
 pub use options::TrainOptions;
 pub(crate) use plan::Plan;
 
 use crate::run::{self, CHECKPOINT, Context, INIT, Job, MODEL};
-use crate::{Error, Loss, Observer, Record, Result};
+use crate::{Loss, Observer, Record, Result};
 
 /// Trains a network, measures it, and writes the run folder `out`.
 ///
@@ -69,10 +70,7 @@ fn refuse_own_init(options: &TrainOptions, out: &Path) -> Result<()> {
     };
     let own = [out.to_owned(), out.join(MODEL), out.join(INIT), out.join(CHECKPOINT)];
     if own.iter().any(|own| own.canonicalize().is_ok_and(|own| own == init)) {
-        return Err(Error::input(
-            "--init is a file that this run would replace; choose another --out",
-        )
-        .in_file(init));
+        refuse!(init, "--init is a file that this run would replace; choose another --out");
     }
     Ok(())
 }

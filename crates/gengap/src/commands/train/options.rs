@@ -9,16 +9,15 @@ use gengap_data::{DataOptions, Source};
 use gengap_train::{Augment, DropoutForm, Optimizer, Schedule, Settings};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use smart_default::SmartDefault;
 
 use crate::{Dropout, Loss, MeasureOptions, Result, host};
 
-const MOMENTUM: f64 = 0.9;
-
 /// What to train, on what, and how.
-#[derive(clap::Args, Clone, Debug, Deserialize)]
+#[derive(clap::Args, Clone, Debug, Deserialize, SmartDefault)]
 #[command(next_help_heading = "Training", about = None, long_about = None)]
 #[non_exhaustive]
-#[serde(default = "TrainOptions::usual")]
+#[serde(default)]
 pub struct TrainOptions {
     /// linear, mlp:1024,1024, cnn:256, alexnet:512, or a stack such as conv:32,pool,dense:256
     #[arg(long)]
@@ -29,37 +28,43 @@ pub struct TrainOptions {
     pub loss: Option<Loss>,
     /// The probability of dropping a unit of the top hidden layer, or auto to choose it on a
     /// validation slice
-    #[arg(long, value_name = "P", default_value = "0", allow_negative_numbers = true)]
+    #[arg(long, value_name = "P", default_value = "0")]
     #[serde(deserialize_with = "parsed")]
+    #[default(Dropout::Rate(0.0))]
     pub dropout: Dropout,
     /// Masks, or with the squared loss their exact expectation
     #[arg(long, value_name = "FORM", default_value = "sampled")]
     #[serde(deserialize_with = "parsed")]
+    #[default(DropoutForm::Sampled)]
     pub dropout_form: DropoutForm,
     /// Stop after this many epochs [default: 30; 1000 with --stop-loss]
     #[arg(long, value_name = "N")]
     pub epochs: Option<usize>,
     /// Stop when an epoch's mean loss is below this
-    #[arg(long, value_name = "L", allow_negative_numbers = true)]
+    #[arg(long, value_name = "L")]
     pub stop_loss: Option<f64>,
     /// The rule for a step, as PyTorch has it
     #[arg(long, default_value = "sgd")]
     #[serde(deserialize_with = "parsed")]
+    #[default(Optimizer::Sgd)]
     pub optimizer: Optimizer,
     /// The learning rate
-    #[arg(long, default_value_t = 0.01, allow_negative_numbers = true)]
+    #[arg(long, default_value_t = Self::default().lr)]
+    #[default(0.01)]
     pub lr: f64,
     /// The momentum of sgd
-    #[arg(long, default_value_t = MOMENTUM, allow_negative_numbers = true)]
+    #[arg(long, default_value_t = Self::default().momentum)]
+    #[default(0.9)]
     pub momentum: f64,
     /// This times each weight and bias is added to its gradient
-    #[arg(long, value_name = "W", default_value_t = 0.0, allow_negative_numbers = true)]
+    #[arg(long, value_name = "W", default_value_t = 0.0)]
     pub weight_decay: f64,
     /// Examples in a step; a short last batch is kept
-    #[arg(long, value_name = "N", default_value_t = 64)]
+    #[arg(long, value_name = "N", default_value_t = Self::default().batch_size)]
+    #[default(64)]
     pub batch_size: usize,
     /// Multiply the rate by this at intervals [default: 0.1 with --lr-decay-every]
-    #[arg(long, value_name = "FACTOR", allow_negative_numbers = true)]
+    #[arg(long, value_name = "FACTOR")]
     pub lr_decay: Option<f64>,
     /// The epochs between two decays [default: 30 with --lr-decay]
     #[arg(long, value_name = "N")]
@@ -117,49 +122,14 @@ impl TrainOptions {
         match (self.engine, self.device.as_deref()) {
             (Engine::Torch, _) => host::needed_for(TORCH).map(drop),
             (Engine::Native, None | Some("cpu")) => Ok(()),
-            (Engine::Native, Some(device)) => {
-                bail!("--device {device} needs --engine torch")
-            }
+            (Engine::Native, Some(device)) => bail!("--device {device} needs --engine torch"),
         }
-    }
-
-    /// What a study or a keyword leaves unsaid.
-    pub(crate) fn usual() -> Self {
-        Self::of(DataOptions::default(), Architecture::default())
     }
 
     /// The default options for training the architecture `arch` on `data`, which is a set's name,
     /// a path or [`Examples`](crate::data::Examples).
     pub fn new(data: impl Into<Source>, arch: &str) -> Result<Self> {
-        Ok(Self::of(DataOptions::of(data), arch.parse()?))
-    }
-
-    fn of(data: DataOptions, arch: Architecture) -> Self {
-        Self {
-            arch,
-            loss: None,
-            dropout: Dropout::Rate(0.0),
-            dropout_form: DropoutForm::Sampled,
-            epochs: None,
-            stop_loss: None,
-            optimizer: Optimizer::Sgd,
-            lr: 0.01,
-            momentum: MOMENTUM,
-            weight_decay: 0.0,
-            batch_size: 64,
-            lr_decay: None,
-            lr_decay_every: None,
-            cosine: false,
-            augment: Augment::default(),
-            init: None,
-            no_shuffle: false,
-            no_bias: false,
-            seed: 0,
-            engine: Engine::Native,
-            device: None,
-            data,
-            measures: MeasureOptions::default(),
-        }
+        Ok(Self { data: DataOptions::of(data), arch: arch.parse()?, ..Self::default() })
     }
 
     /// The checked settings, with a dropout of 0 where it is yet to be chosen. `usual` is the loss
@@ -194,7 +164,7 @@ impl TrainOptions {
 
     /// Whether a momentum was given that the optimizer has no use for.
     pub(super) fn ignores_momentum(&self) -> bool {
-        self.optimizer != Optimizer::Sgd && self.momentum != MOMENTUM
+        self.optimizer != Optimizer::Sgd && self.momentum != Self::default().momentum
     }
 
     /// The training settings for a record, with defaults filled in and no path.

@@ -1,5 +1,6 @@
 //! The kinds of panel that the papers' figures are made of.
 
+use gengap_core::stats::ends;
 use gengap_core::study::reproduction::{Dimension, Panel, Trace};
 use indexmap::IndexSet;
 
@@ -21,11 +22,8 @@ pub const fn log(label: &'static str) -> Dimension {
 
 pub fn trace<'a>(name: &str, style: usize, cells: impl IntoIterator<Item = &'a Cell>) -> Trace {
     let point = |cell: &Cell| {
-        let values = || cell.by_seed.values().copied();
-        (
-            cell.x,
-            [values().fold(f64::MAX, f64::min), cell.mean(), values().fold(f64::MIN, f64::max)],
-        )
+        let [low, high] = ends(cell.by_seed.values().copied());
+        (cell.x, [low, cell.mean(), high])
     };
     Trace {
         name: name.to_owned(),

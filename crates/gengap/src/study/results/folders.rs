@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use gengap_core::refuse;
 use rayon::prelude::*;
 
 use super::row::Row;
@@ -25,8 +26,7 @@ pub fn run_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
             _ => folders_in(path)?.into_iter().filter(has_ended).collect(),
         };
         if found.is_empty() {
-            let cause = format!("expected a sweep's folder, or a run's with its {RECORD}");
-            return Err(Error::input(cause).in_file(path));
+            refuse!(path, "expected a sweep's folder, or a run's with its {RECORD}");
         }
         folders.extend(found);
     }

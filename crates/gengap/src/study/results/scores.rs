@@ -1,5 +1,6 @@
 //! Which columns of anybody's table are scores, and of what kind.
 
+use gengap_core::stats::ends;
 use gengap_core::study::{Column, Results};
 
 const HELD_OUT: &[&str] = &[
@@ -62,8 +63,8 @@ pub fn is_from_test_data(column: &Column, target: &Column, results: &Results) ->
 /// Whether `test` and `train` differ by `gap` in every run, but for rounding.
 fn differ_by(test: &Column, train: &Column, gap: &Column) -> bool {
     let spread = |of: &Column| {
-        let known = || of.values.iter().copied().filter(|value| value.is_finite());
-        known().fold(f64::MIN, f64::max) - known().fold(f64::MAX, f64::min)
+        let [low, high] = ends(of.values.iter().copied().filter(|value| value.is_finite()));
+        high - low
     };
     let slack = 0.02 * spread(gap).min(spread(train));
     let runs = test.values.iter().zip(&train.values).zip(&gap.values);

@@ -5,6 +5,7 @@ use std::path::Path;
 use gengap_core::Fault;
 use gengap_core::options::{Given, Settings};
 use gengap_data::is_named;
+use itertools::Itertools;
 
 use super::file::Study;
 use super::setting::{PATHS, Setting};
@@ -63,6 +64,5 @@ pub fn blame(study: &Study, settings: &[&Setting], error: Error) -> Error {
 
 /// The settings in a few words, such as `arch=mlp:64 dropout=0.5`.
 pub fn label(settings: &[&Setting]) -> String {
-    let words = settings.iter().map(|Setting { key, value, .. }| format!("{key}={value}"));
-    words.collect::<Vec<_>>().join(" ")
+    settings.iter().map(|Setting { key, value, .. }| format!("{key}={value}")).join(" ")
 }

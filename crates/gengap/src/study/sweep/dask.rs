@@ -44,11 +44,8 @@ pub(super) fn run(
         observer.check()?;
         if started < trials.len() && options.jobs.is_none_or(|jobs| started - ended < jobs) {
             let trial = trials[started];
-            cluster.submit(
-                started,
-                &serde_json::to_string(trial).map_err(Error::failed)?,
-                &trial.paths(),
-            )?;
+            let sent = serde_json::to_string(trial).map_err(Error::failed)?;
+            cluster.submit(started, &sent, &trial.paths())?;
             started += 1;
             continue;
         }
@@ -96,13 +93,8 @@ impl Trial {
 }
 
 /// Runs one sweep's trials in a worker's process, where they share their data.
+#[derive(Default)]
 pub struct Worker(Cache);
-
-impl Default for Worker {
-    fn default() -> Self {
-        Self(Cache::new())
-    }
-}
 
 impl Worker {
     /// Runs `trial` in the folder `scratch`. `moved` says where each of its paths lies here.
@@ -130,7 +122,7 @@ impl Worker {
             let typed = trial.spec.iter().filter(|(key, _)| PATHS.contains(&key.as_str()));
             record.spec.extend(typed.map(|(key, path)| (key.clone(), path.clone())));
             certify::restate(&folder, &record)?;
-            folder.conclude(&mut record, folder.file(REPORT).exists())?;
+            folder.conclude(None, &mut record, folder.file(REPORT).exists())?;
         }
         let kept =
             OWN_FILES.iter().filter(|&&name| name != CHECKPOINT && folder.file(name).exists());

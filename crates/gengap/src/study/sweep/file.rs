@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use gengap_core::options::Given;
-use gengap_core::{bail, memory};
+use gengap_core::{bail, memory, unknown};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::jobs::{COMMANDS, Command};
 use super::sbatch;
-use super::setting::{Setting, on_line, unknown};
+use super::setting::{Setting, on_line};
 use crate::Result;
 
 const MAX_BYTES: usize = 16 << 20;

@@ -51,7 +51,7 @@ pub fn forecast(
     observer: &dyn Observer,
 ) -> Result<Forecast> {
     options.check()?;
-    let cache = Cache::new();
+    let cache = Cache::default();
     let speed = SHARE_OF_PEAK * gengap_kernels::peak_flops() / 2.0;
     let (mut trials, mut due) = (Vec::new(), Vec::new());
     let earlier = out.map(crate::run::tried).unwrap_or_default();

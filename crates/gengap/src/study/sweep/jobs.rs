@@ -1,9 +1,9 @@
 //! The commands that a study can run.
 
 use gengap_core::options::{Settings, fill, keys};
+use gengap_core::unknown;
 use serde::de::DeserializeOwned;
 
-use super::setting::unknown;
 use crate::run::Job;
 use crate::{CertifyOptions, CompleteOptions, Error, Result, TrainOptions};
 

@@ -130,7 +130,7 @@ pub(crate) fn run(
     observer: &dyn Observer,
 ) -> Result<SweepSummary> {
     options.check()?;
-    let cache = Cache::new();
+    let cache = Cache::default();
     let earlier = tried(out);
     let trials = Trial::all(study, &earlier, &cache, observer)?;
     let cluster = (options.executor == Executor::Slurm).then(slurm::Cluster::find).transpose()?;
@@ -230,9 +230,7 @@ impl SweepOptions {
                 bail!("--detach needs --executor slurm")
             }
             Self { executor: Executor::Dask, .. } => host::needed_for(dask::DASK).map(drop),
-            Self { scheduler: Some(_), .. } => {
-                bail!("--scheduler needs --executor dask")
-            }
+            Self { scheduler: Some(_), .. } => bail!("--scheduler needs --executor dask"),
             _ => Ok(()),
         }
     }

@@ -1,8 +1,10 @@
 //! The `[slurm]` table of a study file.
 
 use gengap_core::options::Given;
+use gengap_core::unknown;
+use smart_default::SmartDefault;
 
-use super::setting::{Setting, unknown};
+use super::setting::Setting;
 use crate::Result;
 
 const KEYS: &[&str] =
@@ -23,19 +25,15 @@ const RESERVED: &[&str] = &[
     "--test-only",
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct Settings {
     /// Options for sbatch. Each is one argument, and no shell ever sees it.
     pub directives: Vec<String>,
+    #[default(1)]
     pub trials_per_task: usize,
     /// How often in a row a trial may be lost without a new checkpoint, and be submitted again.
+    #[default(3)]
     pub retries: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { directives: Vec::new(), trials_per_task: 1, retries: 3 }
-    }
 }
 
 impl Settings {

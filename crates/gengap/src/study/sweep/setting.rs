@@ -1,6 +1,5 @@
 //! One setting of a study file.
 
-use gengap_core::nearest;
 use gengap_core::options::Given;
 use gengap_data::places;
 
@@ -31,9 +30,4 @@ impl Setting {
 
 pub fn on_line(line: usize, cause: impl std::fmt::Display) -> Error {
     Error::input(cause).at(format!("line {line}"))
-}
-
-pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let near = nearest(name, known).unwrap_or_default();
-    format!("there is no {kind} {name:?}; did you mean {near}?")
 }

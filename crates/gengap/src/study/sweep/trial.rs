@@ -10,6 +10,7 @@ use gengap_core::memory::Gauge;
 use gengap_core::options::{Given, Settings};
 use gengap_data::{is_named, places};
 use gengap_formats::files::{remove, write_json};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -281,7 +282,7 @@ fn without_places(message: &str) -> String {
             _ => word.to_owned(),
         }
     };
-    message.split(' ').map(word).collect::<Vec<_>>().join(" ")
+    message.split(' ').map(word).join(" ")
 }
 
 #[cfg(test)]

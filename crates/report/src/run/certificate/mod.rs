@@ -5,6 +5,7 @@ mod parts;
 use gengap_core::Record;
 use gengap_core::record::{Entry, Measurement, Status};
 use indexmap::IndexSet;
+use itertools::Itertools;
 
 use super::verdict::Verdict;
 use super::words;
@@ -74,7 +75,7 @@ impl Certificate<'_> {
             text(self.detail("test_error")),
             self.detail("examples").map(number).unwrap_or_default(),
             divergence.map(|nats| format!("{nats:.1}")).unwrap_or_default(),
-            shares.into_iter().flatten().map(short).collect::<Vec<_>>().join(" + "),
+            shares.into_iter().flatten().map(short).join(" + "),
         ]
     }
 }

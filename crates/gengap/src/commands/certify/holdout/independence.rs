@@ -1,11 +1,12 @@
 //! What can be checked of whether held-out examples are fresh and independent.
 
 use gengap_core::record::WarningKind;
+use gengap_core::refuse;
 use gengap_data::Repeats;
 
 use super::HoldoutOptions;
 use crate::commands::certify::assess::about_picking;
-use crate::{Error, Record, Result};
+use crate::{Record, Result};
 
 /// What is assumed of the model's independence from the held-out examples, unless `repeats` refute it.
 pub fn independence(
@@ -18,11 +19,8 @@ pub fn independence(
         |count| format!("{count} of the {held_out} held-out examples repeat training examples");
     match repeats {
         Some(Repeats { count, beyond_chance: true }) => {
-            let cause = format!(
-                "{}, far more than chance would; the bound needs examples that the model never saw",
-                told(count)
-            );
-            return Err(Error::input(cause).in_file(options.holdout.to_string()));
+            refuse!(options.holdout.to_string(), "{}, far more than chance would; the bound needs examples that the model never saw",
+                told(count));
         }
         Some(Repeats { count: 0, .. }) => {}
         Some(Repeats { count, .. }) => {

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use gengap_core::bail;
 use gengap_core::random::{Rng, stream};
 use gengap_core::record::{Evaluation, Measurement, Scores, WarningKind};
+use gengap_core::{bail, refuse};
 use gengap_data::{DataOptions, Repeats};
 use gengap_formats::ratings::Request;
 
@@ -44,11 +44,11 @@ pub fn certify(
     let [least, most] = model.range();
     let is_narrower = options.range.is_some_and(|[low, high]| low > least || high < most);
     if is_narrower && !(path.is_dir() && run.is_some()) {
-        return Err(Error::input(format!(
+        refuse!(
+            path,
             "the model predicts from {least} to {most}, and the bound would be for other \
              predictions; give a --range that holds those, or the run's folder"
-        ))
-        .in_file(path));
+        );
     }
     let folder = if path.ends_with(MODEL) { path.with_file_name(".") } else { path.to_owned() };
     let tries = tries(&folder);

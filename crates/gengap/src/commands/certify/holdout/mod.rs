@@ -15,6 +15,7 @@ use gengap_data::{DataOptions, Source, places};
 use gengap_measures::certificate::HOLDOUT;
 use serde::Deserialize;
 use serde_json::json;
+use smart_default::SmartDefault;
 
 use super::options::Confidence;
 use crate::commands::completion::holds_matrix;
@@ -23,11 +24,12 @@ use crate::run::{Folder, MODEL, RECORD, certify_range, digest, read_record, run_
 use crate::{MeasureOptions, Observer, Record, Result, stored};
 
 /// The held-out examples for a finished model, and how to read them and it.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, SmartDefault)]
 #[non_exhaustive]
-#[serde(default = "HoldoutOptions::usual")]
+#[serde(default)]
 pub struct HoldoutOptions {
     /// The examples. A source with a training and a test split gives the test split.
+    #[default("".into())]
     pub holdout: Source,
     /// How to read them. Its `data` names the model's training examples, which the held-out ones
     /// are compared with; a run folder knows its own.
@@ -38,8 +40,10 @@ pub struct HoldoutOptions {
     /// For a completed matrix: the user, item and rating columns, if they are not as in training.
     pub columns: Vec<String>,
     /// The chance that the certificate may fail.
+    #[default(MeasureOptions::default().delta)]
     pub delta: f64,
     /// How many models the reported one is picked from; δ is shared among them.
+    #[default(1)]
     pub best_of: usize,
     /// The ends of the targets' scale, without which a squared error cannot be certified.
     pub range: Option<[f64; 2]>,
@@ -52,21 +56,7 @@ pub struct HoldoutOptions {
 impl HoldoutOptions {
     /// The default options for these examples.
     pub fn new(holdout: impl Into<Source>) -> Self {
-        Self {
-            holdout: holdout.into(),
-            data: DataOptions::default(),
-            arch: None,
-            columns: Vec::new(),
-            delta: MeasureOptions::default().delta,
-            best_of: 1,
-            range: None,
-            out: None,
-            overwrite: false,
-        }
-    }
-
-    fn usual() -> Self {
-        Self::new("")
+        Self { holdout: holdout.into(), ..Self::default() }
     }
 
     pub(super) fn confidence(&self) -> Confidence {

@@ -1,11 +1,13 @@
 //! The hold-out bound on squared error, which needs a bounded scale.
 
 use gengap_core::record::{Assumption, Measurement};
+use gengap_core::refuse;
+use gengap_core::stats::ends;
 use gengap_measures::certificate::Evidence;
 
 use super::HoldoutOptions;
+use crate::Result;
 use crate::commands::certify::assess::measurement;
-use crate::{Error, Result};
 
 /// The bound for (prediction, target) pairs, of which each of `examples` has as many.
 pub fn of_squared_error(
@@ -15,19 +17,20 @@ pub fn of_squared_error(
     assumptions: &[String],
 ) -> Result<Measurement> {
     let targets = || pairs.iter().map(|&(_, target)| target);
-    let seen = [targets().fold(f64::MAX, f64::min), targets().fold(f64::MIN, f64::max)];
+    let seen = ends(targets());
     let [low, high] = options.range.unwrap_or(seen);
-    let refuse = |cause: String| Err(Error::input(cause).in_file(options.holdout.to_string()));
     // Targets are stored in 32 bits, so the ends are compared in 32 bits.
     if (seen[0] as f32) < low as f32 || seen[1] as f32 > high as f32 {
         let [least, most] = seen.map(|end| end as f32);
-        return refuse(format!(
+        refuse!(
+            options.holdout.to_string(),
             "the targets run from {least} to {most}, outside --range {low},{high}"
-        ));
+        );
     }
     if low == high || pairs.iter().any(|(prediction, _)| !prediction.is_finite()) {
-        return refuse(
-            "the targets are all the same, or an example overflows the model".to_owned(),
+        refuse!(
+            options.holdout.to_string(),
+            "the targets are all the same, or an example overflows the model"
         );
     }
     let count = pairs.len() as f64;

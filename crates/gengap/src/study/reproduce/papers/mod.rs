@@ -4,8 +4,8 @@ mod completion;
 mod networks;
 mod three_layer;
 
-use gengap_core::nearest;
 use gengap_core::study::reproduction::Figure;
+use gengap_core::unknown;
 use serde::Serialize;
 
 use super::rules::Rule;
@@ -68,11 +68,8 @@ impl Recipe {
     pub fn named(name: &str) -> Result<&'static Self> {
         RECIPES.into_iter().find(|recipe| recipe.name == name).ok_or_else(|| {
             let names = RECIPES.map(|recipe| recipe.name);
-            let near = nearest(name, names).unwrap_or_default();
-            Error::input(format!(
-                "there is no recipe {name:?}; did you mean {near}? The recipes are {}",
-                names.join(", ")
-            ))
+            let known = names.join(", ");
+            Error::input(format!("{} The recipes are {known}", unknown("recipe", name, names)))
         })
     }
 

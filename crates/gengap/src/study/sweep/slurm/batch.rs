@@ -87,7 +87,7 @@ fn quoted(word: &OsStr) -> Vec<u8> {
 
 /// Runs one task of the batch whose list is the file `list`, and counts the trials that failed.
 pub fn work(list: &Path, task: usize, observer: &dyn Observer) -> Result<usize> {
-    let (batch, cache) = (Batch::read(list)?, Cache::new());
+    let (batch, cache) = (Batch::read(list)?, Cache::default());
     let absent = || Error::input(format!("there is no task {task}")).in_file(list);
     let list = list.canonicalize().map_err(|error| Error::reading(list, error))?;
     let sweep = list.ancestors().nth(2).ok_or_else(absent)?;

@@ -1,0 +1,16 @@
+//! Summaries of a list of numbers.
+
+/// The least and the greatest of `values`, passing over NaN.
+pub fn ends(values: impl IntoIterator<Item = f64>) -> [f64; 2] {
+    values.into_iter().fold([f64::MAX, f64::MIN], |[low, high], it| [low.min(it), high.max(it)])
+}
+
+/// The value below which `share` of `values` lie, interpolated as NumPy does by default. NaN where
+/// there are none.
+pub fn quantile(values: &[f64], share: f64) -> f64 {
+    let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
+    let (position, mut values) = (share * last as f64, values.to_vec());
+    let (_, &mut below, above) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
+    let above = above.iter().copied().reduce(f64::min).filter(|_| position.fract() > 0.0);
+    above.map_or(below, |above| below + position.fract() * (above - below))
+}
