@@ -42,6 +42,10 @@ class Runner:
         else:
             shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
             raise ValueError(f"the module cannot run on a batch{shape}: {refusal}") from refusal
+        # A later batch of real numbers gets the type that this one was taken in.
+        given = tensors_in(parts_of(sample)).items()
+        reals = {name: it.dtype for name, it in given if it.is_floating_point()}
+        self.feed = replace(self.feed, casts=tuple((reals | dict(self.feed.casts)).items()))
         self.key = main_key(result, steps) if key is None else key
         types = [part(result, self.key).dtype, *(given.dtype for _, _, given in steps)]
         eps = max((torch.finfo(it).eps for it in types if it.is_floating_point), default=0)

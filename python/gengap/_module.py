@@ -4,7 +4,10 @@ gengap's engine runs it where it can, from an ONNX file, and the record is then 
 Otherwise PyTorch is the back end, and the measures that need the graph are skipped.
 """
 
+import copy
+import json
 import pickle
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,7 +24,7 @@ from ._arrays import Array, array
 from ._backend import Backend, NoHeadError
 from ._batches import Batches, kept_random_state
 from ._call import call, is_path
-from ._errors import calling
+from ._errors import GengapWarning, calling
 from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
@@ -46,6 +49,8 @@ class Facts:
     no_graph: str | None = None
     # Set where PyTorch runs it.
     backend: Backend | None = None
+    # Where the file has other parameters than the module: the JSON of the measures in its own.
+    own: str | None = None
 
 
 def examine(command: str, module: nn.Module, options: dict[str, Any]) -> Any:
@@ -125,11 +130,7 @@ class Examination:
             if self.engine is None and self.command == "measure":
                 skipped = "the measures that need its graph are skipped"
                 self.facts.warnings.append(f"gengap cannot run this module, as {why}; {skipped}")
-            try:
-                supplied = self._supplied(runner, runner.head())
-            except NoHeadError:
-                supplied = self._supplied(runner, None)
-            document = self._by_weights(supplied)
+            document = self._by_weights(self._supplied(runner))
         if runner.is_squashed and "rmse" in (document.get("train") or document.get("test") or {}):
             raise ValueError('the targets seem to be quantities; give task="regression"')
         return document
@@ -210,6 +211,8 @@ class Examination:
         if isinstance(init, Mapping):
             twin.export(init := self.scratch / "init/init.onnx", self.init)
         del twin
+        if self.command == "measure":
+            self._in_own_parameters(runner, model)
 
         def flat(x: Array) -> Array:
             return np.reshape(LAYOUTS[runner.feed.layout](x), (len(x), -1))
@@ -226,9 +229,31 @@ class Examination:
                 self.options["normalize"] = "pixels"
         return self._call(model, init, sets)
 
-    def _supplied(self, runner: Runner, head: nn.Linear | None) -> dict[str, Pieces]:
+    def _in_own_parameters(self, runner: Runner, export: Path) -> None:
+        """Has PyTorch take the measures that depend on the parametrization, if the export has
+        another, as where batch norm or a temperature is folded into the layers."""
+        own = [it.detach() for it in self.module.parameters()]
+        squares = sum(it.cpu().double().square().sum().item() for it in own if it.ndim > 1)
+        options = {name: self.options.get(name) for name in ("only", "all")} | {"model": export}
+        size = sum(it.numel() for it in own), squares
+        (ids, needs_data), _ = call("folded", options, {"size": size})
+        if ids:
+            other = copy.copy(self)
+            other.facts = Facts(self.facts.name, self.facts.init_name)
+            other.options = self.options | {"only": ids, "out": None, "overwrite": None}
+            with warnings.catch_warnings(action="ignore", category=GengapWarning):
+                supplied = other._supplied(runner) if needs_data else {}
+                self.facts.own = json.dumps(other._by_weights(supplied))
+
+    def _supplied(self, runner: Runner) -> dict[str, Pieces]:
         """Each set with keys in place of its inputs, by which the back end knows them."""
-        head = head if self.sets and self.command == "measure" else None
+        try:
+            return self._keyed(runner, runner.head() if self.command == "measure" else None)
+        except NoHeadError:
+            return self._keyed(runner, None)
+
+    def _keyed(self, runner: Runner, head: nn.Linear | None) -> dict[str, Pieces]:
+        head = head if self.sets else None
         backend, supplied = Backend(runner, head, self.batch_size), {}
         for role, batches in self._in_batches().items():
             found, count = [], 0

@@ -174,3 +174,30 @@ def test_bytes_that_would_wrap_around_are_refused():
     x, y = torch.randint(256, (20, 6, 6), dtype=torch.uint8), torch.arange(20) % 2
     with pytest.raises(ValueError, match="wraps around"):
         gengap.measure(Centring(nn.Linear(36, 2)), (x, y))
+
+
+class Tempered(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x) / 0.1
+
+
+@pytest.mark.parametrize("kind", ["batch norm", "temperature"])
+def test_what_the_export_folds_is_measured_in_the_modules_own_parameters(kind, images):
+    layers = [nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.ReLU(), nn.Flatten(), nn.Linear(32, 3)]
+    model = nn.Sequential(*layers) if kind == "batch norm" else Tempered(layers[0], *layers[2:])
+    start = trained(model, *images)
+    check_against_autograd(model, [images])
+    record = gengap.measure(model, images, init=start)
+    moved = [it - start[name] for name, it in model.named_parameters() if it.ndim > 1]
+    expected = sum(it.square().sum() for it in moved).sqrt().item()
+    assert record.measures["distance"].value == pytest.approx(expected, 1e-5)
+    assert record.measures["path_norm_l2"].value > 0
+    torch.onnx.export(model.eval(), (images[0][:2],), "model.onnx", dynamo=False)
+    assert "folded" in gengap.measure("model.onnx", quiet=True).to_dict()["warning_kinds"]
+
+
+def test_a_later_set_of_another_float_type_is_cast(images):
+    (x, y), model = images, nn.Sequential(nn.Flatten(), nn.LayerNorm(36), nn.Linear(36, 3))
+    tests = [(x[12:], y[12:]), (x[12:].double(), y[12:])]
+    found = [gengap.measure(model, (x[:12], y[:12]), test=it, quiet=True).test for it in tests]
+    assert found[0] == found[1]

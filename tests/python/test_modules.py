@@ -87,7 +87,7 @@ def test_resnet_18_has_the_commands_numbers(command, numbers):
     torch.onnx.export(model.eval(), (x[:2],), "start.onnx", dynamo=False)
     start = fitted(model.train(), x[:32], y[:32], steps=1)
     np.savez("data.npz", x_train=x[:32], y_train=y[:32], x_test=x[32:], y_test=y[32:])
-    only = "margin,distance,spectral_product,path_norm_l2,dropout_complexity"
+    only = "margin,spectral_product,path_norm_l2,dropout_complexity"
     record = gengap.measure(model, (x[:32], y[:32]), test=(x[32:], y[32:]), init=start, only=only)
     assert model.training
     torch.onnx.export(model.eval(), (x[:2],), "model.onnx", dynamo=False)

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use gengap_core::backend::Network;
 use gengap_core::record::Warning;
-use gengap_core::{Dataset, Observer, Record, Result, Sampling, bail, refuse};
+use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling, bail, refuse};
 use serde_json::{Map, Value};
 
 use crate::keys::inputs_of;
@@ -37,6 +37,7 @@ impl HeldOut {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let name = options.test.as_ref().map(ToString::to_string).unwrap_or_default();
+        let mut lost = None;
         let (held, train) = match (run, &options.data) {
             // Only the training file knows the order of an imported model's columns and categories.
             (None, Some(_)) => {
@@ -60,14 +61,11 @@ impl HeldOut {
                     run.map(|run| own_examples(&given, model, (run, seen.as_ref()), observer));
                 match own.transpose() {
                     Ok(train) => (held, train),
-                    Err(_) if seen.is_some() && given.data.is_none() => (held, None),
-                    Err(error) => {
-                        observer.check()?;
-                        bail!(
-                            "the run's training examples are needed, to check that none is held \
-                             out ({error}); give them with --data"
-                        );
+                    Err(error) if seen.is_some() && given.data.is_none() => {
+                        lost = Some(error).filter(|_| !options.allow_repeats);
+                        (held, None)
                     }
+                    Err(error) => return Err(needs_training(error, observer)),
                 }
             }
         };
@@ -88,6 +86,10 @@ impl HeldOut {
                      bound needs examples that it never saw"
                 );
             }
+            // Hashes find exact copies alone.
+            if let Some(error) = lost {
+                return Err(needs_training(error, observer));
+            }
             if !options.allow_repeats && train.iter().any(|it| have_twins(&examples, Some(it))) {
                 refuse!(
                     &name,
@@ -103,4 +105,11 @@ impl HeldOut {
         let was_tested_on = inputs.iter().any(|input| tested.contains(input));
         Ok(Self { examples, train, repeats, was_tested_on, sampling, spec, warnings })
     }
+}
+
+fn needs_training(error: Error, observer: &dyn Observer) -> Error {
+    observer.check().err().unwrap_or_else(|| Error::input(format!(
+        "the run's training examples are needed, to check that none is held out, not even rounded \
+         ({error}); give them with --data"
+    )))
 }

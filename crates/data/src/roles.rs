@@ -10,8 +10,9 @@ use crate::labels::Class;
 use crate::{DataOptions, Examples, Task};
 
 /// Names of columns that hold classes and are seldom features, after [`squeezed`].
-const OUTCOMES: &str = "activity approved attrition churn classes diagnosis disease exited fraud \
-    isfraud isspam labels outcome response result sentiment spam species survived targets variety";
+const OUTCOMES: &str = "activity alive approved attrition churn classes dead death diagnosis died \
+    disease exited fraud isfraud isspam labels outcome response result sentiment spam species survived \
+    targets variety";
 /// How the names of quantities end that people predict.
 const QUANTITIES: &str = "amount charges cnt cost count income medv mpg price revenue rings salary \
     sales score value wage yield";
@@ -57,6 +58,20 @@ impl Examples {
         let (names, last) =
             (Vec::from_iter(table.columns.iter().map(|it| &it.name)), self.width() - 1);
         let (name, counts) = (table.label.as_deref().unwrap_or_default(), self.label_counts());
+        if let Some((stem, _)) = name.rsplit_once(['_', '=']).filter(|_| labels.width == 1) {
+            let is_sibling =
+                |at: &usize| names[*at].rsplit_once(['_', '=']).is_some_and(|it| it.0 == stem);
+            let siblings = Vec::from_iter((0..=last).filter(is_sibling));
+            let is_one_hot = |&row: &usize| {
+                let others = siblings.iter().map(|&at| self.number(row, at));
+                let cells = others.chain([labels.values[row]]).filter(|&it| it != 0.0);
+                cells.eq([1.0])
+            };
+            if !siblings.is_empty() && self.rows.iter().all(is_one_hot) {
+                return Err(self.error(format!("the last column, {name:?}, is part of a one-hot code, so the others give it away; \
+                     save the label as one column, and choose it with --label")));
+            }
+        }
         let has_classes = !labels.suggest_regression()
             && (counts.len() <= FEW || counts.keys().any(|class| class.number().is_none()));
         let has_axes = names.iter().any(|name| ["x", "z"].contains(&&*squeezed(name)));
@@ -64,7 +79,7 @@ impl Examples {
         let rival = match (&*squeezed(name), table.label_position) {
             (_, None) => None,
             (_, Some(0)) if !has_axes && names.iter().all(is_numbered) => None,
-            ("class", Some(0)) => None,
+            ("class", Some(0)) => is_outcome(names[last]).then_some(last),
             ("y", Some(place)) if place <= last && has_axes => Some(last),
             (_, Some(place)) if place <= last => {
                 let is_likely = is_outcome(names[last]) || is_quantity(names[last]);

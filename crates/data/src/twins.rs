@@ -2,6 +2,7 @@
 
 use gengap_core::random::{Rng, stream};
 use gengap_core::{Dataset, Inputs};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 /// How many examples are looked at, and among how many of the inputs.
@@ -16,11 +17,54 @@ const LINE_NEIGHBOURS: usize = 12;
 /// Independent examples of a smooth distribution look like that far more rarely.
 const SUSPECT: f64 = 0.15;
 
+/// A larger group must be this much tighter, or it is a cluster like any other.
+const WIDE_JUMP: f32 = 30.0;
+/// In how many inputs rows are compared for differing in hardly any.
+const CELLS: std::ops::RangeInclusive<usize> = 8..=64;
+
 /// Whether many of `probes` lie much nearer to a few of `others` than to all the rest. Without
 /// `others`, the probes are compared with one another.
-///
-/// Only inputs that are continuous count, since a category makes groups by its nature.
 pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    lie_close(probes, others) || differ_in_few(probes, others)
+}
+
+/// Whether too many of the drawn `probes` have a twin.
+fn are_suspect(probes: &Dataset, has_twin: impl Fn(&usize) -> bool + Sync) -> bool {
+    let mut stream = stream(0, "twins", 0);
+    let drawn: Vec<usize> =
+        (0..PROBES).map(|_| stream.random_range(0..probes.examples())).collect();
+    let found = drawn.par_iter().filter(|probe| has_twin(probe)).count();
+    // Of a few probes, one that is drawn again and again proves nothing.
+    found as f64 / PROBES as f64 > SUSPECT + 3.0 / probes.examples() as f64
+}
+
+/// By the number of inputs that differ, which finds a row that was exported twice under two dates.
+/// Only groups of up to five count, since a category makes larger ones by its nature.
+fn differ_in_few(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let (among, width) = (others.unwrap_or(probes), probes.width());
+    let (Inputs::Floats(own), Inputs::Floats(all)) = (probes.inputs(), among.inputs()) else {
+        return false;
+    };
+    if width < *CELLS.start() || among.examples() < 2 * GROUPS || among.width() != width {
+        return false;
+    }
+    let inputs = Vec::from_iter((0..width).step_by(width.div_ceil(*CELLS.end())));
+    let column = |&input: &usize| all[input..].iter().step_by(width).copied().collect();
+    let columns: Vec<Vec<f32>> = inputs.iter().map(column).collect();
+    are_suspect(probes, |&probe| {
+        let mut apart = vec![0_u8; among.examples()];
+        for (input, column) in inputs.iter().zip(&columns) {
+            let value = own[probe * width + input];
+            apart.iter_mut().zip(column).for_each(|(sum, &it)| *sum += u8::from(it != value));
+        }
+        // Exact copies are judged elsewhere.
+        let nearest = Vec::from_iter(apart.into_iter().filter(|&it| it > 0).k_smallest(5));
+        nearest.windows(2).any(|near| near[1] >= 3 * near[0] && near[1] >= near[0] + 4)
+    })
+}
+
+/// By distance in the inputs that are continuous.
+fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
     let (among, width) = (others.unwrap_or(probes), probes.width());
     let (Inputs::Floats(own), Inputs::Floats(all)) = (probes.inputs(), among.inputs()) else {
         return false;
@@ -49,8 +93,10 @@ pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
             squares[probe] = f32::INFINITY;
         }
         let mut sorted = squares.clone();
-        let (nearest, ..) = sorted.select_nth_unstable_by(neighbours, f32::total_cmp);
-        nearest.sort_unstable_by(f32::total_cmp);
+        let (wide, ..) = sorted.select_nth_unstable_by((count / 4).min(5000) + 6, f32::total_cmp);
+        wide.sort_unstable_by(f32::total_cmp);
+        let nearest = &wide[..neighbours];
+        let jumps = |near: &[f32], by: f32| near[1] > by * by * near[0] && near[5] < 2.25 * near[1];
         // Copies of one neighbour count once.
         let close = nearest.chunk_by(|a, b| a == b).map(|same| same[0]).filter(|&it| it > 0.0);
         let close =
@@ -61,15 +107,11 @@ pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
             };
             scales.iter().zip(&columns).map(apart).collect()
         };
-        nearest.windows(6).any(|near| near[1] > JUMP * JUMP * near[0] && near[5] < 2.25 * near[1])
+        nearest.windows(6).any(|near| jumps(near, JUMP))
+            || wide.windows(6).any(|near| near[0] > 0.0 && jumps(near, WIDE_JUMP))
             || is_fine && has_line(&Vec::from_iter(close.map(towards)))
     };
-    let mut stream = stream(0, "twins", 0);
-    let drawn: Vec<usize> =
-        (0..PROBES).map(|_| stream.random_range(0..probes.examples())).collect();
-    let found = drawn.par_iter().filter(|probe| has_twin(probe)).count();
-    // Of a few probes, one that is drawn again and again proves nothing.
-    found as f64 / PROBES as f64 > SUSPECT + 3.0 / probes.examples() as f64
+    are_suspect(probes, has_twin)
 }
 
 /// Whether two of the unit vectors from an example to its neighbours lie on one line, and the others
@@ -128,6 +170,30 @@ mod tests {
         for jitter in [0.0, 0.01, 0.1] {
             let [one, other] = [1, 2].map(|seed| examples([100, 3, 20, 20], jitter, seed));
             assert!(have_twins(&one, None) && have_twins(&one, Some(&other)), "{jitter}");
+        }
+    }
+
+    #[test]
+    fn a_few_large_groups_are_found_where_they_are_far_tighter_than_clusters() {
+        assert!(have_twins(&examples([12, 50, 12, 12], 0.002, 0), None));
+        assert!(!have_twins(&examples([12, 50, 12, 12], 0.1, 0), None));
+    }
+
+    #[test]
+    fn coarse_rows_that_differ_in_one_input_alone_are_twins() {
+        let answers = |count: usize, copies: usize, levels: u8, seed: u64| {
+            let (mut stream, mut values) = (stream(seed, "answers", 0), Vec::new());
+            for _ in 0..count {
+                let row =
+                    Vec::from_iter((0..20).map(|_| f32::from(stream.random_range(0..levels))));
+                (0..copies).for_each(|wave| values.extend(row.iter().chain(&[wave as f32])));
+            }
+            let targets = Targets::Values { values: vec![0.0; count * copies], width: 1 };
+            Dataset::new(vec![21], Inputs::Floats(values), targets).unwrap()
+        };
+        assert!(have_twins(&answers(300, 2, 5, 0), None));
+        for (seed, levels) in (0..12).zip([2, 3, 5].into_iter().cycle()) {
+            assert!(!have_twins(&answers(60 << (seed / 3), 1, levels, seed), None), "{seed}");
         }
     }
 

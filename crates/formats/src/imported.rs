@@ -15,6 +15,8 @@ pub enum Imported {
         /// Whether each layer is a stored tensor called `<layer>.weight`, neither turned nor scaled.
         /// Only then can the layers be compared with a state dict's.
         is_as_stored: bool,
+        /// Whether batch norm or a constant scale was folded into a layer, by gengap or by the exporter.
+        is_folded: bool,
     },
     Weights {
         weights: Weights,

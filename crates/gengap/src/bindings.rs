@@ -8,7 +8,7 @@ pub use gengap_report::{page, ranking_table, table};
 use serde::Serialize;
 
 pub use crate::cli::as_keywords;
-pub use crate::commands::module::Module;
+pub use crate::commands::module::{Module, has_parameters, in_parameters};
 pub use crate::host::{Cluster, Ended, Files, Host, install};
 use crate::run::{self, Folder, RECORD, SWEEP};
 pub use crate::study::sweep::dask::Worker;

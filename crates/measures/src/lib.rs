@@ -35,5 +35,5 @@ use finding::{Computed, Finding, Skip, skip};
 pub use measure::{Cost, Invariance, Measure};
 pub use needs::{Need, Part};
 pub use registry::{find, registry};
-pub use run::{check, measure};
+pub use run::{check, chosen, measure};
 pub use subject::{Options, Subject, Supplied};

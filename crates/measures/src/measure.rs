@@ -20,9 +20,9 @@ pub struct Measure {
     /// One property test checks these for the whole registry.
     pub invariances: &'static [Invariance],
     pub cost: Cost,
-    /// Whether it takes each layer's weights for parameters of their own. A graph that applies one
-    /// matrix twice then skips it.
-    pub(crate) untied: bool,
+    /// Whether it depends on how the function is parametrized. A graph that applies one matrix twice
+    /// skips it, and a live module gives it in its own parameters, not in those of its export.
+    pub in_parameters: bool,
     pub(crate) compute: fn(&Context) -> Computed<Finding>,
 }
 
@@ -40,7 +40,7 @@ impl Measure {
             needs: &[],
             invariances: &[],
             cost: Cost::Cheap,
-            untied: false,
+            in_parameters: false,
             compute: |_| skip("it has no function"),
         }
     }

@@ -10,7 +10,7 @@ const SOURCE: &str = "Martin, Peng and Mahoney 2021, \"Predicting trends in the 
 const FAMILY: Measure = Measure {
     source: SOURCE,
     needs: &[Need::Norms(Part::PowerLaw)],
-    untied: true,
+    in_parameters: true,
     ..Measure::in_family("Power laws")
 };
 

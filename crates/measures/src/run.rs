@@ -62,7 +62,7 @@ pub fn check(options: &Options) -> Result<()> {
 }
 
 /// The measures that these options ask for.
-pub(crate) fn chosen(options: &Options) -> impl Iterator<Item = &'static Measure> {
+pub fn chosen(options: &Options) -> impl Iterator<Item = &'static Measure> {
     registry().filter(|measure| match options.only.as_slice() {
         [] => options.all || measure.cost == Cost::Cheap,
         only => only.iter().any(|id| id == measure.id),

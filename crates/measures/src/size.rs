@@ -60,7 +60,7 @@ fn ties<'a>(context: &Context<'a>) -> impl Iterator<Item = (&'a Layer, &'a Layer
 
 /// Skips a measure that takes each layer's weights for parameters of their own, where they are not.
 pub(crate) fn check_untied(measure: &Measure, context: &Context) -> Computed<()> {
-    match ties(context).next().filter(|_| measure.untied) {
+    match ties(context).next().filter(|_| measure.in_parameters) {
         Some((first, _)) => skip(format_args!(
             "the weights of {:?} are applied more than once, and would count twice; its state \
              dict alone counts them once",

@@ -121,6 +121,15 @@ impl Call<'_> {
                     bindings::sweep(&options, (&study, &out), dry_run, observer)?;
                 return self.with_table(document, table);
             }
+            "folded" => {
+                let (model, size) =
+                    (self.path("model")?, self.read("size", |size| size.extract())?);
+                let ((count, squares), options) = (size.unwrap_or_default(), self.options()?);
+                match bindings::has_parameters(&model, count, squares)? {
+                    true => json(&([""; 0], false))?,
+                    false => json(&bindings::in_parameters(&options)?)?,
+                }
+            }
             "predict" => return self.predict(),
             "read" => return self.raw(),
             _ => return Err(Error::failed(format!("there is no command {command:?}"))),
@@ -260,7 +269,9 @@ impl Call<'_> {
             let get = |name| facts.bind(py).getattr(name);
             let backend = Some(get("backend")?).filter(|backend| !backend.is_none());
             let network = backend.map(|backend| TorchModule::new(&backend, caller)).transpose()?;
+            let own = get("own")?.extract::<Option<String>>()?;
             Ok(Some(Module {
+                own: own.and_then(|own| serde_json::from_str(&own).ok()),
                 name: get("name")?.extract()?,
                 init_name: get("init_name")?.extract()?,
                 no_graph: get("no_graph")?.extract()?,

@@ -15,6 +15,8 @@ pub enum WarningKind {
     Repeats,
     /// A class, category, user or item that training had seldom or never.
     Unseen,
+    /// The file's layers have batch norm or constant scales folded in.
+    Folded,
     /// An option had no effect.
     NoEffect,
     /// How training went.

@@ -118,8 +118,9 @@ impl Draft {
     }
 
     /// The graph that ends in `output`, without the nodes that it does not need, and with each
-    /// scale and shift folded into the layer before it where nothing else reads that layer.
-    pub fn finish(self, output: usize) -> Result<(Graph, Vec<Layer>)> {
+    /// scale and shift folded into the layer before it where nothing else reads that layer; and
+    /// whether any weights were scaled so.
+    pub fn finish(self, output: usize) -> Result<(Graph, Vec<Layer>, bool)> {
         let nodes = &self.graph.nodes()[..=output];
         let mut readers = vec![0_usize; nodes.len()];
         readers[output] = 1;
@@ -131,7 +132,7 @@ impl Draft {
         let mut drafted: Vec<Option<Layer>> = self.layers.into_iter().map(Some).collect();
         let (mut graph, mut layers) = (Graph::new(&nodes[0].shape)?, Vec::new());
         // Where each drafted node went.
-        let mut moved = vec![0; nodes.len()];
+        let (mut moved, mut is_scaled) = (vec![0; nodes.len()], false);
         for (index, node) in nodes.iter().enumerate().skip(1).filter(|&(at, _)| readers[at] > 0) {
             let inputs: Vec<usize> = node.inputs.iter().map(|&input| moved[input]).collect();
             let mut operation = node.operation.clone();
@@ -139,6 +140,7 @@ impl Draft {
             match (&mut operation, before.filter(|_| readers[node.inputs[0]] == 1)) {
                 (Operation::Affine { scale, shift }, Some(before)) => {
                     fold(&mut layers[before], scale, shift);
+                    is_scaled |= scale.iter().any(|&scale| scale != 1.0);
                     moved[index] = inputs[0];
                     continue;
                 }
@@ -160,7 +162,7 @@ impl Draft {
                 layer.name = format!("{}#{index}", layer.name);
             }
         }
-        Ok((graph, layers))
+        Ok((graph, layers, is_scaled))
     }
 }
 

@@ -50,13 +50,15 @@ pub(crate) fn read(whole: &Region) -> Result<Imported> {
     let start = own.as_ref().and_then(|own| own.start.as_deref());
     let source = Source { graph, opset, stored: &stored, start, bytes: whole.len() };
     match translate(&source, &mut files) {
-        Ok(mut model) => {
+        Ok((mut model, is_scaled)) => {
             own.into_iter().for_each(|own| own.restore(&mut model));
             let is_as_stored = model.layers.iter().all(|layer| {
                 let tensor = stored.get(&*format!("{}.weight", layer.name));
                 tensor.is_some_and(|it| it.weights().is_ok_and(|values| values == layer.weight))
             });
-            Ok(Imported::Network { model, is_as_stored })
+            // PyTorch's exporter folds batch norm itself, and then names the weights so.
+            let is_folded = is_scaled || stored.keys().any(|name| name.starts_with("onnx::Conv_"));
+            Ok(Imported::Network { model, is_as_stored, is_folded })
         }
         Err(Stop::BadFile(error)) => Err(error),
         Err(Stop::Unsupported(cause)) => {

@@ -57,7 +57,8 @@ pub struct Source<'a> {
     pub bytes: usize,
 }
 
-pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<Model> {
+/// The network, and whether scales were folded into its weights.
+pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, bool)> {
     let Source { graph, opset, stored, start, bytes } = *source;
     let output = main_output(graph)?;
     let (nodes, needed) = needed_for(graph, &output.name, start);
@@ -99,11 +100,12 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<Model> {
     }
     let outputs = draft.graph.nodes()[last].width();
     let last = draft.shaped(last, &[outputs])?;
-    let (graph, layers) = draft.finish(last)?;
+    let (graph, layers, is_scaled) = draft.finish(last)?;
     if layers.is_empty() {
         return unsupported("it has no dense or convolutional layer");
     }
-    Ok(Model { graph, layers, init: None, preprocessing: Preprocessing::default(), loss })
+    let preprocessing = Preprocessing::default();
+    Ok((Model { graph, layers, init: None, preprocessing, loss }, is_scaled))
 }
 
 fn check_operators(nodes: &[&proto::Node], opset: i64) -> Translated<()> {

@@ -161,10 +161,10 @@ impl Layout {
         for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
             *name = (index + 1).to_string();
         }
-        // Rows of empty cells right below the header keep their place.
+        // Rows of empty cells at the top, or right below the header, keep their place.
         let start = match data.first() {
-            Some(row) if !has_header => row.start,
-            _ => above.last().map_or(0, |last| last.end),
+            Some(row) if !has_header && !above.is_empty() => row.start,
+            _ => above.last().map_or(sample.start, |last| last.end),
         };
         let cells = data.iter().flat_map(|row| row.cells.iter().map(String::as_str));
         let marks = Marks::infer(cells, sample.delimiter == Delimiter::Byte(b';'));
@@ -287,7 +287,8 @@ impl<'a> Body<'a> {
     /// Whether `row`, which starts with `#`, is whole and could start with a text such as `#0f0`.
     fn starts_with_tag(&self, row: &SampleRow) -> bool {
         let is_remark = row.cells[0].starts_with("# ") && (self.width < 2 || self.count(row).1 > 0);
-        !is_remark && row.filled == self.width && !self.numeric[0]
+        let is_whole = row.cells.len() >= self.width && row.filled <= self.width;
+        !is_remark && is_whole && 2 * row.filled > self.width && !self.numeric[0]
     }
 
     /// The numbers in a column of the rows below `row`.

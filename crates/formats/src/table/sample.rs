@@ -35,6 +35,8 @@ pub(super) struct SampleRow {
 
 pub(super) struct Sample {
     pub delimiter: Delimiter,
+    /// Where it starts in the text.
+    pub start: usize,
     pub rows: Vec<SampleRow>,
     /// The commonest number of cells in a row.
     pub cells: usize,
@@ -58,7 +60,7 @@ impl Sample {
 
     pub fn split(text: &str, mut start: usize, delimiter: Delimiter) -> Self {
         let (mut rows, mut broken) = (Vec::<SampleRow>::new(), Vec::new());
-        let (mut split, mut counted, mut total) = (Cells::default(), 0, 0);
+        let (mut split, mut counted, mut total, top) = (Cells::default(), 0, 0, start);
         while start < text.len()
             && counted + broken.len() < MAX_ROWS
             && total < MAX_CELLS[usize::from(counted < MIN_ROWS)]
@@ -91,7 +93,7 @@ impl Sample {
             };
             start = next;
         }
-        let mut sample = Self { delimiter, rows, cells: 0, broken };
+        let mut sample = Self { delimiter, start: top, rows, cells: 0, broken };
         let mut counts = std::collections::HashMap::new();
         for (index, row) in sample.uncommented().enumerate() {
             // Titles come first, so on a tie the later rows win.

@@ -58,6 +58,17 @@ impl Sums {
         if self.rows < 3 { 0.0 } else { f64::from(near) / f64::from(all.max(1)) }
     }
 
+    /// Whether `numbers` are the means of two columns or more that vary, and of all that do.
+    fn is_centre(&self, numbers: &[f64]) -> bool {
+        let count = self.rows as f64;
+        let varying = numbers.iter().zip(&self.columns).filter(|(_, it)| it[2] < it[3]);
+        let is_mean = |(number, [sum, squares, ..]): (&f64, &[f64; 4])| {
+            let deviation = ((squares - sum * sum / count) / count).sqrt();
+            (number - sum / count).abs() <= 0.005 * deviation.max((10.0 * deviation).min(1.0))
+        };
+        varying.clone().count() > 1 && varying.clone().all(is_mean)
+    }
+
     fn add(&mut self, numbers: &[f64]) {
         self.rows += 1;
         self.columns.resize(numbers.len(), [0.0, 0.0, f64::MAX, f64::MIN]);
@@ -92,7 +103,8 @@ impl Totals {
                 is_new && !self.is_category && share > 0.5
             } else {
                 let filled = || numbers.iter().filter(|number| number.is_normal()).count();
-                rows >= 10 && is_last() && filled() > 1 && self.all.share_in(&numbers, "sum") == 1.0
+                let is_sum = || filled() > 1 && self.all.share_in(&numbers, "sum") == 1.0;
+                rows >= 10 && is_last() && (is_sum() || self.all.is_centre(&numbers))
             };
             if is_summary {
                 self.block = Sums::default();

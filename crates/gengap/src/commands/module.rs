@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 
 use gengap_core::backend::Network;
 use gengap_core::bail;
+use gengap_core::model::Layer;
 use gengap_core::record::{Entry, WarningKind};
 use gengap_data::{DataOptions, Missing, Normalize};
 use gengap_measures::certificate::HOLDOUT;
+use gengap_measures::{Need, chosen};
 
 use super::certify::{Finished, certify_finished};
 use super::measure::measure_content;
 use crate::stored::{self, Content};
-use crate::{ErrorKind, HoldoutOptions, ModelOptions, Observer, Record, Result};
+use crate::{ErrorKind, HoldoutOptions, MeasureOptions, ModelOptions, Observer, Record, Result};
 
 /// What is known of a module beyond its file.
 pub struct Module {
@@ -25,6 +27,28 @@ pub struct Module {
     pub warnings: Vec<String>,
     /// Set where PyTorch runs it. Each example is then only a key to the module's real input.
     pub network: Option<Box<dyn Network + Send>>,
+    /// Where its export has other parameters than it has: the record of the measures that depend on
+    /// those, from PyTorch.
+    pub own: Option<Record>,
+}
+
+/// Whether the network in `file` has this many parameters, with this sum of its matrices' squares.
+pub fn has_parameters(file: &Path, count: usize, squares: f64) -> Result<bool> {
+    let layers = stored::open(file, None)?.into_network()?.0.layers;
+    let weights = layers.iter().flat_map(|layer| &layer.weight);
+    let own: f64 = weights.map(|&it| f64::from(it).powi(2)).sum();
+    Ok(layers.iter().map(Layer::parameters).sum::<usize>() == count
+        && (own - squares).abs() <= 1e-6 * own)
+}
+
+/// Those of the measures that `options` ask for which depend on the parametrization, and whether
+/// any of them runs the network.
+pub fn in_parameters(options: &MeasureOptions) -> Result<(Vec<&'static str>, bool)> {
+    let options = options.checked(None, 0)?;
+    let found = || chosen(&options).filter(|measure| measure.in_parameters);
+    let needs_data =
+        found().flat_map(|it| it.needs).any(|need| matches!(need, Need::Data | Need::Classes));
+    Ok((found().map(|measure| measure.id).collect(), needs_data))
 }
 
 impl Module {
@@ -57,6 +81,7 @@ impl Module {
         record.spec.insert("model".to_owned(), self.name.clone().into());
         record.warn(self.warnings.iter().map(|it| (WarningKind::Skipped, it.clone())));
         record.warn(opened.warnings());
+        record.measures.extend(self.own.iter().flat_map(|own| own.measures.clone()));
         let certificate =
             network.filter(|_| is_certified).map(|_| self.certificate(file, &options, observer));
         let module = network.zip(Some(certificate.transpose()?));

@@ -31,6 +31,7 @@ pub struct Stored {
     notes: Vec<String>,
     path: PathBuf,
     form: init::Form,
+    pub is_folded: bool,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a command holds only one")]
@@ -52,6 +53,7 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
     let file = if record.is_some() { path.join(MODEL) } else { path.to_owned() };
     let imported = import::open(&file)?;
     let form = init::Form::of(&imported);
+    let is_folded = matches!(imported, Imported::Network { is_folded: true, .. });
     let (content, warnings) = match imported {
         Imported::Network { model, .. } => (
             Content::Network(run::checked(model).map_err(|error| error.in_file(path))?),
@@ -92,7 +94,7 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
     if let Content::Network(model) = &content {
         check_memory(model).map_err(|error| error.in_file(path))?;
     }
-    Ok(Stored { content, record, notes: warnings, path: path.to_owned(), form })
+    Ok(Stored { content, record, notes: warnings, path: path.to_owned(), form, is_folded })
 }
 
 impl Stored {

@@ -36,7 +36,9 @@ fn training_examples_are_no_holdout_under_any_name_or_for_any_copy_of_the_model(
         scratch
             .run(&format!("certify {model} --holdout old.csv"))
             .failed(2, &["old.csv", "never saw"]);
-        let fresh = least_certified(&scratch.json(&format!("certify {model} --holdout a.csv")));
+        let given = if model == "run" { "--data old.csv" } else { "" };
+        let fresh =
+            least_certified(&scratch.json(&format!("certify {model} --holdout a.csv {given}")));
         assert!((0.4..0.7).contains(&fresh), "{model}: {fresh}");
     }
 }
@@ -47,6 +49,8 @@ fn rounded_training_examples_are_no_holdout() {
     own.iter_mut().flat_map(|row| &mut row.0).for_each(|it| *it = (*it * 100.0).round() / 100.0);
     scratch.write("rounded.csv", table(&own));
     scratch.run("certify run --holdout rounded.csv").failed(2, &["near copies of training"]);
+    std::fs::rename(scratch.path("a.csv"), scratch.path("b.csv")).unwrap();
+    scratch.run("certify run --holdout rounded.csv").failed(2, &["not even rounded", "--data"]);
 }
 
 #[test]

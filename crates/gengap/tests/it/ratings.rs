@@ -105,6 +105,10 @@ fn an_id_spelt_two_ways_is_one() {
     scratch.write("b.csv", later(|_, (u, i, r)| format!("{i},u{u},{r}")));
     scratch.run(&line).failed(2, &["b.csv", "order of columns"]);
 
+    let padded = lines(train, |_, (u, i, r)| format!("u{u},{i:03},{r}"));
+    scratch.write("a.csv", table(train) + &padded);
+    scratch.run(&format!("complete a.csv {QUICK}")).failed(2, &["leading zeros", "--exact-ids"]);
+
     let cased = |_, (u, i, r): Rating| format!("{}{},{i},{r}", ["a", "A"][u % 2], u / 2);
     scratch.write("a.csv", HEAD.to_owned() + &lines(train, cased));
     assert_eq!(scratch.json(&format!("complete a.csv {QUICK}"))["completion"]["users"], 40);

@@ -156,3 +156,16 @@ fn several_workers_on_a_stored_sweeps_trial_take_turns() {
     scratch.run("sweep s.toml --out local").failed(1, &[]);
     assert_eq!(results(&scratch, "out")[1], results(&scratch, "local")[1]);
 }
+
+#[test]
+fn a_list_of_format_2_gives_the_same_trial() {
+    let [first, second] = [(); 2].map(|()| Scratch::with("sweep"));
+    second.write("out/slurm/list.json", include_str!("../fixtures/trials-2.json"));
+    let list = files(first.path("out/slurm"), "json").remove(0);
+    assert!(first.command("work --quiet").arg(list).arg("0").status().unwrap().success());
+    second.run("work out/slurm/list.json 0").succeeded();
+    let record = |scratch: &Scratch| {
+        scratch.json("measure out/runs/096d61b10be63e16 --only margin")["train"].clone()
+    };
+    assert_eq!(record(&first), record(&second));
+}

@@ -212,3 +212,45 @@ fn rows_of_statistics_are_no_runs() {
     scratch.write("v.csv", format!("{runs}max,0.4,2\n"));
     assert_eq!(scratch.json("rank v.csv")["runs"], 5);
 }
+
+#[test]
+fn no_row_at_the_top_loses_its_place_in_predict() {
+    let scratch = Scratch::new();
+    let tag = |a: f64| if a > 0.0 { "#sale" } else { "new" };
+    scratch.write(
+        "t.csv",
+        table("tag,a,b,label", |_, a, b| format!("{},{a},{b},{}", tag(b), side(a))),
+    );
+    scratch.json(&format!("{TRAIN} t.csv"));
+    let predicted = |text: &str| {
+        scratch.write("p.csv", text);
+        scratch.json("predict run p.csv")["predictions"].as_array().unwrap().clone()
+    };
+    let clean = predicted("tag,a,b\n#sale,1,2\nnew,-1,2\nnew,1,3\n");
+    assert_eq!(predicted("tag,a,b,label\n#sale,1,2,\nnew,-1,2,\nnew,1,3,\n"), clean);
+    assert_eq!(predicted("tag,a,b,label\n#sale,1,2,\n#sale,1,2,\n").len(), 2);
+    assert_eq!(predicted(",,\nnew,-1,2\nnew,1,3\n"), [&[Value::Null], &clean[1..]].concat());
+}
+
+#[test]
+fn a_bare_row_of_means_and_copies_of_a_row_are_no_runs() {
+    let scratch = Scratch::new();
+    let runs = Vec::from_iter((1..=12).map(|it| [f64::from(it).sin(), f64::from(it).ln()]));
+    let text = String::from_iter(runs.iter().map(|[gap, a]| format!("{gap},{a}\n")));
+    let [gap, a] = [0, 1].map(|at| runs.iter().map(|run| run[at] / 12.0).sum::<f64>());
+    let ranked = |text: String| {
+        scratch.write("t.csv", format!("gap,a\n{text}"));
+        scratch.json("rank t.csv")["ranking"].clone()
+    };
+    assert_eq!(ranked(format!("{text}{gap:.3},{a:.3}\n")), ranked(text.clone()));
+    assert_eq!(ranked(text.repeat(2)), ranked(text.clone()));
+    assert_eq!(ranked(format!("{text}0.1,1.5\n"))[0]["runs"], 13);
+}
+
+#[test]
+fn one_column_of_a_one_hot_code_is_no_label() {
+    let row = |at: usize, a, _| format!("{a},{}", ["1,0,0", "0,1,0", "0,0,1"][at % 3]);
+    refused(&table("a,kind_0,kind_1,kind_2", row), &["kind_2", "one-hot"]);
+    let row = |at: usize, a, _| format!("{},{a},{}", 1 + at % 3, side(a));
+    refused(&table("class,age,alive", row), &["alive", "--label"]);
+}

@@ -36,7 +36,7 @@ const FAMILY: Measure = Measure {
     needs: &[Need::Data],
     invariances: &[Permutation],
     cost: Cost::Costly,
-    untied: true,
+    in_parameters: true,
     ..Measure::in_family("Curvature")
 };
 

@@ -26,7 +26,7 @@ const FAMILY: Measure = Measure {
     needs: &[Need::Classes],
     invariances: &[Permutation],
     cost: Cost::Costly,
-    untied: true,
+    in_parameters: true,
     ..Measure::in_family("Flatness and sharpness")
 };
 

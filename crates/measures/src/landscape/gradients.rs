@@ -16,7 +16,7 @@ const EXAMPLES: [usize; 2] = [256, usize::MAX];
 const FAMILY: Measure = Measure {
     needs: &[Need::Data],
     cost: Cost::Costly,
-    untied: true,
+    in_parameters: true,
     ..Measure::in_family("Gradients")
 };
 

@@ -21,7 +21,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         formula: "√(Σ_l F_l²)",
         notes: SQUARED_IN_SOURCE,
         invariances: &[Permutation],
-        untied: true,
+        in_parameters: true,
         compute: |context| Ok(Finding::of(length(frobenius_norms(context)?))),
         ..FAMILY
     },
@@ -32,7 +32,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         notes: SQUARED_IN_SOURCE,
         needs: &[Need::Init],
         invariances: &[Permutation],
-        untied: true,
+        in_parameters: true,
         compute: |context| Ok(Finding::of(length(distances(context)?))),
         ..FAMILY
     },
@@ -43,7 +43,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         notes: SQUARED_IN_SOURCE,
         needs: &[Need::Init, Need::Norms(Part::SpectralDistance)],
         invariances: &[Permutation],
-        untied: true,
+        in_parameters: true,
         compute: |context| {
             Ok(Finding::of(length(each(context, |layer| layer.spectral_distance.clone())?)))
         },
@@ -56,7 +56,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         notes: "For a convolution in a known graph s_l is the true operator's norm, so its \
                 term differs from the layer's own stable_rank, which is the reshaped kernel's.",
         invariances: &[Permutation, LayerRescaling, OutputScaling],
-        untied: true,
+        in_parameters: true,
         compute: |context| {
             Ok(Finding::of(relative_length(context, frobenius_norms(context)?)?.powi(2)))
         },

@@ -24,6 +24,7 @@ pub fn fold(id: &str) -> Cow<'_, str> {
 pub fn unify(ratings: &mut Arc<Ratings>, warnings: &mut Vec<Warning>) -> Result<()> {
     for (side, role) in ROLES.into_iter().enumerate() {
         let ids = ratings.ids()[side];
+        check_padding(ratings, side)?;
         let keys: Vec<_> = ids.iter().map(fold).collect();
         let merged = ids.count() - keys.iter().collect::<HashSet<_>>().len();
         if merged == 0 || are_case_sensitive(ids) {
@@ -61,6 +62,35 @@ pub fn unify(ratings: &mut Arc<Ratings>, warnings: &mut Vec<Warning>) -> Result<
     Ok(())
 }
 
+fn is_padded(id: &str) -> bool {
+    id.len() > 1 && id.starts_with('0')
+}
+
+/// The digits of a whole number, without leading zeros.
+fn bare(id: &str) -> Option<&str> {
+    id.bytes().all(|it| it.is_ascii_digit()).then(|| id.trim_start_matches('0'))
+}
+
+/// Refuses ids such as `007` and `7` that give the same ratings, as where two exports were joined.
+fn check_padding(ratings: &Ratings, side: usize) -> Result<()> {
+    let ids = ratings.ids()[side];
+    if !ids.iter().any(is_padded) {
+        return Ok(());
+    }
+    let names: Vec<&str> =
+        ids.iter().map(|id| bare(id).filter(|it| !it.is_empty()).unwrap_or(id)).collect();
+    let [before, after] = [ratings, &ratings.renamed(side, &names)?].map(Census::of);
+    let agreed = after.copies.len() - before.copies.len();
+    if agreed >= CLEAR_DISPUTES && agreed > 2 * after.disputed.saturating_sub(before.disputed) {
+        let role = ROLES[side];
+        bail!(
+            "some {role}s stand both with leading zeros and without, and give the same ratings; \
+             write them alike, or give --exact-ids if they are two"
+        );
+    }
+    Ok(())
+}
+
 /// Whether the ids look like base-62 codes, in which letter case matters.
 fn are_case_sensitive(ids: &Ids) -> bool {
     let has_hump = |id: &&str| {
@@ -93,10 +123,6 @@ pub fn respell(later: &mut Arc<Ratings>, known: [&Ids; 2]) -> Result<()> {
 /// Refuses a later file whose ids would pass for strangers because a spreadsheet took their leading
 /// zeros, or because its users and items have changed places.
 pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
-    let is_padded = |id: &str| id.len() > 1 && id.starts_with('0');
-    fn bare(id: &str) -> Option<&str> {
-        id.bytes().all(|it| it.is_ascii_digit()).then(|| id.trim_start_matches('0'))
-    }
     for ((own, known), role) in later.ids().into_iter().zip(known).zip(ROLES) {
         if own.iter().any(is_padded) == known.iter().any(is_padded) {
             continue;

@@ -85,6 +85,9 @@ pub fn measure(model: &Path, options: &ModelOptions, observer: &dyn Observer) ->
     let mut record = Record::new("measure");
     record.spec.insert("model".to_owned(), model.display().to_string().into());
     record.warn(opened.warnings());
+    let folded = "the file's layers have batch norm or constant scales folded in, so curvature, flatness, \
+                  gradients and distances are in those weights; a live module gives them in its own";
+    record.warn(opened.is_folded.then(|| (WarningKind::Folded, folded.to_owned())));
     let run = opened.record.as_ref().map(|run| (model, run));
     measure_content(opened.content, None, run, record, options, observer)
 }

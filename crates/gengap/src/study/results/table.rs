@@ -1,11 +1,13 @@
 //! Anybody's table of results.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use gengap_core::bail;
 use gengap_core::study::{Column, Results, Setting, weakest};
 use gengap_formats::table::{Cell, Dialect, Table, folded};
 use indexmap::IndexSet;
+use itertools::Itertools;
 
 use super::rows::STATUS;
 use super::scores::{mixes_tasks, names_both_tasks};
@@ -50,7 +52,16 @@ pub fn read_table(
 
     let mut columns = vec![Cells::default(); names.len()];
     let mut levels = vec![Vec::new(); settings.len()];
+    let (mut met, mut copies) = (HashSet::new(), 0);
     while let Some(row) = table.next_row()? {
+        // Runs that differ may agree in a few round numbers, but not in many digits.
+        let whole = (0..names.len()).map(|at| row.text(at)).join("\0");
+        let is_fine = |at| row.cell(at).number().is_some_and(|it| (it * 1e4).round() / 1e4 != it);
+        if (0..names.len()).filter(|&at| !settings.contains(&at)).any(is_fine) && !met.insert(whole)
+        {
+            copies += 1;
+            continue;
+        }
         results.runs.push(format!("line {}", row.line()));
         for (index, column) in columns.iter_mut().enumerate() {
             let text = row.text(index);
@@ -79,6 +90,7 @@ pub fn read_table(
     }
 
     results.warnings.extend(table.closing_notes());
+    results.warnings.extend((copies > 0).then(|| format!("copies of a row ({copies}) count once")));
     results.guaranteed = vec![false; results.runs.len()];
     results.factors =
         settings.iter().zip(&levels).map(|(&i, cells)| Setting::new(&names[i], cells)).collect();
