@@ -242,7 +242,7 @@ def test_a_layer_that_is_applied_twice_counts_once(engine):
     found = measured(net, only=["parameters", "weight_norm"], engine=engine).measures
     assert found["parameters"].value == sum(it.numel() for it in net.parameters())
     norm = torch.cat([it.ravel() for it in net.parameters() if it.ndim > 1]).norm().item()
-    assert found["weight_norm"].value == (pytest.approx(norm) if engine else None)
+    assert found["weight_norm"].value == pytest.approx(norm)
 
 
 def test_examples_are_told_apart_by_their_inputs_and_not_by_their_units():
