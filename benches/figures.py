@@ -18,6 +18,7 @@ BENCHMARKS = [
     "measures",
     "spectra",
     "hessian",
+    "live",
     "completion",
     "sweep",
     "python_calls",

@@ -66,7 +66,9 @@ class Batches:
         is_loader = is_a(data, TORCH_DATA, "DataLoader")
         self.name = name or f"({'DataLoader' if is_loader else 'arrays'} in memory)"
         with kept_random_state(*_generators(data)):
-            found = settled(data) if is_loader else Settled(data)
+            found = (
+                settled(data) if is_loader else data if isinstance(data, Settled) else Settled(data)
+            )
         data, self.count, self.is_shuffled = found.batches, found.count, found.is_shuffled
         self.targets = target_names(data[1]) if is_pair(data) else []
         if is_pair(data):

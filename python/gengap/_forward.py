@@ -125,7 +125,11 @@ class Runner:
                     )
 
     def outputs(self, inputs: Any, divisor: float) -> Tensor:
-        """Examples × outputs."""
+        """Examples × outputs, on the CPU."""
+        return rows(self.prediction(inputs, divisor))
+
+    def prediction(self, inputs: Any, divisor: float) -> Tensor:
+        """The outputs as the module shapes them, with the examples first."""
         last: list[Tensor] = []
 
         def keep(name: str, taken: Tensor, _: Tensor) -> None:
@@ -143,13 +147,13 @@ class Runner:
             raise ValueError(
                 f"the module gave outputs of shape {tuple(outputs.shape)} for {count} examples"
             )
-        return rows(outputs)
+        return outputs
 
-    def leave_off_squash(self) -> bool:
+    def leave_off_squash(self, is_multi_label: bool) -> bool:
         """Makes the outputs a classifier's logits. False if they stay probabilities."""
         result, steps = self._traced(self.sample, ("linear", *SQUASHES))
         given, outputs = part(result, self.key), self.outputs(self.sample, self.divisor)
-        is_single = outputs.shape[1] == 1
+        is_single = outputs.shape[1] == 1 or is_multi_label
         if steps and same(steps[-1][2], given):
             name = steps[-1][0]
             self.is_squashed = name in SQUASHES and (is_single or name != "sigmoid")
@@ -239,3 +243,23 @@ class Runner:
         # A subclass may do more than its weight says.
         plain = nn.functional.linear(features.to(layer.weight.dtype), layer.weight, layer.bias)
         return layer if agree(rows(plain), outputs, self.rounding) else None
+
+    def drop_rate(self) -> float | None:
+        """The rate of an `nn.Dropout` whose outputs the head takes, directly or after a ReLU."""
+        dropouts = [it for it in self.module.modules() if type(it) is nn.Dropout]
+        if not dropouts or (head := self.head()) is None:
+            return None
+        dropped: list[tuple[float, Tensor]] = []
+
+        def keep(layer: Any, _: Any, given: Tensor) -> None:
+            if given.shape[-1:] == (head.in_features,):
+                dropped[:] = [(layer.p, given.clone())]
+
+        with ExitStack() as hooks:
+            for layer in dropouts:
+                hooks.enter_context(layer.register_forward_hook(keep))
+            last = self.watched([head], self.sample, self.divisor)[1]
+        for rate, given in dropped:
+            if last and 0 < rate < 1 and any(same(it, last[1]) for it in (given, given.relu())):
+                return rate
+        return None

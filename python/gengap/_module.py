@@ -21,16 +21,20 @@ from torch import Tensor, nn
 
 from . import _weights
 from ._arrays import Array, array
-from ._backend import Backend, NoHeadError
+from ._backend import Backend
 from ._batches import Batches, kept_random_state
 from ._call import call, is_path
+from ._derivatives import chosen
 from ._errors import GengapWarning, calling
 from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
 from ._inputs import LAYOUTS
+from ._objective import TASKS, Objective, choose, shortened
 from ._outputs import agree
 from ._progress import Watcher
+from ._seen import NoHeadError, Seen
+from ._spool import Spool
 from ._untouched import evaluating, unwrapped
 
 BATCH = 64
@@ -51,23 +55,43 @@ class Facts:
     backend: Backend | None = None
     # Where the file has other parameters than the module: the JSON of the measures in its own.
     own: str | None = None
+    # Set where the module has a loss of its own.
+    task: str | None = None
 
 
-def examine(command: str, module: nn.Module, options: dict[str, Any]) -> Any:
+def examine(
+    command: str, module: nn.Module, options: dict[str, Any], facts: Facts | None = None
+) -> Any:
     """The JSON of `command`, which is "measure" or "holdout"."""
     module = unwrapped(module)
+    facts = facts or Facts(f"{type(module).__name__} (module in memory)")
     if any(nn.parameter.is_lazy(it) or it.is_meta for it in module.parameters()):
         raise ValueError("the module's weights have no values yet")
-    with kept_random_state(), evaluating(module), TemporaryDirectory(prefix="gengap-") as scratch:
-        return Examination(command, module, options, Path(scratch)).run()
+    with (
+        kept_random_state(),
+        evaluating(module),
+        TemporaryDirectory(prefix="gengap-") as scratch,
+        Spool() as spool,
+    ):
+        return Examination(command, module, options, facts, Path(scratch), spool).run()
 
 
 class Examination:
     def __init__(
-        self, command: str, module: nn.Module, options: dict[str, Any], scratch: Path
+        self,
+        command: str,
+        module: nn.Module,
+        options: dict[str, Any],
+        facts: Facts,
+        scratch: Path,
+        spool: Spool,
     ) -> None:
-        self.command, self.module, self.options, self.scratch = command, module, options, scratch
-        self.facts = Facts(f"{type(module).__name__} (module in memory)")
+        self.command, self.module, self.options, self.facts = command, module, options, facts
+        self.scratch, self.spool = scratch, spool
+        self.objective: Objective | None = None
+        self.parameters = chosen(module, options.get("parameters"))
+        if options.get("text"):
+            raise ValueError("text is for a Hugging Face folder or name, which has a tokenizer")
         self.engine, self.example = options.pop("engine", None), options.pop("example", None)
         self.batch_size, self.key = options.pop("batch_size", BATCH), options.pop("output", None)
         if self.engine not in (None, "native", "torch"):
@@ -90,13 +114,15 @@ class Examination:
         given = {role: options.pop(role, None) for role in ("data", self.other)}
         # Each is either read by the extension, or in batches here.
         self.sets = {
-            role: it if is_path(it) or is_table(it) else Batches(it)
+            role: it if is_path(it) or is_table(it) or isinstance(it, Batches) else Batches(it)
             for role, it in given.items()
             if it is not None
         }
 
     def run(self) -> Any:
         runner, labels = self._runner()
+        if callable(self.options.get("loss")) or self.options.get("task") in TASKS:
+            raise ValueError("a loss or a task of the module's own needs data")
         if runner is None:
             self.facts.no_graph = "the graph is unknown; give data, or an example of its inputs"
             return self._by_weights({})
@@ -110,7 +136,11 @@ class Examination:
         is_regression = (self.options.get("task") or fractions and "regression") == "regression"
         if self.sets:
             runner.check_is_a_function()
-        has_logits = is_regression or runner.leave_off_squash()
+        # The user's loss takes the outputs as they are.
+        is_raw = self.facts.task == "own-loss" if self.objective else is_regression
+        has_logits = is_raw or runner.leave_off_squash(self.facts.task == "multi-label")
+        if self.command == "measure" and self.options.get("dropout") is None:
+            self.options["dropout"] = runner.drop_rate()
         if runner.is_squashed and self.options.get("loss") == "squared":
             raise ValueError(
                 'the squared loss of a final softmax or sigmoid needs task="regression", with the '
@@ -127,12 +157,18 @@ class Examination:
                     'it without its last softmax or sigmoid, or with task="regression"'
                 ) from None
             self.facts.no_graph = f"needs the graph, and gengap does not run this module: {why}"
-            if self.engine is None and self.command == "measure":
+            if self.engine is None and self.command == "measure" and not self.objective:
                 skipped = "the measures that need its graph are skipped"
-                self.facts.warnings.append(f"gengap cannot run this module, as {why}; {skipped}")
+                self.facts.warnings.append(f"PyTorch runs this module, as {why}; {skipped}")
             document = self._by_weights(self._supplied(runner))
-        if runner.is_squashed and "rmse" in (document.get("train") or document.get("test") or {}):
-            raise ValueError('the targets seem to be quantities; give task="regression"')
+        if "rmse" in (document.get("train") or document.get("test") or {}):
+            if runner.is_squashed:
+                raise ValueError('the targets seem to be quantities; give task="regression"')
+            if not is_regression and labels is not None and labels[0].size > 1 == labels.max():
+                raise ValueError(
+                    'the first labels are one-hot and later ones are not; give task="soft-labels" '
+                    'or task="regression"'
+                )
         return document
 
     def _start(self, init: Any) -> dict[str, Tensor]:
@@ -170,12 +206,29 @@ class Examination:
                     return Runner(self.module, guess, 1, self.key), None
             return None, None
         inputs, labels = batches.first(self.batch_size)
-        runner = Runner(self.module, inputs, self._divisor(batches), self.key)
+        sample = shortened(self.module, inputs, labels)
+        runner = Runner(self.module, sample, self._divisor(batches), self.key)
         is_named = all(isinstance(it, str) and not Path(it).exists() for it in self.sets.values())
         runner.settle_bytes(self.options.get("normalize"), is_named)
         for other in others:
             runner.check_scale(other.first(self.batch_size)[0], self._divisor(other))
+        if self.sets:
+            self._choose_loss(runner, (inputs, labels))
         return runner, None if labels is None else array(labels)
+
+    def _choose_loss(self, runner: Runner, batch: tuple[Any, Any]) -> None:
+        outputs = runner.prediction(runner.sample, runner.divisor)
+        task, loss = self.options.get("task"), self.options.get("loss")
+        self.objective = choose(self.module, outputs, batch, task, loss)
+        if self.objective is None:
+            return
+        if self.command == "holdout" and not self.objective.has_classes:
+            raise ValueError("a hold-out certificate needs one class for each example")
+        if self.options.get("random_labels") or self.options.get("classes"):
+            raise ValueError("random_labels and classes need plain classes for labels")
+        self.facts.task = self.objective.task
+        stand_in = "classification" if self.objective.has_classes else "regression"
+        self.options |= {"task": stand_in, "loss": None}
 
     def _in_batches(self, most: int | None = None) -> dict[str, Batches]:
         """Every set as batches, with a stored source's own test split."""
@@ -197,6 +250,8 @@ class Examination:
     def _natively(self, runner: Runner, has_logits: bool) -> Any:
         if self.engine == "torch":
             raise NoGraphError('engine="torch" was given')
+        if self.objective:
+            raise NoGraphError(f"its task is {self.objective.task}")
         types = {it.dtype for it in self.module.parameters() if it.is_floating_point()}
         if self.sets and (others := types - {torch.float32}):
             raise NoGraphError(f"it computes in {others.pop()}")
@@ -235,7 +290,8 @@ class Examination:
         own = [it.detach() for it in self.module.parameters()]
         squares = sum(it.cpu().double().square().sum().item() for it in own if it.ndim > 1)
         options = {name: self.options.get(name) for name in ("only", "all")} | {"model": export}
-        size = sum(it.numel() for it in own), squares
+        # No export has only some of the parameters.
+        size = sum(it.numel() for it in own) * (len(own) == len(self.parameters)), squares
         (ids, needs_data), _ = call("folded", options, {"size": size})
         if ids:
             other = copy.copy(self)
@@ -253,12 +309,14 @@ class Examination:
             return self._keyed(runner, None)
 
     def _keyed(self, runner: Runner, head: nn.Linear | None) -> dict[str, Pieces]:
-        head = head if self.sets else None
-        backend, supplied = Backend(runner, head, self.batch_size), {}
+        has_outputs = self.objective is None or self.objective.has_classes
+        head = head if self.sets and has_outputs else None
+        seen, supplied = Seen(runner, self.objective, head, self.batch_size, self.spool), {}
+        backend = Backend(seen, self.parameters)
         for role, batches in self._in_batches().items():
             found, count = [], 0
             with Watcher(self.options.get("quiet", False)) as watcher:
-                for keys, labels in backend.add(batches, self._divisor(batches)):
+                for keys, labels in seen.add(batches, self._divisor(batches)):
                     found.append((keys, None if labels is None else array(labels).copy()))
                     count += len(keys)
                     watcher.progress(

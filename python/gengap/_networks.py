@@ -25,6 +25,7 @@ from ._options import (
     TrainOptions,
     VerifyOptions,
 )
+from ._pretrained import examine_pretrained, is_pretrained
 from ._ratings import Ratings
 from ._record import Fields, Record, fields
 from ._studies import load_sweep
@@ -117,14 +118,16 @@ def measure(model: Any, data: Data = None, **options: Unpack[MeasureOptions]) ->
     A module's weights, mode and device are left as they are, and so is every random state.
 
     Args:
-        model: A `torch.nn.Module` on any device, a state dict, a run, or a path.
+        model: A `torch.nn.Module` on any device, a state dict, a run, a path, or a Hugging Face
+            folder or name.
         data: The examples that it was trained on, in any form that `train` takes. A module's
             batches may also be mappings of its keyword arguments, with "labels".
         **options: The command's long options. `test` is like `data`, and `init` is a state dict,
             a module or a path. For a module, `engine="torch"` has PyTorch run it on its own
             device, on arrays in batches of `batch_size`; `output` is the index or key of the
             prediction in its result; and without data, `example` is a batch of inputs from which
-            to find its graph.
+            to find its graph. `parameters` is "all", "trainable" or globs, and `loss` may be a
+            function of outputs and labels that gives one value for each example.
 
     >>> record = measure(train("digits", "mlp:32", epochs=5), only=["margin"])
     >>> record.measures["margin"].status
@@ -140,6 +143,8 @@ def _examined(command: str, model: Any, options: dict[str, Any]) -> Record:
         from ._module import examine
 
         return Record(examine(command, model, options))
+    if command == "measure" and is_pretrained(model, options):
+        return Record(examine_pretrained(model, options))
     if model is None:
         raise TypeError("give a model: a module, a state dict, a run or a path")
     lent = lend(options, "data", "test", "holdout")

@@ -4,16 +4,20 @@ None leaves an option at its default, and a list stands for values with commas b
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
 PathLike: TypeAlias = str | os.PathLike[str]
 # A name, a path, an (x, y) pair, a data frame, a Dataset, or a DataLoader or other batches.
 Data: TypeAlias = Any
-Loss: TypeAlias = Literal["cross-entropy", "squared"]
+# A live module also takes a function of outputs and labels, with one value for each example.
+Loss: TypeAlias = Literal["cross-entropy", "squared"] | Callable[[Any, Any], Any]
 Missing: TypeAlias = Literal["drop-rows", "mean"]
 Normalize: TypeAlias = Literal["auto", "none", "pixels", "standard"]
-Task: TypeAlias = Literal["classification", "regression"]
+# All but the first two are for live modules.
+Task: TypeAlias = Literal[
+    "classification", "regression", "tokens", "causal-lm", "soft-labels", "multi-label"
+]
 
 
 class Common(TypedDict, total=False):
@@ -68,6 +72,8 @@ class Measuring(Choosing, total=False):
     margin: float | None
     only: Iterable[str] | None
     all: bool
+    tolerance: float | None
+    eigenvalues: int | None
     engine: Literal["native", "torch"] | None
     batch_size: int
 
@@ -76,6 +82,8 @@ class MeasureOptions(Measuring, total=False):
     arch: str | None
     dropout: float | None
     example: Any
+    parameters: str | Iterable[str] | None
+    text: str | Iterable[str] | None
     output: int | str | None
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ._errors import needed
+from ._errors import needed, warn
 from ._networks import measure
 from ._options import Data, MeasureOptions
 from ._record import Record
@@ -104,8 +104,10 @@ class Tracker:
             scores = getattr(record, part) or {}
             row |= {f"{part}_{name}": it for name, it in scores.items() if name != "examples"}
         if record.gap:
-            row["gap"] = row.pop("gap_error") if "gap_error" in row else row["gap_rmse"]
+            row["gap"] = row.pop("gap_error", row.get("gap_rmse", row["gap_loss"]))
         for name, found in record.measures.items():
+            if found.skipped and not self.history and self._options.get("only"):
+                warn([f"{name} is skipped: {found.skipped}"])
             if found.value is not None:
                 row[name] = found.value
             elif found.log10 is not None:

@@ -22,6 +22,7 @@ def test_the_readme_and_the_manual_that_goes_on_from_it():
     names = {}
     exec(blocks("README.md"), names)
     assert names["record"].test.error < 0.15 and names["record"].measures["distance"].value > 0
+    exec(blocks("docs/live.md"), names)
     exec(blocks("docs/python.md"), names)
 
 
@@ -37,3 +38,13 @@ def test_the_notebook():
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     pages = [output.get("data", {}).get("text/html", "") for output in outputs]
     assert sum("<svg" in page for page in pages) >= 2
+
+
+def test_the_fine_tuning_notebook_on_a_few_made_up_posts():
+    notebook = nbformat.read(ROOT / "examples/fine_tuning.ipynb", 4)
+    notebook.cells[1].source = """
+examples = [(f"my {it} is {age}", it == "bike") for it in ("car", "bike") for age in range(8)]
+examples, epochs = [(text, int(label)) for text, label in examples], 2
+"""
+    NotebookClient(notebook, timeout=300).execute()
+    assert "The sharper minimum is at" in notebook.cells[-2].outputs[0]["text"]

@@ -62,7 +62,8 @@ def test_an_mlp_has_the_commands_numbers(digits, command, numbers):
     (data, test), model = digits, mlp(nn.Dropout(0.2))
     torch.save(start := fitted(model, *data), "start.pt")
     torch.save(model.state_dict(), "model.pt")
-    expected = command("measure model.pt --arch mlp --init start.pt --data digits.npz")
+    line = "measure model.pt --arch mlp --dropout 0.2"
+    expected = command(f"{line} --init start.pt --data digits.npz")
     assert expected["measures"]["distance_bound"]["status"] == "estimate"
     loader = DataLoader(TensorDataset(*map(torch.tensor, data)), 64, shuffle=True, drop_last=True)
     images = (data[0].reshape(-1, 8, 8), data[1])
@@ -70,10 +71,10 @@ def test_an_mlp_has_the_commands_numbers(digits, command, numbers):
         gengap.measure(model, data=loader, test=test, init=start),
         gengap.measure(nn.DataParallel(model), "digits.npz", init="start.pt"),
         gengap.measure(model, images, test=test, init=mlp(nn.Dropout())),
-        gengap.measure(model.state_dict(), data, test=test, init=start, arch="mlp"),
+        gengap.measure(model.state_dict(), data, test=test, init=start, arch="mlp", dropout=0.2),
     ]:
         assert numbers(record) == numbers(expected)
-    assert numbers(gengap.measure(model)) == numbers(command("measure model.pt --arch mlp"))
+    assert numbers(gengap.measure(model)) == numbers(command(line))
 
     found = gengap.certify(model, holdout=test, data=data)
     check_certificate(found)
@@ -116,7 +117,7 @@ def test_distilbert_is_measured_on_its_own_batches():
 
     (data, whole), (test, _) = loader("film", "plot"), loader("cast", "music")
     only = ["margin", "dropout_penalty", "weight_norm", "path_norm_l2", "holdout_certificate"]
-    with pytest.warns(gengap.GengapWarning, match="gengap cannot run this module"):
+    with pytest.warns(gengap.GengapWarning, match="PyTorch runs this module"):
         record = gengap.measure(model, data, test=test, only=only)
     seen = []
     model.classifier.register_forward_hook(lambda _, taken, given: seen.extend([given, *taken]))

@@ -76,6 +76,14 @@ impl Tally {
         self.overflows == 0 && self.loss.is_finite()
     }
 
+    /// The scores of a back end that has this tally, in its own loss if it has one.
+    pub fn scores(&self, backend: &dyn Backend) -> Result<Evaluation> {
+        let usual = self.evaluation(backend.targets());
+        let Some(mut own) = backend.own_scores()? else { return Ok(usual) };
+        own.scores.error = usual.scores.error.or(own.scores.error);
+        Ok(own)
+    }
+
     /// The scores on the examples whose `targets` these are.
     pub fn evaluation(&self, targets: &Targets) -> Evaluation {
         let losses = self.losses.max(1) as f64;

@@ -32,6 +32,7 @@ mod spelling;
 mod split;
 #[cfg(test)]
 mod tests;
+mod texts;
 mod twins;
 
 use std::sync::OnceLock;
@@ -56,6 +57,7 @@ pub use seen::{EXAMPLES, Seen};
 use serde_json::{Map, Value, json};
 pub use source::{Borrowed, Cells, Layout, Source};
 use split::Purpose;
+pub use texts::texts;
 
 /// Examples that a network can take.
 #[derive(Debug)]

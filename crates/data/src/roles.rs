@@ -1,6 +1,7 @@
 //! What a source's columns are for, where the options do not say: the label, its task, and ids.
 //! One clear reading is taken, and two plausible ones are refused.
 
+use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 
 use gengap_core::Result;
@@ -10,12 +11,14 @@ use crate::labels::Class;
 use crate::{DataOptions, Examples, Task};
 
 /// Names of columns that hold classes and are seldom features, after [`squeezed`].
-const OUTCOMES: &str = "activity alive approved attrition churn classes dead death diagnosis died \
+const OUTCOMES: &str = "activity alive approved attrition churn churned classes dead death diagnosis died \
     disease exited fraud isfraud isspam labels outcome response result sentiment spam species survived \
     targets variety";
 /// How the names of quantities end that people predict.
 const QUANTITIES: &str = "amount charges cnt cost count income medv mpg price revenue rings salary \
     sales score value wage yield";
+/// Names of columns that say how an experiment uses a row.
+const BOOKKEEPING: [&str; 5] = ["fold", "kfold", "partition", "split", "subset"];
 /// A column with no more values than this can pass for classes.
 const FEW: usize = 10;
 /// Whole-number labels with no more values than this are classes, unless their name says otherwise.
@@ -72,6 +75,10 @@ impl Examples {
                      save the label as one column, and choose it with --label")));
             }
         }
+        if BOOKKEEPING.contains(&&*squeezed(name)) {
+            return Err(self.error(format!("the last column, {name:?}, seems to divide the rows and not to label them; leave it \
+                 out with --ignore, or choose it with --label")));
+        }
         let has_classes = !labels.suggest_regression()
             && (counts.len() <= FEW || counts.keys().any(|class| class.number().is_none()));
         let has_axes = names.iter().any(|name| ["x", "z"].contains(&&*squeezed(name)));
@@ -102,6 +109,30 @@ impl Examples {
             names[rival].clone()
         };
         Err(self.error(format!("the label could be column {rival} or {own}; choose with --label")))
+    }
+
+    /// Refuses a table to predict for, whose one column too many may be another than the label.
+    pub(crate) fn check_spare(&self, classes: &[String]) -> Result<()> {
+        let known: HashSet<_> = classes.iter().map(|it| Class::spelled(it)).collect();
+        let counts = self.label_counts();
+        let balance = counts
+            .iter()
+            .map(|(class, &count)| count as i64 * if known.contains(class) { 1 } else { -1 });
+        let firsts = Vec::from_iter(self.numbers(0));
+        let are_ids = self.columns()[0].categories.is_empty()
+            && self.table.iter().all(|table| table.label_position != Some(0))
+            && firsts.iter().all(|it| it.fract() == 0.0)
+            && firsts.iter().map(|it| it.to_bits()).all_unique();
+        let counts_up =
+            firsts.first().is_some_and(|&it| it == 0.0 || it == 1.0 && firsts.len() > 2)
+                && firsts.windows(2).all(|two| two[1] == two[0] + 1.0);
+        let is_index =
+            are_ids && (firsts.len() > 1 && counts_up || classes.is_empty() && firsts.len() >= FEW);
+        if is_index || !classes.is_empty() && balance.sum::<i64>() < 0 {
+            return Err(self.error("this table has one column more than the model takes, which could be the label or a row \
+                 index; name it with --label or --ignore"));
+        }
+        Ok(())
     }
 
     /// Refuses a feature that numbers the rows. It gives the label away wherever the rows were

@@ -1,5 +1,7 @@
 //! Whether examples come in small, tight groups, as jittered copies and one patient's rows do.
 
+use std::iter::{repeat_n, zip};
+
 use gengap_core::random::{Rng, stream};
 use gengap_core::{Dataset, Inputs};
 use itertools::Itertools;
@@ -21,6 +23,8 @@ const SUSPECT: f64 = 0.15;
 const WIDE_JUMP: f32 = 30.0;
 /// In how many inputs rows are compared for differing in hardly any.
 const CELLS: std::ops::RangeInclusive<usize> = 8..=64;
+/// Values this many 255ths of their input's range apart are the same but for noise.
+const JITTER: u8 = 5;
 
 /// Whether many of `probes` lie much nearer to a few of `others` than to all the rest. Without
 /// `others`, the probes are compared with one another.
@@ -38,29 +42,88 @@ fn are_suspect(probes: &Dataset, has_twin: impl Fn(&usize) -> bool + Sync) -> bo
     found as f64 / PROBES as f64 > SUSPECT + 3.0 / probes.examples() as f64
 }
 
-/// By the number of inputs that differ, which finds a row that was exported twice under two dates.
-/// Only groups of up to five count, since a category makes larger ones by its nature.
+/// By the number of inputs that differ, which finds a row that was exported twice under two dates,
+/// and a jittered image.
 fn differ_in_few(probes: &Dataset, others: Option<&Dataset>) -> bool {
     let (among, width) = (others.unwrap_or(probes), probes.width());
-    let (Inputs::Floats(own), Inputs::Floats(all)) = (probes.inputs(), among.inputs()) else {
-        return false;
-    };
     if width < *CELLS.start() || among.examples() < 2 * GROUPS || among.width() != width {
         return false;
     }
     let inputs = Vec::from_iter((0..width).step_by(width.div_ceil(*CELLS.end())));
-    let column = |&input: &usize| all[input..].iter().step_by(width).copied().collect();
-    let columns: Vec<Vec<f32>> = inputs.iter().map(column).collect();
+    let cells = Vec::from_par_iter(inputs.par_iter().map(|&input| Cells::of(among, input)));
+    // A category makes large groups by its nature, but those differ in the continuous inputs.
+    let is_continuous = cells.iter().filter(|it| it.is_continuous).count() >= *INPUTS.start();
+    let largest = if is_continuous { (among.examples() / GROUPS).max(4) } else { 4 };
     are_suspect(probes, |&probe| {
-        let mut apart = vec![0_u8; among.examples()];
-        for (input, column) in inputs.iter().zip(&columns) {
-            let value = own[probe * width + input];
-            apart.iter_mut().zip(column).for_each(|(sum, &it)| *sum += u8::from(it != value));
+        let mut apart = [(); 3].map(|()| vec![0_u8; among.examples()]);
+        for (&input, cells) in inputs.iter().zip(&cells) {
+            let value = value_at(probes, probe * width + input);
+            let (hash, level) = (Cells::hash(value), cells.level(value));
+            let [unequal, near, far] = &mut apart;
+            zip(unequal, &cells.hashes).for_each(|(sum, &it)| *sum += u8::from(it != hash));
+            for ((near, far), it) in zip(zip(near, far), &cells.levels) {
+                *near += u8::from(it.abs_diff(level) > JITTER);
+                *far += u8::from(it.abs_diff(level) > 3 * JITTER);
+            }
         }
+        let skipped = usize::from(others.is_none());
+        let [unequal, near, far] =
+            apart.map(|it| least(&it, skipped + largest + 1).split_off(skipped));
         // Exact copies are judged elsewhere.
-        let nearest = Vec::from_iter(apart.into_iter().filter(|&it| it > 0).k_smallest(5));
-        nearest.windows(2).any(|near| near[1] >= 3 * near[0] && near[1] >= near[0] + 4)
+        let is_edge = |two: &[usize]| two[0] > 0 && two[1] >= 3 * two[0] && two[1] >= two[0] + 4;
+        let gap = (inputs.len() / 5).max(5);
+        unequal.windows(2).any(is_edge)
+            || zip(near, &far[1..]).any(|(near, &far)| far >= near + gap)
     })
+}
+
+/// The `most` smallest of counts of inputs, in order.
+fn least(counts: &[u8], most: usize) -> Vec<usize> {
+    let mut tally = [0; 256];
+    counts.iter().for_each(|&it| tally[usize::from(it)] += 1);
+    (0..tally.len()).flat_map(|count| repeat_n(count, tally[count])).take(most).collect()
+}
+
+fn value_at(data: &Dataset, at: usize) -> f32 {
+    match data.inputs() {
+        Inputs::Bytes { values, divisor } => f32::from(values[at]) / divisor,
+        Inputs::Floats(values) => values[at],
+    }
+}
+
+/// One input of every example, in bytes, which are quick to compare.
+struct Cells {
+    hashes: Vec<u8>,
+    /// Places from 0 to 255 in the input's range.
+    levels: Vec<u8>,
+    range: [f32; 2],
+    is_continuous: bool,
+}
+
+impl Cells {
+    fn of(data: &Dataset, input: usize) -> Self {
+        let values = Vec::from_iter(
+            (0..data.examples()).map(|at| value_at(data, at * data.width() + input)),
+        );
+        let range = values
+            .iter()
+            .fold([f32::MAX, f32::MIN], |[low, high], &it| [low.min(it), high.max(it)]);
+        let hashes = Vec::from_iter(values.iter().map(|&it| Self::hash(it)));
+        let is_continuous =
+            hashes.iter().step_by(1 + hashes.len() / 2000).unique().count() >= GROUPS;
+        let cells = Self { hashes, levels: Vec::new(), range, is_continuous };
+        Self { levels: values.iter().map(|&it| cells.level(it)).collect(), ..cells }
+    }
+
+    fn hash(value: f32) -> u8 {
+        ((value + 0.0).to_bits().wrapping_mul(0x9E37_79B1) >> 16)
+            .wrapping_mul(0x85EB_CA6B)
+            .to_be_bytes()[0]
+    }
+
+    fn level(&self, value: f32) -> u8 {
+        (255.0 * (value - self.range[0]) / (self.range[1] - self.range[0])) as u8
+    }
 }
 
 /// By distance in the inputs that are continuous.
@@ -195,6 +258,45 @@ mod tests {
         for (seed, levels) in (0..12).zip([2, 3, 5].into_iter().cycle()) {
             assert!(!have_twins(&answers(60 << (seed / 3), 1, levels, seed), None), "{seed}");
         }
+    }
+
+    #[test]
+    fn jittered_images_are_twins_as_bytes_and_beside_blank_pixels() {
+        for copies in [1, 4] {
+            let (mut stream, mut pixels) = (stream(0, "images", 0), Vec::new());
+            for _ in 0..1200 / copies {
+                let image = Vec::from_iter(
+                    (0..64).map(|at| stream.random_range(0..250_u8) * u8::from(at % 4 > 0)),
+                );
+                (0..copies).for_each(|_| {
+                    pixels.extend(image.iter().map(|it| it + stream.random_range(0..3)))
+                });
+            }
+            let floats = pixels.iter().map(|&it| f32::from(it) + stream.random::<f32>()).collect();
+            for inputs in [Inputs::Bytes { values: pixels, divisor: 255.0 }, Inputs::Floats(floats)]
+            {
+                let targets = Targets::Values { values: vec![0.0; 1200], width: 1 };
+                assert_eq!(
+                    have_twins(&Dataset::new(vec![64], inputs, targets).unwrap(), None),
+                    copies > 1
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_dozen_rows_that_share_most_continuous_inputs_are_twins() {
+        let (shape, Inputs::Floats(mut values), targets) =
+            examples([150, 12, 14, 14], 0.0, 0).into_parts()
+        else {
+            unreachable!()
+        };
+        let mut stream = stream(0, "visits", 0);
+        values.chunks_mut(14).for_each(|row| row[..2].fill_with(|| 99.0 * stream.random::<f32>()));
+        assert!(differ_in_few(
+            &Dataset::new(shape, Inputs::Floats(values), targets).unwrap(),
+            None
+        ));
     }
 
     #[test]

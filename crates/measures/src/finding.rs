@@ -63,6 +63,10 @@ impl Finding {
         self.measurement.as_ref()?.value
     }
 
+    pub fn relative_error(&self) -> Option<f64> {
+        Some(self.measurement.as_ref()?.standard_error? / self.value()?.abs())
+    }
+
     /// Divides a value that is not negative by a positive number.
     pub fn over(self, divisor: f64) -> Self {
         self.edit(|found| {

@@ -117,7 +117,8 @@ impl Lanczos {
             // A look costs the cube of the steps, so looks thin out.
             next_look = steps + 1 + steps / 24;
             let Eigen { values, vectors } = self.ritz_pairs()?;
-            let (value, size) = (values[0], values[0].abs().max(values[steps - 1].abs()));
+            // A top near zero is judged against the other end of the spectrum.
+            let (value, size) = (values[0], values[0].abs().max(0.01 * values[steps - 1].abs()));
             let residual = self.off_diagonal[steps - 1] * vectors[(steps - 1, 0)].abs();
             let earlier = seen.iter().rfind(|(then, _)| *then >= 8 && 3 * then <= 2 * steps);
             let converged = exhausted

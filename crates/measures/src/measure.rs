@@ -76,4 +76,6 @@ pub enum Cost {
     Cheap,
     /// Only with `--all`, or when `--only` names it.
     Costly,
+    /// Only when `--only` names it: it takes thousands of gradients.
+    Named,
 }

@@ -16,6 +16,7 @@ const FAMILIES: &[&[Measure]] = &[
     crate::power_laws::MEASURES,
     crate::landscape::flatness::MEASURES,
     crate::landscape::curvature::MEASURES,
+    crate::landscape::learning_coefficient::MEASURES,
     crate::landscape::gradients::MEASURES,
     crate::representation::MEASURES,
     crate::bounds::distance::MEASURES,

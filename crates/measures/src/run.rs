@@ -42,6 +42,7 @@ pub fn measure(
 }
 
 fn entry(measure: &Measure, context: &Context, record: &Record) -> Result<Entry> {
+    context.backends().into_iter().flatten().for_each(|it| it.announce(measure.id));
     let met = measure.needs.iter().try_for_each(|&need| context.require(need));
     let met = met.and_then(|()| crate::size::check_untied(measure, context));
     let found = met.and_then(|()| (measure.compute)(context));
@@ -56,6 +57,8 @@ fn entry(measure: &Measure, context: &Context, record: &Record) -> Result<Entry>
 /// Refuses a bad value or an unknown id. Call it before any long work that ends in measuring.
 pub fn check(options: &Options) -> Result<()> {
     require("margin", options.margin, "a positive number", |it| it.is_finite() && it > 0.0)?;
+    require("tolerance", options.tolerance, "from 1e-6 to 0.5", |it| (1e-6..=0.5).contains(&it))?;
+    require("eigenvalues", options.eigenvalues, "from 1 to 100", |it| (1..=100).contains(&it))?;
     require_terms(options.delta, options.range)?;
     require_share("dropout", options.dropout)?;
     options.only.iter().try_for_each(|id| find(id).map(drop)).map_err(|error| error.about("only"))
@@ -64,7 +67,7 @@ pub fn check(options: &Options) -> Result<()> {
 /// The measures that these options ask for.
 pub fn chosen(options: &Options) -> impl Iterator<Item = &'static Measure> {
     registry().filter(|measure| match options.only.as_slice() {
-        [] => options.all || measure.cost == Cost::Cheap,
+        [] => measure.cost == Cost::Cheap || options.all && measure.cost == Cost::Costly,
         only => only.iter().any(|id| id == measure.id),
     })
 }

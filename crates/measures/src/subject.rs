@@ -52,6 +52,14 @@ pub struct Options {
     #[default(true)]
     pub trust_init: bool,
     pub sampling: Sampling,
+    /// The relative error at which a sampled or iterative measure stops.
+    pub tolerance: Option<f64>,
+    /// How many of the Hessian's top eigenvalues to find.
+    pub eigenvalues: Option<usize>,
+    /// Whether the back end has a loss of its own.
+    pub has_own_loss: bool,
+    /// Whether the back end's parameters are only some of the network's.
+    pub has_some_parameters: bool,
 }
 
 impl<'a> Subject<'a> {

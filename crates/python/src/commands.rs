@@ -125,10 +125,14 @@ impl Call<'_> {
                 let (model, size) =
                     (self.path("model")?, self.read("size", |size| size.extract())?);
                 let ((count, squares), options) = (size.unwrap_or_default(), self.options()?);
-                match bindings::has_parameters(&model, count, squares)? {
+                match count > 0 && bindings::has_parameters(&model, count, squares)? {
                     true => json(&([""; 0], false))?,
                     false => json(&bindings::in_parameters(&options)?)?,
                 }
+            }
+            "texts" => {
+                let options: ModelOptions = self.options()?;
+                json(&gengap_data::texts(&self.path("data")?, &options.text, &options.data)?)?
             }
             "predict" => return self.predict(),
             "read" => return self.raw(),
@@ -271,6 +275,7 @@ impl Call<'_> {
             let network = backend.map(|backend| TorchModule::new(&backend, caller)).transpose()?;
             let own = get("own")?.extract::<Option<String>>()?;
             Ok(Some(Module {
+                task: get("task")?.extract()?,
                 own: own.and_then(|own| serde_json::from_str(&own).ok()),
                 name: get("name")?.extract()?,
                 init_name: get("init_name")?.extract()?,

@@ -41,6 +41,12 @@ fn command(py: Python<'_>, arguments: Vec<OsString>, worker: Vec<OsString>) -> u
     py.detach(|| gengap::cli::run(arguments, worker))
 }
 
+/// The options on a command line of `measure`.
+#[pyfunction]
+fn given_to_measure(arguments: Vec<OsString>) -> Vec<(String, Vec<OsString>)> {
+    gengap::cli::given_to_measure(arguments)
+}
+
 fn parsed(record: &str) -> PyResult<Record> {
     serde_json::from_str(record).map(Record::migrated).map_err(|error| raised(Error::input(error)))
 }
@@ -86,6 +92,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(commands::call, module)?)?;
+    module.add_function(wrap_pyfunction!(given_to_measure, module)?)?;
     module.add_function(wrap_pyfunction!(table, module)?)?;
     module.add_function(wrap_pyfunction!(as_keywords, module)?)?;
     module.add_function(wrap_pyfunction!(page, module)?)?;

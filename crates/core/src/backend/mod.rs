@@ -1,7 +1,7 @@
 //! The seam between the measures and whatever runs a network.
 //!
-//! A back end supplies outputs and their derivatives, a batch at a time. Losses, sampling and solvers
-//! lie on this side of the seam, so each is written once and a seed means the same for any back end.
+//! A back end supplies outputs, losses and their derivatives. Sampling and solvers lie on this side of
+//! the seam, so each is written once and a seed means the same for any back end.
 
 mod device;
 mod native;
@@ -9,10 +9,11 @@ mod native;
 use std::sync::LazyLock;
 
 pub use device::{Device, Step};
-pub use native::{Native, NativeEvaluator};
+pub use native::{Native, NativeEvaluator, scale};
 
 use crate::model::{Layer, Model, Preprocessing};
-use crate::{Dataset, Result, Targets};
+use crate::record::Evaluation;
+use crate::{Dataset, Loss, Result, Targets};
 
 /// A network that can be run: a [`Model`], or a module that another framework runs.
 pub trait Network: Sync {
@@ -75,6 +76,20 @@ pub trait Backend: Sync {
     /// How many evaluators are worth running side by side.
     fn threads(&self) -> usize;
 
+    /// Whether vectors are costly to hand over, so that a sum over many examples is best asked for at once.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// The scores on all its examples, if it has a loss of its own. Where that is of a task without
+    /// classes, such as a label for each token, an example's one output is its loss.
+    fn own_scores(&self) -> Result<Option<Evaluation>> {
+        Ok(None)
+    }
+
+    /// Says which measure it is about to be used for, so that a failure can name it.
+    fn announce(&self, _measure: &'static str) {}
+
     fn evaluator(&self) -> Box<dyn Evaluator + '_>;
 
     /// The same examples through the network's first layer and its activation alone. An image of
@@ -93,30 +108,63 @@ pub enum Batch<'a> {
     Midpoints(&'a [[usize; 2]]),
 }
 
-/// What one thread runs a network with. Every call but [`Self::forward`] is about the batch and the
-/// weights of the last forward pass. Values lie example by example, and dropout is off.
+/// One example, and how many examples it stands for.
+#[derive(Clone, Copy, Debug)]
+pub struct Weighted {
+    pub example: usize,
+    pub weight: f64,
+}
+
+impl Weighted {
+    pub fn once(examples: &[usize]) -> Vec<Self> {
+        examples.iter().map(|&example| Self { example, weight: 1.0 }).collect()
+    }
+
+    pub fn examples(all: &[Self]) -> Vec<usize> {
+        all.iter().map(|member| member.example).collect()
+    }
+}
+
+/// The loss to differentiate; `None` for the back end's [own](Backend::own_scores).
+pub type Objective = Option<Loss>;
+
+/// A matrix of second derivatives of a loss in the weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Curvature {
+    Hessian,
+    /// JᵀAJ, for the outputs' Jacobian J and the loss's Hessian A in the outputs.
+    GaussNewton,
+}
+
+/// What one thread runs a network with. Values lie example by example, and dropout is off. The calls
+/// about losses take any number of examples, and the others at most a batch.
 pub trait Evaluator: Send {
     /// The outputs.
     fn forward(&mut self, weights: Weights, batch: Batch) -> Result<&[f32]>;
 
-    /// What the [head](Backend::head) read.
+    /// What the [head](Backend::head) read in the last forward pass.
     fn features(&mut self) -> Result<&[f32]>;
 
-    /// The outputs' derivative as the weights move along `direction`.
-    fn jvp(&mut self, weights: Weights, direction: &[Layer]) -> Result<&[f32]>;
-
-    /// Adds to `sum` the gradient of ⟨outputs, `d_outputs`⟩ in the weights.
+    /// After a forward pass, adds to `sum` the gradient of ⟨outputs, `d_outputs`⟩ in the weights.
     fn add_vjp(&mut self, weights: Weights, d_outputs: &[f32], sum: &mut [Layer]) -> Result<()>;
 
-    /// After [`Self::jvp`], adds to `sum` a loss's Hessian in the weights times that `direction`.
-    /// `d_outputs` is the loss's gradient in the outputs, and `d_jvp` its Hessian in them times the
-    /// jvp.
-    fn add_hvp(
+    /// Adds to `sum` the gradient of the examples' weighted loss, and gives that loss.
+    fn add_gradient(
         &mut self,
         weights: Weights,
+        of: (Objective, &[Weighted]),
+        sum: &mut [Layer],
+    ) -> Result<f64>;
+
+    /// Adds to `sum` the curvature of the examples' weighted loss times `direction`.
+    fn add_product(
+        &mut self,
+        matrix: Curvature,
+        of: (Objective, &[Weighted]),
         direction: &[Layer],
-        d_outputs: &[f32],
-        d_jvp: &[f32],
         sum: &mut [Layer],
     ) -> Result<()>;
+
+    /// Each example's derivative of its loss along `direction`, and its Gauss–Newton curvature there.
+    fn along(&mut self, of: (Objective, &[usize]), direction: &[Layer]) -> Result<Vec<[f64; 2]>>;
 }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Backend, Batch, Evaluator, Network, Weights};
+use super::{Backend, Batch, Curvature, Evaluator, Network, Objective, Weighted, Weights};
 use crate::model::{Features, Graph, Layer, Model, Operation, Pooling, Window};
-use crate::{Dataset, Engine, Error, Result, Targets};
+use crate::{Dataset, Engine, Error, Loss, Result, Targets};
 
 /// A graph with its weights and some examples.
 pub struct Native<'a> {
@@ -18,6 +18,8 @@ pub struct NativeEvaluator<'a> {
     pub engine: Engine,
     backend: &'a Native<'a>,
     values: Vec<f32>,
+    outputs: Vec<f32>,
+    d_outputs: Vec<f32>,
 }
 
 impl<'a> Native<'a> {
@@ -27,7 +29,8 @@ impl<'a> Native<'a> {
 
     pub fn native_evaluator(&self) -> NativeEvaluator<'_> {
         let engine = Engine::new(&self.graph, self.batch_size());
-        NativeEvaluator { engine, backend: self, values: Vec::new() }
+        let [values, outputs, d_outputs] = Default::default();
+        NativeEvaluator { engine, backend: self, values, outputs, d_outputs }
     }
 }
 
@@ -138,25 +141,109 @@ impl Evaluator for NativeEvaluator<'_> {
         Ok(&self.values)
     }
 
-    fn jvp(&mut self, weights: Weights, direction: &[Layer]) -> Result<&[f32]> {
-        Ok(self.engine.jvp(weights.unwrap_or(self.backend.layers), direction))
-    }
-
     fn add_vjp(&mut self, weights: Weights, d_outputs: &[f32], sum: &mut [Layer]) -> Result<()> {
         self.engine.backward(weights.unwrap_or(self.backend.layers), d_outputs, Some(sum), None);
         Ok(())
     }
 
-    fn add_hvp(
+    fn add_gradient(
         &mut self,
         weights: Weights,
+        (loss, members): (Objective, &[Weighted]),
+        sum: &mut [Layer],
+    ) -> Result<f64> {
+        let mut total = 0.0;
+        for batch in members.chunks(self.backend.batch_size()) {
+            total += self.differentiate(weights, loss, batch)?;
+            self.engine.backward(
+                weights.unwrap_or(self.backend.layers),
+                &self.d_outputs,
+                Some(sum),
+                None,
+            );
+        }
+        Ok(total)
+    }
+
+    fn add_product(
+        &mut self,
+        matrix: Curvature,
+        (objective, members): (Objective, &[Weighted]),
         direction: &[Layer],
-        d_outputs: &[f32],
-        d_jvp: &[f32],
         sum: &mut [Layer],
     ) -> Result<()> {
-        let layers = weights.unwrap_or(self.backend.layers);
-        self.engine.add_hvp(layers, direction, d_outputs, d_jvp, sum);
+        let (layers, width, loss) =
+            (self.backend.layers, self.backend.graph.outputs(), known(objective)?);
+        for batch in members.chunks(self.backend.batch_size()) {
+            self.differentiate(None, objective, batch)?;
+            let mut d_jvp = self.engine.jvp(layers, direction).to_vec();
+            let rows = d_jvp.chunks_mut(width).zip(self.outputs.chunks(width));
+            for ((d_jvp, outputs), member) in rows.zip(batch) {
+                loss.hvp(outputs, d_jvp);
+                scale(d_jvp, member.weight as f32);
+            }
+            match matrix {
+                Curvature::Hessian => {
+                    self.engine.add_hvp(layers, direction, &self.d_outputs, &d_jvp, sum)
+                }
+                Curvature::GaussNewton => self.engine.backward(layers, &d_jvp, Some(sum), None),
+            }
+        }
         Ok(())
+    }
+
+    fn along(
+        &mut self,
+        (objective, examples): (Objective, &[usize]),
+        direction: &[Layer],
+    ) -> Result<Vec<[f64; 2]>> {
+        let (width, loss, mut found) =
+            (self.backend.graph.outputs(), known(objective)?, Vec::new());
+        let dot = |a: &[f32], b: &[f32]| {
+            a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
+        };
+        for batch in examples.chunks(self.backend.batch_size()) {
+            self.differentiate(None, objective, &Weighted::once(batch))?;
+            let rows = self.d_outputs.chunks(width).zip(self.outputs.chunks(width));
+            let tangents = self.engine.jvp(self.backend.layers, direction).chunks(width);
+            for (tangent, (d_outputs, outputs)) in tangents.zip(rows) {
+                let mut curved = tangent.to_vec();
+                loss.hvp(outputs, &mut curved);
+                found.push([dot(tangent, d_outputs), dot(tangent, &curved)]);
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl NativeEvaluator<'_> {
+    /// Runs at most a batch, sets `d_outputs` to the weighted loss's gradient, and gives that loss.
+    fn differentiate(
+        &mut self,
+        weights: Weights,
+        loss: Objective,
+        batch: &[Weighted],
+    ) -> Result<f64> {
+        let (loss, width, mut total) = (known(loss)?, self.backend.graph.outputs(), 0.0);
+        self.outputs = self.forward(weights, Batch::Examples(&Weighted::examples(batch)))?.to_vec();
+        self.d_outputs.resize(self.outputs.len(), 0.0);
+        let rows = self.outputs.chunks_exact(width).zip(self.d_outputs.chunks_mut(width));
+        for ((outputs, d_outputs), member) in rows.zip(batch) {
+            total +=
+                member.weight * loss.at(outputs, self.backend.targets(), member.example, d_outputs);
+            scale(d_outputs, member.weight as f32);
+        }
+        Ok(total)
+    }
+}
+
+fn known(loss: Objective) -> Result<Loss> {
+    loss.ok_or_else(|| Error::unsupported("needs a loss that gengap knows"))
+}
+
+/// Smaller derivatives count as zero: they lead to denormal products, which are very slow.
+pub fn scale(derivatives: &mut [f32], factor: f32) {
+    for value in derivatives {
+        *value = if value.abs() < 1e-24 { 0.0 } else { *value * factor };
     }
 }

@@ -131,6 +131,8 @@ pub struct Scores {
     pub rmse: Option<f64>,
     /// The mean absolute error.
     pub mae: Option<f64>,
+    /// With a label for each token: e to the loss.
+    pub perplexity: Option<f64>,
 }
 
 #[doc(hidden)]
@@ -140,7 +142,7 @@ impl Scores {
     }
 
     pub fn regression(loss: f64, rmse: f64, mae: f64) -> Self {
-        Self { loss, error: None, rmse: Some(rmse), mae: Some(mae) }
+        Self { loss, rmse: Some(rmse), mae: Some(mae), ..Self::default() }
     }
 
     /// `self − train`, score by score.
@@ -151,6 +153,7 @@ impl Scores {
             error: less(self.error, train.error),
             rmse: less(self.rmse, train.rmse),
             mae: less(self.mae, train.mae),
+            perplexity: less(self.perplexity, train.perplexity),
         }
     }
 }
@@ -161,6 +164,9 @@ impl Scores {
 pub struct Evaluation {
     /// How many examples there are.
     pub examples: usize,
+    /// With a label for each token: how many were scored. The scores are means over those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<usize>,
     /// The scores on them.
     #[serde(flatten)]
     pub scores: Scores,
@@ -169,7 +175,7 @@ pub struct Evaluation {
 impl Evaluation {
     #[doc(hidden)]
     pub fn new(examples: usize, scores: Scores) -> Self {
-        Self { examples, scores }
+        Self { examples, tokens: None, scores }
     }
 }
 

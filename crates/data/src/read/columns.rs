@@ -25,6 +25,8 @@ pub(crate) struct Roles {
     ignored: Option<usize>,
     /// Whether the label was taken for its place, or for a name that features have too.
     is_guess: bool,
+    /// In a table to predict for: the known classes, if a column is the label by its place alone.
+    spare: Option<Vec<String>>,
     kept: Vec<usize>,
 }
 
@@ -41,10 +43,9 @@ impl Roles {
             }
         }
         let usable: Vec<usize> = (0..free.len()).filter(|&column| free[column]).collect();
+        let is_named = table.has_header() && known.is_some_and(|known| known.label.is_some());
         let (features, label) = match known {
-            Some(known) if known.label.is_some() && table.has_header() => {
-                by_name(table, known, request, free, warnings)?
-            }
+            Some(known) if is_named => by_name(table, known, request, free, warnings)?,
             _ => by_position(table, known, request, usable.clone())?,
         };
         let label_position = usable.iter().position(|&column| Some(column) == label);
@@ -64,8 +65,11 @@ impl Roles {
             let column = table.column(typed)?;
             kept.extend(features.iter().position(|&feature| feature == column));
         }
-        let label = label.filter(|_| request.labelled || is_guess);
-        Ok(Self { features, label, label_position, ignored, is_guess, kept })
+        let is_spare =
+            !(request.labelled || is_named) && request.options.label.is_none() && label.is_some();
+        let spare = known.filter(|_| is_spare).map(|known| known.classes.clone());
+        let label = label.filter(|_| request.labelled || is_guess || spare.is_some());
+        Ok(Self { features, label, label_position, ignored, is_guess, spare, kept })
     }
 
     /// The examples of `table`, once the chosen columns are read.
@@ -78,7 +82,7 @@ impl Roles {
     ) -> Result<Examples> {
         let shape = [values.len() / columns.len(), columns.len()];
         let mut examples = Examples::new(table.path(), &shape, Inputs::Floats(values))?;
-        let Self { label, label_position, ignored, kept, .. } = self;
+        let Self { label, label_position, ignored, spare, kept, .. } = self;
         let label = label.filter(|_| table.has_header()).map(|at| table.names()[at].clone());
         let gaps = table.empty_rows().to_vec();
         let facts = TableFacts { columns, label, label_position, ignored, lines, gaps, kept };
@@ -88,6 +92,10 @@ impl Roles {
         }
         if self.is_guess {
             examples.check_label()?;
+        }
+        if let Some(classes) = spare {
+            examples.check_spare(&classes)?;
+            examples.labels = None;
         }
         Ok(examples)
     }

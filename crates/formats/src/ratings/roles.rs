@@ -54,7 +54,9 @@ pub fn choose(table: &Table, request: Request<'_>, wanted: usize) -> Result<(Vec
         }
     }
     if !table.has_header() {
-        return Ok(alike.map_or_else(|| ((0..wanted).collect(), true), |found| (found, false)));
+        // Pairs with a row index are as wide as ratings.
+        let is_guess = alike.is_none() || wanted == 2;
+        return Ok((alike.unwrap_or_else(|| (0..wanted).collect()), is_guess));
     }
     by_header(names, wanted).filter(|(found, _)| distinct(found)).ok_or_else(|| {
         Error::input(format!(
@@ -142,11 +144,21 @@ pub fn confirm(
         if own.iter().any(|number| number.fract() != 0.0) {
             return refuse(at, "has fractions, unlike an id");
         }
+        let counts_up = own.len() == count && own.windows(2).all(|two| two[1] == two[0] + 1.0);
+        if found.len() == 2 && at == 0 && names.len() > 2 && own.len() == count && count > 1 {
+            // With one pair for each user, a third column of a few values is the rating.
+            let is_rated = 2 * distinct(&[2]) <= count.min(ENOUGH + 2) && own[0] != 0.0;
+            if !is_rated
+                && (counts_up && (own[0] == 0.0 || own[0] == 1.0 && count > 2)
+                    || count >= ENOUGH / 2 && distinct(&[at]) == count)
+            {
+                return refuse(at, "differs in every row, as a row index does");
+            }
+        }
         if is_later || found.len() < 3 || count < ENOUGH {
             continue;
         }
         // A long file may be sorted by item, and start with one that many users have rated.
-        let counts_up = own.len() == count && own.windows(2).all(|two| two[1] == two[0] + 1.0);
         if distinct(&[at]) == count && (count < SAMPLE[0] || counts_up && distinct(&[other]) > 1) {
             return refuse(at, "differs in every row, as a row index does");
         }

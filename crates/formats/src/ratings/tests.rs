@@ -127,3 +127,21 @@ fn a_last_row_of_totals_is_no_rating() {
     let text = "user,item,rating\nann,1,4\nbob,2,3\nbob,1,2\nTotal,,9\n\n";
     assert_eq!(read_with(text, Request::default()).unwrap().0.len(), 3);
 }
+
+#[test]
+fn a_row_index_before_pairs_is_no_user() {
+    let like = read_with("1,10,3\n2,20,4\n", Request::default()).unwrap().1.columns;
+    let pairs = |row: fn(usize) -> String| {
+        let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
+        std::fs::write(&file, String::from_iter((0..40).map(row))).unwrap();
+        read_pairs(file.path(), Request { like: Some(&like), ..Request::default() }, |_, _| Ok(()))
+    };
+    let indexed: [fn(usize) -> String; 2] = [
+        |at| format!("{at},{},{}\n", at % 7, at % 5),
+        |at| format!("{},{},{at}\n", 1 + at * 37 % 101, at % 7),
+    ];
+    for row in indexed {
+        assert!(pairs(row).unwrap_err().to_string().contains("row index"));
+    }
+    assert!(pairs(|at| format!("{},{},{}\n", at + 1, at * 3, at % 5)).is_ok());
+}

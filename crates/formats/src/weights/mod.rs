@@ -128,7 +128,7 @@ impl Weights {
             reasons[place].1.push(&tensor.name);
         }
         let lines = reasons.into_iter().map(|(reason, names)| {
-            format!("tensors left out because {reason}: {}", some_of(names, 3))
+            format!("tensors left out of the layers' norms because {reason}: {}", some_of(names, 3))
         });
         self.notes.iter().cloned().chain(lines).collect()
     }

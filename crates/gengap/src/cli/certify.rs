@@ -65,7 +65,16 @@ impl Args for Certify {
         // Plain `mlp` describes a weight file. It is read from the typed text, not from this value.
         let arch =
             |text: &str| (if is_bare(text) { "linear" } else { text }).parse::<Architecture>();
-        let hidden = ["init", "symmetrize", "margin", "only", "all", "trust_init"];
+        let hidden = [
+            "init",
+            "symmetrize",
+            "margin",
+            "only",
+            "all",
+            "trust_init",
+            "tolerance",
+            "eigenvalues",
+        ];
         let command =
             Common::augment_args(CertifyOptions::augment_args(Own::augment_args(command)));
         let command = command.mut_args(|arg| match arg.get_id().as_str() {

@@ -10,7 +10,9 @@ Examples:
   gengap measure run --all
   gengap measure checkpoint.pt --out measured
   gengap measure model.onnx --data cifar-10
-  gengap measure trained.safetensors --arch mlp --init start.safetensors --data digits.npz";
+  gengap measure trained.safetensors --arch mlp --init start.safetensors --data digits.npz
+  gengap measure my-finetune --data train.csv --test test.csv --text text
+  gengap measure distilbert/distilgpt2 --data article.txt";
 
 /// Measure a run's network, or a model in a file
 #[derive(clap::Args)]

@@ -20,6 +20,7 @@ mod verify;
 
 use std::ffi::OsString;
 
+use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use fit::Fit;
 pub use keywords::as_keywords;
@@ -101,6 +102,29 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Err
 /// Whether `arguments` spell a command, the program's name first. Nothing is run.
 pub fn check(arguments: &[String]) -> Result<(), clap::Error> {
     parse(arguments.iter().map(OsString::from)).map(drop)
+}
+
+/// The options that `arguments` give to `measure`, each with its values; none if they spell another
+/// command, or none.
+pub fn given_to_measure(arguments: Vec<OsString>) -> Vec<(String, Vec<OsString>)> {
+    let mut parser = command();
+    let matches = parser.try_get_matches_from_mut(arguments).unwrap_or_default();
+    let (Some(("measure", given)), Some(measure)) =
+        (matches.subcommand(), parser.find_subcommand("measure"))
+    else {
+        return Vec::new();
+    };
+    let ids = measure
+        .get_arguments()
+        .filter(|it| given.try_contains_id(it.get_id().as_str()).unwrap_or(false));
+    let typed =
+        ids.filter(|it| given.value_source(it.get_id().as_str()) == Some(ValueSource::CommandLine));
+    let entry = |option: &clap::Arg| {
+        let (id, has_values) = (option.get_id().as_str(), option.get_action().takes_values());
+        let values = given.get_raw(id).filter(|_| has_values).into_iter().flatten();
+        (id.to_owned(), values.map(OsString::from).collect())
+    };
+    typed.map(entry).collect()
 }
 
 /// Runs the command that `arguments` spell, the program's name first, and gives its exit status.

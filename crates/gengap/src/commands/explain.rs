@@ -20,7 +20,7 @@ pub struct Explanation {
     pub needs: Vec<String>,
     /// Changes to a ReLU network that leave it as it is, in plain words.
     pub invariances: Vec<String>,
-    /// Whether it is computed only with `--all`, or when `--only` names it.
+    /// Whether it is computed only when `--all` or `--only` asks for it.
     pub costly: bool,
 }
 
@@ -36,7 +36,7 @@ pub fn catalog() -> Vec<Explanation> {
     let full = |measure: &Measure| Explanation {
         needs: measure.needs.iter().map(ToString::to_string).collect(),
         invariances: measure.invariances.iter().map(ToString::to_string).collect(),
-        costly: measure.cost == Cost::Costly,
+        costly: measure.cost != Cost::Cheap,
         ..plain(measure.about(), true)
     };
     let mut entries: Vec<_> = registry().map(full).collect();

@@ -6,12 +6,12 @@ use gengap_core::backend::Network;
 use gengap_core::bail;
 use gengap_core::model::Layer;
 use gengap_core::record::{Entry, WarningKind};
-use gengap_data::{DataOptions, Missing, Normalize};
+use gengap_data::{DataOptions, Missing, Normalize, Task};
 use gengap_measures::certificate::HOLDOUT;
 use gengap_measures::{Need, chosen};
 
 use super::certify::{Finished, certify_finished};
-use super::measure::measure_content;
+use super::measure::{Live, measure_content};
 use crate::stored::{self, Content};
 use crate::{ErrorKind, HoldoutOptions, MeasureOptions, ModelOptions, Observer, Record, Result};
 
@@ -30,6 +30,8 @@ pub struct Module {
     /// Where its export has other parameters than it has: the record of the measures that depend on
     /// those, from PyTorch.
     pub own: Option<Record>,
+    /// What the record calls its task, if `network` has a loss of its own.
+    pub task: Option<String>,
 }
 
 /// Whether the network in `file` has this many parameters, with this sum of its matrices' squares.
@@ -84,7 +86,8 @@ impl Module {
         record.measures.extend(self.own.iter().flat_map(|own| own.measures.clone()));
         let certificate =
             network.filter(|_| is_certified).map(|_| self.certificate(file, &options, observer));
-        let module = network.zip(Some(certificate.transpose()?));
+        let (certificate, task) = (certificate.transpose()?, self.task.as_deref());
+        let module = network.map(|network| Live { network, certificate, task });
         measure_content(opened.content, module, None, record, &options, observer)
     }
 
@@ -119,6 +122,9 @@ impl Module {
         observer: &dyn Observer,
     ) -> Result<Entry> {
         let skipped = |why: &str| Ok(Entry::Skipped { skipped: why.to_owned() });
+        if self.task.is_some() && options.data.task == Some(Task::Regression) {
+            return skipped("needs one class for each example");
+        }
         let Some(test) = options.data.test.clone() else {
             return skipped("needs examples that it never saw; give test");
         };

@@ -28,6 +28,12 @@ pub struct MeasureOptions {
     /// Add the costly measures: sharpness, the Hessian and Rademacher estimates
     #[arg(long)]
     pub all: bool,
+    /// The relative error at which a sampled or iterative measure stops [default: each has a budget]
+    #[arg(long, value_name = "R")]
+    pub tolerance: Option<f64>,
+    /// How many eigenvalues hessian_eigenvalues finds [default: 5]
+    #[arg(long, value_name = "K")]
+    pub eigenvalues: Option<usize>,
     /// In regression, the ends of the targets' scale, known before the data was seen
     #[arg(long, value_name = "LOW,HIGH", value_parser = ends, allow_hyphen_values = true)]
     pub range: Option<[f64; 2]>,
@@ -55,7 +61,7 @@ impl MeasureOptions {
         dropout: Option<f64>,
         seed: u64,
     ) -> Result<gengap_measures::Options> {
-        let Self { margin, delta, all, range, trust_init, .. } = *self;
+        let Self { margin, delta, all, range, trust_init, tolerance, eigenvalues, .. } = *self;
         let ids = self.only.iter().map(|id| id.trim().to_owned());
         let options = gengap_measures::Options {
             margin,
@@ -66,7 +72,9 @@ impl MeasureOptions {
             range,
             seed,
             trust_init,
-            sampling: Default::default(),
+            tolerance,
+            eigenvalues,
+            ..Default::default()
         };
         gengap_measures::check(&options).map(|()| options)
     }
@@ -77,6 +85,8 @@ impl MeasureOptions {
             "margin": self.margin,
             "delta": self.delta,
             "only": self.only,
+            "tolerance": self.tolerance,
+            "eigenvalues": self.eigenvalues,
             "all": self.all.then_some(true),
             "trust_init": self.trust_init.then_some(true),
             "range": self.range.map(|[low, high]| format!("{low},{high}")),

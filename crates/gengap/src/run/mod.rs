@@ -28,7 +28,8 @@ use serde_json::{Map, Value};
 use crate::{Observer, Record, Result};
 
 /// The settings that change a run's record and leave its id as it is.
-pub const MEASURING: [&str; 6] = ["margin", "delta", "only", "all", "range", "trust_init"];
+pub const MEASURING: [&str; 8] =
+    ["margin", "delta", "only", "all", "range", "trust_init", "tolerance", "eigenvalues"];
 
 /// One command's options, which decide one run.
 pub trait Job {

@@ -254,3 +254,28 @@ fn one_column_of_a_one_hot_code_is_no_label() {
     let row = |at: usize, a, _| format!("{},{a},{}", 1 + at % 3, side(a));
     refused(&table("class,age,alive", row), &["alive", "--label"]);
 }
+
+#[test]
+fn a_row_index_shifts_no_column_in_predict() {
+    let scratch = Scratch::new();
+    let labels: [fn(f64) -> String; 2] = [|a| side(a).to_owned(), |a| a.to_string()];
+    for label in labels {
+        scratch.write("t.csv", table("a,b,label", |_, a, b| format!("{a},{b},{}", label(a))));
+        scratch.json(&format!("{TRAIN} t.csv"));
+        scratch.write("p.csv", table("", |_, a, b| format!("{a},{b},{}", label(a))));
+        let clean = scratch.json("predict run p.csv")["predictions"].clone();
+        for step in [1, 37] {
+            scratch.write("p.csv", table("", |at, a, b| format!("{},{a},{b}", at * step % 101)));
+            scratch.run("predict run p.csv").failed(2, &["row index", "--ignore"]);
+            assert_eq!(scratch.json("predict run p.csv --ignore 1")["predictions"], clean);
+        }
+    }
+}
+
+#[test]
+fn a_column_of_folds_is_no_label() {
+    refused(
+        &table("a,kind,fold", |at, a, _| format!("{a},{},{}", side(a), at % 5)),
+        &["fold", "--ignore"],
+    );
+}

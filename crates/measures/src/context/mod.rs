@@ -7,15 +7,17 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use gengap_core::backend::Backend;
+use gengap_core::backend::{Backend, Objective};
 use gengap_core::model::{Layer, LayerStore, Model};
 use gengap_core::{Dataset, Loss, Observer};
 pub(crate) use pass::{MARGIN_SHARE, SampleMargin, TrainPass, fill_scores};
 
 use crate::layers::{LayerNorms, Wanted, survey};
-use crate::probe::{Importance, Workers, labels};
-use crate::{Computed, Need, Options, Part, Subject, skip};
+use crate::probe::{Importance, Sample, Workers, labels};
+use crate::{Computed, Finding, Need, Options, Part, Subject, skip};
 
+/// With a tolerance, the size of the first sample of many examples.
+const FIRST_SAMPLE: usize = 256;
 const NO_DATA: &str = "needs the training data; give --data";
 pub(crate) const NO_INIT: &str = "needs the initial weights; give --init";
 
@@ -106,13 +108,41 @@ impl<'a> Context<'a> {
     /// What samples of the training examples are drawn from.
     pub fn importance(&self) -> Computed<Importance> {
         let pass = &self.shared::<TrainPass>()?.0;
-        let sizes = match self.loss()? {
-            Loss::CrossEntropy => {
+        let sizes = match self.objective()? {
+            Some(Loss::CrossEntropy) => {
                 pass.margins.iter().map(|m| 1.0 / (1.0 + m.min(50.0).exp())).collect()
             }
             _ => vec![1.0; pass.tally.predictions],
         };
         Ok(Importance::new(&sizes, self.options.seed))
+    }
+
+    /// What `find` gives on a sample of `count` examples. With a tolerance the sample starts small, and
+    /// grows until the standard error is within that.
+    pub fn sampled(
+        &self,
+        mut count: usize,
+        mut find: impl FnMut(&Sample) -> Computed<Finding>,
+    ) -> Computed<Finding> {
+        let (importance, tolerance) = (self.importance()?, self.options.tolerance);
+        if tolerance.is_some() && importance.examples() >= 16 * FIRST_SAMPLE {
+            count = count.min(FIRST_SAMPLE);
+        }
+        loop {
+            let sample = importance.sample(count);
+            let found = find(&sample)?;
+            match tolerance.zip(found.relative_error()).map(|(wanted, error)| error / wanted) {
+                Some(excess) if excess > 1.0 && !sample.is_everything() => {
+                    count = (count as f64 * (1.5 * excess * excess).max(2.0)) as usize;
+                }
+                _ => return Ok(found),
+            }
+        }
+    }
+
+    /// The loss whose derivatives are measured.
+    pub fn objective(&self) -> Computed<Objective> {
+        Ok(Some(self.loss()?).filter(|_| !self.options.has_own_loss))
     }
 
     /// n, the number of training examples.
@@ -134,6 +164,9 @@ impl<'a> Context<'a> {
     /// The number of classes that the network tells apart.
     pub fn classes(&self) -> Computed<usize> {
         let backend = self.backend()?;
+        if self.options.has_own_loss && backend.targets().classes().is_none() {
+            return skip("needs one class for each example");
+        }
         labels(backend.targets()).map(|_| backend.outputs().max(2))
     }
 

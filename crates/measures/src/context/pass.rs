@@ -119,8 +119,9 @@ pub(crate) fn fill_scores(context: &Context, record: &mut Record) -> Result<()> 
     let test_pass = or_warn(test.map(|data| Pass::over(context, data, "test")), record)?;
     let passes = [train_pass.as_ref().map(|pass| &pass.0), test_pass.as_ref()];
 
-    record.train = passes[0].zip(train).map(|(pass, data)| pass.tally.evaluation(data.targets()));
-    record.test = passes[1].zip(test).map(|(pass, data)| pass.tally.evaluation(data.targets()));
+    let scores = |(pass, backend): (&Pass, &dyn Backend)| pass.tally.scores(backend);
+    record.train = passes[0].zip(train).map(scores).transpose()?;
+    record.test = passes[1].zip(test).map(scores).transpose()?;
     record.gap = record.test.zip(record.train).map(|(test, train)| test.scores.less(&train.scores));
 
     let margins = passes.map(|pass| pass.map(|pass| &*pass.margins).filter(|all| !all.is_empty()));

@@ -143,8 +143,8 @@ fn regularizer(context: &Context) -> Computed<Finding> {
         return skip("needs the drop rate; give --dropout");
     };
     let finding = Finding::of(rate / (1.0 - rate) * penalty);
-    Ok(match context.loss()? {
-        Loss::Squared => finding,
+    Ok(match context.objective()? {
+        Some(Loss::Squared) => finding,
         _ => finding.note("this is what dropout adds to squared loss, not to cross-entropy"),
     })
 }

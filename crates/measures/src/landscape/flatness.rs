@@ -3,7 +3,7 @@
 use super::radius::{FLOOR, Noise, Radius, Worst};
 use crate::Invariance::Permutation;
 use crate::sources::JIANG_2020;
-use crate::{Computed, Context, Cost, Finding, Measure, Need};
+use crate::{Computed, Context, Cost, Finding, Measure, Need, skip};
 
 const NOISE: &str = "Gaussian noise of standard deviation σ on every weight and bias raises \
     training error by 0.1 on average. The code of Dziugaite et al. 2020 passes σ² as the standard \
@@ -154,7 +154,7 @@ struct Weights {
 fn sum_over(context: &Context, centre: Centre, term: impl Fn(f64) -> f64) -> Computed<f64> {
     let (store, init) = (context.store(), context.init_store());
     let init = init.filter(|_| matches!(centre, Centre::Init));
-    (0..store.count()).try_fold(0.0, |sum, index| {
+    disturbed(context)?.into_iter().try_fold(0.0, |sum, index| {
         let (layer, start) = (store.load(index)?, init.map(|init| init.load(index)).transpose()?);
         let centre = |at: usize| start.as_ref().map_or(0.0, |start| f64::from(start.weight[at]));
         let weights = layer.weight.iter().enumerate();
@@ -162,10 +162,22 @@ fn sum_over(context: &Context, centre: Centre, term: impl Fn(f64) -> f64) -> Com
     })
 }
 
+/// The layers among those that are disturbed.
+fn disturbed(context: &Context) -> Computed<Vec<usize>> {
+    let (store, mut all) = (context.store(), Vec::from_iter(0..context.store().count()));
+    if context.options.has_some_parameters {
+        let chosen = context.backend()?.parameters()?;
+        all.retain(|&at| chosen.iter().any(|it| it.name == store.name(at) && it.shape.len() > 1));
+    }
+    if all.is_empty() { skip("needs a weight matrix among the --parameters") } else { Ok(all) }
+}
+
 impl Weights {
     fn from(context: &Context, centre: Centre) -> Computed<Self> {
         let (store, square) = (context.store(), sum_over(context, centre, |it| it * it)?);
-        let sizes = (0..store.count()).map(|index| store.shape(index).iter().product::<usize>());
+        let sizes = disturbed(context)?
+            .into_iter()
+            .map(|index| store.shape(index).iter().product::<usize>());
         Ok(Self { count: sizes.sum::<usize>() as f64, square })
     }
 

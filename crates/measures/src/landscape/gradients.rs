@@ -2,10 +2,9 @@
 
 use gengap_kernels::vectorized;
 
-use super::hessian::output_curvature;
 use crate::Invariance::{Permutation, UnitRescaling};
 use crate::lanczos::{add_scaled, dot};
-use crate::probe::{Weighted, Worker, affordable, inner, parameters, tensors};
+use crate::probe::{Sample, Weighted, Worker, affordable, inner, parameters, tensors};
 use crate::sources::JIANG_2020;
 use crate::{Computed, Context, Cost, Finding, Measure, Need};
 
@@ -50,17 +49,20 @@ pub(crate) const MEASURES: &[Measure] = &[
 ];
 
 fn gradient_noise(context: &Context) -> Computed<Finding> {
-    let (backend, loss) = (context.backend()?, context.loss()?);
-    let layers = backend.parameters()?;
+    let backend = context.backend()?;
     // One example at a time is bound by sweeps over the weights, not by arithmetic.
-    let cost = 3.0 * backend.forward_cost() + 100.0 * parameters(layers) as f64;
-    let sample = context.importance()?.sample(affordable(BUDGET, cost, EXAMPLES));
+    let cost = 3.0 * backend.forward_cost() + 100.0 * parameters(backend.parameters()?) as f64;
+    context.sampled(affordable(BUDGET, cost, EXAMPLES), |sample| noise_in(context, sample))
+}
+
+fn noise_in(context: &Context, sample: &Sample) -> Computed<Finding> {
+    let (layers, loss) = (context.backend()?.parameters()?, context.objective()?);
     let mut workers = context.workers("gradients")?;
     let mut total: Vec<Vec<f64>> = tensors(layers).map(|tensor| vec![0.0; tensor.len()]).collect();
     let mut squares = Vec::new();
     let work = |worker: &mut Worker, job: usize| {
         worker.clear_sums();
-        worker.add_loss_gradient(None, loss, &[sample.members[job].example])?;
+        worker.add_gradient(None, loss, &Weighted::once(&[sample.members[job].example]))?;
         Ok((inner(&worker.sums, &worker.sums), sample.members[job].weight / sample.of as f64))
     };
     workers.run(sample.members.len(), work, |worker, (square, share)| {
@@ -81,27 +83,20 @@ fn gradient_noise(context: &Context) -> Computed<Finding> {
 }
 
 fn fisher_rao(context: &Context) -> Computed<Finding> {
-    let (backend, loss) = (context.backend()?, context.loss()?);
-    let (layers, width) = (backend.parameters()?, backend.outputs());
-    let sample =
-        context.importance()?.sample(affordable(BUDGET, 3.0 * backend.forward_cost(), EXAMPLES));
-    let mut workers = context.workers("Fisher-Rao")?;
-    let batches: Vec<_> = sample.members.chunks(workers.batch()).collect();
-    let work = |worker: &mut Worker, job: usize| {
-        worker.differentiate(None, loss, &Weighted::examples(batches[job]))?;
-        let tangents = worker.evaluator.jvp(None, layers)?.chunks(width);
-        let rows = tangents.zip(worker.d_outputs.chunks(width).zip(worker.outputs.chunks(width)));
-        let forms = rows.map(|(tangent, (d_outputs, outputs))| {
-            (dot(tangent, d_outputs).powi(2), output_curvature(loss, outputs, tangent))
-        });
-        Ok(Vec::from_iter(forms))
-    };
-    let mut forms = (Vec::new(), Vec::new());
-    workers.run(batches.len(), work, |_, found| forms.extend(found))?;
-    let (square, error) = sample.mean(&forms.0);
-    let mut finding = Finding::of(square.sqrt());
-    if loss == gengap_core::Loss::CrossEntropy {
-        finding = finding.detail("model", sample.mean(&forms.1).0.sqrt());
-    }
-    Ok(sample.disclosed(finding, error / (2.0 * square.sqrt())))
+    let count = affordable(BUDGET, 3.0 * context.backend()?.forward_cost(), EXAMPLES);
+    let (layers, loss) = (context.backend()?.parameters()?, context.objective()?);
+    context.sampled(count, |sample| {
+        let (slopes, curvatures): (Vec<f64>, Vec<f64>) = context
+            .workers("Fisher-Rao")?
+            .along(loss, sample, layers)?
+            .into_iter()
+            .map(|[slope, curvature]| (slope * slope, curvature))
+            .unzip();
+        let (square, error) = sample.mean(&slopes);
+        let mut finding = Finding::of(square.sqrt());
+        if loss == Some(gengap_core::Loss::CrossEntropy) {
+            finding = finding.detail("model", sample.mean(&curvatures).0.sqrt());
+        }
+        Ok(sample.disclosed(finding, error / (2.0 * square.sqrt())))
+    })
 }

@@ -1,15 +1,15 @@
-//! The Hessian of the mean training loss, known only through its exact products with vectors.
+//! The Hessian or the Gauss–Newton matrix of the mean training loss, known only through its exact products with vectors.
 
 use std::ops::Range;
 
-use gengap_core::Loss;
+use gengap_core::backend::{Curvature, Objective};
 use gengap_core::model::Layer;
 use gengap_core::random::{Rng, Stream, stream};
 use gengap_kernels::vectorized;
 
 use crate::lanczos::{Lanczos, Ritz, Stop, add_scaled, dot};
 use crate::probe::{
-    Importance, Mean, Sample, Weighted, Worker, Workers, inner, parameters, tensors, tensors_mut,
+    Importance, Mean, Sample, Worker, Workers, inner, parameters, tensors, tensors_mut,
 };
 use crate::{Computed, Context};
 
@@ -30,10 +30,13 @@ pub(super) struct Hessian<'a> {
     pub cost: f64,
     /// How many times coarser than f32 the products are.
     pub coarseness: f64,
-    loss: Loss,
+    matrix: Curvature,
+    loss: Objective,
     seed: u64,
     workers: Workers<'a>,
     direction: Vec<Layer>,
+    /// The eigenpairs that products leave out.
+    found: Vec<(f64, Vec<f32>)>,
 }
 
 /// The largest eigenvalue of a sample's Hessian.
@@ -44,14 +47,16 @@ pub(super) struct Top {
 }
 
 impl<'a> Hessian<'a> {
-    pub fn of(context: &'a Context, task: &'static str) -> Computed<Self> {
+    pub fn of(context: &'a Context, matrix: Curvature, task: &'static str) -> Computed<Self> {
         let (backend, layers) = (context.backend()?, context.backend()?.parameters()?);
         Ok(Self {
             layers,
             importance: context.importance()?,
             cost: 6.0 * backend.forward_cost(),
             coarseness: backend.epsilon() / f64::from(f32::EPSILON),
-            loss: context.loss()?,
+            matrix,
+            loss: context.objective()?,
+            found: Vec::new(),
             seed: context.options.seed,
             workers: context.workers(task)?,
             direction: layers.iter().map(Layer::zeroed).collect(),
@@ -64,13 +69,21 @@ impl<'a> Hessian<'a> {
     }
 
     /// The largest eigenvalue of the diagonal block that belongs to the layers `block`.
-    pub fn top(&mut self, sample: &Sample, block: Range<usize>, stop: Stop) -> Computed<Top> {
+    /// With `removes`, later products leave its eigenvector out, so that the next one comes to the top.
+    pub fn top(
+        &mut self,
+        sample: &Sample,
+        block: Range<usize>,
+        stop: Stop,
+        removes: bool,
+    ) -> Computed<Top> {
         let size = parameters(&self.layers[block.clone()]);
-        let mut start = Lanczos::gaussian(size, &mut stream(self.seed, "hessian top", 0));
+        let mut start =
+            Lanczos::gaussian(size, &mut stream(self.seed, "hessian top", self.found.len() as u64));
         // Most steps from a random start go to finding the few sharp directions at all, and a
         // small sample does that as well as the whole.
         let rough = sample.members.len() / ROUGH_FACTOR;
-        if rough >= ROUGH_LEAST {
+        if rough >= ROUGH_LEAST && self.found.is_empty() {
             let rough = self.importance.sample(rough);
             let ritz = Lanczos::new(start.clone())
                 .largest(ROUGH, |x, y| self.apply(&rough, &block, x, y))?;
@@ -79,12 +92,25 @@ impl<'a> Hessian<'a> {
         let ritz =
             Lanczos::new(start.clone()).largest(stop, |x, y| self.apply(sample, &block, x, y))?;
         let mut standard_error = 0.0;
-        if !sample.is_everything() {
+        if removes || !sample.is_everything() {
             let vector =
                 Lanczos::new(start).replay(&ritz, |x, y| self.apply(sample, &block, x, y))?;
-            standard_error = sample.mean(&self.curvatures(sample, &block, &vector)?).1;
+            if !sample.is_everything() {
+                // Along a top eigenvector, nearly all of an example's curvature is Gauss–Newton's.
+                self.aim(&block, &vector);
+                let found = self.workers.along(self.loss, sample, &self.direction)?;
+                standard_error = sample.mean(&Vec::from_iter(found.iter().map(|it| it[1]))).1;
+            }
+            let length = dot(&vector, &vector).sqrt();
+            let unit = || vector.iter().map(|it| (it / length) as f32).collect();
+            self.found.extend(removes.then(|| (ritz.value, unit())));
         }
         Ok(Top { ritz, standard_error })
+    }
+
+    /// Makes products whole again.
+    pub fn forget(&mut self) {
+        self.found.clear();
     }
 
     /// Gauss quadrature's (eigenvalue, weight) pairs for the spectrum as one random vector sees it.
@@ -104,7 +130,7 @@ impl<'a> Hessian<'a> {
     /// Each draw has its own random signs z and its own few examples. That costs a sliver of a
     /// full product, and is hardly noisier than one.
     pub fn probe_trace(&mut self, draws: usize, means: &mut [Mean]) -> Computed<()> {
-        let Self { loss, seed, ref importance, .. } = *self;
+        let Self { matrix, loss, seed, ref importance, .. } = *self;
         let done = means[0].count;
         let draw = |worker: &mut Worker, job: usize| {
             let mut stream = stream(seed, "hessian trace", (done + job) as u64);
@@ -112,9 +138,7 @@ impl<'a> Hessian<'a> {
             worker.clear_sums();
             worker.with_spare(|worker, signs| {
                 tensors_mut(signs).for_each(|tensor| fill_with_signs(tensor, &mut stream));
-                for batch in drawn.chunks(worker.batch) {
-                    worker.add_hvp(loss, batch, signs)?;
-                }
+                worker.evaluator.add_product(matrix, (loss, &drawn), signs, &mut worker.sums)?;
                 let scale = (PROBE_EXAMPLES * importance.examples()) as f64;
                 let parts = signs.chunks(1).zip(worker.sums.chunks(1));
                 Ok(Vec::from_iter(parts.map(|(signs, product)| inner(signs, product) / scale)))
@@ -129,29 +153,6 @@ impl<'a> Hessian<'a> {
         })?)
     }
 
-    /// Each example's Gauss–Newton curvature along `vector`, which is nearly all of its curvature
-    /// along a top eigenvector.
-    fn curvatures(
-        &mut self,
-        sample: &Sample,
-        block: &Range<usize>,
-        vector: &[f64],
-    ) -> Computed<Vec<f64>> {
-        self.aim(block, vector);
-        let Self { loss, ref direction, .. } = *self;
-        let batches: Vec<_> = sample.members.chunks(self.workers.batch()).collect();
-        let mut all = Vec::new();
-        let work = |worker: &mut Worker, job: usize| {
-            worker.forward(None, &Weighted::examples(batches[job]))?;
-            let width = worker.outputs.len() / batches[job].len();
-            let rows = worker.evaluator.jvp(None, direction)?.chunks(width);
-            let rows = rows.zip(worker.outputs.chunks(width));
-            Ok(Vec::from_iter(rows.map(|(jvp, outputs)| output_curvature(loss, outputs, jvp))))
-        };
-        self.workers.run(batches.len(), work, |_, curvatures| all.extend(curvatures))?;
-        Ok(all)
-    }
-
     /// y = H·x, within the layers `block`.
     fn apply(
         &mut self,
@@ -161,15 +162,19 @@ impl<'a> Hessian<'a> {
         y: &mut [f64],
     ) -> Computed<()> {
         self.aim(block, x);
-        let Self { loss, ref direction, .. } = *self;
+        let Self { matrix, loss, ref direction, .. } = *self;
         // Even batches, and at least two jobs, so that a small sample keeps two threads busy too.
         let batches = sample.members.len().div_ceil(self.workers.batch()).next_multiple_of(2);
-        let batch = sample.members.len().div_ceil(batches);
+        let batch =
+            sample.members.len().div_ceil(if self.workers.is_remote() { 1 } else { batches });
         let in_job = batches.div_ceil(JOBS).max(batches.min(4) / 2);
         let jobs: Vec<_> = sample.members.chunks(in_job * batch).collect();
         let work = |worker: &mut Worker, job: usize| {
             worker.clear_sums();
-            jobs[job].chunks(batch).try_for_each(|batch| worker.add_hvp(loss, batch, direction))
+            let Worker { evaluator, sums, .. } = worker;
+            jobs[job]
+                .chunks(batch)
+                .try_for_each(|batch| evaluator.add_product(matrix, (loss, batch), direction, sums))
         };
         y.fill(0.0);
         let gathered = self.workers.run(jobs.len(), work, |worker, ()| {
@@ -179,6 +184,9 @@ impl<'a> Hessian<'a> {
                 vectorized!(add_scaled(part, 1.0 / sample.of as f64, tensor));
             }
         });
+        for (value, vector) in &self.found {
+            add_scaled(y, -value * dot(vector, x), vector);
+        }
         Ok(gathered?)
     }
 
@@ -190,13 +198,6 @@ impl<'a> Hessian<'a> {
             tensor.iter_mut().zip(&mut x).for_each(|(value, &x)| *value = x as f32);
         }
     }
-}
-
-/// tᵀ·(the loss's Hessian in the outputs)·t.
-pub(super) fn output_curvature(loss: Loss, outputs: &[f32], tangent: &[f32]) -> f64 {
-    let mut curved = tangent.to_vec();
-    loss.hvp(outputs, &mut curved);
-    dot(tangent, &curved)
 }
 
 fn fill_with_signs(values: &mut [f32], stream: &mut Stream) {

@@ -5,6 +5,7 @@ mod dense_trace;
 pub(crate) mod flatness;
 pub(crate) mod gradients;
 mod hessian;
+pub(crate) mod learning_coefficient;
 mod radius;
 #[cfg(test)]
 mod tests;

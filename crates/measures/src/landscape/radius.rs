@@ -1,5 +1,6 @@
 //! How far the weights can be disturbed, at random or on purpose, before training error rises.
 
+use gengap_core::backend::Weighted;
 use gengap_core::model::Layer;
 use gengap_core::random::{Rng, Stream, normal, stream};
 use gengap_core::{Loss, Result};
@@ -217,7 +218,8 @@ impl Ascent<'_> {
                 let share = share.unwrap_or_default();
                 worker.clear_sums();
                 if step < loss_steps {
-                    worker.add_loss_gradient(Some(&worst), Loss::CrossEntropy, share)
+                    let members = Weighted::once(share);
+                    worker.add_gradient(Some(&worst), Some(Loss::CrossEntropy), &members).map(drop)
                 } else {
                     let derivative = |_, margin: f64| -(0.5 * margin / temperature).cosh().powi(-2);
                     worker.add_margin_gradient(Some(&worst), share, labels, derivative)

@@ -1,3 +1,4 @@
+use gengap_core::backend::Curvature;
 use std::sync::Mutex;
 
 use gengap_core::record::Status;
@@ -62,10 +63,10 @@ fn a_sampled_top_eigenvalue_scatters_as_its_standard_error_says() {
     for seed in 0..40 {
         case.options.seed = seed;
         let context = Context::new(case.subject(), &case.options, Vec::new(), &Silent);
-        let mut hessian = Hessian::of(&context, "").unwrap();
+        let mut hessian = Hessian::of(&context, Curvature::Hessian, "").unwrap();
         let sample = hessian.importance.sample(400);
         let stop = Stop { residual: 1e-3, gain: 0.0, max_steps: 50 };
-        let top = hessian.top(&sample, 0..3, stop).unwrap();
+        let top = hessian.top(&sample, 0..3, stop, false).unwrap();
         values.add(top.ritz.value);
         errors.add(top.standard_error);
     }
@@ -96,7 +97,9 @@ fn a_dense_relu_chain_has_an_exact_trace_under_every_loss() {
     assert_close(case.value("hessian_trace"), case.wanted("hessian_trace"), 1e-6);
     case.model.loss = Some(Loss::Squared);
     let context = Context::new(case.subject(), &case.options, Vec::new(), &Silent);
-    let probed = probed_trace(&context).unwrap().into_entry(Status::Measure);
+    let probed = probed_trace(&context, gengap_core::backend::Curvature::Hessian)
+        .unwrap()
+        .into_entry(Status::Measure);
     assert_covers(probed.measurement().unwrap(), case.value("hessian_trace"));
 
     // One linear output has the trace ‖x‖² times the loss's second derivative.

@@ -7,15 +7,18 @@ mod vectors;
 mod workers;
 
 use gengap_core::Targets;
+pub(crate) use gengap_core::backend::Weighted;
 pub(crate) use gengap_core::model::{tensors, tensors_mut};
-pub(crate) use sample::{Importance, Sample, Weighted};
+pub(crate) use sample::{Importance, Sample};
 pub(crate) use vectors::{inner, parameters};
 pub(crate) use workers::{Worker, Workers};
 
 use crate::{Computed, skip};
 
-/// How many things of this `cost` a `budget` buys, kept between `least` and `most`.
+/// How many things of this `cost` a `budget` buys, kept between `least` and `most`. Where
+/// `least` would cost over twenty budgets, it goes down as far as 16.
 pub(crate) fn affordable(budget: f64, cost: f64, [least, most]: [usize; 2]) -> usize {
+    let least = least.min(((20.0 * budget / cost) as usize).max(16));
     ((budget / cost) as usize).max(least).min(most)
 }
 

@@ -1,24 +1,12 @@
 //! Weighted samples of the training examples, whose sums are unbiased for the sum over all.
 
+use gengap_core::backend::Weighted;
 use gengap_core::random::{Rng, Stream, permutation, stream};
 
 use crate::Finding;
 
 /// The share of the probabilities that is spread evenly, so that no weight is huge.
 const EVEN_SHARE: f64 = 0.1;
-
-/// An example that stands for `weight` examples.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Weighted {
-    pub example: usize,
-    pub weight: f64,
-}
-
-impl Weighted {
-    pub fn examples(all: &[Self]) -> Vec<usize> {
-        all.iter().map(|member| member.example).collect()
-    }
-}
 
 /// How much each example is likely to matter to the loss's derivatives. Under cross-entropy they
 /// all shrink with the logistic function of −margin, so a few hard examples carry nearly all.

@@ -1,17 +1,19 @@
 //! Workers that run a back end, and keep their buffers from one pass over the examples to the next.
 
-use gengap_core::backend::{Backend, Batch, Evaluator, Weights};
+use std::time::{Duration, Instant};
+
+use gengap_core::backend::{Backend, Batch, Evaluator, Objective, Weighted, Weights, scale};
 use gengap_core::model::{Layer, tensors_mut};
-use gengap_core::{Loss, Observer, Result, margin};
+use gengap_core::{Observer, Result, margin};
 use rayon::prelude::*;
 
-use super::sample::Weighted;
+use super::sample::Sample;
 use super::vectors::parameters;
 
 /// All workers' copies of the weights stay under this many bytes, however many threads there are.
 const MAX_BYTES: usize = 4 << 30;
-/// Smaller derivatives count as zero: they lead to denormal products, which are very slow.
-const NEGLIGIBLE: f32 = 1e-24;
+/// Work that takes longer than this says so.
+const LONG: Duration = Duration::from_secs(60);
 /// Progress is told in this many parts of a pass.
 const PARTS: usize = 1000;
 
@@ -23,6 +25,8 @@ pub(crate) struct Workers<'a> {
     passes: usize,
     expected: usize,
     observer: &'a dyn Observer,
+    /// When the task began, until its length has been told.
+    started: Option<Instant>,
 }
 
 /// One evaluator with its buffers.
@@ -62,7 +66,7 @@ impl<'a> Workers<'a> {
             parameters: layers,
         };
         let workers = (0..backend.threads().min(room).max(1)).map(worker).collect();
-        Ok(Self { workers, task, passes: 0, expected: 1, observer })
+        Ok(Self { workers, task, passes: 0, expected: 1, observer, started: Some(Instant::now()) })
     }
 
     /// Makes one bar of progress span about this many passes. If there are more, it slows down.
@@ -70,8 +74,28 @@ impl<'a> Workers<'a> {
         self.expected = passes;
     }
 
+    /// Whether each job should take as many examples as it can.
+    pub fn is_remote(&self) -> bool {
+        self.workers[0].backend.is_remote()
+    }
+
     pub fn batch(&self) -> usize {
         self.workers[0].batch
+    }
+
+    /// [`Evaluator::along`] for each member of `sample`.
+    pub fn along(
+        &mut self,
+        loss: Objective,
+        sample: &Sample,
+        direction: &[Layer],
+    ) -> Result<Vec<[f64; 2]>> {
+        let examples = Weighted::examples(&sample.members);
+        let size = if self.is_remote() { examples.len() } else { self.batch() };
+        let (jobs, mut all) = (Vec::from_iter(examples.chunks(size)), Vec::new());
+        let work =
+            |worker: &mut Worker, job: usize| worker.evaluator.along((loss, jobs[job]), direction);
+        self.run(jobs.len(), work, |_, found| all.extend(found)).map(|()| all)
     }
 
     /// Does jobs `0..jobs` side by side, and gathers each one's result, with its worker as the job
@@ -91,6 +115,14 @@ impl<'a> Workers<'a> {
             let total = (PARTS * self.expected).max(done + PARTS * self.expected / 20);
             self.workers.iter().zip(results).for_each(|(worker, result)| gather(worker, result));
             self.observer.progress(self.task, done as u64, total as u64, "");
+            if let Some(started) = self.started.take_if(|it| it.elapsed() > LONG / 20) {
+                let whole = started.elapsed().mul_f64(total as f64 / done.max(1) as f64);
+                if whole > LONG {
+                    let minutes = whole.as_secs().div_ceil(60);
+                    self.observer
+                        .note(&format!("{} will take up to about {minutes} min", self.task));
+                }
+            }
         }
         self.passes += 1;
         Ok(())
@@ -121,48 +153,14 @@ impl Worker<'_> {
         Ok(margins)
     }
 
-    /// Runs at most a batch, and sets `d_outputs` to the gradient of each example's own loss.
-    pub fn differentiate(
+    /// Adds to the sums the gradient of the examples' weighted loss, and gives that loss.
+    pub fn add_gradient(
         &mut self,
         weights: Weights,
-        loss: Loss,
-        examples: &[usize],
-    ) -> Result<()> {
-        self.forward(weights, examples)?;
-        let width = self.backend.outputs();
-        let rows = self.outputs.chunks_exact(width).zip(self.d_outputs.chunks_mut(width));
-        for ((outputs, d_outputs), &example) in rows.zip(examples) {
-            loss.at(outputs, self.backend.targets(), example, d_outputs);
-            scale(d_outputs, 1.0);
-        }
-        Ok(())
-    }
-
-    /// Adds to the sums the weighted loss's Hessian, over at most a batch, times `direction`.
-    pub fn add_hvp(&mut self, loss: Loss, batch: &[Weighted], direction: &[Layer]) -> Result<()> {
-        self.differentiate(None, loss, &Weighted::examples(batch))?;
-        let (mut d_jvp, width) =
-            (self.evaluator.jvp(None, direction)?.to_vec(), self.backend.outputs());
-        for (index, member) in batch.iter().enumerate() {
-            let row = index * width..(index + 1) * width;
-            loss.hvp(&self.outputs[row.clone()], &mut d_jvp[row.clone()]);
-            scale(&mut d_jvp[row.clone()], member.weight as f32);
-            scale(&mut self.d_outputs[row], member.weight as f32);
-        }
-        self.evaluator.add_hvp(None, direction, &self.d_outputs, &d_jvp, &mut self.sums)
-    }
-
-    /// Adds to the sums the gradient of the examples' total loss.
-    pub fn add_loss_gradient(
-        &mut self,
-        weights: Weights,
-        loss: Loss,
-        examples: &[usize],
-    ) -> Result<()> {
-        examples.chunks(self.batch).try_for_each(|batch| {
-            self.differentiate(weights, loss, batch)?;
-            self.evaluator.add_vjp(weights, &self.d_outputs, &mut self.sums)
-        })
+        loss: Objective,
+        members: &[Weighted],
+    ) -> Result<f64> {
+        self.evaluator.add_gradient(weights, (loss, members), &mut self.sums)
     }
 
     /// Adds to the sums the gradient of Σ φ(margin), where `derivative(example, margin)` is φ′.
@@ -209,11 +207,5 @@ impl Worker<'_> {
         let result = work(self, &mut spare);
         self.spare = spare;
         result
-    }
-}
-
-fn scale(values: &mut [f32], factor: f32) {
-    for value in values {
-        *value = if value.abs() < NEGLIGIBLE { 0.0 } else { *value * factor };
     }
 }

@@ -54,6 +54,9 @@ fn tiles(record: &Record) -> Html {
         }
     }
     tiles.extend(record.gap.map(|gap| ("Gap: test − train".to_owned(), words::main_score(&gap).1)));
+    let perplexities = [("Training", record.train), ("Test", record.test)]
+        .map(|(name, part)| Some((format!("{name} perplexity"), number(part?.scores.perplexity?))));
+    tiles.extend(perplexities.into_iter().flatten());
     let baseline = record.completion.as_ref().and_then(|matrix| matrix.baseline_test?.rmse);
     tiles.extend(baseline.map(|rmse| ("Baseline test RMSE".to_owned(), number(rmse))));
     let measures = [

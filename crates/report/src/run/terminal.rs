@@ -62,6 +62,7 @@ fn scores(record: &Record) -> String {
         let all = [
             ("loss", Some(number(scores.loss))),
             ("error", scores.error.map(percent)),
+            ("perplexity", scores.perplexity.map(number)),
             ("RMSE", scores.rmse.map(number)),
             ("MAE", scores.mae.map(number)),
         ];

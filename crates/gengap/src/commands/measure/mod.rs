@@ -43,6 +43,14 @@ pub struct ModelOptions {
     /// For the measures that draw random numbers [default: a run's own, else 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+    /// Of a Hugging Face model, the parameters that curvature, flatness and gradients are taken in:
+    /// all, trainable, or patterns such as *.attention.* [default: all]
+    #[arg(long, value_name = "GLOB,GLOB", value_delimiter = ',')]
+    pub parameters: Vec<String>,
+    /// The one or two columns that a Hugging Face model's tokenizer reads [default: the only one
+    /// besides the label]
+    #[arg(long, value_name = "COLUMN[,COLUMN]", value_delimiter = ',')]
+    pub text: Vec<String>,
     /// Also write record.json and report.html into this folder
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -57,6 +65,20 @@ pub struct ModelOptions {
     #[command(flatten)]
     #[serde(rename = "+measures")]
     pub measures: MeasureOptions,
+}
+
+impl ModelOptions {
+    fn has_some_parameters(&self) -> bool {
+        self.parameters.iter().any(|it| it != "all")
+    }
+}
+
+/// A module that another framework runs.
+pub(crate) struct Live<'a> {
+    pub network: &'a dyn Network,
+    pub certificate: Option<Entry>,
+    /// What the record calls its task, if it has a loss of its own.
+    pub task: Option<&'a str>,
 }
 
 /// Measures the model in a run folder, or in a safetensors, ONNX, PyTorch or npz file.
@@ -76,6 +98,12 @@ pub struct ModelOptions {
 /// ```
 pub fn measure(model: &Path, options: &ModelOptions, observer: &dyn Observer) -> Result<Record> {
     options.measures.checked(options.dropout, 0)?;
+    if !options.text.is_empty() || options.has_some_parameters() {
+        bail!(
+            "--text and --parameters are for a live module or a Hugging Face model with --data, which \
+             the Python package runs; install gengap[transformers] with pip, and use its command"
+        );
+    }
     if completion::holds_matrix(model) {
         return of_matrix(model, options, observer);
     }
@@ -107,11 +135,11 @@ fn of_matrix(run: &Path, options: &ModelOptions, observer: &dyn Observer) -> Res
 }
 
 /// Measures a model in memory, and adds what it finds to `record`. `module` runs a network whose graph
-/// is unknown, and has any hold-out certificate of it. `run` is the folder and the record of the run
+/// is unknown. `run` is the folder and the record of the run
 /// that trained it. The caller has applied the options' `arch` and `init`.
 pub(crate) fn measure_content(
     mut content: Content,
-    module: Option<(&dyn Network, Option<Entry>)>,
+    module: Option<Live>,
     run: Option<(&Path, &Record)>,
     mut record: Record,
     options: &ModelOptions,
@@ -130,7 +158,10 @@ pub(crate) fn measure_content(
     let init = options.init.clone().or(run.map(|(folder, _)| folder.join(INIT)));
     settings.trust_init |= init.is_some_and(|file| stored::was_drawn(&file));
 
-    let (network, certificate) = module.unzip();
+    let (network, task) = module.as_ref().map(|it| (it.network, it.task)).unzip();
+    let (task, certificate) = (task.flatten(), module.and_then(|it| it.certificate));
+    settings.has_own_loss = task.is_some();
+    settings.has_some_parameters = options.has_some_parameters();
     let mut find = |network: &dyn Network| {
         examples::find(&options.data, network, run, run_seed.unwrap_or(seed), observer, &mut record)
     };
@@ -167,6 +198,9 @@ pub(crate) fn measure_content(
         "arch": options.arch.as_ref().filter(|_| run.is_none()),
         "init": options.init.as_ref().map(|file| file.display().to_string()),
         "loss": options.loss,
+        "task": task,
+        "parameters": options.has_some_parameters().then_some(&options.parameters),
+        "text": options.text,
         "dropout": dropout,
         "seed": run_seed.unwrap_or(seed),
         "measure_seed": run_seed.filter(|&own| own != seed).map(|_| seed),
@@ -197,7 +231,7 @@ pub(crate) fn measure_content(
     let stored = folder.as_ref().and_then(Folder::record);
     reuse_measures(stored.as_ref(), &mut record);
     gengap_measures::measure(subject, &settings, observer, &mut record)?;
-    record.measures.extend(certificate.flatten().map(|entry| (HOLDOUT.to_owned(), entry)));
+    record.measures.extend(certificate.map(|entry| (HOLDOUT.to_owned(), entry)));
     data.iter().for_each(|data| data.withhold_gap(&mut record));
     folder.map(|folder| folder.conclude_merged(stored, &mut record, true)).transpose()?;
     Ok(record)

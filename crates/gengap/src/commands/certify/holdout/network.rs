@@ -55,11 +55,10 @@ pub fn certify(
     let loss = if examples.classes().is_some() { loss } else { Loss::Squared };
     let score = |data: &Dataset| Tally::of(&*model.on(data), loss, observer);
     let tally = score(examples)?;
-    (record.test, record.classes) =
-        (Some(tally.evaluation(examples.targets())), examples.classes());
+    (record.test, record.classes) = (Some(tally.scores(&*model.on(examples))?), examples.classes());
     record.train = match (run, &held.train) {
         (Some(run), _) => run.train.filter(|_| run.command == "train"),
-        (None, Some(train)) => Some(score(train)?.evaluation(train.targets())),
+        (None, Some(train)) => Some(score(train)?.scores(&*model.on(train))?),
         (None, None) => None,
     };
     let (count, delta) = (examples.examples(), options.confidence().each());

@@ -1,0 +1,271 @@
+"""The losses that PyTorch computes for a module, and which of them its labels call for.
+
+One class or a few quantities for each example are the extension's to score. Any other task has a
+loss of its own, and the extension is told only sums.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ._inputs import parts_of, tensors_in
+
+UNSCORED = -100
+TASKS = ("tokens", "causal-lm", "soft-labels", "multi-label")
+
+
+def wide(outputs: Tensor) -> Tensor:
+    return outputs.to(torch.promote_types(outputs.dtype, torch.float32))
+
+
+def plain_loss(number: int, outputs: Tensor, targets: Tensor) -> Tensor:
+    """Each example's cross-entropy (1), or its squared loss on a class (2) or on values (3)."""
+    outputs = outputs.reshape(len(outputs), -1)
+    targets, width = targets.to(outputs), outputs.shape[1]
+    if number == 1 and width == 1:
+        return F.softplus(outputs * (1 - 2 * targets))[:, 0]
+    if number == 1:
+        return F.cross_entropy(outputs, targets[:, 0].long(), reduction="none")
+    if number == 2:
+        targets = 2 * targets - 1 if width == 1 else F.one_hot(targets[:, 0].long(), width)
+    return (outputs - targets).square().sum(1)
+
+
+class Objective:
+    """A loss that is summed over an example's labels, and averaged over all labels."""
+
+    task: str
+    has_tokens = False
+    # Whether each example has one class, so that margins and error bounds mean something.
+    has_classes = False
+
+    def labels(self, inputs: Any, labels: Any) -> Tensor:
+        """A batch's labels, as `losses` takes them."""
+        if labels is None:
+            raise ValueError("a batch has no labels")
+        return torch.as_tensor(parts_of(labels)[0])
+
+    def classes(self, labels: Tensor) -> Tensor:
+        return labels
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """How many labels each example has, and how many are missed, which may be NaN."""
+        count = outputs.new_ones(len(outputs))
+        if not self.has_classes:
+            return count, count * torch.nan
+        chosen = outputs.argmax(1) if outputs.shape[1] > 1 else outputs[:, 0] > 0
+        return count, chosen != self.classes(labels).flatten()
+
+
+@dataclass
+class Tokens(Objective):
+    """Cross-entropy with a class for each token or pixel."""
+
+    task: str
+    # That of the classes, in the outputs.
+    axis: int
+    has_tokens = True
+
+    def labels(self, inputs: Any, labels: Any) -> Tensor:
+        parts, is_causal = parts_of(inputs), self.task == "causal-lm"
+        is_derived = is_causal and labels is None
+        found = super().labels(inputs, _ids(inputs) if is_derived else labels).long()
+        mask = parts.get("attention_mask")
+        if mask is not None and mask.shape == found.shape and "decoder_input_ids" not in parts:
+            is_padding = (mask == 0).to(found.device)
+            # Nothing predicts the first token after padding.
+            is_padding = is_padding | is_padding.roll(1, 1) if is_derived else is_padding
+            found = found.masked_fill(is_padding, UNSCORED)
+        return F.pad(found[:, 1:], (0, 1), value=UNSCORED) if is_causal else found
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        outputs = outputs.movedim(self.axis, -1)
+        _check_shape(outputs.shape[:-1], labels)
+        scored = labels[labels != UNSCORED]
+        if len(strays := scored[(scored < 0) | (scored >= outputs.shape[-1])]):
+            raise ValueError(
+                f"a token has the label {strays[0].item()}, and the module has "
+                f"{outputs.shape[-1]} classes; mark what is not to be scored with {UNSCORED}"
+            )
+        each = F.cross_entropy(outputs.flatten(0, -2), labels.flatten(), reduction="none")
+        return each.view(len(labels), -1).sum(1)
+
+    def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        is_scored = labels != UNSCORED
+        is_missed = is_scored & (outputs.argmax(self.axis) != labels)
+        return is_scored.flatten(1).sum(1), is_missed.flatten(1).sum(1)
+
+
+class SoftLabels(Objective):
+    """Cross-entropy against a distribution, whose likeliest class counts as the right one."""
+
+    task, has_classes = "soft-labels", True
+
+    def classes(self, labels: Tensor) -> Tensor:
+        return labels.argmax(1)
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        _check_shape(outputs.shape, labels)
+        if not _are_distributions(labels):
+            raise ValueError(
+                'soft labels must sum to 1; give task="multi-label" or task="regression"'
+            )
+        return F.cross_entropy(outputs, labels.to(outputs), reduction="none")
+
+
+class MultiLabel(Objective):
+    """A logistic loss for each of an example's labels."""
+
+    task = "multi-label"
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        _check_shape(outputs.shape, labels)
+        labels = labels.to(outputs)
+        if not ((labels >= 0) & (labels <= 1)).all():
+            raise ValueError('several labels must each be from 0 to 1; give task="regression"')
+        each = F.binary_cross_entropy_with_logits(outputs, labels, reduction="none")
+        return each.flatten(1).sum(1)
+
+    def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        is_missed = ((outputs > 0) != (labels > 0.5)).flatten(1)
+        return outputs.new_full([len(outputs)], is_missed.shape[1]), is_missed.sum(1)
+
+
+@dataclass
+class OwnLoss(Objective):
+    function: Callable[[Tensor, Tensor], Tensor]
+    has_classes: bool
+    task = "own-loss"
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        labels = labels.to(outputs) if labels.is_floating_point() else labels
+        found = self.function(outputs, labels)
+        if not isinstance(found, Tensor) or found.shape not in [(len(labels),), (len(labels), 1)]:
+            given = f"shape {tuple(found.shape)}" if isinstance(found, Tensor) else repr(found)
+            raise ValueError(
+                'loss must give one value for each example, as reduction="none" does, and it gave '
+                f"{given} for {len(labels)}"
+            )
+        return found.flatten()
+
+
+def is_language_model(module: nn.Module) -> bool:
+    """Whether `module` is or wraps a causal language model of transformers."""
+    return any(
+        hasattr(type(it), "can_generate") and it.can_generate() and not it.config.is_encoder_decoder
+        for it in list[Any](module.modules())
+    )
+
+
+def shortened(module: nn.Module, inputs: Any, labels: Any) -> Any:
+    """As much of a first batch as trial runs need, where each token has a row of outputs."""
+    ids, parts = _ids(inputs), parts_of(inputs)
+    given = parts_of(labels)[0] if hasattr(labels, "shape") and labels.ndim > 1 else None
+    has_tokens = given is not None and ids is not None and given.shape == ids.shape
+    if ids is None or not (has_tokens or is_language_model(module)):
+        return inputs
+    tensors = tensors_in(parts)
+    if any(it.shape != ids.shape for it in tensors.values()):
+        return inputs
+    most = 64 if is_language_model(module) else None
+    parts |= {key: it[:4, :most] for key, it in tensors.items()}
+    return parts if isinstance(inputs, Mapping) else tuple(parts.values())
+
+
+def choose(
+    module: nn.Module, outputs: Tensor, batch: tuple[Any, Any], task: Any, loss: Any
+) -> Objective | None:
+    """The loss of its own that a first batch calls for, if any. `outputs` are for a part of it."""
+    inputs, given = batch
+    labels = _numbers(given)
+    if callable(loss):
+        is_whole = labels is not None and not labels.is_floating_point()
+        is_single = labels is not None and labels.numel() == len(labels) and outputs.ndim == 2
+        has_classes = task == "classification" or task is None and is_whole and is_single
+        return OwnLoss(loss, has_classes)
+    if task == "regression" or loss == "squared" and task not in TASKS:
+        return None
+    if loss == "squared":
+        raise ValueError(f'task="{task}" has no squared loss; give the loss as a function')
+    if task in ("soft-labels", "multi-label"):
+        return SoftLabels() if task == "soft-labels" else MultiLabel()
+    if task == "causal-lm" or given is None and outputs.ndim == 3 and is_language_model(module):
+        return Tokens("causal-lm", -1)
+    if labels is None or labels.ndim < 2:
+        if task == "tokens":
+            raise ValueError('task="tokens" needs labels with a class for each token')
+        return None
+    if task == "tokens" or outputs.ndim == labels.ndim + 1 and (labels % 1 == 0).all():
+        return _tokens(module, outputs, _ids(inputs), labels, task)
+    if outputs.shape[1:] != labels.shape[1:] or labels.ndim > 2 or labels.shape[1] == 1:
+        return None
+    if ((labels == 0) | (labels == 1)).all():
+        return None if (labels.sum(1) == 1).all() else MultiLabel()
+    if not _are_distributions(labels):
+        return None
+    if task is None and loss is None and ((outputs.sum(1) - 1).abs() < 0.2).all():
+        raise ValueError(
+            "the labels sum to 1 and so do the module's outputs, so they could be soft labels or "
+            'shares to predict; give task="soft-labels" or task="regression"'
+        )
+    return SoftLabels()
+
+
+def _tokens(
+    module: nn.Module, outputs: Tensor, ids: Tensor | None, labels: Tensor, task: Any
+) -> Tokens:
+    if ids is None or ids.shape != labels.shape:
+        shapes = {-1: outputs.shape[1:-1], 1: outputs.shape[2:]}
+        axes = [axis for axis, shape in shapes.items() if shape == labels.shape[1:]]
+        if len(axes) > 1:
+            raise ValueError(
+                f"it is unclear which axis of outputs of shape {tuple(outputs.shape)} has the "
+                "classes; give the loss as a function"
+            )
+        return Tokens("tokens", axes[0] if axes else -1)
+    ids, is_scored = ids.to(labels.device), labels != UNSCORED
+    are_ids = bool((labels == ids)[is_scored].all())
+    are_shifted = not are_ids and bool((labels[:, :-1] == ids[:, 1:])[is_scored[:, :-1]].all())
+    if is_language_model(module):
+        return Tokens("tokens" if task == "tokens" or are_shifted else "causal-lm", -1)
+    if are_ids and task != "tokens" and is_scored.float().mean() > 0.5:
+        raise ValueError(
+            'the labels are the inputs; give task="causal-lm" to predict each next token, or '
+            'task="tokens" to score them as they are'
+        )
+    is_first = outputs.shape[1] != labels.shape[1] == outputs.shape[-1]
+    return Tokens("tokens", 1 if is_first else -1)
+
+
+def _ids(inputs: Any) -> Tensor | None:
+    """A batch's tokens: its `input_ids`, or its first input if that is rows of whole numbers."""
+    tensors = tensors_in(parts_of(inputs))
+    ids = tensors.get("input_ids", next(iter(tensors.values()), None))
+    is_ids = ids is not None and ids.ndim == 2 and ids.dtype in (torch.int32, torch.int64)
+    return ids if is_ids else None
+
+
+def _numbers(labels: Any) -> Tensor | None:
+    try:
+        return None if labels is None else torch.as_tensor(parts_of(labels)[0])
+    except (TypeError, ValueError, KeyError):
+        return None
+
+
+def _are_distributions(labels: Tensor) -> bool:
+    return bool((labels >= 0).all() and ((labels.double().sum(1) - 1).abs() < 1e-2).all())
+
+
+def _check_shape(wanted: torch.Size, labels: Tensor) -> None:
+    if wanted != labels.shape:
+        raise ValueError(
+            f"the module's outputs call for labels of shape {tuple(wanted)}, and these have "
+            f"{tuple(labels.shape)}"
+        )

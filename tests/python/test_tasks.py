@@ -1,0 +1,197 @@
+"""Labels and losses other than one class for each example, against PyTorch's own losses."""
+
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import gengap
+import numpy as np
+import pytest
+import torch
+import transformers
+from test_curvature import SMALL, hessian_of, padded_gpt2
+from tokenizers import Tokenizer, models, pre_tokenizers
+from torch import nn
+from torch.nn import functional as F
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def tagged():
+    tags = torch.randint(4, (30, 7)).masked_fill(torch.rand(30, 7) < 0.3, -100)
+    model = nn.Sequential(nn.Embedding(20, 3), nn.Linear(3, 4))
+    return model, torch.randint(20, (30, 7)), tags, lambda o, y: F.cross_entropy(o.mT, y), None
+
+
+def pixels():
+    x, y = torch.randn(20, 2, 5, 5), torch.randint(3, (20, 5, 5))
+    return nn.Conv2d(2, 3, 3, padding=1), x, y, F.cross_entropy, None
+
+
+def dense(y, loss, own=None):
+    return (
+        nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 3)),
+        torch.randn(50, 4),
+        y,
+        loss,
+        own,
+    )
+
+
+def focal(outputs, labels):
+    each = F.cross_entropy(outputs, labels, reduction="none")
+    return (1 - (-each).exp()) ** 2 * each
+
+
+def huber(outputs, targets):
+    return F.huber_loss(outputs, targets, reduction="none").sum(1)
+
+
+TASKS = {
+    "tokens": tagged,
+    "pixels": pixels,
+    "soft": lambda: dense(torch.randn(50, 3).softmax(1), F.cross_entropy),
+    "several": lambda: dense(torch.randint(2, (50, 3)).float(), F.binary_cross_entropy_with_logits),
+    "focal": lambda: dense(torch.randint(3, (50,)), lambda o, y: focal(o, y).mean(), own=focal),
+    "huber": lambda: dense(torch.randn(50, 3), lambda o, y: huber(o, y).mean(), own=huber),
+}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_loss_and_its_curvature_are_pytorchs(task):
+    model, x, y, loss, own = TASKS[task]()
+    only = ["hessian_top", "margin"]
+    record = gengap.measure(model, (x, y), only=only, loss=own, batch_size=8)
+    expected = loss(model(x), y)
+    assert record.train.loss == pytest.approx(expected.item(), 1e-5) and "rmse" not in record.train
+    top = np.linalg.eigvalsh(hessian_of(expected, [*model.parameters()]))[-1]
+    assert record.measures["hessian_top"].value == pytest.approx(top, 2e-3)
+    assert (record.measures["margin"].value is not None) == (task in ("soft", "focal"))
+
+
+def test_tokens_are_counted_and_no_measure_takes_them_for_a_regression():
+    model, x, y, loss, _ = tagged()
+    record = gengap.measure(model, (x[:20], y[:20]), test=(x[20:], y[20:]), all=True, quiet=True)
+    outputs, scored = model(x[20:]), y[20:] >= 0
+    assert record.test.tokens == scored.sum()
+    assert record.test.error == pytest.approx(
+        (outputs.argmax(2) != y[20:])[scored].double().mean().item()
+    )
+    assert record.test.perplexity == pytest.approx(loss(outputs, y[20:]).exp().item(), 1e-5)
+    assert {it.status for it in record.measures.values()} == {None, "measure"}
+
+
+def test_a_language_models_labels_are_shifted_once_however_they_come():
+    model, batches = padded_gpt2()
+    batch = batches[0]
+    expected = model.eval()(**batch).loss.item()
+    bare = {name: it for name, it in batch.items() if name != "labels"}
+    shifted = F.pad(batch["labels"][:, 1:], (0, 1), value=-100)
+    for labels in ({}, {"labels": batch["input_ids"]}, {"labels": shifted}):
+        record = gengap.measure(model, [bare | labels], only=["parameters"], quiet=True)
+        assert record.train.loss == pytest.approx(expected, 1e-5)
+
+
+def test_what_could_be_read_two_ways_is_asked_for():
+    model, ids = nn.Sequential(nn.Embedding(9, 3), nn.Linear(3, 9)), torch.randint(9, (20, 5))
+    with pytest.raises(ValueError, match="causal-lm"):
+        gengap.measure(model, (ids, ids))
+    record = gengap.measure(model, (ids, ids), task="causal-lm", only=["parameters"])
+    assert record.train.loss == pytest.approx(
+        F.cross_entropy(model(ids[:, :-1]).mT, ids[:, 1:]).item()
+    )
+    with pytest.raises(ValueError, match="one value for each example"):
+        gengap.measure(model, (ids, ids), loss=lambda outputs, _: outputs.mean())
+    with pytest.raises(ValueError, match="one class for each example"):
+        gengap.certify(model, (ids, ids.flip(1)))
+
+
+def test_a_failure_names_the_measure_and_the_batch_and_changes_nothing():
+    class Frail(nn.Linear):
+        def forward(self, x):
+            if (x > 90).any() and (self.always or torch.is_grad_enabled()):
+                raise torch.OutOfMemoryError("too large")
+            return super().forward(x)
+
+    model, x, y = Frail(4, 3), torch.randn(40, 4), torch.randint(3, (40,))
+    x[25] = 99
+    for model.always, words in [(True, ["scores", "batch 3"]), (False, ["hessian_top", "batch"])]:
+        with pytest.raises(torch.OutOfMemoryError) as caught:
+            gengap.measure(model, (x, y), only=["hessian_top"], engine="torch", batch_size=10)
+        assert all(word in " ".join(caught.value.__notes__) for word in words)
+        assert model.training and model.weight.grad is None
+
+
+def test_the_drop_rate_is_the_modules_own():
+    x, y = torch.randn(40, 4), torch.randint(3, (40,))
+    body = [nn.Dropout(0.1), nn.Linear(4, 6), nn.LayerNorm(6), nn.ReLU()]
+    model = nn.Sequential(*body, nn.Dropout(0.3), head := nn.Linear(6, 3)).eval()
+    found = gengap.measure(model, (x, y), only=["dropout_regularizer"], quiet=True)
+    expected = gengap.torch.dropout_regularizer(model[:-1](x), head.weight, 0.3).item()
+    assert found.measures["dropout_regularizer"].value == pytest.approx(expected, 1e-4)
+    found = gengap.measure(
+        nn.Sequential(*body, head), (x, y), only=["dropout_regularizer"], quiet=True
+    )
+    assert found.measures["dropout_regularizer"].skipped
+
+
+def test_a_tracker_says_why_a_measure_is_skipped():
+    model, x, y, *_ = tagged()
+    tracker = gengap.torch.Tracker(model, (x[:20], y[:20]), test=(x[20:], y[20:]), only=["margin"])
+    with pytest.warns(gengap.GengapWarning, match="margin is skipped: needs one class"):
+        row = tracker.step()
+    assert row["gap"] == pytest.approx(row["test_error"] - row["train_error"])
+
+
+WORDS = ["pad", *"abcdefghijk"]
+
+
+def saved(model):
+    tokenizer = Tokenizer(models.WordLevel({it: at for at, it in enumerate(WORDS)}, "pad"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="pad")
+    for it in (tokenizer, model):
+        it.save_pretrained("model")
+    return model.eval()
+
+
+def test_the_command_measures_a_classifiers_folder_on_a_table():
+    names = {0: "Bad", 1: "Good"}
+    config = transformers.BertConfig(vocab_size=12, id2label=names, initializer_range=0.5, **SMALL)
+    model = saved(transformers.BertForSequenceClassification(config))
+    rows = [(torch.randint(1, 12, (5 + at % 20,)), at % 2) for at in range(40)]
+    lines = [
+        f"{at};{' '.join(WORDS[it] for it in ids)};{names[y].lower()}"
+        for at, (ids, y) in enumerate(rows)
+    ]
+    Path("t.csv").write_text("\n".join(["id;review;label", *lines]))
+    line = "-m gengap measure model --data t.csv --text review --only margin,parameters --json"
+    record = json.loads(subprocess.check_output([sys.executable, *line.split()]))
+    losses = [model(ids[None], labels=torch.tensor([y])).loss.item() for ids, y in rows]
+    assert record["train"]["loss"] == pytest.approx(np.mean(losses), 1e-4)
+    assert record["spec"]["model"] == "model" and record["spec"]["data"] == "t.csv"
+
+    Path("t.csv").write_text("review,label\na b,good\nb c,neutral\n")
+    with pytest.raises(ValueError, match="line 3: the label 'neutral'"):
+        gengap.measure("model", "t.csv")
+
+
+def test_a_text_is_scored_in_blocks_and_no_code_in_the_folder_runs():
+    model, ids = saved(padded_gpt2()[0]), torch.randint(1, 12, (94,))
+    Path("t.txt").write_text(" ".join(WORDS[it] for it in ids))
+    record = gengap.measure("model", "t.txt", only=["parameters"], quiet=True)
+    total = sum(model(it[None], labels=it[None]).loss.item() * (len(it) - 1) for it in ids.split(9))
+    assert record.train.tokens == 83
+    assert record.train.perplexity == pytest.approx(math.exp(total / 83), 1e-4)
+
+    Path("model/own.py").write_text("open('ran', 'w')")
+    config = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
+    Path("model/config.json").write_text(json.dumps(config))
+    with pytest.raises(ValueError):
+        gengap.measure("model", "t.txt")
+    assert not Path("ran").exists()
