@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import grad
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 
 from ._arrays import Array
 from ._objective import plain_loss, wide
@@ -55,6 +56,16 @@ def tensor_of(values: bytearray) -> Tensor:
     return torch.frombuffer(values, dtype=torch.float32) if values else torch.empty(0)
 
 
+class PlainWeightNorm(TorchFunctionMode):
+    """Weight normalization from its formula, since the fused one's second derivative is inexact."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not torch._weight_norm:
+            return func(*args, **(kwargs or {}))
+        direction, length, axis = args
+        return direction * (length / torch.norm_except_dim(direction, 2, axis))
+
+
 class Derivatives:
     def __init__(self, seen: Seen, parameters: dict[str, nn.Parameter]) -> None:
         self._seen, self._runner, self._own = seen, seen.runner, parameters
@@ -66,6 +77,7 @@ class Derivatives:
         # The bytes that the forward pass of one example saves, by its form.
         self._saved: dict[object, int] = {}
         self._is_reached = False
+        self._names = [name for name, _ in self._runner.module.named_parameters()]
         # The latest request for products: its pieces, and the graphs of those that fit.
         self._asked: object = None
         self._pieces: list[Piece] = []
@@ -101,6 +113,8 @@ class Derivatives:
                 stack.enter_context(sdpa_kernel(SDPBackend.MATH))
                 if any(isinstance(it, nn.RNNBase) for it in self._runner.module.modules()):
                     stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+                if any(name.endswith(("_g", ".original1")) for name in self._names):
+                    stack.enter_context(PlainWeightNorm())
                 yield
         except (torch.OutOfMemoryError, NotImplementedError):
             raise

@@ -30,7 +30,7 @@ from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
 from ._inputs import LAYOUTS
-from ._objective import TASKS, Objective, choose, shortened
+from ._objective import TASKS, Objective, choose, named_task, shortened
 from ._outputs import agree
 from ._progress import Watcher
 from ._seen import NoHeadError, Seen
@@ -219,6 +219,8 @@ class Examination:
     def _choose_loss(self, runner: Runner, batch: tuple[Any, Any]) -> None:
         outputs = runner.prediction(runner.sample, runner.divisor)
         task, loss = self.options.get("task"), self.options.get("loss")
+        if task is None and loss is None:
+            task = self.options["task"] = named_task(self.module)
         self.objective = choose(self.module, outputs, batch, task, loss)
         if self.objective is None:
             return

@@ -15,6 +15,9 @@ from torch.nn import functional as F
 from ._inputs import parts_of, tensors_in
 
 UNSCORED = -100
+NO_DISTRIBUTIONS = 'soft labels must sum to 1; give task="multi-label" or task="regression"'
+# The tasks that transformers' configurations name.
+PROBLEMS = {"regression": "regression", "multi_label_classification": "multi-label"}
 TASKS = ("tokens", "causal-lm", "soft-labels", "multi-label")
 
 
@@ -103,6 +106,32 @@ class Tokens(Objective):
         return is_scored.flatten(1).sum(1), is_missed.flatten(1).sum(1)
 
 
+@dataclass
+class SoftTokens(Objective):
+    """Cross-entropy with a distribution for each token or pixel. One of zeros is padding."""
+
+    axis: int
+    task, has_tokens = "soft-labels", True
+
+    def labels(self, inputs: Any, labels: Any) -> Tensor:
+        found = super().labels(inputs, labels).movedim(self.axis, -1)
+        mask = parts_of(inputs).get("attention_mask")
+        if not _are_distributions(found.flatten(0, -2)):
+            raise ValueError(NO_DISTRIBUTIONS)
+        is_masked = mask is not None and mask.shape == found.shape[:-1]
+        return found * (mask[..., None] != 0).to(found) if mask is not None and is_masked else found
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        outputs = outputs.movedim(self.axis, -1)
+        _check_shape(outputs.shape, labels)
+        return -(outputs.log_softmax(-1) * labels.to(outputs)).flatten(1).sum(1)
+
+    def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        is_scored = labels.sum(-1) > 0
+        is_missed = is_scored & (outputs.argmax(self.axis) != labels.float().argmax(-1))
+        return is_scored.flatten(1).sum(1), is_missed.flatten(1).sum(1)
+
+
 class SoftLabels(Objective):
     """Cross-entropy against a distribution, whose likeliest class counts as the right one."""
 
@@ -114,9 +143,7 @@ class SoftLabels(Objective):
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         _check_shape(outputs.shape, labels)
         if not _are_distributions(labels):
-            raise ValueError(
-                'soft labels must sum to 1; give task="multi-label" or task="regression"'
-            )
+            raise ValueError(NO_DISTRIBUTIONS)
         return F.cross_entropy(outputs, labels.to(outputs), reduction="none")
 
 
@@ -194,8 +221,10 @@ def choose(
         return None
     if loss == "squared":
         raise ValueError(f'task="{task}" has no squared loss; give the loss as a function')
-    if task in ("soft-labels", "multi-label"):
-        return SoftLabels() if task == "soft-labels" else MultiLabel()
+    if task == "multi-label":
+        return MultiLabel()
+    if task == "soft-labels" and outputs.ndim == 2:
+        return SoftLabels()
     if task == "causal-lm" or given is None and outputs.ndim == 3 and is_language_model(module):
         return Tokens("causal-lm", -1)
     if labels is None or labels.ndim < 2:
@@ -204,18 +233,38 @@ def choose(
         return None
     if task == "tokens" or outputs.ndim == labels.ndim + 1 and (labels % 1 == 0).all():
         return _tokens(module, outputs, _ids(inputs), labels, task)
-    if outputs.shape[1:] != labels.shape[1:] or labels.ndim > 2 or labels.shape[1] == 1:
+    if outputs.shape[1:] != labels.shape[1:] or labels[0].numel() == 1:
         return None
-    if ((labels == 0) | (labels == 1)).all():
-        return None if (labels.sum(1) == 1).all() else MultiLabel()
-    if not _are_distributions(labels):
+    axes = {axis % labels.ndim for axis in (1, -1)}
+    axes = {it for it in axes if _are_distributions(labels.movedim(it, -1).flatten(0, -2))}
+    are_flags = bool(((labels == 0) | (labels == 1)).all())
+    if not axes and task != "soft-labels":
+        return MultiLabel() if are_flags else None
+    if len(axes) != 1:
+        raise ValueError(_unclear(outputs) if axes else NO_DISTRIBUTIONS)
+    axis = axes.pop()
+    if are_flags and labels.ndim == 2:
         return None
-    if task is None and loss is None and ((outputs.sum(1) - 1).abs() < 0.2).all():
+    if task is None and loss is None and ((outputs.sum(axis) - 1).abs() < 0.2).all():
         raise ValueError(
             "the labels sum to 1 and so do the module's outputs, so they could be soft labels or "
             'shares to predict; give task="soft-labels" or task="regression"'
         )
-    return SoftLabels()
+    return SoftLabels() if labels.ndim == 2 else SoftTokens(axis)
+
+
+def named_task(module: nn.Module) -> str | None:
+    """The task that a model of transformers was configured for, where labels may not show it."""
+    configs = (getattr(it, "config", None) for it in module.modules())
+    problem = next(filter(None, (getattr(it, "problem_type", None) for it in configs)), "")
+    return PROBLEMS.get(problem)
+
+
+def _unclear(outputs: Tensor) -> str:
+    return (
+        f"it is unclear which axis of outputs of shape {tuple(outputs.shape)} has the classes; "
+        "give the loss as a function"
+    )
 
 
 def _tokens(
@@ -225,10 +274,7 @@ def _tokens(
         shapes = {-1: outputs.shape[1:-1], 1: outputs.shape[2:]}
         axes = [axis for axis, shape in shapes.items() if shape == labels.shape[1:]]
         if len(axes) > 1:
-            raise ValueError(
-                f"it is unclear which axis of outputs of shape {tuple(outputs.shape)} has the "
-                "classes; give the loss as a function"
-            )
+            raise ValueError(_unclear(outputs))
         return Tokens("tokens", axes[0] if axes else -1)
     ids, is_scored = ids.to(labels.device), labels != UNSCORED
     are_ids = bool((labels == ids)[is_scored].all())
@@ -240,6 +286,8 @@ def _tokens(
             'the labels are the inputs; give task="causal-lm" to predict each next token, or '
             'task="tokens" to score them as they are'
         )
+    if outputs.shape[1] == outputs.shape[-1] and not hasattr(module, "config"):
+        raise ValueError(_unclear(outputs))
     is_first = outputs.shape[1] != labels.shape[1] == outputs.shape[-1]
     return Tokens("tokens", 1 if is_first else -1)
 
@@ -260,7 +308,10 @@ def _numbers(labels: Any) -> Tensor | None:
 
 
 def _are_distributions(labels: Tensor) -> bool:
-    return bool((labels >= 0).all() and ((labels.double().sum(1) - 1).abs() < 1e-2).all())
+    """Whether each row is one, though it be rounded to two decimals."""
+    slack = min(0.006 * labels.shape[1], 0.2)
+    is_near = (labels.double().sum(1) - 1).abs() < slack
+    return labels.shape[1] > 1 and bool((labels >= 0).all() and is_near.all())
 
 
 def _check_shape(wanted: torch.Size, labels: Tensor) -> None:

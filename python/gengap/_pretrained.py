@@ -128,9 +128,10 @@ class Reader:
             )
         # Texts of one length go together, in few widths, so that little is spent on padding.
         order, batches = sorted(range(len(rows)), key=lengths.__getitem__), []
-        size = (
-            BATCH if self.tokenizer.pad_token and self.module.config.pad_token_id is not None else 1
-        )
+        # A decoder finds a text's end by its own padding token.
+        padding = self.tokenizer.pad_token_id
+        size = BATCH if padding is not None and padding == self.module.config.pad_token_id else 1
+        self.tokenizer.padding_side = "right"
         for picks in (order[at : at + size] for at in range(0, len(order), size)):
             width = min(-(-lengths[picks[-1]] // 16) * 16, self.longest)
             batch = self.tokenizer(
@@ -148,27 +149,28 @@ class Reader:
         config = self.module.config
         if config.problem_type == "multi_label_classification":
             raise ValueError("this model has several labels; give gengap.measure its batches")
-        names = {str(name).casefold(): int(at) for at, name in config.id2label.items()}
-        if config.num_labels > 1 and all(text.casefold() in names for _, text in cells):
-            return [names[text.casefold()] for _, text in cells]
-        is_regression = config.num_labels == 1 and config.problem_type == "regression"
-        if is_regression:
-            self.options["task"] = "regression"
+        names = {_spelt(str(name)): int(at) for at, name in config.id2label.items()}
+        labels = [_spelt(text) for _, text in cells]
+        is_named = labels[0] in names or any(isinstance(it, float) for it in names)
+        known = names if is_named else {float(at): at for at in names.values()}
         found: list[float] = []
-        for line, text in cells:
-            with suppress(ValueError):
-                number = float(text)
-                if config.num_labels == 1 or number in range(config.num_labels):
-                    found.append(number if config.num_labels == 1 else int(number))
-                    continue
-            if text.casefold() not in names:
+        for (line, text), label in zip(cells, labels, strict=True):
+            if config.num_labels == 1 and isinstance(label, float):
+                found.append(label)
+            elif config.num_labels > 1 and label in known:
+                found.append(known[label])
+            else:
                 raise ValueError(
                     f"{file}: line {line}: the label {text!r} is none of the model's classes, "
-                    f"{[*config.id2label.values()][:10]}, and no index of one"
+                    f"{[*config.id2label.values()][:10]}; give all by name, or all by index"
                 )
-        if len(found) < len(cells):
-            raise ValueError(f"{file}: some labels are names of classes, and some are indices")
         return found
+
+
+def _spelt(label: str) -> str | float:
+    with suppress(ValueError):
+        return float(label)
+    return label.casefold()
 
 
 class Blocks:

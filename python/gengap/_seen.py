@@ -1,5 +1,7 @@
 """The examples that a module has been run on, which the extension asks for by their keys."""
 
+import ctypes
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -154,6 +156,8 @@ class Seen:
                 length = labels.shape[1] / self._length
                 self.stretch += (length - self.stretch) / (len(self._values) + 1)
             sums = torch.cat([self._sums(*it, divisor) for it in self._cut(inputs, labels)])
+            if self._per_label * labels.numel() > MOST_OUTPUTS // 4:
+                _release_memory()
             return torch.hstack([sums[:, :1] / sums[:, 1:2].clamp(min=1), sums])
         outputs, last = self.runner.watched([self.head] if self.head else [], inputs, divisor)
         if self.head and last is None:
@@ -244,3 +248,9 @@ def in_order(pieces: list[Piece], found: list[Tensor]) -> Tensor:
     if len({it.shape[1:] for it in found}) > 1:
         raise NotImplementedError("needs inputs of one shape")
     return torch.cat(found)[torch.tensor([at for it in pieces for at in it.places]).argsort()]
+
+
+def _release_memory() -> None:
+    """Small things that last split glibc's heap, which then grows with every large batch."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

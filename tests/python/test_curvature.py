@@ -160,3 +160,17 @@ def test_the_learning_coefficient_of_a_live_linear_regression_is_half_its_parame
     options = {"parameters": "trainable", "engine": "torch", "quiet": True}
     found = gengap.measure(model, data, only=["learning_coefficient"], **options)
     assert found.measures["learning_coefficient"].value == pytest.approx(2.5, 0.1)
+
+
+def test_weight_normalization_has_the_curvature_of_its_formula():
+    torch.manual_seed(0)
+    model, x, y = (
+        nn.utils.parametrizations.weight_norm(nn.Linear(6, 3)),
+        torch.randn(40, 6),
+        torch.randint(3, (40,)),
+    )
+    bias, length, direction = model.parameters()
+    loss = F.cross_entropy(F.linear(x, length * F.normalize(direction), bias), y)
+    top = np.linalg.eigvalsh(hessian_of(loss, [bias, length, direction]))[-1]
+    found = gengap.measure(model, (x, y), only=["hessian_top"], quiet=True)
+    assert found.measures["hessian_top"].value == pytest.approx(top, 1e-4)

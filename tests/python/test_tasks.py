@@ -33,6 +33,22 @@ def pixels():
     return nn.Conv2d(2, 3, 3, padding=1), x, y, F.cross_entropy, None
 
 
+def soft_pixels():
+    model, x, *_ = pixels()
+    return model, x, torch.randn(20, 3, 5, 5).softmax(1), F.cross_entropy, None
+
+
+def masks():
+    model, x, *_ = pixels()
+    return (
+        model,
+        x,
+        torch.randint(2, (20, 3, 5, 5)).float(),
+        F.binary_cross_entropy_with_logits,
+        None,
+    )
+
+
 def dense(y, loss, own=None):
     return (
         nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 3)),
@@ -55,7 +71,9 @@ def huber(outputs, targets):
 TASKS = {
     "tokens": tagged,
     "pixels": pixels,
-    "soft": lambda: dense(torch.randn(50, 3).softmax(1), F.cross_entropy),
+    "soft pixels": soft_pixels,
+    "masks": masks,
+    "soft": lambda: dense(torch.randn(50, 3).softmax(1).round(decimals=2), F.cross_entropy),
     "several": lambda: dense(torch.randint(2, (50, 3)).float(), F.binary_cross_entropy_with_logits),
     "focal": lambda: dense(torch.randint(3, (50,)), lambda o, y: focal(o, y).mean(), own=focal),
     "huber": lambda: dense(torch.randn(50, 3), lambda o, y: huber(o, y).mean(), own=huber),
@@ -105,6 +123,8 @@ def test_what_could_be_read_two_ways_is_asked_for():
     assert record.train.loss == pytest.approx(
         F.cross_entropy(model(ids[:, :-1]).mT, ids[:, 1:]).item()
     )
+    with pytest.raises(ValueError, match="which axis"):
+        gengap.measure(model, (torch.randint(9, (20, 9)), torch.randint(9, (20, 9))))
     with pytest.raises(ValueError, match="one value for each example"):
         gengap.measure(model, (ids, ids), loss=lambda outputs, _: outputs.mean())
     with pytest.raises(ValueError, match="one class for each example"):
@@ -179,6 +199,29 @@ def test_the_command_measures_a_classifiers_folder_on_a_table():
     Path("t.csv").write_text("review,label\na b,good\nb c,neutral\n")
     with pytest.raises(ValueError, match="line 3: the label 'neutral'"):
         gengap.measure("model", "t.csv")
+
+
+@pytest.mark.parametrize("problem", ["regression", "multi_label_classification"])
+def test_a_models_configured_task_comes_before_what_its_labels_seem(problem):
+    config = transformers.BertConfig(vocab_size=12, problem_type=problem, **SMALL)
+    model = transformers.BertForSequenceClassification(config).eval()
+    batch = {"input_ids": torch.randint(12, (20, 5)), "labels": torch.eye(2).repeat(10, 1)}
+    found = gengap.measure(model, [batch], only=["parameters"], engine="torch").train
+    loss = found.rmse**2 if problem == "regression" else found.loss
+    assert loss == pytest.approx(model(**batch).loss.item(), 1e-4)
+
+
+def test_a_decoders_texts_are_not_padded_with_a_token_that_it_takes_for_text():
+    config = padded_gpt2()[0].config
+    config.pad_token_id, config.id2label = 11, {0: "1", 1: "2"}
+    model = saved(transformers.GPT2ForSequenceClassification(config))
+    Path("t.csv").write_text("text,label\na b,1.0\nb c d e,1.0\nc,1\n")
+    losses = [
+        model(torch.tensor([it]), labels=torch.tensor([0])).loss.item()
+        for it in ([1, 2], [2, 3, 4, 5], [3])
+    ]
+    found = gengap.measure("model", "t.csv", only=["parameters"], quiet=True)
+    assert found.train.loss == pytest.approx(np.mean(losses), 1e-5)
 
 
 def test_a_text_is_scored_in_blocks_and_no_code_in_the_folder_runs():

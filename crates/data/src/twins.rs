@@ -25,11 +25,13 @@ const WIDE_JUMP: f32 = 30.0;
 const CELLS: std::ops::RangeInclusive<usize> = 8..=64;
 /// Values this many 255ths of their input's range apart are the same but for noise.
 const JITTER: u8 = 5;
+/// The one-hot codes of rows that differ in three categories differ in this many inputs.
+const CODE_GAP: usize = 6;
 
 /// Whether many of `probes` lie much nearer to a few of `others` than to all the rest. Without
 /// `others`, the probes are compared with one another.
 pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
-    lie_close(probes, others) || differ_in_few(probes, others)
+    lie_close(probes, others) || differ_in_few(probes, others) || share_codes(probes, others)
 }
 
 /// Whether too many of the drawn `probes` have a twin.
@@ -75,6 +77,45 @@ fn differ_in_few(probes: &Dataset, others: Option<&Dataset>) -> bool {
         unequal.windows(2).any(is_edge)
             || zip(near, &far[1..]).any(|(near, &far)| far >= near + gap)
     })
+}
+
+/// By the inputs that have two values, as one-hot codes do. One customer's rows agree in all of
+/// them, and differ from everyone else's in several categories.
+fn share_codes(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let (among, width) = (others.unwrap_or(probes), probes.width());
+    let (Inputs::Floats(own), Inputs::Floats(all)) = (probes.inputs(), among.inputs()) else {
+        return false;
+    };
+    let has_two = |&input: &usize| {
+        let mut rest = all[input..].iter().step_by(width).filter(|&&it| it != all[input]);
+        rest.next().is_some_and(|second| rest.all(|it| it == second))
+    };
+    if among.examples() < 2 * GROUPS || among.width() != width || among.shape().len() > 1 {
+        return false;
+    }
+    let flags = Vec::from_iter((0..width).filter(has_two));
+    // Rows that agree in every input are copies, which are judged elsewhere.
+    if flags.len() < 2 * CODE_GAP || flags.len() == width {
+        return false;
+    }
+    let code = |row: &[f32]| {
+        let word = |some: &[usize]| {
+            some.iter().fold(0_u64, |word, &at| word << 1 | u64::from(row[at] != all[at]))
+        };
+        Vec::from_iter(flags.chunks(64).map(word))
+    };
+    let counts = all.chunks(width).map(code).counts();
+    // Several names for one category, as a state and its capital are, make few codes.
+    2 * counts.len() > flags.len()
+        && are_suspect(probes, |&probe| {
+            let own = code(&own[probe * width..][..width]);
+            let apart = |other: &Vec<u64>| {
+                zip(&own, other).map(|(a, b)| (a ^ b).count_ones() as usize).sum::<usize>()
+            };
+            let sizes = 1 + usize::from(others.is_none())..=(among.examples() / GROUPS).max(5);
+            counts.get(&own).is_some_and(|size| sizes.contains(size))
+                && counts.keys().all(|other| !(1..CODE_GAP).contains(&apart(other)))
+        })
 }
 
 /// The `most` smallest of counts of inputs, in order.
@@ -297,6 +338,29 @@ mod tests {
             &Dataset::new(shape, Inputs::Floats(values), targets).unwrap(),
             None
         ));
+    }
+
+    #[test]
+    fn rows_that_share_all_their_categories_are_twins_unless_those_are_one() {
+        // The size of a group, the levels of each of five categories, and whether they are one.
+        for (size, levels, are_one) in
+            [(8, 20, false), (1, 20, false), (1, 4, false), (1, 50, true)]
+        {
+            let (mut stream, mut values) = (stream(0, "customers", 0), Vec::new());
+            for _ in 0..960 / size {
+                let own = [(); 5].map(|()| stream.random_range(0..levels));
+                let own = if are_one { [own[0]; 5] } else { own };
+                for _ in 0..size {
+                    values.extend(
+                        own.iter().flat_map(|&it| (0..levels).map(move |at| f32::from(at == it))),
+                    );
+                    values.push(stream.random());
+                }
+            }
+            let targets = Targets::Values { values: vec![0.0; 960], width: 1 };
+            let data = Dataset::new(vec![5 * levels + 1], Inputs::Floats(values), targets).unwrap();
+            assert_eq!(share_codes(&data, None), size > 1, "{levels}");
+        }
     }
 
     #[test]
