@@ -1,16 +1,18 @@
 """The Hessian's top eigenvalue and trace of live modules, against the tools made for that.
 
 Every time is that of the calls alone, on one thread. gengap's includes its pass for the scores. The
-eigenvalue's solvers stop at a relative residual of 0.5%, but for PyHessian's, which has only its
-own test. The trace's estimators stop at a standard error of 3%, after at least five probes.
+eigenvalue's solvers stop at a relative residual of 0.5%, except where a row says otherwise. The
+trace's estimators stop at a standard error of 5%, after at least five probes.
 """
 
 import statistics
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import gengap
 import numpy as np
@@ -22,7 +24,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-COUNT, RESIDUAL, TRACE_ERROR = 2000, 0.005, 0.03
+COUNT, RESIDUAL, TRACE_ERROR = 2000, 0.005, 0.05
 
 
 class Logits(nn.Module):
@@ -98,9 +100,31 @@ class Contest:
     def pyhessian(self) -> Any:
         from pyhessian import hessian
 
+        # It differentiates whatever gradients the weights hold.
+        self.net.zero_grad()
         return hessian(self.net, F.cross_entropy, data=(self.x, self.y), cuda=False)
 
+    def pyhessian_to_the_residual(self) -> float:
+        from pyhessian import utils
+
+        def watched(gradients: Any, weights: Any, vector: Any) -> Any:
+            product = utils.hessian_vector_product(gradients, weights, vector)
+            v, hv = (torch.cat([it.flatten() for it in parts]) for parts in (vector, product))
+            value = float(v @ hv / (v @ v))
+            if (hv - value * v).norm() <= RESIDUAL * abs(value):
+                raise StopIteration(value)
+            return product
+
+        operator = self.pyhessian()
+        try:
+            with patch.object(sys.modules["pyhessian.hessian"], "hessian_vector_product", watched):
+                return float(operator.eigenvalues(tol=0)[0][0])
+        except StopIteration as stop:
+            return float(stop.value)
+
     def curvlinops(self) -> Callable[[Tensor], Tensor]:
+        # One of its dependencies needs this decorator, which PyTorch has dropped, for other work.
+        vars(torch.jit).setdefault("script", lambda function: function)
         from curvlinops import HessianLinearOperator
 
         loss, data = nn.CrossEntropyLoss(), [(self.x, self.y)]
@@ -126,7 +150,8 @@ class Contest:
                 self.size, lambda it: self.autograd()(it), RESIDUAL
             ),
             "ARPACK on a kept graph": lambda: by_arpack(self.size, self.autograd(), RESIDUAL),
-            "PyHessian": lambda: self.pyhessian().eigenvalues()[0][0],
+            "PyHessian": self.pyhessian_to_the_residual,
+            "PyHessian by its own test": lambda: self.pyhessian().eigenvalues()[0][0],
             "curvlinops with ARPACK": lambda: by_arpack(self.size, self.curvlinops(), RESIDUAL),
             "hessian-eigenthings, 10 steps": eigenthings,
         }
@@ -163,12 +188,14 @@ def figures(rounds: int) -> Iterator[Figure]:
     x, y = pixels.view(-1, 1, 28, 28) / 255, labels.long()
     for kind in ("ResNet", "ViT"):
         contest = Contest(trained(kind, x, y), x, y)
-        # The first call imports what PyTorch loads late.
+        # The first calls import what is loaded late.
+        contest.curvlinops(), contest.eigenthings(), contest.pyhessian()
         contest.gengap("hessian_trace", 0.5, 0)
-        for work, measure, tolerance, peers in [
-            ("top eigenvalue", "hessian_top", RESIDUAL, contest.tops()),
-            ("trace", "hessian_trace", TRACE_ERROR, contest.traces()),
-        ]:
+        races = [("top eigenvalue", "hessian_top", RESIDUAL, contest.tops())]
+        # The peers take minutes over a trace, so one network has to do.
+        if kind == "ResNet":
+            races.append(("trace", "hessian_trace", TRACE_ERROR, contest.traces()))
+        for work, measure, tolerance, peers in races:
             seconds, ours = timed(rounds, partial(contest.gengap, measure, tolerance))
             for name, find in peers.items():
                 taken, theirs = timed(rounds, partial(lambda find, _: find(), find))

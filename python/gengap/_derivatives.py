@@ -22,7 +22,7 @@ from ._seen import Held, Piece, Seen, in_order
 
 # On a CPU, the bytes that one forward pass saves for its backward pass, and those of all the graphs
 # that are kept from one product to the next. A GPU has these shares of its memory.
-PIECE, KEPT = 1 << 27, 1 << 30
+PIECE, KEPT = 1 << 24, 1 << 30
 PIECE_SHARE, KEPT_SHARE = 32, 4
 
 Vector = Sequence[Tensor]

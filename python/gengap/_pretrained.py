@@ -152,7 +152,7 @@ class Reader:
         names = {_spelt(str(name)): int(at) for at, name in config.id2label.items()}
         labels = [_spelt(text) for _, text in cells]
         is_named = labels[0] in names or any(isinstance(it, float) for it in names)
-        known = names if is_named else {float(at): at for at in names.values()}
+        known = names if is_named else {_spelt(str(at)): at for at in names.values()}
         found: list[float] = []
         for (line, text), label in zip(cells, labels, strict=True):
             if config.num_labels == 1 and isinstance(label, float):

@@ -16,7 +16,7 @@ use crate::{Computed, Context};
 /// A product over a sample is split into at most this many jobs, of whole batches.
 const JOBS: usize = 64;
 /// The first, rough search for an eigenvector uses this many times fewer examples, if that leaves
-/// `ROUGH_LEAST`.
+/// `ROUGH_LEAST`. A remote back end, whose products cost more, makes do with half of that.
 const ROUGH_FACTOR: usize = 24;
 const ROUGH_LEAST: usize = 256;
 const ROUGH: Stop = Stop { residual: 2e-2, gain: 0.0, max_steps: 24 };
@@ -82,8 +82,10 @@ impl<'a> Hessian<'a> {
             Lanczos::gaussian(size, &mut stream(self.seed, "hessian top", self.found.len() as u64));
         // Most steps from a random start go to finding the few sharp directions at all, and a
         // small sample does that as well as the whole.
-        let rough = sample.members.len() / ROUGH_FACTOR;
-        if rough >= ROUGH_LEAST && self.found.is_empty() {
+        let (count, is_remote) = (sample.members.len(), self.workers.is_remote());
+        let rough = (count / ROUGH_FACTOR).max(if is_remote { ROUGH_LEAST / 2 } else { 0 });
+        let is_worth = if is_remote { count >= 8 * rough } else { rough >= ROUGH_LEAST };
+        if is_worth && self.found.is_empty() {
             let rough = self.importance.sample(rough);
             let ritz = Lanczos::new(start.clone())
                 .largest(ROUGH, |x, y| self.apply(&rough, &block, x, y))?;
