@@ -161,8 +161,9 @@ class Runner:
         if outputs.min() < 0 or outputs.max() > 1:
             return True
         if is_single:
-            # Nothing shows what a scripted module calls.
-            return steps[-1][0] == "linear" if steps else not hasattr(self.module, "graph")
+            # A sigmoid may be written out, and nothing shows what a scripted module calls.
+            is_hidden = self._traced(self.sample, ("exp",))[1] or hasattr(self.module, "graph")
+            return not (steps or is_hidden)
         is_one_hot = bool((outputs == outputs.round()).all())
         return is_one_hot or not agree(outputs.sum(1), torch.ones(len(outputs)), self.rounding)
 

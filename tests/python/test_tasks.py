@@ -238,3 +238,12 @@ def test_a_text_is_scored_in_blocks_and_no_code_in_the_folder_runs():
     with pytest.raises(ValueError):
         gengap.measure("model", "t.txt")
     assert not Path("ran").exists()
+
+
+def test_a_sigmoid_that_is_written_out_is_not_taken_for_a_logit():
+    class Written(nn.Linear):
+        def forward(self, x):
+            return 1 / (1 + torch.exp(-super().forward(x)))
+
+    with pytest.raises(ValueError, match="probabilities"):
+        gengap.measure(Written(4, 1), (torch.randn(40, 4), torch.randint(2, (40,))))

@@ -184,8 +184,9 @@ impl Examples {
             // So many quantities in so narrow a range would have repeated eight times by chance.
             let is_count =
                 is_unique && (span == distinct as f64 || (distinct as f64).powi(2) > 16.0 * span);
-            let runs =
-                is_unique && (numbers.clone().is_sorted() || numbers.is_sorted_by(|a, b| a > b));
+            // Times run so too, and may repeat.
+            let runs = (numbers.clone().is_sorted() || numbers.clone().is_sorted_by(|a, b| a >= b))
+                && numbers.dedup().count() >= 10.max(count / 20);
             if is_count || is_named || is_sorted && runs {
                 let remedy =
                     if column.is_some() { "leave it out with --ignore" } else { "leave it out" };

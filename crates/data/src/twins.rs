@@ -57,11 +57,14 @@ fn differ_in_few(probes: &Dataset, others: Option<&Dataset>) -> bool {
     let is_continuous = cells.iter().filter(|it| it.is_continuous).count() >= *INPUTS.start();
     let largest = if is_continuous { (among.examples() / GROUPS).max(4) } else { 4 };
     are_suspect(probes, |&probe| {
-        let mut apart = [(); 3].map(|()| vec![0_u8; among.examples()]);
+        let mut apart = [(); 4].map(|()| vec![0_u8; among.examples()]);
         for (&input, cells) in inputs.iter().zip(&cells) {
             let value = value_at(probes, probe * width + input);
             let (hash, level) = (Cells::hash(value), cells.level(value));
-            let [unequal, near, far] = &mut apart;
+            let [unequal, continuous, near, far] = &mut apart;
+            if cells.is_continuous {
+                zip(continuous, &cells.hashes).for_each(|(sum, &it)| *sum += u8::from(it != hash));
+            }
             zip(unequal, &cells.hashes).for_each(|(sum, &it)| *sum += u8::from(it != hash));
             for ((near, far), it) in zip(zip(near, far), &cells.levels) {
                 *near += u8::from(it.abs_diff(level) > JITTER);
@@ -69,12 +72,13 @@ fn differ_in_few(probes: &Dataset, others: Option<&Dataset>) -> bool {
             }
         }
         let skipped = usize::from(others.is_none());
-        let [unequal, near, far] =
+        let [unequal, continuous, near, far] =
             apart.map(|it| least(&it, skipped + largest + 1).split_off(skipped));
         // Exact copies are judged elsewhere.
         let is_edge = |two: &[usize]| two[0] > 0 && two[1] >= 3 * two[0] && two[1] >= two[0] + 4;
         let gap = (inputs.len() / 5).max(5);
         unequal.windows(2).any(is_edge)
+            || continuous.windows(2).any(|two| two[0] > 0 && two[1] >= two[0] + gap)
             || zip(near, &far[1..]).any(|(near, &far)| far >= near + gap)
     })
 }
@@ -326,14 +330,14 @@ mod tests {
     }
 
     #[test]
-    fn a_dozen_rows_that_share_most_continuous_inputs_are_twins() {
+    fn a_dozen_rows_that_share_half_their_continuous_inputs_are_twins() {
         let (shape, Inputs::Floats(mut values), targets) =
-            examples([150, 12, 14, 14], 0.0, 0).into_parts()
+            examples([150, 12, 20, 20], 0.0, 0).into_parts()
         else {
             unreachable!()
         };
         let mut stream = stream(0, "visits", 0);
-        values.chunks_mut(14).for_each(|row| row[..2].fill_with(|| 99.0 * stream.random::<f32>()));
+        values.chunks_mut(20).for_each(|row| row[..10].fill_with(|| 99.0 * stream.random::<f32>()));
         assert!(differ_in_few(
             &Dataset::new(shape, Inputs::Floats(values), targets).unwrap(),
             None

@@ -279,3 +279,9 @@ fn a_column_of_folds_is_no_label() {
         &["fold", "--ignore"],
     );
 }
+
+#[test]
+fn a_time_that_rises_with_the_sorted_labels_is_an_id() {
+    let row = |at: usize, a, _| format!("{},{a},{}", 1_700_000_000 + 40 * at, at / 30);
+    refused(&table("created,a,label", row), &["created", "--ignore"]);
+}

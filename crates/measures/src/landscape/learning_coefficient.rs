@@ -34,6 +34,7 @@ pub(crate) const MEASURES: &[Measure] = &[Measure {
             it. Directions flatter than γ/nβ count for less than a half, so compare values at \
             like γ. It is skipped where the loss falls nearby, as it does away from a minimum. \
             It takes thousands of gradients, so --all leaves it out; name it in --only.",
+    invariances: &[],
     cost: Cost::Named,
     compute: learning_coefficient,
     ..FAMILY

@@ -67,17 +67,10 @@ fn declared_invariances_hold_across_the_registry() {
             sampling: gengap_core::Sampling { symmetrized: seed == 0, ..Default::default() },
             ..options
         };
-        let only = registry()
-            .filter(|it| seed == 0 || it.cost != crate::Cost::Named)
-            .map(|it| it.id.to_owned())
-            .collect();
-        let before = measured(&network, Some(&data), &Options { only, ..options.clone() });
+        let before = measured(&network, Some(&data), &options);
         for invariance in ALL {
-            let measures = || {
-                registry().filter(|it| {
-                    declares(it.invariances, invariance) && before.measures.contains_key(it.id)
-                })
-            };
+            let measures =
+                || registry().filter(|measure| declares(measure.invariances, invariance));
             let only = measures().map(|measure| measure.id.to_owned()).collect();
             let other = changed(&network, invariance, seed);
             let after = measured(&other, Some(&data), &Options { only, ..options.clone() });
