@@ -22,4 +22,5 @@ ln -sf "$built/lib_native.$ending" python/gengap/_native.abi3.so
 echo "$PWD/python" >"$(python -c 'import site; print(site.getsitepackages()[0])')/gengap.pth"
 
 step cargo test --workspace --all-features
-step env GENGAP_BIN="$built/gengap" pytest --quiet
+# On tiny models, PyTorch's threads only wait for one another.
+step env OMP_NUM_THREADS=1 GENGAP_BIN="$built/gengap" pytest --quiet
