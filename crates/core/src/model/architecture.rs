@@ -171,6 +171,14 @@ fn parse(text: &str) -> Result<Vec<Stage>, String> {
     Ok(stages)
 }
 
+impl TryFrom<String> for Architecture {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
 impl FromStr for Architecture {
     type Err = Error;
 
