@@ -154,9 +154,10 @@ class Runner:
         result, steps = self._traced(self.sample, ("linear", *SQUASHES))
         given, outputs = part(result, self.key), self.outputs(self.sample, self.divisor)
         is_single = outputs.shape[1] == 1 or is_multi_label
-        if steps and same(steps[-1][2], given):
-            name = steps[-1][0]
-            self.is_squashed = name in SQUASHES and (is_single or name != "sigmoid")
+        name = steps[-1][0] if steps else ""
+        is_logged = name == "sigmoid" and same(steps[-1][2].log(), given)
+        if steps and (is_logged or same(steps[-1][2], given)):
+            self.is_squashed = name in SQUASHES and (is_single or not name.endswith("sigmoid"))
             return True
         if outputs.min() < 0 or outputs.max() > 1:
             return True

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-SQUASHES = ("softmax", "log_softmax", "sigmoid")
+SQUASHES = ("softmax", "log_softmax", "sigmoid", "log_sigmoid")
 
 
 class Calls(TorchFunctionMode):

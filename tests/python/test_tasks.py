@@ -247,3 +247,15 @@ def test_a_sigmoid_that_is_written_out_is_not_taken_for_a_logit():
 
     with pytest.raises(ValueError, match="probabilities"):
         gengap.measure(Written(4, 1), (torch.randn(40, 4), torch.randint(2, (40,))))
+
+
+def test_a_log_sigmoid_is_left_off():
+    class Logged(nn.Module):
+        def forward(self, x):
+            return x.sigmoid().log()
+
+    layer, x, y = nn.Linear(4, 1), torch.randn(40, 4), torch.randint(2, (40,))
+    expected = F.binary_cross_entropy_with_logits(layer(x)[:, 0], y.float()).item()
+    for end in (nn.LogSigmoid(), Logged()):
+        record = gengap.measure(nn.Sequential(layer, end), (x, y), only=["margin"], quiet=True)
+        assert record.train.loss == pytest.approx(expected, 1e-5)
