@@ -35,20 +35,16 @@ def chosen(module: nn.Module, patterns: Any) -> dict[str, nn.Parameter]:
     own = {name: it for name, it in module.named_parameters() if it.is_floating_point()}
     found = set()
     for pattern in patterns.split(",") if isinstance(patterns, str) else patterns or ["all"]:
-        names = [
-            name
+        matched = {
+            id(it)
             for name, it in module.named_parameters(remove_duplicate=False)
             if pattern == "all"
             or (pattern == "trainable" and it.requires_grad)
             or any(fnmatchcase(name, f"{pattern.strip()}{end}") for end in ("", ".*"))
-        ]
-        if not names and pattern != "all":
+        }
+        if not matched and pattern != "all":
             raise ValueError(f"parameters: none is {pattern!r}; their names are like {[*own][-3:]}")
-        found |= (
-            {id(module.get_parameter(name)) for name in names}
-            if pattern != "all"
-            else {*map(id, own.values())}
-        )
+        found |= matched
     return {name: it for name, it in own.items() if id(it) in found}
 
 
@@ -77,7 +73,10 @@ class Derivatives:
         # The bytes that the forward pass of one example saves, by its form.
         self._saved: dict[object, int] = {}
         self._is_reached = False
-        self._names = [name for name, _ in self._runner.module.named_parameters()]
+        module = self._runner.module
+        self._is_recurrent = any(isinstance(it, nn.RNNBase) for it in module.modules())
+        names = (name for name, _ in module.named_parameters())
+        self._has_weight_norm = any(name.endswith(("_g", ".original1")) for name in names)
         # The latest request for products: its pieces, and the graphs of those that fit.
         self._asked: object = None
         self._pieces: list[Piece] = []
@@ -111,9 +110,9 @@ class Derivatives:
                 stack.enter_context(torch.enable_grad())
                 # Fused attention and cuDNN's recurrent layers have no second derivative.
                 stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-                if any(isinstance(it, nn.RNNBase) for it in self._runner.module.modules()):
+                if self._is_recurrent:
                     stack.enter_context(torch.backends.cudnn.flags(enabled=False))
-                if any(name.endswith(("_g", ".original1")) for name in self._names):
+                if self._has_weight_norm:
                     stack.enter_context(PlainWeightNorm())
                 yield
         except (torch.OutOfMemoryError, NotImplementedError):

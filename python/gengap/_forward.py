@@ -220,7 +220,7 @@ class Runner:
     def watched(
         self, layers: list[nn.Linear], inputs: Any, divisor: float
     ) -> tuple[Tensor, tuple[nn.Linear, Tensor] | None]:
-        """The outputs; and if the last of `layers` to be called gave them, it and what it took."""
+        """The prediction; and if the last called of `layers` gave it, that and what it took."""
         last: list[tuple[nn.Linear, Tensor, Tensor]] = []
 
         def keep(layer: Any, taken: tuple[Tensor, ...], given: Tensor) -> None:
@@ -229,7 +229,7 @@ class Runner:
         with ExitStack() as hooks:
             for layer in layers:
                 hooks.enter_context(layer.register_forward_hook(keep))
-            outputs = self.outputs(inputs, divisor)
+            outputs = self.prediction(inputs, divisor)
         for layer, features, logits in last:
             if features.numel() == len(outputs) * layer.in_features and same(logits, outputs):
                 return outputs, (layer, features.reshape(len(outputs), -1))
@@ -244,7 +244,7 @@ class Runner:
         layer, features = last
         # A subclass may do more than its weight says.
         plain = nn.functional.linear(features.to(layer.weight.dtype), layer.weight, layer.bias)
-        return layer if agree(rows(plain), outputs, self.rounding) else None
+        return layer if agree(rows(plain), rows(outputs), self.rounding) else None
 
     def drop_rate(self) -> float | None:
         """The rate of an `nn.Dropout` whose outputs the head takes, directly or after a ReLU."""

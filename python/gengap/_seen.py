@@ -155,17 +155,19 @@ class Seen:
             if self.objective and self.objective.has_tokens and labels.ndim == 2:
                 length = labels.shape[1] / self._length
                 self.stretch += (length - self.stretch) / (len(self._values) + 1)
-            sums = torch.cat([self._sums(*it, divisor) for it in self._cut(inputs, labels)])
+            cut = self._cut(inputs, labels)
+            sums = torch.cat([self._sums(self.runner.prediction(x, divisor), y) for x, y in cut])
             if self._per_label * labels.numel() > MOST_OUTPUTS // 4:
                 _release_memory()
             return torch.hstack([sums[:, :1] / sums[:, 1:2].clamp(min=1), sums])
-        outputs, last = self.runner.watched([self.head] if self.head else [], inputs, divisor)
+        given, last = self.runner.watched([self.head] if self.head else [], inputs, divisor)
+        outputs = rows(given)
         if self.head and last is None:
             raise NoHeadError
         if outputs.shape[1] != self.outputs:
             widths = f"{self.outputs} outputs for one example, and {outputs.shape[1]} for another"
             raise ValueError(f"the module gives {widths}")
-        own = [self._sums(inputs, labels, divisor)] if self.objective else []
+        own = [self._sums(given, labels)] if self.objective else []
         return torch.hstack([outputs, *([rows(last[1])] if last else []), *own])
 
     def _cut(self, inputs: Any, labels: Tensor) -> Iterator[tuple[Any, Tensor]]:
@@ -177,9 +179,9 @@ class Seen:
         for rest in (slice(at, at + size) for at in range(0, len(labels), size)):
             yield parts | {key: it[rest] for key, it in tensors.items()}, labels[rest]
 
-    def _sums(self, inputs: Any, labels: Tensor, divisor: float) -> Tensor:
+    def _sums(self, prediction: Tensor, labels: Tensor) -> Tensor:
         assert self.objective
-        outputs = wide(self.runner.prediction(inputs, divisor))
+        outputs = wide(prediction)
         labels = labels.to(outputs.device)
         losses = self.objective.losses(outputs, labels)
         if not losses.isfinite().all():
