@@ -163,6 +163,33 @@ def words(sources: Iterable[str]) -> str:
     return "".join(f'"{word}"\n' for word in sorted({*map("".join, found), *extremes}))
 
 
+def adapters() -> Iterator[bytes]:
+    config = {"peft_type": "LORA", "lora_alpha": 8, "alpha_pattern": {"q|k": 2}}
+    blocks = {"quantization_config": {"weight_block_size": [2, 2]}}
+    factors = {"q.lora_A.weight": ("F32", 2, 3), "q.lora_B.weight": ("F32", 4, 2)}
+    files: list[dict[str, tuple[str | int, ...]]] = [
+        {**factors, "q.base_layer.weight": ("F32", 4, 3), "q.alpha": ("F32", 1)},
+        {"e.lora_embedding_A": ("F32", 2, 3), "e.lora_embedding_B": ("F32", 4, 2)},
+        {"q.weight": ("I8", 4, 3), "q.weight_scale": ("F32", 2, 2), "k.qweight": ("I32", 2, 2)},
+        {"m.experts.gate_up_proj": ("F32", 2, 3, 4), "m.experts.down_proj": ("F32", 2, 2, 3)},
+        {"m.experts.0.w1.weight": ("F32", 2, 3), "m.experts.0.w3.weight": ("F32", 2, 3)},
+        {"u.weight": ("F32", 4, 3, 2), "u.bias": ("F32", 6), "u.transposed_groups": ("F32", 1)},
+        {"attn/query/kernel": ("F32", 4, 3, 2), "s/depthwise_kernel": ("F32", 3, 3, 2, 2)},
+    ]
+    for file in files:
+        header = {name: {"dtype": it[0], "shape": it[1:]} for name, it in file.items()}
+        yield f"{json.dumps(config | blocks)}\f{json.dumps(header)}".encode()
+
+
+def ggufs() -> Iterator[bytes]:
+    key = b"general.alignment"
+    settings = struct.pack("<Q17sII", len(key), key, 4, 8)
+    settings += struct.pack("<QcIIQQc", 1, b"t", 9, 8, 1, 1, b"a")
+    for kind in (0, 1, 2, 3, 6, 7, 8, 10, 11, 12, 13, 14, 20, 23, 30, 39):
+        tensor = struct.pack("<QcIQQIQ", 1, b"w", 2, 128, 2, kind, 0)
+        yield b"GGUF" + struct.pack("<IQQ", 3, 1, 2) + settings + tensor + bytes(range(60)) * 18
+
+
 WEIGHTS = "formats/src/weights/*"
 TARGETS = {
     "table": (tables, ["formats/src/table/*", "formats/src/ratings/*", "gengap/src/data/columns"]),
@@ -170,6 +197,8 @@ TARGETS = {
     "npy": (npy, ["formats/src/npy/*"]),
     "pickle": (pickles, ["formats/src/pytorch/*", WEIGHTS]),
     "safetensors": (safetensors, ["core/src/model/*", WEIGHTS]),
+    "adapter": (adapters, [WEIGHTS]),
+    "gguf": (ggufs, ["formats/src/gguf/*"]),
     "onnx": (graphs, ["formats/src/onnx/*"]),
     "study": (studies, ["gengap/src/sweep/**/*", "gengap/src/*/options", "core/src/model/a*"]),
     "record": (records, ["core/src/record/*", "report/src/**/*"]),

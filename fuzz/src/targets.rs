@@ -26,6 +26,8 @@ pub fn run(target: &str, input: &[u8], folder: &Path) -> bool {
         "pickle" => pickle(input, folder),
         "safetensors" => safetensors(input, folder),
         "onnx" => onnx(input, folder),
+        "gguf" => model(&saved(folder, "model.gguf", input), 1),
+        "adapter" => adapter(input, folder),
         "study" => fuzzing::study(&saved(folder, "study.toml", input)),
         "record" => record(input, folder),
         _ => panic!("there is no target {target:?}"),
@@ -149,7 +151,11 @@ fn safetensors(input: &[u8], folder: &Path) -> Result<()> {
     let mut end = 0_u64;
     for entry in header.values_mut().filter_map(Value::as_object_mut) {
         let Some(shape) = entry.get("shape").and_then(Value::as_array) else { continue };
-        let bytes = shape.iter().filter_map(Value::as_u64).fold(4, u64::saturating_mul);
+        let is_byte = entry.get("dtype").and_then(Value::as_str).is_some_and(|it| it.contains('8'));
+        let bytes = shape
+            .iter()
+            .filter_map(Value::as_u64)
+            .fold(if is_byte { 1 } else { 4 }, u64::saturating_mul);
         let start = end;
         end = end.saturating_add(bytes);
         entry.entry("data_offsets").or_insert(Value::from([start, end]));
@@ -170,6 +176,17 @@ fn onnx(input: &[u8], folder: &Path) -> Result<()> {
 /// Bytes that are finite as floats of any width.
 fn floats() -> Vec<u8> {
     (0..128).flat_map(|n| [0x3d, 0x3e, 0x3f - n % 3, 0x3f | (n % 2) << 7]).collect()
+}
+
+/// A form feed divides the config beside a file from that file's header.
+fn adapter(input: &[u8], folder: &Path) -> Result<()> {
+    let (folder, mut parts) = (folder.join("adapter"), input.splitn(2, |&byte| byte == 0x0c));
+    fs::create_dir_all(&folder).unwrap();
+    let config = parts.next().unwrap();
+    for name in ["adapter_config.json", "config.json"] {
+        saved(&folder, name, config);
+    }
+    safetensors(parts.next().unwrap_or_default(), &folder)
 }
 
 fn model(file: &Path, way: usize) -> Result<()> {

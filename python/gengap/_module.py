@@ -100,14 +100,19 @@ class Examination:
             raise ValueError(f"batch_size must be a whole number above 0, not {self.batch_size!r}")
         self.init = options.pop("init", None)
         if self.init is not None and not is_path(self.init):
-            self.init, self.facts.init_name = self._start(self.init), "(weights in memory)"
+            self.facts.init_name = "(weights in memory)"
+            self.init = self._start(self.init) or _weights.write(self.init, scratch / "base")
         elif self.init is not None and Path(self.init).suffix in (".pt", ".pth"):
             # A plain state dict is exported as the module is. The extension reads any other file.
             with suppress(
                 OSError, ValueError, TypeError, RuntimeError, EOFError, pickle.PickleError
             ):
                 state = torch.load(self.init, "cpu", weights_only=True)
-                self.init, self.facts.init_name = self._start(state), str(self.init)
+                self.init, self.facts.init_name = self._start(state) or self.init, str(self.init)
+        # A base that lacks some layers cannot be exported as the module is.
+        is_file = is_path(self.init) and Path(self.init).is_file() and not self.facts.init_name
+        is_run = is_path(self.init) and Path(self.init, "record.json").exists()
+        self.has_base = is_path(self.init) and not (is_file or is_run)
         # A forward pass may change the weights, as an embedding with `max_norm` does.
         self.weights = _weights.write(module, scratch / "weights")
         self.other = "test" if command == "measure" else "holdout"
@@ -171,21 +176,21 @@ class Examination:
                 )
         return document
 
-    def _start(self, init: Any) -> dict[str, Tensor]:
-        """The initial weights, under the module's own names."""
+    def _start(self, init: Any) -> dict[str, Tensor] | None:
+        """The initial weights under the module's own names, unless they are of another network,
+        such as its pretrained base. The extension then matches the layers that the two share."""
         start = {}
         for name, tensor in _weights.state_of(init).items():
             start[_bare(name)] = tensor if isinstance(tensor, Tensor) else torch.tensor(tensor)
         own = _weights.state_of(self.module)
         parameters = dict(self.module.named_parameters())
         needed = [name for name in own if name in parameters or "running_" in name]
-        if missing := [name for name in needed if _bare(name) not in start]:
-            raise ValueError(f"init lacks {missing[0]!r}; give a copy of the whole state dict")
         start = {name: start[_bare(name)] for name in own if _bare(name) in start}
-        for name, tensor in start.items():
-            if tensor.shape != own[name].shape:
-                shapes = f"{list(tensor.shape)}, but the module's has {list(own[name].shape)}"
-                raise ValueError(f"init: tensor {name!r} has shape {shapes}")
+        odd = [it for it in needed if it not in start or start[it].shape != own[it].shape]
+        if any(own[name].ndim > 1 for name in odd):
+            return None
+        if odd:
+            raise ValueError(f"init lacks {odd[0]!r} in the module's shape; give its whole state")
         return start
 
     def _divisor(self, batches: Batches) -> float:
@@ -257,6 +262,8 @@ class Examination:
         types = {it.dtype for it in self.module.parameters() if it.is_floating_point()}
         if self.sets and (others := types - {torch.float32}):
             raise NoGraphError(f"it computes in {others.pop()}")
+        if self.has_base:
+            raise NoGraphError("its init is another network's")
         twin, model = Twin(runner), self.scratch / "model/model.onnx"
         found, expected = twin.export(model), runner.outputs(runner.sample, runner.divisor)
         count = min(len(found), len(expected))

@@ -82,6 +82,7 @@ class MeasureOptions(Measuring, total=False):
     arch: str | None
     dropout: float | None
     example: Any
+    select: str | Iterable[str] | None
     parameters: str | Iterable[str] | None
     text: str | Iterable[str] | None
     output: int | str | None

@@ -1,8 +1,10 @@
 """Weights in memory, written to a file for the extension's readers."""
 
+import copy
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -41,7 +43,33 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
             weight = torch.func.functional_call(part, own, ())
             label = "".join(name.rsplit("parametrizations.", 1))
             made |= {f"{name}.{key}": (label, weight) for key in own}
-    return dict(made.get(name, (name, tensor)) for name, tensor in state.items())
+    state = dict(made.get(name, (name, tensor)) for name, tensor in state.items())
+    for name, part in module.named_modules():
+        if is_a(part, "peft.tuners.tuners_utils", "BaseTunerLayer"):
+            state = _merged(part, f"{name}.", state)
+        elif isinstance(part, torch.nn.modules.conv._ConvNd):
+            # A file does not always show which convolutions are transposed.
+            own = f"{name}.".replace(".base_layer.", ".").lstrip(".")
+            state[f"{own}transposed_groups"] = torch.tensor(float(part.groups * part.transposed))
+    for name, buffer in module.named_buffers():
+        if buffer.ndim > 1 and not any(it in name for it in ("weight", "bias", "mask")):
+            state.pop(name, None)
+    return state
+
+
+def _merged(layer: Any, prefix: str, state: dict[str, Any]) -> dict[str, Any]:
+    """`state`, with the weights that a layer of PEFT applies in place of its parts."""
+    own = {name.removeprefix(prefix): it for name, it in state.items() if name.startswith(prefix)}
+    if not any(name.startswith("base_layer.") for name in own):
+        return state
+    twin = copy.deepcopy(layer)
+    twin.load_state_dict(own, strict=False)
+    has_adapters = any(not name.startswith("base_layer.") for name in own)
+    if has_adapters and not (twin.merged or twin.disable_adapters):
+        twin.merge()
+    merged = {prefix + name: it for name, it in twin.get_base_layer().state_dict().items()}
+    before = list(takewhile(lambda it: not it[0].startswith(prefix), state.items()))
+    return dict(before) | merged | {n: it for n, it in state.items() if not n.startswith(prefix)}
 
 
 def check_is_a_copy(init: Any, model: Any) -> None:

@@ -1,13 +1,14 @@
 //! Downloading one file, checking its sum, and unpacking it.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::path::Path;
-use std::time::Duration;
 
 use gengap_core::{Error, ErrorKind, Observer, Result};
 use gengap_formats::files::write_whole;
 use md5::{Digest, Md5};
+
+use crate::http::{Client, failure};
 
 /// Several times the largest file of any set, packed or unpacked.
 const MAX_BYTES: u64 = 1 << 30;
@@ -21,30 +22,14 @@ pub(crate) struct Download<'a> {
 }
 
 pub(crate) struct Downloader<'a> {
-    agent: ureq::Agent,
+    client: Client<'a>,
     address: &'a str,
     folder: &'a Path,
-    observer: &'a dyn Observer,
 }
 
 impl<'a> Downloader<'a> {
     pub fn new(address: &'a str, folder: &'a Path, observer: &'a dyn Observer) -> Self {
-        let patience = Some(Duration::from_secs(20));
-        let is_local =
-            ["http://127.0.0.1:", "http://localhost:"].iter().any(|a| address.starts_with(a));
-        // ring is deprecated for lacking post-quantum key exchange, which guards secrets. These
-        // files are public.
-        #[allow(deprecated)]
-        let tls = ureq::tls::TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
-        let settings = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
-            .timeout_resolve(patience)
-            .timeout_connect(patience)
-            .timeout_recv_body(Some(Duration::from_secs(2 * 3600)))
-            .user_agent(concat!("gengap/", env!("CARGO_PKG_VERSION")));
-        Self { agent: settings.build().into(), address, folder, observer }
+        Self { client: Client { token: None, observer }, address, folder }
     }
 
     /// Nothing enters the folder before its sum is right, and each file enters whole.
@@ -53,11 +38,12 @@ impl<'a> Downloader<'a> {
         if members.is_empty() && self.folder.join(file).is_file() {
             return Ok(());
         }
-        let expected = md5.map_or_else(|| self.published_sum(file), |md5| Ok(md5.to_owned()))?;
         let writing = |error| Error::writing(self.folder, error);
         fs::create_dir_all(self.folder).map_err(writing)?;
-        let mut packed = tempfile::tempfile_in(self.folder).map_err(writing)?;
-        let found = self.receive(file, &mut packed)?;
+        let expected = md5.map_or_else(|| self.published_sum(file), |md5| Ok(md5.to_owned()))?;
+        let (mut packed, mut sum) = (self.receive(file)?, Md5::new());
+        io::copy(&mut packed, &mut sum).map_err(writing)?;
+        let found = format!("{:x}", sum.finalize());
         if found != expected {
             let cause = format!("its MD5 checksum is {found}, not {expected}");
             return Err(self.failure(file, ErrorKind::Io, cause));
@@ -71,36 +57,23 @@ impl<'a> Downloader<'a> {
     }
 
     fn failure(&self, file: &str, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {
-        Error::new(kind, format!("the download of {}{file} failed: {cause}", self.address))
+        failure(&format!("{}{file}", self.address), kind, cause)
     }
 
-    /// Copies the file to `into`, and gives its MD5 sum.
-    fn receive(&self, file: &str, into: &mut dyn Write) -> Result<String> {
-        // A set that cannot be reached is a missing input, as a wrong path is.
-        let response = self.agent.get(format!("{}{file}", self.address)).call();
-        let body =
-            response.map_err(|error| self.failure(file, ErrorKind::Input, error))?.into_body();
-        let total = body.content_length().unwrap_or(0);
-        let mut reader = body.into_with_config().limit(MAX_BYTES).reader();
-        let (mut sum, mut done, mut block) = (Md5::new(), 0, vec![0; 1 << 16]);
-        loop {
-            self.observer.check()?;
-            let count =
-                reader.read(&mut block).map_err(|e| self.failure(file, ErrorKind::Io, e))?;
-            if count == 0 {
-                return Ok(format!("{:x}", sum.finalize()));
-            }
-            sum.update(&block[..count]);
-            into.write_all(&block[..count]).map_err(|error| Error::writing(self.folder, error))?;
-            done += count as u64;
-            let detail = format!("{} MB", done / 1_000_000);
-            self.observer.progress(file, done, total.max(done), &detail);
-        }
+    /// The file, under no name.
+    fn receive(&self, file: &str) -> Result<File> {
+        let mut into = tempfile::tempfile_in(self.folder)
+            .map_err(|error| Error::writing(self.folder, error))?;
+        self.client
+            .download(&format!("{}{file}", self.address), &mut into, MAX_BYTES)
+            .map(|()| into)
     }
 
     fn published_sum(&self, file: &str) -> Result<String> {
         let (file, mut text) = (format!("{file}.md5"), Vec::new());
-        self.receive(&file, &mut text)?;
+        self.receive(&file)?
+            .read_to_end(&mut text)
+            .map_err(|error| Error::writing(self.folder, error))?;
         let text = String::from_utf8_lossy(&text).to_lowercase();
         let sum = text.split(|c: char| !c.is_ascii_hexdigit()).find(|word| word.len() == 32);
         sum.map(str::to_owned)
@@ -147,7 +120,7 @@ impl<'a> Downloader<'a> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader};
+    use std::io::{BufRead, BufReader, Write};
     use std::net::TcpListener;
 
     use gengap_core::Silent;

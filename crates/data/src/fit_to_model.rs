@@ -78,7 +78,11 @@ pub(crate) fn fit_shape(encoded: &mut Encoded, model: &dyn Network) -> Result<()
     match (&encoded.shape[..], wanted) {
         (_, [_]) if same_width => {}
         ([_], _) if same_width => encoded.shape = wanted.to_vec(),
-        (shape, _) if shape == wanted => {}
+        (shape, _)
+            if shape.iter().filter(|&&it| it > 1).eq(wanted.iter().filter(|&&it| it > 1)) =>
+        {
+            encoded.shape = wanted.to_vec();
+        }
         (shape, _) => {
             let first = model.model().and_then(|model| model.layers.first());
             let tensor = first.map(|it| format!(" ({}.weight has shape {:?})", it.name, it.shape));
@@ -144,7 +148,7 @@ fn scales_pixels(model: &dyn Network, top: f32) -> bool {
                 let size = mean(&scale.iter().map(|it| it.abs()).collect::<Vec<_>>());
                 (gain, offset) = (gain * size, offset * size + mean(shift));
             }
-            Operation::Reshape { .. } | Operation::Pool { .. } => {}
+            Operation::Reshape { .. } | Operation::Transpose { .. } | Operation::Pool { .. } => {}
             _ => break,
         }
     }

@@ -10,6 +10,8 @@ mod encoded;
 mod examples;
 mod fit_to_model;
 mod held_out;
+mod http;
+pub mod hub;
 mod keys;
 mod labels;
 mod loaded;

@@ -1,5 +1,6 @@
 //! Data sets that are known by name: where they are looked for, and where they come from.
 
+use crate::http;
 use std::path::{Path, PathBuf};
 
 use gengap_core::{Error, Observer, Result, bail, unknown};
@@ -222,9 +223,7 @@ impl Set {
         }
         let [own, cache] = self.folders();
         let failure = match &cache {
-            _ if setting("GENGAP_OFFLINE").is_some_and(|value| value != "0") => {
-                Error::input("GENGAP_OFFLINE forbids a download")
-            }
+            _ if http::is_on("GENGAP_OFFLINE") => Error::input("GENGAP_OFFLINE forbids a download"),
             None => Error::input("there is no cache folder; set GENGAP_CACHE"),
             Some(cache) => match self.download(cache, observer) {
                 Ok(found) => return Ok(found),
@@ -242,7 +241,12 @@ impl Set {
             format!("{}/{}/", mirror.to_string_lossy().trim_end_matches('/'), self.name)
         });
         let address = mirror.as_deref().unwrap_or(self.address);
-        observer.note(&format!("downloading {} from {address}; by {}", self.name, self.credit));
+        observer.note(&format!(
+            "downloading {} from {}; by {}",
+            self.name,
+            http::shown(address),
+            self.credit
+        ));
         let downloader = Downloader::new(address, folder, observer);
         self.downloads.iter().try_for_each(|download| downloader.get(download))?;
         self.found_in(folder, true).ok_or_else(|| Error::failed("the download lacks its data"))

@@ -11,6 +11,12 @@ use gengap_core::{Error, Result, refuse};
 /// How many of a file's first bytes [`refuse_placeholder`] needs.
 pub const HEAD: usize = 512;
 
+/// How to convert the models that gengap names and does not read.
+pub(crate) const FROM_KERAS: &str = "convert it in Keras with model.export(FILE, format=\"onnx\"), or for \
+    its weights alone with numpy.savez(FILE, **{w.path: w.numpy() for w in model.weights})";
+pub(crate) const FROM_JOBLIB: &str = "loading it would run its code, so load it yourself and give the \
+    estimator to gengap.certify in Python, or convert it with skl2onnx";
+
 /// Opens a file for reading, unless it is a folder, empty, or a stand-in for the real thing.
 pub fn open(path: &Path) -> Result<File> {
     let mut file = open_unchecked(path)?;

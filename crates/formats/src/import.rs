@@ -2,23 +2,50 @@
 
 use std::path::{Path, PathBuf};
 
-use gengap_core::{Error, Result, refuse};
+use gengap_core::{Error, Result, bail, refuse};
 
-use crate::imported::Contents;
+use crate::diagnosis::{FROM_JOBLIB, FROM_KERAS};
 pub use crate::imported::Imported;
 use crate::safetensors::Safetensors;
-use crate::weights::{Region, Weights, arrays, shards, some_of};
-use crate::{diagnosis, onnx, pytorch};
+use crate::weights::{Contents, Region, Weights, arrays, networks, shards, some_of};
+use crate::{diagnosis, gguf, onnx, pytorch};
+
+/// The files that hold a model in a Hugging Face folder, in the order in which its libraries look.
+pub const HUB_FILES: [&str; 8] = [
+    "adapter_model.safetensors",
+    "adapter_model.bin",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+    "diffusion_pytorch_model.safetensors",
+    "diffusion_pytorch_model.safetensors.index.json",
+];
+
+/// Which network of a checkpoint to read, by the prefixes of its tensors.
+#[derive(Clone, Copy, Default)]
+pub struct Select<'a> {
+    pub prefixes: &'a [String],
+    /// Whether a file that has none of them is read whole.
+    pub is_optional: bool,
+}
 
 /// Opens a model file, or the one in a folder as a model hub lays it out.
 pub fn open(path: &Path) -> Result<Imported> {
-    let file = if path.is_dir() { model_in(path)? } else { path.to_owned() };
-    let whole = Region::open(&file)?;
-    shards::check_whole(&file).and_then(|()| read(&whole)).map_err(|error| error.in_file(file))
+    open_part(path, Select::default())
 }
 
-fn read(whole: &Region) -> Result<Imported> {
-    let contents = match Format::of(whole)? {
+/// As [`open`], for one network among several.
+pub fn open_part(path: &Path, select: Select) -> Result<Imported> {
+    let file = if path.is_dir() { model_in(path)? } else { path.to_owned() };
+    let whole = Region::open(&file)?;
+    shards::check_whole(&file)
+        .and_then(|()| read(&whole, select))
+        .map_err(|error| error.in_file(file))
+}
+
+fn read(whole: &Region, select: Select) -> Result<Imported> {
+    let mut contents = match Format::of(whole)? {
         Format::Index => {
             let shard = |path: &Path| {
                 let whole = Region::open(path)?;
@@ -27,11 +54,17 @@ fn read(whole: &Region) -> Result<Imported> {
             };
             Contents { tensors: shards::tensors(whole, shard)?, ..Contents::default() }
         }
-        Format::Onnx => return onnx::read(whole),
+        Format::Onnx if select.prefixes.is_empty() || select.is_optional => {
+            return onnx::read(whole);
+        }
+        Format::Onnx => bail!("--select is for a checkpoint, and this is one network's ONNX graph"),
         format => format.contents(whole)?,
     };
-    let Contents { tensors, ordered, notes, metadata } = contents;
-    let weights = Weights::new(whole.file(), &tensors, ordered, notes)?;
+    let applies =
+        !select.is_optional || select.prefixes.iter().all(|it| networks::has(&contents, it));
+    let metadata = std::mem::take(&mut contents.metadata);
+    let weights =
+        Weights::new(whole.file(), contents, if applies { select.prefixes } else { &[] })?;
     Ok(Imported::Weights { weights, no_graph: None, metadata })
 }
 
@@ -40,6 +73,7 @@ enum Format {
     Zip,
     Pickle,
     Array,
+    Gguf,
     Onnx,
     Index,
 }
@@ -49,7 +83,7 @@ impl Format {
         diagnosis::refuse_placeholder(whole.file(), whole)?;
         let bytes: &[u8] = whole;
         let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).trim_ascii_start();
-        let known = "gengap reads safetensors, ONNX, PyTorch and npz files";
+        let known = "gengap reads safetensors, ONNX, PyTorch, GGUF and npz files";
         let cause = match bytes {
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] | [_, _, _, _, 0, 0, 0, 0] => {
                 return Ok(Self::Safetensors);
@@ -59,8 +93,10 @@ impl Format {
             [0x93, b'N', b'U', b'M', ..] => return Ok(Self::Array),
             // The first field of a model is the version of its format.
             [0x08, 1..=0x7f, ..] => return Ok(Self::Onnx),
-            [0x89, b'H', b'D', b'F', ..] => format!("this is an HDF5 file; {known}"),
-            [b'G', b'G', b'U', b'F', ..] => format!("this is a GGUF file; {known}"),
+            [b'G', b'G', b'U', b'F', ..] => return Ok(Self::Gguf),
+            [0x89, b'H', b'D', b'F', ..] => format!("this is an HDF5 file; {FROM_KERAS}"),
+            [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] | [b'Z', b'F', b'0', b'x', ..] => format!("this seems to be a compressed joblib file; {FROM_JOBLIB}"),
+            _ if bytes.get(257..262) == Some(b"ustar") => "this is a tar archive; unpack it, or if it is an early PyTorch checkpoint that you trust, convert it with torch.save(torch.load(FILE, weights_only=False), NEW)".to_owned(),
             [0x1f, 0x8b, ..] => "this file is compressed with gzip; unpack it first".to_owned(),
             _ if bytes.len() < 9 => "the file is truncated: it is too short for a model".to_owned(),
             _ if text.starts_with(b"{") => return Ok(Self::Index),
@@ -78,6 +114,7 @@ impl Format {
             Self::Zip => {
                 pytorch::read_archive(whole)?.map_or_else(|| Self::Array.contents(whole), Ok)
             }
+            Self::Gguf => gguf::read(whole),
             Self::Pickle => pytorch::read_pickles(whole),
             Self::Array => {
                 let tensors = arrays::tensors(whole.file())?;
@@ -93,12 +130,22 @@ fn model_in(folder: &Path) -> Result<PathBuf> {
     let mut names: Vec<String> =
         entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
-    let preferred: [&[&str]; 5] = [
+    let mut known = HUB_FILES.into_iter().filter(|it| names.iter().any(|name| name == it));
+    if let Some(first) = known.next() {
+        if let Some(model) =
+            known.find(|it| first.starts_with("adapter") && !it.starts_with("adapter"))
+        {
+            refuse!(
+                folder,
+                "this folder holds a model and an adapter; name {model}, or {first} with that as --init"
+            );
+        }
+        return Ok(folder.join(first));
+    }
+    let preferred: [&[&str]; 3] = [
         &[".safetensors.index.json"],
-        &["model.safetensors"],
         &[".index.json"],
-        &["pytorch_model.bin"],
-        &[".safetensors", ".onnx", ".pt", ".pth", ".ckpt", ".npz"],
+        &[".safetensors", ".onnx", ".pt", ".pth", ".ckpt", ".npz", ".gguf", ".keras", ".pt2"],
     ];
     for endings in preferred {
         let matches = |name: &&String| endings.iter().any(|ending| name.ends_with(ending));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gengap_core::model::Model;
 
-use crate::weights::{Tensor, Weights};
+use crate::weights::Weights;
 
 /// What a model file holds.
 #[allow(clippy::large_enum_variant, reason = "a command holds only one")]
@@ -25,14 +25,4 @@ pub enum Imported {
         /// That of a safetensors file.
         metadata: BTreeMap<String, String>,
     },
-}
-
-/// The tensors of a file that has no graph.
-#[derive(Default)]
-pub(crate) struct Contents {
-    pub tensors: Vec<Tensor>,
-    /// Whether the tensors are in the order in which they were saved.
-    pub ordered: bool,
-    pub notes: Vec<String>,
-    pub metadata: BTreeMap<String, String>,
 }

@@ -4,6 +4,7 @@ pub mod cifar;
 pub mod data_file;
 mod diagnosis;
 pub mod files;
+mod gguf;
 pub mod idx;
 pub mod import;
 mod imported;

@@ -238,6 +238,12 @@ fn float(dtype: Dtype) -> Result<Float, &'static str> {
         BF16 => Ok(Float::Bf16),
         F32 => Ok(Float::F32),
         F64 => Ok(Float::F64),
+        F8_E4M3 | F8_E4M3FNUZ | F8_E5M2 | F8_E5M2FNUZ => Ok(Float::Float8 {
+            mantissa: if matches!(dtype, F8_E4M3 | F8_E4M3FNUZ) { 3 } else { 2 },
+            has_unsigned_zero: matches!(dtype, F8_E4M3FNUZ | F8_E5M2FNUZ),
+        }),
+        F8_E8M0 => Ok(Float::E8M0),
+        I8 => Ok(Float::I8),
         C64 => Err(Tensor::COMPLEX),
         BOOL | U8 | I16 | U16 | I32 | U32 | I64 | U64 => Err(Tensor::INTEGERS),
         _ => Err(Tensor::QUANTIZED),

@@ -33,7 +33,7 @@ fn network(path: &Path) -> Model {
 
 fn weights(path: &Path) -> Weights {
     let Imported::Weights { weights, .. } = open(path).unwrap() else { panic!("{path:?} runs") };
-    weights.without_ties()
+    weights.without_ties().unwrap()
 }
 
 /// Every layer, after running the network once if there is one.

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use gengap_core::backend::Network;
-use gengap_core::model::Model;
+use gengap_core::model::{LayerStore, Model};
 use gengap_data::{DataOptions, Missing};
 
 use crate::stored::{self, Content};

@@ -13,6 +13,8 @@ pub enum Need {
     /// A positive γ.
     Margin,
     Init,
+    /// The initial weights of the layers that are not new.
+    SomeInit,
     /// Dense layers with one ReLU between each pair.
     DenseRelu,
     /// [`Self::DenseRelu`], with exactly this many hidden layers.
@@ -39,7 +41,7 @@ impl fmt::Display for Need {
             Self::Data => f.write_str("training data"),
             Self::Classes => f.write_str("training data with classes"),
             Self::Margin => f.write_str("a positive margin"),
-            Self::Init => f.write_str("the initial weights"),
+            Self::Init | Self::SomeInit => f.write_str("the initial weights"),
             Self::DenseRelu => f.write_str("a plain chain of dense layers and ReLU"),
             Self::HiddenLayers(1) => f.write_str("a dense ReLU network with one hidden layer"),
             Self::HiddenLayers(count) => {

@@ -45,6 +45,7 @@ fn entry(measure: &Measure, context: &Context, record: &Record) -> Result<Entry>
     context.backends().into_iter().flatten().for_each(|it| it.announce(measure.id));
     let met = measure.needs.iter().try_for_each(|&need| context.require(need));
     let met = met.and_then(|()| crate::size::check_untied(measure, context));
+    let met = met.and_then(|()| crate::size::check_whole(measure, context));
     let found = met.and_then(|()| (measure.compute)(context));
     let is_guarantee = measure.status == Status::Certified;
     match found.and_then(|found| if is_guarantee { confronted(found, record) } else { Ok(found) }) {

@@ -70,6 +70,21 @@ pub(crate) fn check_untied(measure: &Measure, context: &Context) -> Computed<()>
     }
 }
 
+/// Skips a measure of the weights together, where they are not all of a network's.
+pub(crate) fn check_whole(measure: &Measure, context: &Context) -> Computed<()> {
+    let (store, runs) =
+        (context.store(), measure.needs.iter().any(|it| matches!(it, Need::Data | Need::Classes)));
+    match store.unread().first() {
+        Some(name) if !runs => {
+            skip(format_args!("needs every layer, and {name:?} could not be read"))
+        }
+        _ if store.are_updates() && measure.id != "weight_norm" => {
+            skip("an adapter's updates are no network; give its base as --init")
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(crate) fn vc_dimension(layers: &[Layer]) -> f64 {
     let (mut parameters, mut reach, mut units) = (0.0, 0.0, 0.0);
     for (depth, layer) in (1_u32..).zip(layers) {

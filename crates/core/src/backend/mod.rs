@@ -39,7 +39,9 @@ pub trait Network: Sync {
     /// Whether nothing is known of how its training data was prepared.
     fn is_imported(&self) -> bool {
         let init_was_trained = self.preprocessing().init_was_trained;
-        *self.preprocessing() == Preprocessing { init_was_trained, ..Preprocessing::default() }
+        self.preprocessing().names_only_classes
+            || *self.preprocessing()
+                == Preprocessing { init_was_trained, ..Preprocessing::default() }
     }
 }
 

@@ -35,3 +35,10 @@ pub fn reshape(from: &[usize], to: &[usize], input: &[f32], out: &mut [f32]) {
         }
     }
 }
+
+/// Transposes each example's matrix.
+pub fn transpose_each([rows, columns]: [usize; 2], input: &[f32], out: &mut [f32]) {
+    for (out, input) in out.chunks_mut(rows * columns).zip(input.chunks(rows * columns)) {
+        transpose([rows, columns], (input, columns), (out, rows));
+    }
+}

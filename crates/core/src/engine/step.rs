@@ -4,7 +4,7 @@ use gengap_kernels::Buffer;
 use gengap_kernels::pointwise::{add_scaled, gate, relu};
 
 use super::Convolution;
-use super::layout::reshape;
+use super::layout::{reshape, transpose_each};
 use super::pool::Pool;
 use super::weighted::{Weighted, Workspace};
 use crate::model::{Activation, Layer, Node, Operation};
@@ -22,6 +22,8 @@ pub enum Step {
     Add,
     /// The channels of each input.
     Concatenate(Vec<usize>),
+    /// The rows and columns of its input.
+    Transpose([usize; 2]),
     Reshape {
         from: Vec<usize>,
         to: Vec<usize>,
@@ -52,6 +54,7 @@ impl Step {
             Operation::Concatenate => {
                 Self::Concatenate(node.inputs.iter().map(|&input| nodes[input].shape[0]).collect())
             }
+            &Operation::Transpose { rows } => Self::Transpose([rows, from[0] / rows]),
             Operation::Reshape { .. } => Self::Reshape { from: from.clone(), to: to.clone() },
         }
     }
@@ -109,6 +112,7 @@ impl Step {
                     first += width;
                 }
             }
+            &Self::Transpose(sides) => transpose_each(sides, tangent, out),
             Self::Reshape { from, to } => reshape(from, to, tangent, out),
         }
     }
@@ -137,6 +141,7 @@ impl Step {
                     out.copy_from_slice(&whole[first..first + widths[slot]]);
                 }
             }
+            &Self::Transpose([rows, columns]) => transpose_each([columns, rows], gradient, out),
             Self::Reshape { from, to } => reshape(to, from, gradient, out),
         }
     }

@@ -34,6 +34,7 @@ fn twin(graph: &Graph, layers: &[Layer], parameters: &[Vec<f64>], input: &[f64])
             node.inputs.iter().flat_map(|&input| values[input].clone()).collect();
         let value = |at: usize| match &node.operation {
             Operation::Input | Operation::Reshape { .. } | Operation::Concatenate => joined[at],
+            &Operation::Transpose { rows } => joined[at % rows * (joined.len() / rows) + at / rows],
             &Operation::Dense { layer } => {
                 x.iter().zip(&parameters[layer][at * x.len()..]).map(|(x, w)| x * w).sum::<f64>()
                     + bias(layer, at)

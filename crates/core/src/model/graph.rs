@@ -224,6 +224,10 @@ fn output_shape(
         Operation::Add | Operation::Concatenate => {
             Err(format!("values of shapes {inputs:?} cannot be joined"))
         }
+        Operation::Transpose { rows } => match input {
+            [length] if length.is_multiple_of(*rows) => Ok(input.to_vec()),
+            _ => Err(format!("{input:?} is no matrix with {rows} rows")),
+        },
         Operation::Reshape { shape } if count(shape) == count(input) => Ok(shape.clone()),
         Operation::Reshape { shape } => Err(format!("{input:?} cannot be reshaped to {shape:?}")),
     }

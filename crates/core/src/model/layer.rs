@@ -74,6 +74,20 @@ pub trait LayerStore: Sync {
     fn shape(&self, index: usize) -> &[usize];
     /// Fails on a tensor that cannot be read or is not finite.
     fn load(&self, index: usize) -> Result<Cow<'_, Layer>>;
+    /// Whether this layer has values. Initial weights have none for a layer that a fine-tune added.
+    fn has(&self, index: usize) -> bool;
+    /// The two factors of what an adapter added to this layer.
+    fn update_factors(&self, _index: usize) -> Result<Option<[Layer; 2]>> {
+        Ok(None)
+    }
+    /// Whether the layers are an adapter's updates, and no network.
+    fn are_updates(&self) -> bool {
+        false
+    }
+    /// The tensors of the network's layers that could not be read.
+    fn unread(&self) -> &[String] {
+        &[]
+    }
 }
 
 impl LayerStore for Vec<Layer> {
@@ -91,5 +105,9 @@ impl LayerStore for Vec<Layer> {
 
     fn load(&self, index: usize) -> Result<Cow<'_, Layer>> {
         Ok(Cow::Borrowed(&self[index]))
+    }
+
+    fn has(&self, index: usize) -> bool {
+        !self[index].weight.is_empty()
     }
 }

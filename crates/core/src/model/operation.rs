@@ -32,6 +32,11 @@ pub enum Operation {
     Add,
     /// Inputs side by side along the channels.
     Concatenate,
+    /// A vector that holds a matrix with this many rows, to the one that holds its transpose. It
+    /// moves an image's channels from first to last, or back.
+    Transpose {
+        rows: usize,
+    },
     /// The same values, in PyTorch's order, under another shape.
     Reshape {
         shape: Vec<usize>,

@@ -28,6 +28,9 @@ pub struct Preprocessing {
     /// The classes in the user's spelling, by output index. Empty in regression, and for an
     /// imported model, whose labels are output indices.
     pub classes: Vec<String>,
+    /// Whether the model is somebody else's, and its file lists the classes.
+    #[serde(skip)]
+    pub names_only_classes: bool,
     /// The fingerprint of the examples that the model was trained on.
     pub trained_on: Option<String>,
     /// Whether the initial weights are known to come from an earlier training. Their own file says

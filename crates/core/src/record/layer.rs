@@ -20,12 +20,22 @@ pub struct LayerRecord {
     pub spectral_reshaped: Option<f64>,
     /// The Frobenius distance from the initial weights.
     pub distance: Option<f64>,
+    /// That distance over the initial weights' Frobenius norm.
+    pub relative_distance: Option<f64>,
+    /// The change from the initial weights, if there is any. Of an adapter alone, the layer itself.
+    pub update: Option<Update>,
     /// The squared ratio of the Frobenius norm to the spectral norm of the weight matrix.
     pub stable_rank: Option<f64>,
     /// The exponent of a power law fitted to the tail of the eigenvalues.
     pub power_law_alpha: Option<f64>,
     /// The standard error of that exponent.
     pub power_law_standard_error: Option<f64>,
+    /// A 95% bootstrap interval of that exponent, which allows for the choice of the tail.
+    pub power_law_interval: Option<[f64; 2]>,
+    /// How many eigenvalues lie above the largest that the same entries give once shuffled.
+    pub outliers: Option<usize>,
+    /// How many eigenvalues of the shuffled entries lie above the Marchenko–Pastur edge.
+    pub traps: Option<usize>,
     /// How many eigenvalues that tail has.
     pub power_law_tail: Option<usize>,
     /// How far each hidden unit's incoming weights moved from their start.
@@ -42,6 +52,20 @@ pub struct LayerRecord {
     /// What looks wrong with this layer, in plain words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+}
+
+/// The singular values of a layer's change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Update {
+    /// The largest.
+    pub spectral: f64,
+    /// The sum of their squares, over the square of the largest.
+    pub stable_rank: f64,
+    /// How many of them hold 90% of that sum.
+    pub rank_90: usize,
+    /// Their squares, as a layer's own `spectrum` has them.
+    pub spectrum: Vec<(usize, f32)>,
 }
 
 /// The spread of one quantity over a layer's units.

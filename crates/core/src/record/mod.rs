@@ -8,7 +8,7 @@ mod warning;
 pub use completion::Completion;
 pub use entry::{Entry, Measurement, Status};
 use indexmap::IndexMap;
-pub use layer::{LayerRecord, Summary};
+pub use layer::{LayerRecord, Summary, Update};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use smart_default::SmartDefault;

@@ -137,6 +137,16 @@ impl Arrays {
         self.elements(entry, |block, values| values.extend(block.chunks(entry.size).map(text)))
     }
 
+    /// Refuses a member that fails its archive's checksum.
+    pub fn check_sum(&self, entry: &Entry) -> Result<()> {
+        let Some(archive) = &self.archive else { return Ok(()) };
+        let mut archive = archive.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut member =
+            archive.by_index(entry.member).map_err(|error| bad_zip(&self.path, error))?;
+        let read = io::copy(&mut member, &mut io::sink());
+        read.map(drop).map_err(|error| self.about(entry, unreadable(&self.path, error)))
+    }
+
     /// An error about the element at `flat` in C order, which it names by its indices.
     pub fn error_at(&self, entry: &Entry, mut flat: usize, cause: impl std::fmt::Display) -> Error {
         let mut indices = vec![0; entry.shape.len()];

@@ -57,7 +57,9 @@ impl Draft {
     /// Whether `node` comes of an activation that gives no negative value.
     pub fn is_never_negative(&self, mut node: usize) -> bool {
         let nodes = self.graph.nodes();
-        while let Operation::Reshape { .. } | Operation::Pool { .. } = nodes[node].operation {
+        while let Operation::Reshape { .. } | Operation::Transpose { .. } | Operation::Pool { .. } =
+            nodes[node].operation
+        {
             node = nodes[node].inputs[0];
         }
         match nodes[node].operation {
@@ -76,6 +78,27 @@ impl Draft {
             return Ok(node);
         }
         self.push(Operation::Reshape { shape: shape.to_vec() }, &[node])
+    }
+
+    /// The signal with its axes from `split` on moved before the others, behind the batch's.
+    pub fn rotated(&mut self, signal: &Signal, split: usize) -> Translated<Signal> {
+        let (front, back) = signal.shape[1..].split_at(split - 1);
+        let (rows, count) = (front.iter().product(), signal.count());
+        let flat = self.shaped(signal.node, &[count])?;
+        let before = &self.graph.nodes()[flat];
+        let node = match before.operation {
+            _ if rows == 1 || rows == count => signal.node,
+            Operation::Transpose { rows: earlier } if earlier * rows == count => {
+                let source = &self.graph.nodes()[before.inputs[0]];
+                if let Operation::Reshape { .. } = source.operation {
+                    source.inputs[0]
+                } else {
+                    before.inputs[0]
+                }
+            }
+            _ => self.push(Operation::Transpose { rows }, &[flat])?,
+        };
+        Ok(Signal { node, shape: [&[1], back, front].concat() })
     }
 
     /// `scale · signal + shift`, with both constants broadcast to the signal's shape.

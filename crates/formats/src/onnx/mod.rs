@@ -1,5 +1,6 @@
 //! ONNX, in and out. A graph that cannot be run still gives its weights.
 
+mod classical;
 mod data;
 mod draft;
 mod export;
@@ -28,7 +29,7 @@ use value::Stop;
 
 use crate::diagnosis::truncated;
 use crate::imported::Imported;
-use crate::weights::{Region, Weights};
+use crate::weights::{Contents, Region, Weights};
 
 pub(crate) fn read(whole: &Region) -> Result<Imported> {
     let cut_short = || truncated(whole.file(), "its ONNX graph stops short");
@@ -70,8 +71,9 @@ pub(crate) fn read(whole: &Region) -> Result<Imported> {
                     graph.sparse_initializer.len()
                 ));
             }
-            let weights =
-                Weights::new(whole.file(), &listing::tensors(graph, &mut files)?, true, notes)?;
+            let tensors = listing::tensors(graph, &mut files)?;
+            let contents = Contents { tensors, ordered: true, notes, ..Contents::default() };
+            let weights = Weights::new(whole.file(), contents, &[])?;
             Ok(Imported::Weights { weights, no_graph: Some(no_graph), metadata: BTreeMap::new() })
         }
     }

@@ -129,7 +129,7 @@ fn resolved(asked: &[i64], old: &[usize], allows_zero: bool) -> Translated<Vec<u
     resolve().map_or_else(|| unsupported(format!("{old:?} cannot be reshaped to {asked:?}")), Ok)
 }
 
-pub fn transpose(_: &mut Draft, step: &Step<'_>) -> Translated<Value> {
+pub fn transpose(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     let input = step.input(0)?;
     let (shape, rank) = (input.shape()?, input.shape()?.len());
     let order =
@@ -141,7 +141,12 @@ pub fn transpose(_: &mut Draft, step: &Step<'_>) -> Translated<Value> {
         return input.with_axes(&order);
     }
     if !order.iter().filter(|&&axis| shape[axis] > 1).is_sorted() {
-        return unsupported("it reorders the values of an example");
+        let is_rotation =
+            order[0] == 0 && order[1..].windows(2).all(|it| it[1] == it[0] % (rank - 1) + 1);
+        return match is_rotation && shape[0] == 1 {
+            true => draft.rotated(input.signal()?, order[1]).map(Value::Signal),
+            false => unsupported("it does more than move the channels"),
+        };
     }
     input.reshaped(order.iter().map(|&axis| shape[axis]).collect())
 }
@@ -168,6 +173,20 @@ pub fn concatenate(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
             rows.flat_map(|(row, all)| &all[row * all.len() / outer..][..all.len() / outer]);
         let (values, is_integer) = (values.copied().collect(), parts[0].is_integer);
         return Ok(Value::Constant(Constant { shape, values, is_integer }));
+    }
+    if axis > 1 && axis + 1 == shape.len() && outer > 1 {
+        let mut parts = Vec::new();
+        for input in step.inputs() {
+            let turned = draft.rotated(input.signal()?, axis)?;
+            parts.push(draft.shaped(turned.node, &[turned.count()])?);
+        }
+        let node = if let [only] = parts[..] {
+            only
+        } else {
+            draft.push(Operation::Concatenate, &parts)?
+        };
+        shape[1..].rotate_right(1);
+        return draft.rotated(&Signal { node, shape }, 2).map(Value::Signal);
     }
     if axis == 0 || outer != 1 {
         return unsupported("gengap implements it only along the channels");

@@ -10,7 +10,7 @@ use super::draft::Draft;
 use super::outputs::{main_output, needed_for};
 use super::step::Step;
 use super::value::{Constant, Signal, Stop, Translated, Value, unsupported};
-use super::{layers, pointwise, proto, shapes, windows};
+use super::{classical, layers, pointwise, proto, shapes, windows};
 use crate::weights::some_of;
 use crate::weights::tensor::count;
 
@@ -21,6 +21,10 @@ type Operator = fn(&mut Draft, &Step<'_>) -> Translated<Value>;
 
 fn operator(node: &proto::Node) -> Option<Operator> {
     Some(match &*node.op_type {
+        "LinearClassifier" | "LinearRegressor" if node.domain == classical::DOMAIN => {
+            classical::linear
+        }
+        "Scaler" if node.domain == classical::DOMAIN => classical::scaler,
         _ if !matches!(&*node.domain, "" | "ai.onnx") => return None,
         "Gemm" | "MatMul" => layers::dense,
         "Conv" => layers::convolution,
@@ -60,8 +64,11 @@ pub struct Source<'a> {
 /// The network, and whether scales were folded into its weights.
 pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, bool)> {
     let Source { graph, opset, stored, start, bytes } = *source;
-    let output = main_output(graph)?;
-    let (nodes, needed) = needed_for(graph, &output.name, start);
+    let (output, classes) = match classical::scores(graph) {
+        Some(found) => found,
+        None => (&*main_output(graph)?.name, Vec::new()),
+    };
+    let (nodes, needed) = needed_for(graph, output, start);
     check_operators(&nodes, opset)?;
 
     let is_free = |input: &&proto::ValueInfo| {
@@ -89,10 +96,10 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, b
         values.insert(&node.output[0], value);
     }
 
-    let (mut last, mut loss) = match values.get(&*output.name) {
+    let (mut last, mut loss) = match values.get(output) {
         Some(Value::Probabilities(logits)) => (logits.node, Some(Loss::CrossEntropy)),
         Some(value) => (value.signal()?.node, None),
-        None => return unsupported(format!("nothing computes its output {:?}", output.name)),
+        None => return unsupported(format!("nothing computes its output {output:?}")),
     };
     let node = &draft.graph.nodes()[last];
     if node.operation == Operation::Activation(Activation::Sigmoid) && node.width() == 1 {
@@ -104,7 +111,15 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, b
     if layers.is_empty() {
         return unsupported("it has no dense or convolutional layer");
     }
-    let preprocessing = Preprocessing::default();
+    if !classes.is_empty() && classes.len() != outputs.max(2) {
+        return unsupported("its labels do not fit its outputs");
+    }
+    loss = loss.or((!classes.is_empty()).then_some(Loss::CrossEntropy));
+    let preprocessing = Preprocessing {
+        names_only_classes: !classes.is_empty(),
+        classes,
+        ..Preprocessing::default()
+    };
     Ok((Model { graph, layers, init: None, preprocessing, loss }, is_scaled))
 }
 
@@ -120,7 +135,7 @@ fn check_operators(nodes: &[&proto::Node], opset: i64) -> Translated<()> {
         let names = some_of(unknown.iter().map(String::as_str), 12);
         return unsupported(format!("it uses {names}, which gengap does not implement"));
     }
-    if opset < FIRST_OPSET {
+    if opset < FIRST_OPSET && nodes.iter().any(|node| node.domain != classical::DOMAIN) {
         return unsupported(format!("its operator set {opset} is older than {FIRST_OPSET}"));
     }
     Ok(())

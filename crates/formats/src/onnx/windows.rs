@@ -1,6 +1,6 @@
 //! Operators that slide a window: padding and pooling, and the geometry of convolutions.
 
-use gengap_core::model::{Operation, Pooling, Window};
+use gengap_core::model::{Activation, Operation, Pooling, Window};
 
 use super::draft::Draft;
 use super::step::{Step, axes};
@@ -98,11 +98,31 @@ pub fn pool(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     if step.operator() == "MaxPool" {
         step.ignore(&["storage_order"]);
         let least = if draft.is_never_negative(sliding.signal.node) { 0.0 } else { f32::MIN };
-        if is_padded && outer.value > least.into() {
-            return unsupported("it follows a Pad whose value could be the maximum");
+        let most = sliding.apply(draft, Operation::Pool { pooling: Pooling::Max, window })?;
+        if !is_padded || outer.value <= least.into() {
+            return Ok(Value::Signal(most));
         }
-        let operation = Operation::Pool { pooling: Pooling::Max, window };
-        return sliding.apply(draft, operation).map(Value::Signal);
+        // A window that reaches into the Pad gives max(m, v) = m + ReLU(v − m).
+        let reaches = |axis: usize, at: usize| {
+            let (start, end) = (window.before[axis], window.before[axis] + size[axis]);
+            let taps = |span| window.taps_within(axis, at, span);
+            taps(start - outer.before[axis]..end + outer.after[axis]) > taps(start..end)
+        };
+        let [_, height, width] = most.image()?;
+        draft.admit(&[height, width])?;
+        let at_rim = |value: f64| {
+            let is_rim = |at: usize| reaches(0, at / width) || reaches(1, at % width);
+            let values =
+                (0..height * width).map(|at| if is_rim(at) { value } else { 0.0 }).collect();
+            Constant { shape: most.shape[2..].to_vec(), values, is_integer: false }
+        };
+        let short = draft.affine(&most, &at_rim(-1.0), &at_rim(outer.value))?.node;
+        let raise = draft.push(Operation::Activation(Activation::Relu), &[short])?;
+        let raise = draft.shaped(raise, &most.image()?)?;
+        return Ok(Value::Signal(Signal {
+            node: draft.push(Operation::Add, &[most.node, raise])?,
+            ..most
+        }));
     }
     if outer.value != 0.0 {
         return unsupported("it follows a Pad with a value other than zero");
@@ -137,6 +157,7 @@ pub fn pool(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
 pub fn reduce(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
     let signal = step.signal()?;
     let ([_, size @ ..], rank) = (signal.image()?, signal.shape.len());
+    let pooling = if step.operator().contains("Max") { Pooling::Max } else { Pooling::Mean };
     let (reduced, keeps_axes) = if step.operator().starts_with("Global") {
         ((2..rank).collect(), true)
     } else {
@@ -144,13 +165,22 @@ pub fn reduce(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
         let listed = step.list("axes", 1)?.unwrap_or_default();
         (axes(&listed, rank)?, step.integer("keepdims") != Some(0))
     };
+    if rank > 2 && reduced.iter().copied().eq(1..rank - 1) {
+        let turned = draft.rotated(signal, rank - 1)?;
+        let [channels, kernel @ ..] = turned.image()?;
+        let window = Window { kernel, ..Window::square(1, 1, 0) };
+        let sliding = Sliding { signal: &turned, window, outer: Padding::default() };
+        let node = sliding.apply(draft, Operation::Pool { pooling, window })?.node;
+        let shape = [vec![1; if keeps_axes { rank - 1 } else { 1 }], vec![channels]].concat();
+        return Ok(Value::Signal(Signal { node, shape }));
+    }
     if reduced.is_empty() || reduced.iter().any(|&axis| axis < 2) {
         return unsupported("gengap implements it only over height and width");
     }
     let kernel =
         [0, 1].map(|axis| if reduced.contains(&(rank - 2 + axis)) { size[axis] } else { 1 });
     let window = Window { kernel, ..Window::square(1, 1, 0) };
-    let pooling = if step.operator().contains("Max") { Pooling::Max } else { Pooling::Mean };
+
     let sliding = Sliding { signal, window, outer: Padding::default() };
     let Signal { node, shape } = sliding.apply(draft, Operation::Pool { pooling, window })?;
     let kept = (0..rank).filter(|axis| keeps_axes || !reduced.contains(axis));

@@ -13,9 +13,8 @@ use pickle::{ADVICE, Pickle};
 use tensors::{Reference, Storages};
 use zip::{CompressionMethod, ZipArchive};
 
-use crate::diagnosis::truncated;
-use crate::imported::Contents;
-use crate::weights::{Blob, Region};
+use crate::diagnosis::{FROM_JOBLIB, FROM_KERAS, truncated};
+use crate::weights::{Blob, Contents, Region};
 
 /// The integer that is the first pickle of the legacy format.
 const LEGACY_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -25,6 +24,15 @@ const MAX_PICKLE_BYTES: usize = 1 << 30;
 pub(crate) fn read_archive(whole: &Region) -> Result<Option<Contents>> {
     let mut archive = ZipArchive::new(Cursor::new(&**whole))
         .map_err(|_| truncated(whole.file(), "its zip directory is missing"))?;
+    let has = |ending| archive.file_names().any(|name| name.ends_with(ending));
+    if has("model.weights.h5") {
+        bail!("this is a Keras archive; {FROM_KERAS}");
+    }
+    if has("/archive_format") || has("serialized_exported_program.json") {
+        bail!(
+            "this is a program from torch.export; convert it with torch.save(torch.export.load(FILE).state_dict, NEW), or with torch.onnx.export"
+        );
+    }
     let roots = archive.file_names().filter_map(|name| name.strip_suffix("data.pkl"));
     let roots = roots.filter(|root| root.is_empty() || root.ends_with('/'));
     let Some(root) = roots.min_by_key(|root| root.len()).map(str::to_owned) else {
@@ -39,8 +47,8 @@ pub(crate) fn read_archive(whole: &Region) -> Result<Option<Contents>> {
         let bytes = bytes.ok_or_else(|| damaged(format!("{name} runs past its end")))?;
         let blob = match member.compression() {
             _ if member.encrypted() => bail!("the archive is encrypted"),
-            CompressionMethod::STORE => Blob::plain(bytes),
-            CompressionMethod::DEFLATE => Blob::deflated(bytes, member.size(), member.crc32())?,
+            CompressionMethod::STORE => Blob::member(bytes, None, member.crc32())?,
+            CompressionMethod::DEFLATE => Blob::member(bytes, Some(member.size()), member.crc32())?,
             _ => bail!("the archive's compression is not one that PyTorch reads"),
         };
         members.insert(name.to_owned(), blob);
@@ -60,6 +68,9 @@ pub(crate) fn read_archive(whole: &Region) -> Result<Option<Contents>> {
 
 /// The tensors of a file that starts with a pickle.
 pub(crate) fn read_pickles(whole: &Region) -> Result<Contents> {
+    if memchr::memmem::find(&whole[..whole.len().min(1 << 16)], b"joblib.numpy_pickle").is_some() {
+        bail!("this is a joblib file; {FROM_JOBLIB}");
+    }
     let mut at = 0;
     let mut next = || Pickle::read(&whole[at..]).inspect(|pickle| at += pickle.length);
     let first = next()?;

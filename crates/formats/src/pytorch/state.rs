@@ -7,8 +7,7 @@ use gengap_core::{Error, Result, bail};
 
 use super::pickle::{ADVICE, Id, Pickle, Value};
 use super::tensors::{Storages, tensor};
-use crate::imported::Contents;
-use crate::weights::{Tensor, some_of};
+use crate::weights::{Contents, Tensor, some_of};
 
 const MAX_DEPTH: usize = 200;
 /// Shared values are visited once for each way to them, which a small file can make endless. A
@@ -46,12 +45,18 @@ pub fn contents(pickle: &Pickle<'_>, storages: &Storages) -> Result<Contents> {
         gauge: Gauge::default(),
     };
     walk.visit(pickle.root)?;
-    let mut notes = Vec::new();
-    let found = the_model(walk.found, &mut notes);
     let named = |(path, mut tensor): Found| {
         tensor.name = if path.is_empty() { "weight".to_owned() } else { path.join(".") };
         tensor
     };
+    let (mut notes, everything) = (Vec::new(), walk.found.iter().cloned().map(named).collect());
+    let found = the_model(walk.found, &mut notes);
+    let is_in_state_dict = |(path, tensor): &&Found| {
+        tensor.shape().len() > 1 && matches!(&path[..], [_, .., name] if name.contains('.'))
+    };
+    let mut state_dicts: Vec<String> =
+        found.iter().filter(is_in_state_dict).map(|(path, _)| path[0].clone()).collect();
+    state_dicts.dedup();
     let tensors: Vec<Tensor> = found.into_iter().map(named).collect();
 
     let is_plain = |(module, name): &(&str, &str)| match *module {
@@ -76,7 +81,7 @@ pub fn contents(pickle: &Pickle<'_>, storages: &Storages) -> Result<Contents> {
         notes
             .push(format!("the file names {foreign}; only its tensors were read, and nothing run"));
     }
-    Ok(Contents { tensors, ordered: true, notes, ..Contents::default() })
+    Ok(Contents { tensors, ordered: true, notes, everything, state_dicts, ..Contents::default() })
 }
 
 /// Descends to the entry that holds the model, and notes the matrices that stay behind.
@@ -92,7 +97,7 @@ fn the_model(mut found: Vec<Found>, notes: &mut Vec<String>) -> Vec<Found> {
         if !others.is_empty() {
             let others = some_of(others, 3);
             notes
-                .push(format!("the weights under {key:?} were read, and not those under {others}"));
+                .push(format!("the weights under {key:?} were read, and not those under {others}; --select chooses"));
         }
         found = inside;
         found.iter_mut().for_each(|(path, _)| drop(path.remove(0)));

@@ -50,6 +50,12 @@ fn element(name: &str) -> (Result<Float, &'static str>, usize) {
         "BFloat16" | "bfloat16" => (Ok(Float::Bf16), 2),
         "Float" | "float32" => (Ok(Float::F32), 4),
         "Double" | "float64" => (Ok(Float::F64), 8),
+        "Char" | "int8" => (Ok(Float::I8), 1),
+        "float8_e8m0fnu" => (Ok(Float::E8M0), 1),
+        name @ ("float8_e4m3fn" | "float8_e4m3fnuz" | "float8_e5m2" | "float8_e5m2fnuz") => {
+            let mantissa = if name.contains("m3") { 3 } else { 2 };
+            (Ok(Float::Float8 { mantissa, has_unsigned_zero: name.ends_with("uz") }), 1)
+        }
         "Byte" | "Bool" => (Err(Tensor::INTEGERS), 1),
         "Short" | "uint16" => (Err(Tensor::INTEGERS), 2),
         "Int" | "uint32" => (Err(Tensor::INTEGERS), 4),

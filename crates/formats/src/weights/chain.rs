@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use gengap_core::{Error, Result};
 
-use super::listing::leaf;
 use super::matrix::Matrix;
-use super::{Weights, order, some_of};
+use super::names::{self, leaf};
+use super::{Weights, some_of};
 
 /// The search for an order that fits gives up after this many steps.
 const MAX_STEPS: usize = 100_000;
@@ -24,7 +24,9 @@ impl Weights {
             .map(|matrix| Matrix { weight: matrix.weight.with_axes(&[1, 0]), ..matrix.clone() });
         let turned: Vec<Matrix> = turned.collect();
         let is_pytorch = |matrix: &Matrix| {
-            matrix.recipe.is_some() || matches!(leaf(&matrix.weight.name), "weight" | "kernel")
+            matrix.is_turned
+                || matrix.recipe.is_some()
+                || matches!(leaf(&matrix.weight.name), "weight" | "kernel")
         };
         let is_square = |matrix: &Matrix| matrix.shape()[0] == matrix.shape()[1];
         if self.matrices.iter().all(|matrix| is_square(matrix) && !is_pytorch(matrix)) {
@@ -58,7 +60,7 @@ impl Weights {
                 format!("its shape {shape:?} is not a dense layer's, as --arch says; {advice}");
             return Err(matrix.weight.error(cause));
         }
-        let stray = self.others.iter().map(|(tensor, _)| tensor).find(|tensor| {
+        let stray = self.left_out.tensors.iter().map(|(tensor, _)| tensor).find(|tensor| {
             let mut words = leaf(&tensor.name).split('_');
             words.any(|word| matches!(word, "weight" | "bias" | "running" | "gamma" | "beta"))
         });
@@ -72,7 +74,7 @@ impl Weights {
     fn put_in_order(&mut self) -> Result<()> {
         let matrices = &self.matrices;
         let mut families: Vec<Range<usize>> = Vec::new();
-        for run in matrices.chunk_by(|a, b| order::family(&a.name) == order::family(&b.name)) {
+        for run in matrices.chunk_by(|a, b| names::family(&a.name) == names::family(&b.name)) {
             let start = families.last().map_or(0, |last| last.end);
             families.push(start..start + run.len());
         }

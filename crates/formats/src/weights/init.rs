@@ -5,61 +5,97 @@ use std::collections::HashMap;
 use gengap_core::model::LayerStore;
 use gengap_core::{Error, Result, bail};
 
-use super::{order, some_of};
+use super::{names, some_of};
 
-/// For each of `layers`, the index of its counterpart in `init`, whose shape is checked. Layers are
-/// matched by name; failing that by position, where no two could have changed places.
+/// How many leading parts of a name may be a wrapper's, such as Lightning's `model.`.
+const PREFIX_PARTS: usize = 3;
+/// An ending that more layers share says nothing of the prefix.
+const MOST_ALIKE: usize = 64;
+/// What transformers' files call the parts that its modules call otherwise.
+const RENAMED: [(&str, &str); 10] = [
+    ("block_sparse_moe.", "mlp."),
+    ("encoder.layer.", "layers."),
+    ("attention.attention.", "attention."),
+    ("attention.query", "attention.q_proj"),
+    ("attention.key", "attention.k_proj"),
+    ("attention.value", "attention.v_proj"),
+    ("attention.output.dense", "attention.o_proj"),
+    (".intermediate.dense", ".mlp.fc1"),
+    (".output.dense", ".mlp.fc2"),
+    ("/", "."),
+];
+
+/// For each of `layers`, the index of its counterpart in `init`, or `None` if it is new, as a
+/// fine-tune's head is. Layers are matched by name; failing that by position, where no two could
+/// have changed places.
 pub fn counterparts(
     layers: &dyn LayerStore,
     init: &dyn LayerStore,
     notes: &mut Vec<String>,
-) -> Result<Vec<usize>> {
-    let (own, other) = (names(layers), names(init));
-    let (bare_own, bare_other) = (without_common_prefix(&own), without_common_prefix(&other));
-    let named =
-        [(&own, &other), (&bare_own, &other), (&own, &bare_other), (&bare_own, &bare_other)]
-            .into_iter()
-            .find_map(|(own, other)| by_name(own, other));
-    let counts_agree = own.len() == other.len();
-    let fits = |indices: &[usize]| {
-        indices.iter().enumerate().all(|(own, &other)| layers.shape(own) == init.shape(other))
-    };
-    let positions: Vec<usize> = (0..own.len()).collect();
-    let indices = match named {
-        Some(indices) if counts_agree || fits(&indices) => indices,
-        _ if counts_agree => {
-            if let Some([one, another]) = look_alikes(layers).or_else(|| look_alikes(init)) {
-                bail!(
-                    "its layers have other names than the model's, and {one:?} and {another:?} \
-                     have one shape, so their order is unknown; give both files the same names"
-                );
-            }
-            notes.push("the initial weights have other names, and were matched by position".into());
-            positions
+) -> Result<Vec<Option<usize>>> {
+    let (own, other) = (all_names(layers), all_names(init));
+    let fits = |at: usize, place: usize| layers.shape(at) == init.shape(place);
+    let mut places = by_name(layers, init);
+    let named = places.iter().flatten().count();
+    let in_place = places.iter().enumerate().all(|(at, place)| place.is_none_or(|it| it == at));
+    if own.len() == other.len()
+        && named < own.len()
+        && (named == 0 || (0..own.len()).all(|at| fits(at, at)))
+        && !(in_place && 2 * named > own.len())
+    {
+        if let Some([one, another]) = look_alikes(layers).or_else(|| look_alikes(init)) {
+            bail!(
+                "its layers have other names than the model's, and {one:?} and {another:?} \
+                 have one shape, so their order is unknown; give both files the same names"
+            );
         }
-        Some(indices) => indices,
-        None => {
-            let list = |names: &[&str]| format!("{} ({})", names.len(), some_of(names.to_vec(), 6));
-            let (other, own) = (list(&other), list(&own));
-            bail!("its weight matrices number {other}, but the model's number {own}");
-        }
-    };
-    for (index, &counterpart) in indices.iter().enumerate() {
-        let (expected, found) = (layers.shape(index), init.shape(counterpart));
-        if expected != found {
+        notes.push("the initial weights have other names, and were matched by position".into());
+        places = (0..own.len()).map(Some).collect();
+    }
+    for (at, place) in places.iter_mut().enumerate() {
+        let Some(counterpart) = place.filter(|&place| !fits(at, place)) else { continue };
+        let (expected, found) = (layers.shape(at), init.shape(counterpart));
+        // A fine-tune may have other classes or more tokens, and nothing else of another shape.
+        let is_end = at + 1 == own.len() || names::is_head(own[at]) || names::is_embedding(own[at]);
+        if !is_end || own.len() == 1 || expected[1..] != found[1..] {
             let cause = format!(
                 "the initial weights have shape {found:?}, but the model's layer {:?} has {expected:?}",
-                own[index]
+                own[at]
             );
             return Err(Error::input(cause).at(format!("tensor \"{}.weight\"", other[counterpart])));
         }
+        *place = None;
     }
-    if other.len() > own.len() {
-        let unused = (0..other.len()).filter(|index| !indices.contains(index));
-        let unused = some_of(unused.map(|index| other[index]), 3);
+    let new: Vec<usize> = (0..own.len()).filter(|&at| places[at].is_none()).collect();
+    let new_names = some_of(new.iter().map(|&at| own[at]), 6);
+    let shared: std::collections::HashSet<_> = (0..own.len())
+        .filter(|&at| places[at].is_some())
+        .map(|at| names::family(own[at]))
+        .collect();
+    let is_in_block = |at: &&usize| {
+        own[**at].contains('.')
+            && !names::is_head(own[**at])
+            && shared.contains(&names::family(own[**at]))
+    };
+    if 2 * new.len() > own.len() || new.iter().filter(is_in_block).count() > 1 {
+        let list = |names: &[&str]| format!("{} ({})", names.len(), some_of(names.to_vec(), 6));
+        let (other, own) = (list(&other), list(&own));
+        bail!(
+            "it is not this model's start, as it lacks {new_names}: its weight matrices number {other}, but the model's number {own}"
+        );
+    }
+    if !new.is_empty() {
+        notes.push(format!(
+            "the initial weights have nothing for {new_names}, so those layers have no distance"
+        ));
+    }
+    let mut unused: Vec<Option<&str>> = other.iter().copied().map(Some).collect();
+    places.iter().flatten().for_each(|&place| unused[place] = None);
+    if unused.iter().any(Option::is_some) {
+        let unused = some_of(unused.into_iter().flatten(), 3);
         notes.push(format!("the model has no layer for the initial weights of {unused}"));
     }
-    Ok(indices)
+    Ok(places)
 }
 
 /// Two layers of one shape whose names differ in more than their numbers.
@@ -68,28 +104,55 @@ fn look_alikes(store: &dyn LayerStore) -> Option<[&str; 2]> {
     (0..store.count()).find_map(|index| {
         let name = store.name(index);
         let first = *firsts.entry(store.shape(index)).or_insert(name);
-        (order::family(first) != order::family(name)).then_some([first, name])
+        (names::family(first) != names::family(name)).then_some([first, name])
     })
 }
 
-fn names(store: &dyn LayerStore) -> Vec<&str> {
+fn all_names(store: &dyn LayerStore) -> Vec<&str> {
     (0..store.count()).map(|index| store.name(index)).collect()
 }
 
-fn by_name(own: &[&str], other: &[&str]) -> Option<Vec<usize>> {
-    let indices: HashMap<&str, usize> = other.iter().copied().zip(0..).collect();
-    own.iter().map(|name| indices.get(name).copied()).collect()
+/// Each way to cut a name into a prefix and the rest.
+fn cuts(name: &str) -> impl Iterator<Item = (&str, &str)> {
+    let ends = name.match_indices('.').map(|(at, _)| at + 1).take(PREFIX_PARTS);
+    [0].into_iter().chain(ends).map(|end| name.split_at(end))
 }
 
-/// The names without the leading parts that they all share, such as Lightning's `model.`.
-fn without_common_prefix<'a>(names: &[&'a str]) -> Vec<&'a str> {
-    let mut names = names.to_vec();
-    while let Some(end) = names.first().and_then(|first| first.find('.')) {
-        let prefix = &names[0][..=end];
-        match names.iter().map(|name| name.strip_prefix(prefix)).collect() {
-            Some(shorter) => names = shorter,
-            None => break,
+/// The counterparts under the two prefixes that match the most layers, and then by whole names.
+pub fn by_name(layers: &dyn LayerStore, init: &dyn LayerStore) -> Vec<Option<usize>> {
+    let spelt = |name: &str| {
+        RENAMED.iter().fold(name.to_owned(), |name, (old, new)| name.replace(old, new))
+    };
+    let [own, other] =
+        [layers, init].map(|it| Vec::from_iter(all_names(it).into_iter().map(spelt)));
+    let mut endings: HashMap<&str, Vec<(&str, usize)>> = HashMap::new();
+    for (place, name) in other.iter().enumerate() {
+        cuts(name)
+            .for_each(|(prefix, rest)| endings.entry(rest).or_default().push((prefix, place)));
+    }
+    let mut matches: HashMap<[&str; 2], Vec<[usize; 2]>> = HashMap::new();
+    for (at, name) in own.iter().enumerate() {
+        for (prefix, rest) in cuts(name) {
+            let alike = endings.get(rest).into_iter().flatten();
+            for &(theirs, place) in
+                alike.filter(|it| endings[rest].len() <= MOST_ALIKE || it.0 == prefix)
+            {
+                matches.entry([prefix, theirs]).or_default().push([at, place]);
+            }
         }
     }
-    names
+    // Numbers in a prefix would match one block with another.
+    let numbers =
+        |prefix: &str| prefix.split('.').skip(1).filter(|it| it.parse::<u32>().is_ok()).count();
+    matches.retain(|[own, theirs], _| numbers(own) + numbers(theirs) == 0);
+    let best = matches.iter().max_by_key(|(prefixes, pairs)| {
+        (pairs.len(), prefixes[0] == prefixes[1], std::cmp::Reverse(*prefixes))
+    });
+    let (mut places, mut taken) = (vec![None; own.len()], vec![false; other.len()]);
+    for &[at, place] in best.map(|it| it.1).into_iter().chain(matches.get(&["", ""])).flatten() {
+        if places[at].is_none() && !std::mem::replace(&mut taken[place], true) {
+            places[at] = Some(place);
+        }
+    }
+    places
 }

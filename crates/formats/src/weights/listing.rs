@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Tensor;
+use super::contents::LeftOut;
 use super::matrix::{Matrix, Recipe};
+use super::names::{leaf, unwrapped};
 
 /// The stored tensor's ending, then those of its companions, in place of `weight`.
 const REPARAMETRIZATIONS: [(&str, &[&str]); 5] = [
@@ -17,28 +19,29 @@ const REPARAMETRIZATIONS: [(&str, &[&str]); 5] = [
     ),
 ];
 
-/// The name without what `DataParallel` and `torch.compile` put into it.
-pub fn unwrapped(name: &str) -> String {
-    let parts = name.split('.').filter(|&part| part != "_orig_mod");
-    let parts: Vec<_> = parts.skip_while(|&part| part == "module").collect();
-    if parts.is_empty() { name.to_owned() } else { parts.join(".") }
-}
+/// What modules keep that is neither trained nor a weight.
+const BUFFERS: [&str; 14] = [
+    "bias", "mask", "cached", "running", "pe", "queue", "freqs", "mel", "fb", "anchors", "anchor",
+    "coords", "cos", "sin",
+];
 
-/// The weight matrices, and every other tensor with the reason that it is not one.
-pub fn list(tensors: &[Tensor]) -> (Vec<Matrix>, Vec<(Tensor, String)>) {
+/// The weight matrices, as they are stored.
+pub fn list(tensors: &[Tensor], left_out: &mut LeftOut) -> Vec<Matrix> {
     let named: HashMap<&str, &Tensor> = tensors.iter().map(|each| (&*each.name, each)).collect();
     let mut used = HashSet::new();
     let mut matrices = Vec::new();
     for tensor in tensors.iter().filter(|tensor| why_not(tensor, &named).is_none()) {
         let (name, recipe, companions) = reparametrized(tensor, &named)
             .unwrap_or_else(|| (tensor.name.clone(), None, Vec::new()));
-        let weight = outputs_first(tensor);
-        // GPT-2's dense layers and transposed convolutions keep their outputs on the second axis.
+        let (weight, shape) = (tensor.clone(), tensor.shape());
+        // The outputs may lie on any axis, on two for attention, or in groups.
         let fits = |bias: &&Tensor| {
-            let mut sizes = bias.shape().iter().filter(|&&size| size != 1);
+            let (count, last) = (bias.count(), shape.len() - 1);
+            let is_vector = bias.shape().iter().filter(|&&size| size != 1).count() < 2;
+            let is_grouped = last > 1 && count.is_multiple_of(shape[1]) && count > 0;
+            let is_spread = last > 1 && count == shape[last - 1] * shape[last];
             bias.holds_instead().is_none()
-                && weight.shape()[..2].contains(sizes.next().unwrap_or(&1))
-                && sizes.next().is_none()
+                && (is_spread || is_vector && (shape.contains(&count) || is_grouped))
         };
         let find = |ending: &str| {
             let found = |name: String| named.get(&*(name + ending)).copied().filter(fits);
@@ -55,17 +58,19 @@ pub fn list(tensors: &[Tensor]) -> (Vec<Matrix>, Vec<(Tensor, String)>) {
             .find_map(|ending| name.strip_suffix(":0").unwrap_or(&name).strip_suffix(ending));
         let name = unwrapped(stem.unwrap_or(&name));
         let (bias, bias_mask) = (bias.cloned(), bias_mask.cloned());
-        matrices.push(Matrix { name, weight, recipe, bias, bias_mask });
+        matrices.push(Matrix { recipe, bias_mask, ..Matrix::plain(name, weight, bias) });
     }
-    let others = tensors.iter().filter(|tensor| !used.contains(&*tensor.name));
-    let explained = others.filter_map(|tensor| Some((tensor.clone(), why_not(tensor, &named)?)));
-    (matrices, explained.collect())
-}
-
-/// The last part of a name, such as `weight` or `running_mean`.
-pub fn leaf(name: &str) -> &str {
-    let name = name.strip_suffix(":0").unwrap_or(name);
-    name.rsplit(['.', '/']).next().unwrap_or(name)
+    for tensor in tensors.iter().filter(|tensor| !used.contains(&*tensor.name)) {
+        let is_lost = tensor.holds_instead() == Some(Tensor::QUANTIZED)
+            && tensor.shape().len() > 1
+            && is_named_a_weight(tensor);
+        match why_not(tensor, &named) {
+            Some(reason) if is_lost => left_out.add_layer(tensor.clone(), &reason),
+            Some(reason) => left_out.add(tensor.clone(), &reason),
+            None => {}
+        }
+    }
+    matrices
 }
 
 fn is_named_a_weight(tensor: &Tensor) -> bool {
@@ -95,7 +100,7 @@ fn why_not(tensor: &Tensor, named: &HashMap<&str, &Tensor>) -> Option<String> {
         "they are empty"
     } else if shape.len() < 2 || (long_axes < 2 && !is_named_a_weight(tensor)) || is_companion() {
         "they are vectors, such as normalization scales"
-    } else if leaf.split('_').any(|word| matches!(word, "bias" | "mask" | "cached" | "running")) {
+    } else if leaf.split('_').any(|word| BUFFERS.contains(&word)) {
         "they are masks, biases or buffers"
     } else if has_bias_of_its_shape() {
         "they scale each value, as layer norm does"
@@ -159,27 +164,12 @@ pub fn lacks_recipe(matrix: &Matrix) -> bool {
     matrix.recipe.is_none() && (name.contains("parametrizations.") || name.ends_with("_orig"))
 }
 
-/// The tensor in PyTorch's layout, where its name shows that it has another.
-fn outputs_first(tensor: &Tensor) -> Tensor {
-    let axes: Vec<usize> = (0..tensor.shape().len()).collect();
-    match (&axes[..], leaf(&tensor.name)) {
-        // Keras and Flax: the window, then inputs, then outputs.
-        ([window @ .., inputs, outputs], "kernel") => {
-            tensor.with_axes(&[&[*outputs, *inputs], window].concat())
-        }
-        // A table of position embeddings, with an axis for the batch.
-        ([_, rest @ ..], _) if rest.len() == 2 && tensor.shape()[0] == 1 => {
-            if is_named_a_weight(tensor) { tensor.clone() } else { tensor.with_axes(rest) }
-        }
-        _ => tensor.clone(),
-    }
-}
-
 /// What the bias of the weight `name` may be called.
 fn bias_names(name: &str) -> Vec<String> {
     let words =
         [("weights", "biases"), ("weights", "bias"), ("weight", "bias"), ("kernel", "bias")];
     let words = words.into_iter().chain([("coefs", "intercepts"), ("coef", "intercept")]);
+    let words = [("pointwise_kernel", "bias")].into_iter().chain(words);
     let letters = [("W", "b"), ("w", "b"), ("W", "B")];
     let replaced = words.chain(letters).filter_map(|(weight, bias)| {
         name.rsplit_once(weight).map(|(before, after)| format!("{before}{bias}{after}"))

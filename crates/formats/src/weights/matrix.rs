@@ -2,8 +2,10 @@
 
 use gengap_core::Result;
 use gengap_core::model::Layer;
+use gengap_kernels::vectorized;
 
 use super::Tensor;
+use crate::source::room_for;
 
 /// How `torch.nn.utils` makes a weight from the tensor that is stored in its place.
 #[derive(Clone)]
@@ -17,6 +19,50 @@ pub enum Recipe {
     Spectral { left: Tensor, right: Tensor, axes: Vec<usize> },
 }
 
+/// A low-rank update, `scale · up · down`. Any window belongs to `down`.
+#[derive(Clone)]
+pub struct Update {
+    pub up: Tensor,
+    pub down: Tensor,
+    pub scale: f32,
+}
+
+impl Update {
+    /// `scale · up` and `down`.
+    pub fn factors(&self) -> Result<[Layer; 2]> {
+        let [mut up, down] = [&self.up, &self.down]
+            .map(|it| Matrix::plain(it.name.clone(), it.clone(), None).read());
+        up.iter_mut().flat_map(|up| &mut up.weight).for_each(|value| *value *= self.scale);
+        Ok([up?, down?])
+    }
+
+    pub fn shape(&self) -> Vec<usize> {
+        [&self.up.shape()[..1], &self.down.shape()[1..]].concat()
+    }
+
+    /// The update, added to `base` if there is one.
+    pub fn applied(&self, base: Option<Tensor>) -> Tensor {
+        let own = self.clone();
+        self.up.derive(self.shape(), move || {
+            let [up, down] = own.factors()?;
+            let (columns, count) = (down.columns(), up.rows().saturating_mul(down.columns()));
+            let mut all = base.as_ref().map_or_else(|| room_for(count), Tensor::values)?;
+            all.resize(count, 0.0);
+            let mut sum = vec![0.0; columns];
+            vectorized!({
+                for (row, factors) in all.chunks_mut(columns).zip(up.weight.chunks(up.columns())) {
+                    sum.fill(0.0);
+                    for (factor, line) in factors.iter().zip(down.weight.chunks(columns)) {
+                        sum.iter_mut().zip(line).for_each(|(sum, value)| *sum += factor * value);
+                    }
+                    row.iter_mut().zip(&sum).for_each(|(value, sum)| *value += sum);
+                }
+            });
+            Ok(all)
+        })
+    }
+}
+
 #[derive(Clone)]
 pub struct Matrix {
     /// The layer's name.
@@ -25,11 +71,28 @@ pub struct Matrix {
     pub recipe: Option<Recipe>,
     pub bias: Option<Tensor>,
     pub bias_mask: Option<Tensor>,
+    /// Whether the file has it in another layout.
+    pub is_turned: bool,
+    /// What an adapter put into `weight`.
+    pub update: Option<Update>,
 }
 
 impl Matrix {
+    pub fn plain(name: String, weight: Tensor, bias: Option<Tensor>) -> Self {
+        Self { name, weight, recipe: None, bias, bias_mask: None, is_turned: false, update: None }
+    }
+
     pub fn shape(&self) -> &[usize] {
         self.weight.shape()
+    }
+
+    /// The weight, with its recipe applied.
+    pub fn effective(&self) -> Tensor {
+        let own = Self { bias: None, ..self.clone() };
+        match self.recipe {
+            None => own.weight,
+            Some(_) => self.weight.derive(self.shape().to_vec(), move || Ok(own.read()?.weight)),
+        }
     }
 
     pub fn read(&self) -> Result<Layer> {

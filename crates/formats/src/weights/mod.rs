@@ -1,71 +1,104 @@
 //! The weight matrices of a model file whose graph is unknown, read one at a time.
+//!
+//! [`Weights::new`] is the one place that decides what is a layer and which way it lies, for a file,
+//! a state dict and a live module alike.
 
+mod adapted;
 pub(crate) mod arrays;
 mod chain;
+mod config;
+mod contents;
+mod experts;
 mod init;
+mod layout;
 mod listing;
+mod lora;
 mod matrix;
-mod order;
+pub(crate) mod names;
+pub(crate) mod networks;
+mod quantized;
 mod region;
-pub(crate) mod shards;
+pub mod shards;
 mod storage;
 pub(crate) mod tensor;
+mod ties;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+pub(crate) use contents::Contents;
+use contents::LeftOut;
 use gengap_core::model::{Layer, LayerStore};
 use gengap_core::{Result, bail};
 pub use init::counterparts;
-pub(crate) use listing::unwrapped;
 use matrix::Matrix;
+pub(crate) use names::unwrapped;
 pub(crate) use region::Region;
 pub(crate) use storage::{Blob, Float, Storage};
 pub use tensor::Tensor;
 
+/// A live module's note of a convolution's layout is a number under this ending.
+const GROUPS: &str = ".transposed_groups";
+
 /// A file's weight matrices from input to output, as far as that can be told.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Weights {
     file: PathBuf,
     matrices: Vec<Matrix>,
     /// Whether the matrices are in the order in which their network defined them.
     is_ordered: bool,
-    /// The tensors that are no matrix or bias, each with the reason.
-    others: Vec<(Tensor, String)>,
+    left_out: LeftOut,
     notes: Vec<String>,
+    /// Of an adapter alone, whose matrices are updates: the layers that it holds whole.
+    replacements: Option<Vec<Matrix>>,
+    /// Where an adapter lies inside its base: the adapted layers as they were.
+    start: Option<Box<Weights>>,
 }
 
 impl Weights {
-    /// `ordered` says that the format keeps tensors in the order in which they were saved.
-    pub(crate) fn new(
-        file: &Path,
-        tensors: &[Tensor],
-        ordered: bool,
-        notes: Vec<String>,
-    ) -> Result<Self> {
-        let (mut matrices, others) = listing::list(tensors);
-        let names = || matrices.iter().map(|matrix| &*matrix.name);
-        let is_kept = ordered && order::numbers_rise(names());
-        // Names in the alphabet's order may have passed through a format that sorts them.
-        let is_ordered = is_kept && !names().is_sorted();
-        if !is_kept {
-            order::by_name(&mut matrices, |matrix| &matrix.name);
-        }
+    /// `select` has the prefixes of one network among several.
+    pub(crate) fn new(file: &Path, mut contents: Contents, select: &[String]) -> Result<Self> {
+        let mut left_out = LeftOut::default();
+        let mut tensors = networks::choose(&mut contents, select, &mut left_out)?;
         // A diverged run shows in its normalization too. Masks may rightly be infinite.
-        for tensor in tensor::distinct(tensors)? {
-            let is_parameter = matches!(listing::leaf(&tensor.name), "weight" | "bias");
-            if is_parameter && tensor.shape().len() == 1 {
+        for tensor in tensor::distinct(&tensors)? {
+            if matches!(names::leaf(&tensor.name), "weight" | "bias") && tensor.shape().len() == 1 {
                 tensor.values()?;
             }
         }
+        let mut groups = HashMap::new();
+        for note in tensors.extract_if(.., |it| it.name.ends_with(GROUPS)) {
+            let count = note.values()?.first().map_or(0, |&it| it as usize);
+            groups.insert(unwrapped(note.name.trim_end_matches(GROUPS)), count);
+        }
+        let updates = lora::take_updates(file, &mut tensors)?;
+        let tensors = experts::unstack(quantized::dequantize(file, tensors, &mut left_out)?);
+        let mut matrices = listing::list(&tensors, &mut left_out);
         if let Some(raw) = matrices.iter().find(|matrix| listing::lacks_recipe(matrix)) {
             return Err(raw.weight.error(
                 "the file does not say how its parametrization makes a weight of it; remove the \
                  parametrization before saving, or measure the module itself from Python",
             ));
         }
-        let weights = Self { file: file.to_owned(), matrices, is_ordered, others, notes };
+        layout::turn(&mut matrices, &groups, &mut left_out);
+        let mut weights = Self {
+            file: file.to_owned(),
+            matrices,
+            left_out,
+            notes: contents.notes,
+            ..Self::default()
+        };
+        weights.adapt(updates)?;
+        experts::fuse(&mut weights.matrices);
+
+        let all = || weights.matrices.iter().map(|matrix| &*matrix.name);
+        let is_kept = contents.ordered && names::numbers_rise(all());
+        // Names in the alphabet's order may have passed through a format that sorts them.
+        weights.is_ordered = is_kept && !all().is_sorted();
+        if !is_kept {
+            names::by_name(&mut weights.matrices, |matrix| &matrix.name);
+        }
         if weights.matrices.is_empty() {
             let reasons =
                 weights.warnings().iter().map(|why| format!("; {why}")).collect::<String>();
@@ -74,53 +107,39 @@ impl Weights {
         Ok(weights)
     }
 
-    /// Each matrix that is the same stored tensor as an earlier one, with that one.
-    fn ties(&self) -> impl Iterator<Item = (usize, usize)> {
-        let mut seen = HashMap::new();
-        self.matrices.iter().enumerate().filter_map(move |(index, matrix)| {
-            let first = *seen.entry(matrix.weight.identity()?).or_insert(index);
-            (first != index).then_some((index, first))
-        })
-    }
-
-    /// Keeps only the first of each set of tied matrices.
-    pub fn without_ties(mut self) -> Self {
-        let ties: HashMap<usize, usize> = self.ties().collect();
-        let all = std::mem::take(&mut self.matrices);
-        for (index, matrix) in all.iter().enumerate() {
-            match ties.get(&index).map(|&first| &all[first].name) {
-                Some(first) => self.others.push((
-                    matrix.weight.clone(),
-                    format!("they are tied to {first:?}, which counts once"),
-                )),
-                None => self.matrices.push(matrix.clone()),
-            }
-        }
-        self
-    }
-
-    /// The matrices at these indices, in this order.
-    pub fn select(&self, indices: &[usize]) -> Self {
-        let matrices = indices.iter().map(|&index| self.matrices[index].clone()).collect();
-        let (file, others, notes) = (self.file.clone(), Vec::new(), Vec::new());
-        Self { file, matrices, is_ordered: true, others, notes }
+    /// The matrices at these places, in this order. Where there is none, the layer of `like` is
+    /// listed without values.
+    pub fn select(&self, places: &[Option<usize>], like: &dyn LayerStore) -> Self {
+        let matrix = |(at, place): (usize, &Option<usize>)| {
+            let name = like.name(at).to_owned();
+            let absent = || {
+                Matrix::plain(
+                    name.clone(),
+                    Tensor::unreadable(name.clone(), like.shape(at).to_vec(), "nothing"),
+                    None,
+                )
+            };
+            place.map_or_else(absent, |place| self.matrices[place].clone())
+        };
+        let matrices = places.iter().enumerate().map(matrix).collect();
+        Self { file: self.file.clone(), matrices, is_ordered: true, ..Self::default() }
     }
 
     /// Whether the file has batch norm's statistics, which ONNX folds into the layers.
     pub fn has_batch_norm(&self) -> bool {
-        self.others.iter().any(|(tensor, _)| tensor.name.ends_with("running_var"))
+        self.left_out.tensors.iter().any(|(tensor, _)| tensor.name.ends_with("running_var"))
     }
 
     /// Every layer at once.
     pub fn read(&self) -> Result<Vec<Layer>> {
-        self.matrices.iter().map(Matrix::read).collect()
+        (0..self.count()).map(|at| self.load(at).map(Cow::into_owned)).collect()
     }
 
     /// What was assumed, and what was left out: one line for each reason.
     pub fn warnings(&self) -> Vec<String> {
         let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
         let mut places = HashMap::new();
-        for (tensor, reason) in &self.others {
+        for (tensor, reason) in &self.left_out.tensors {
             let place = *places.entry(reason).or_insert_with(|| {
                 reasons.push((reason, Vec::new()));
                 reasons.len() - 1
@@ -148,7 +167,27 @@ impl LayerStore for Weights {
     }
 
     fn load(&self, index: usize) -> Result<Cow<'_, Layer>> {
+        if !self.has(index) {
+            let (name, shape) = (self.name(index).to_owned(), self.shape(index).to_vec());
+            return Ok(Cow::Owned(Layer { name, shape, weight: Vec::new(), bias: None }));
+        }
         self.matrices[index].read().map(Cow::Owned)
+    }
+
+    fn has(&self, index: usize) -> bool {
+        self.matrices[index].weight.holds_instead().is_none()
+    }
+
+    fn update_factors(&self, index: usize) -> Result<Option<[Layer; 2]>> {
+        self.matrices[index].update.as_ref().map(matrix::Update::factors).transpose()
+    }
+
+    fn are_updates(&self) -> bool {
+        self.replacements.is_some()
+    }
+
+    fn unread(&self) -> &[String] {
+        &self.left_out.layers
     }
 }
 

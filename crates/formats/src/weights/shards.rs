@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use gengap_core::{Error, Result, bail};
 
-use super::{Region, Tensor};
+use super::{Region, Tensor, config};
 
 #[derive(serde::Deserialize)]
 struct Index {
@@ -15,13 +15,9 @@ struct Index {
 
 impl Index {
     fn parse(text: &[u8]) -> Result<Self> {
-        serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)).map_err(
-            |error| {
-                Error::input(format!(
-                    "this JSON file is not a whole index of a sharded model: {error}"
-                ))
-            },
-        )
+        config::parse(text).map_err(|error| {
+            Error::input(format!("this JSON file is not a whole index of a sharded model: {error}"))
+        })
     }
 }
 
@@ -32,12 +28,8 @@ pub fn check_whole(file: &Path) -> Result<()> {
     let count = name.rsplit_once("-of-").and_then(|(_, rest)| rest.split('.').next());
     // Hubs pad the count, which tells a shard from `fold-1-of-5.pt`.
     let is_numbered = count.is_some_and(|it| it.len() > 3 && it.parse().is_ok_and(|n: u32| n > 1));
-    let lists_it = |index: PathBuf| {
-        let index = Region::open(&index).and_then(|text| Index::parse(&text));
-        let shards =
-            BTreeSet::from_iter(index.into_iter().flat_map(|it| it.weight_map.into_values()));
-        shards.len() > 1 && shards.contains(&*name)
-    };
+    let lists_it =
+        |index: PathBuf| files(&index).is_ok_and(|all| all.len() > 1 && all.contains(&*name));
     let others = std::fs::read_dir(file.with_file_name(".")).into_iter().flatten().flatten();
     let is_index =
         |path: &PathBuf| path.to_string_lossy().ends_with(".index.json") && path.is_file();
@@ -45,6 +37,12 @@ pub fn check_whole(file: &Path) -> Result<()> {
         bail!("this is one shard of a model; give the folder that has them all and their index");
     }
     Ok(())
+}
+
+/// The files that an index lists.
+pub fn files(index: &Path) -> Result<BTreeSet<String>> {
+    let parsed = Index::parse(&Region::open(index)?).map_err(|error| error.in_file(index))?;
+    Ok(parsed.weight_map.into_values().collect())
 }
 
 /// The tensors that an index lists, with `read` reading each shard.
@@ -66,8 +64,8 @@ pub fn tensors(index: &Region, read: impl Fn(&Path) -> Result<Vec<Tensor>>) -> R
 
 /// The path of a file that `model` names. It must lie in the model's folder.
 ///
-/// A link may only lead into that folder or the one that really holds the model, which is how a
-/// model hub's cache keeps its files.
+/// A link may only lead into that folder, the one that really holds the model, or the `blobs` of
+/// the Hugging Face cache that it lies in.
 pub fn sibling(model: &Path, name: &str) -> Result<PathBuf> {
     let outside = || Error::input(format!("it names {name:?}, which lies outside its own folder"));
     let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
@@ -78,8 +76,12 @@ pub fn sibling(model: &Path, name: &str) -> Result<PathBuf> {
     let real = |path: &Path| path.canonicalize().map_err(|error| Error::reading(path, error));
     let target = real(&path)
         .map_err(|error| Error::input(format!("it needs {name:?} beside it: {}", error.cause())))?;
-    let folders = [real(&model.with_file_name("."))?, real(model)?.with_file_name("")];
-    if !folders.iter().any(|folder| target.starts_with(folder)) {
+    let own = real(&model.with_file_name("."))?;
+    let snapshots = own.ancestors().find(|it| it.ends_with("snapshots"));
+    let blobs = snapshots.into_iter().flat_map(|it| it.ancestors().skip(1).take(2));
+    let blobs = Vec::from_iter(blobs.filter_map(|it| real(&it.join("blobs")).ok()));
+    if ![own, real(model)?.with_file_name("")].iter().chain(&blobs).any(|it| target.starts_with(it))
+    {
         return Err(outside());
     }
     if !target.is_file() {

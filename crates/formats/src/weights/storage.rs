@@ -1,30 +1,38 @@
-//! Where a tensor's floats lie, and how they become `f32`.
+//! Where a tensor's numbers lie, and how they become `f32`.
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gengap_core::{Result, bail};
 use half::{bf16, f16};
 
 use super::Region;
-use crate::npy::Arrays;
 use crate::source::{MAX_DEFLATE_RATIO, room_for};
 
-/// Mapped pages are released each time this many bytes have been converted.
-const CHUNK_BYTES: usize = 1 << 22;
-
+/// A type of number in which weights are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Float {
     F16,
     Bf16,
     F32,
     F64,
+    /// A sign, this many bits of mantissa, and an exponent. The variety with an unsigned zero has
+    /// a bias that is larger by one.
+    Float8 {
+        mantissa: u8,
+        has_unsigned_zero: bool,
+    },
+    /// An exponent alone, as scales have.
+    E8M0,
+    /// A weight only together with its scale.
+    I8,
 }
 
 impl Float {
     pub fn bytes(self) -> usize {
         match self {
+            Self::Float8 { .. } | Self::E8M0 | Self::I8 => 1,
             Self::F16 | Self::Bf16 => 2,
             Self::F32 => 4,
             Self::F64 => 8,
@@ -41,51 +49,93 @@ impl Float {
             Self::F64 => {
                 values.extend(bytes.as_chunks().0.iter().map(|&b| f64::from_le_bytes(b) as f32));
             }
+            _ => {
+                let table: [f32; 256] = std::array::from_fn(|byte| self.of_byte(byte as u8));
+                values.extend(bytes.iter().map(|&byte| table[usize::from(byte)]));
+            }
+        }
+    }
+
+    fn of_byte(self, byte: u8) -> f32 {
+        match self {
+            Self::Float8 { has_unsigned_zero: true, .. } if byte == 0x80 => f32::NAN,
+            Self::Float8 { mantissa: 3, has_unsigned_zero: false } if byte & 0x7f == 0x7f => {
+                f32::NAN
+            }
+            Self::Float8 { mantissa: 2, has_unsigned_zero: false } => {
+                f16::from_le_bytes([0, byte]).to_f32()
+            }
+            Self::Float8 { mantissa, has_unsigned_zero } => {
+                let (exponent, steps) = ((byte & 0x7f) >> mantissa, 1 << mantissa);
+                let bias = (1 << (6 - mantissa)) - 1 + i32::from(has_unsigned_zero);
+                let digits = byte % steps + if exponent > 0 { steps } else { 0 };
+                let size = libm::scalbnf(
+                    digits.into(),
+                    i32::from(exponent.max(1)) - bias - i32::from(mantissa),
+                );
+                if byte < 0x80 { size } else { -size }
+            }
+            Self::E8M0 => libm::scalbnf(1.0, i32::from(byte) - 127),
+            _ => f32::from(byte as i8),
         }
     }
 }
 
-/// Bytes of a file, which may be a compressed member of an archive.
+/// Bytes of a file, which may be a member of an archive.
 #[derive(Clone)]
 pub struct Blob {
     region: Region,
-    /// The true length and the CRC-32 of compressed bytes.
-    deflated: Option<(usize, u32)>,
+    /// The true length of compressed bytes.
+    inflated: Option<usize>,
+    /// The CRC-32 of the true bytes, and whether they were found to have it.
+    checksum: Option<(u32, Arc<OnceLock<()>>)>,
 }
 
 impl Blob {
     pub fn plain(region: Region) -> Self {
-        Self { region, deflated: None }
+        Self { region, inflated: None, checksum: None }
     }
 
-    pub fn deflated(region: Region, length: u64, checksum: u32) -> Result<Self> {
-        if length / MAX_DEFLATE_RATIO > region.len() as u64 {
-            let cause = format!("{} compressed bytes cannot hold {length}", region.len());
-            bail!("the archive is damaged: {cause}");
+    /// PyTorch writes 0 where it was told to take no checksums.
+    pub fn member(region: Region, inflated: Option<u64>, checksum: u32) -> Result<Self> {
+        if let Some(length) = inflated.filter(|it| it / MAX_DEFLATE_RATIO > region.len() as u64) {
+            bail!("the archive is damaged: {} compressed bytes cannot hold {length}", region.len());
         }
-        Ok(Self { region, deflated: Some((length as usize, checksum)) })
+        let checksum = (checksum != 0).then(|| (checksum, Arc::default()));
+        Ok(Self { region, inflated: inflated.map(|it| it as usize), checksum })
     }
 
     pub fn length(&self) -> usize {
-        self.deflated.map_or(self.region.len(), |(length, _)| length)
+        self.inflated.unwrap_or(self.region.len())
     }
 
-    /// The bytes, inflated if need be.
+    /// The bytes, inflated and checked.
     pub fn open(&self) -> Result<Region> {
-        let Some((length, checksum)) = self.deflated else { return Ok(self.region.clone()) };
-        let mut bytes = room_for(length)?;
-        let inflater = flate2::bufread::DeflateDecoder::new(&*self.region);
-        let mut reader = flate2::CrcReader::new(inflater.take(length as u64));
-        let read = reader.read_to_end(&mut bytes);
-        self.region.release(&self.region);
-        if read.ok() != Some(length) || reader.crc().sum() != checksum {
-            bail!("the archive is damaged: a member fails its checksum");
+        let mut region = self.region.clone();
+        if let Some(length) = self.inflated {
+            let (mut packed, mut bytes) = (room_for(region.len())?, room_for(length)?);
+            region.stream([0, region.len()], 1, |part| packed.extend_from_slice(part))?;
+            let mut inflater = flate2::bufread::DeflateDecoder::new(&*packed).take(length as u64);
+            if inflater.read_to_end(&mut bytes).ok() != Some(length) {
+                bail!("the archive is damaged: a member cannot be unpacked");
+            }
+            region = region.holding(bytes);
         }
-        Ok(self.region.holding(bytes))
+        if let Some((expected, passed)) = self.checksum.as_ref().filter(|it| it.1.get().is_none()) {
+            let mut sum = flate2::Crc::new();
+            region.stream([0, region.len()], 1, |part| sum.update(part))?;
+            if sum.sum() != *expected {
+                bail!("the archive is damaged: a member fails its checksum");
+            }
+            passed.get_or_init(|| ());
+        }
+        Ok(region)
     }
 }
 
-/// A run of floats that one or more tensors look into.
+type Reader = dyn Fn(usize, usize) -> Result<Vec<f32>> + Send + Sync;
+
+/// A run of numbers that one or more tensors look into.
 #[derive(Clone)]
 pub enum Storage {
     Raw {
@@ -93,8 +143,12 @@ pub enum Storage {
         float: Float,
         big_endian: bool,
     },
-    /// An array of an npz file, by its place among the entries.
-    Array(Arc<Arrays>, usize),
+    /// Numbers that are worked out when they are read, such as quantized ones times their scales.
+    Derived {
+        file: Arc<Path>,
+        count: usize,
+        read: Arc<Reader>,
+    },
 }
 
 impl Storage {
@@ -102,17 +156,37 @@ impl Storage {
         Self::Raw { blob: Blob::plain(region), float, big_endian: false }
     }
 
+    /// `read` is as [`Self::read`].
+    pub fn derived(
+        file: &Path,
+        count: usize,
+        read: impl Fn(usize, usize) -> Result<Vec<f32>> + Send + Sync + 'static,
+    ) -> Self {
+        Self::Derived { file: file.into(), count, read: Arc::new(read) }
+    }
+
+    /// Numbers that can only be had all at once.
+    pub fn whole(
+        file: &Path,
+        count: usize,
+        read: impl Fn() -> Result<Vec<f32>> + Send + Sync + 'static,
+    ) -> Self {
+        Self::derived(file, count, move |first, count| {
+            read().map(|all| if count == all.len() { all } else { all[first..][..count].to_vec() })
+        })
+    }
+
     pub fn count(&self) -> usize {
         match self {
             Self::Raw { blob, float, .. } => blob.length() / float.bytes(),
-            Self::Array(arrays, index) => arrays.entries()[*index].count(),
+            Self::Derived { count, .. } => *count,
         }
     }
 
     pub fn file(&self) -> &Path {
         match self {
             Self::Raw { blob, .. } => blob.region.file(),
-            Self::Array(arrays, _) => arrays.path(),
+            Self::Derived { file, .. } => file,
         }
     }
 
@@ -120,7 +194,7 @@ impl Storage {
     pub fn address(&self) -> usize {
         match self {
             Self::Raw { blob, .. } => blob.region.as_ptr().addr(),
-            Self::Array(arrays, index) => arrays.entries()[*index..].as_ptr().addr(),
+            Self::Derived { read, .. } => Arc::as_ptr(read).addr(),
         }
     }
 
@@ -128,12 +202,10 @@ impl Storage {
     pub fn read(&self, first: usize, count: usize) -> Result<Vec<f32>> {
         let (region, float, big_endian) = match self {
             Self::Raw { blob, float, big_endian } => (blob.open()?, *float, *big_endian),
-            // An array is only ever viewed whole.
-            Self::Array(arrays, index) => return arrays.floats(&arrays.entries()[*index]),
+            Self::Derived { read, .. } => return read(first, count),
         };
-        let mut values = room_for(count)?;
-        let width = float.bytes();
-        for chunk in region[first * width..][..count * width].chunks(CHUNK_BYTES) {
+        let (mut values, width) = (room_for(count)?, float.bytes());
+        region.stream([first * width, count * width], width, |chunk| {
             if big_endian {
                 let mut swapped = chunk.to_vec();
                 swapped.chunks_exact_mut(width).for_each(<[u8]>::reverse);
@@ -141,8 +213,7 @@ impl Storage {
             } else {
                 float.decode(chunk, &mut values);
             }
-            region.release(chunk);
-        }
+        })?;
         Ok(values)
     }
 }

@@ -1,11 +1,12 @@
 //! A tensor that still lies in its file.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use gengap_core::{Error, Result, bail};
 use gengap_kernels::transpose;
 
-use super::Storage;
+use super::{Float, Storage};
 use crate::source::room_for;
 
 /// The most values that a view may have beyond those stored for it, as `expand` makes them.
@@ -74,7 +75,52 @@ impl Tensor {
 
     /// What it holds, if that is not floats.
     pub fn holds_instead(&self) -> Option<&'static str> {
-        self.view.as_ref().err().copied()
+        match &self.view {
+            Ok(View { storage: Storage::Raw { float: Float::I8, .. }, .. }) => {
+                Some(Self::QUANTIZED)
+            }
+            view => view.as_ref().err().copied(),
+        }
+    }
+
+    /// Whether it holds float8 or int8, which a scale may turn into weights.
+    pub(crate) fn is_of_bytes(&self) -> bool {
+        matches!(&self.view, Ok(View { storage: Storage::Raw { float, .. }, .. }) if float.bytes() == 1)
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        count(&self.shape).unwrap_or(usize::MAX)
+    }
+
+    pub(crate) fn file(&self) -> &Path {
+        self.view.as_ref().map_or(Path::new(""), |view| view.storage.file())
+    }
+
+    /// A tensor of this one's name and file, whose values `make` gives in row-major order.
+    pub(crate) fn derive(
+        &self,
+        shape: Vec<usize>,
+        make: impl Fn() -> Result<Vec<f32>> + Send + Sync + 'static,
+    ) -> Self {
+        let storage = Storage::whole(self.file(), count(&shape).unwrap_or(usize::MAX), make);
+        let view = View { storage, first: 0, strides: row_major(&shape) };
+        Self { name: self.name.clone(), shape, view: Ok(view) }
+    }
+
+    /// The same values in another shape of the same size.
+    pub(crate) fn reshaped(&self, shape: Vec<usize>) -> Self {
+        let own = self.clone();
+        self.derive(shape, move || own.any_values())
+    }
+
+    /// The values from `first` on in row-major order, with no more read than they need.
+    pub(crate) fn run(&self, first: usize, count: usize) -> Result<Vec<f32>> {
+        match &self.view {
+            Ok(view) if view.strides == row_major(&self.shape) => {
+                view.storage.read(view.first + first, count)
+            }
+            _ => Ok(self.any_values()?[first..][..count].to_vec()),
+        }
     }
 
     /// The view of these axes, in this order. An axis of length 1 may be left out.

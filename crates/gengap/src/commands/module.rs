@@ -71,7 +71,11 @@ impl Module {
             only.extend(only.is_empty().then(|| "parameters".to_owned()));
         }
         options.measures.checked(options.dropout, 0)?;
-        let opened = stored::open(file, None)?.with_init(options.init.as_deref())?;
+        if !options.select.is_empty() {
+            bail!("--select is for a checkpoint; give the part of the module itself");
+        }
+        let opened =
+            stored::open(file, None)?.with_init(options.located_init(observer)?.as_deref())?;
         let mut opened = opened.for_task(options.data.task)?;
         options.init = self.init_name.as_ref().map(PathBuf::from).or(options.init);
         if let (Content::Weights { no_graph, .. }, Some(why)) =

@@ -148,7 +148,8 @@ fn class_names(model: &Model, task: Option<Task>) -> Result<Vec<String>> {
     if task == Some(Task::Regression) {
         return gengap_data::check_regression(model).map(|()| Vec::new());
     }
-    Ok((0..outputs.max(2)).map(|index| index.to_string()).collect())
+    let indices = || (0..outputs.max(2)).map(|index| index.to_string()).collect();
+    Ok(if stored.is_empty() { indices() } else { stored.clone() })
 }
 
 fn outputs_of(model: &Model, examples: &Dataset, observer: &dyn Observer) -> Result<Vec<f32>> {

@@ -1,10 +1,11 @@
 //! Initial weights, from a file of any format.
 
+use gengap_core::refuse;
 use std::path::Path;
 
 use gengap_core::model::{Layer, LayerStore};
-use gengap_formats::import::{self, Imported};
-use gengap_formats::weights::counterparts;
+use gengap_formats::import::{self, Imported, Select};
+use gengap_formats::weights::{Weights, counterparts};
 
 use crate::{Error, Result};
 
@@ -30,9 +31,19 @@ impl Form {
     }
 }
 
-/// Opens initial weights, unless their layers cannot be compared with those of a model of `form`.
-fn open(path: &Path, form: Option<Form>) -> Result<Imported> {
-    let imported = import::open(path)?;
+/// A model's form, and the prefixes by which it was chosen from its file.
+type Like<'a> = (Form, &'a [String]);
+
+/// Opens initial weights, unless their layers cannot be compared with those of such a model.
+fn open(path: &Path, model: Option<Like>) -> Result<Imported> {
+    let (form, prefixes) = model.unzip();
+    let imported = import::open_part(
+        path,
+        Select { prefixes: prefixes.unwrap_or_default(), is_optional: true },
+    )?;
+    if matches!(&imported, Imported::Weights { weights, .. } if weights.are_updates()) {
+        refuse!(path, "this is an adapter, whose layers are updates; --init takes a whole model");
+    }
     let own = Form::of(&imported);
     if form.is_some_and(|form| form.is_onnx != own.is_onnx && !(form.is_plain && own.is_plain)) {
         let cause = "only one of the model and --init is ONNX, where weights were transposed, \
@@ -48,7 +59,14 @@ fn open(path: &Path, form: Option<Form>) -> Result<Imported> {
 pub fn read_init(path: &Path, like: &[Layer]) -> Result<Vec<Layer>> {
     let mut init = matching(path, like, None, &mut Vec::new())?;
     for (start, layer) in init.iter_mut().zip(like) {
-        if layer.bias.is_none() {
+        if start.weight.is_empty() {
+            refuse!(
+                path,
+                "it has no weights of shape {:?} for layer {:?}",
+                layer.shape,
+                layer.name
+            );
+        } else if layer.bias.is_none() {
             start.bias = None;
         } else if start.bias.is_none() {
             let cause = "it has no bias; give --no-bias for a network without biases";
@@ -62,10 +80,10 @@ pub fn read_init(path: &Path, like: &[Layer]) -> Result<Vec<Layer>> {
 pub fn of_network(
     path: &Path,
     layers: &[Layer],
-    form: Form,
+    model: Like,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Layer>> {
-    let mut init = matching(path, layers, Some(form), notes)?;
+    let mut init = matching(path, layers, Some(model), notes)?;
     for (start, layer) in init.iter_mut().zip(layers) {
         let zeros = |bias: &Vec<f32>| start.bias.take().unwrap_or_else(|| vec![0.0; bias.len()]);
         start.bias = layer.bias.as_ref().map(zeros);
@@ -77,42 +95,62 @@ pub fn of_network(
 pub fn of_weights(
     path: &Path,
     layers: &dyn LayerStore,
-    form: Form,
+    model: Like,
     notes: &mut Vec<String>,
 ) -> Result<Box<dyn LayerStore + Send>> {
     let mut find = |init: &dyn LayerStore| {
         counterparts(layers, init, notes).map_err(|error| error.in_file(path))
     };
-    Ok(match open(path, Some(form))? {
+    Ok(match open(path, Some(model))? {
         Imported::Network { model, .. } => {
-            let indices = find(&model.layers)?;
-            Box::new(indices.iter().map(|&index| model.layers[index].clone()).collect::<Vec<_>>())
+            Box::new(picked(&model.layers, &find(&model.layers)?, layers))
         }
         Imported::Weights { weights, .. } => {
-            let weights = weights.without_ties();
-            Box::new(weights.select(&find(&weights)?))
+            let weights = weights.without_ties()?;
+            Box::new(weights.select(&find(&weights)?, layers))
         }
     })
+}
+
+/// The weights in `path`, to which an adapter's updates are to be added.
+pub fn base(path: &Path, adapter: Like) -> Result<Weights> {
+    match open(path, Some(adapter))? {
+        Imported::Weights { weights, no_graph: None, .. } => weights.without_ties(),
+        _ => refuse!(path, "an adapter's base must be a checkpoint, and this is ONNX"),
+    }
+}
+
+/// The layers at these places. Where there is none, the layer of `like` is listed without values.
+fn picked(all: &[Layer], places: &[Option<usize>], like: &dyn LayerStore) -> Vec<Layer> {
+    let absent = |at| Layer {
+        name: like.name(at).to_owned(),
+        shape: like.shape(at).to_vec(),
+        weight: Vec::new(),
+        bias: None,
+    };
+    places
+        .iter()
+        .enumerate()
+        .map(|(at, place)| place.map_or_else(|| absent(at), |it| all[it].clone()))
+        .collect()
 }
 
 fn matching(
     path: &Path,
     like: &[Layer],
-    form: Option<Form>,
+    model: Option<Like>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Layer>> {
+    let outlines = Vec::from_iter(like.iter().map(Layer::outline));
     let mut find = |init: &dyn LayerStore| {
-        counterparts(&Vec::from_iter(like.iter().map(Layer::outline)), init, notes)
-            .map_err(|error| error.in_file(path))
+        counterparts(&outlines, init, notes).map_err(|error| error.in_file(path))
     };
-    let mut init: Vec<Layer> = match open(path, form)? {
-        Imported::Network { model, .. } => {
-            find(&model.layers)?.iter().map(|&index| model.layers[index].clone()).collect()
-        }
+    let mut init: Vec<Layer> = match open(path, model)? {
+        Imported::Network { model, .. } => picked(&model.layers, &find(&model.layers)?, &outlines),
         Imported::Weights { weights, .. } => {
             // Dense layers are ordered and turned by the same rules as the model's own were.
             let weights = weights.clone().into_chain().unwrap_or(weights);
-            weights.select(&find(&weights)?).read()?
+            weights.select(&find(&weights)?, &outlines).read()?
         }
     };
     for (start, layer) in init.iter_mut().zip(like) {

@@ -15,7 +15,8 @@ use gengap_core::model::{
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{memory, refuse};
 use gengap_data::Task;
-use gengap_formats::import::{self, Imported};
+use gengap_formats::import::{self, Imported, Select};
+use gengap_formats::weights::Weights;
 pub use init::read_init;
 pub use run::{CHECKPOINT_KEY, save, training_of, was_drawn};
 
@@ -31,6 +32,7 @@ pub struct Stored {
     notes: Vec<String>,
     path: PathBuf,
     form: init::Form,
+    select: Vec<String>,
     pub is_folded: bool,
 }
 
@@ -38,7 +40,7 @@ pub struct Stored {
 pub enum Content {
     Network(Model),
     Weights {
-        layers: Box<dyn LayerStore + Send>,
+        layers: Weights,
         init: Option<Box<dyn LayerStore + Send>>,
         /// Why the graph is unknown.
         no_graph: String,
@@ -48,10 +50,15 @@ pub enum Content {
 /// Opens a run folder or a model file, without initial weights. `arch` is `--arch`, which says that
 /// a bare weight file is a chain of dense layers.
 pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
+    open_part(path, arch, &[])
+}
+
+/// As [`open`], for the network under the prefixes in `select`.
+pub fn open_part(path: &Path, arch: Option<&str>, select: &[String]) -> Result<Stored> {
     let widths = arch.map(hidden_widths).transpose()?;
     let record = run_record(path)?;
     let file = if record.is_some() { path.join(MODEL) } else { path.to_owned() };
-    let imported = import::open(&file)?;
+    let imported = import::open_part(&file, Select { prefixes: select, is_optional: false })?;
     let form = init::Form::of(&imported);
     let is_folded = matches!(imported, Imported::Network { is_folded: true, .. });
     let (content, warnings) = match imported {
@@ -64,6 +71,9 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
             (Content::Network(run::read(&file)?), Vec::new())
         }
         Imported::Weights { weights, no_graph: None, .. } if arch.is_some() => {
+            if weights.are_updates() {
+                refuse!(path, "this is an adapter, whose layers are updates; leave out --arch");
+            }
             let chain = weights.into_chain()?;
             let sizes = (0..chain.count()).map(|at| chain.shape(at).iter().product::<usize>());
             memory::check_more(
@@ -77,11 +87,12 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
             (Content::Network(model), chain.warnings())
         }
         Imported::Weights { weights, no_graph, .. } => {
-            let weights = weights.without_ties();
-            let warnings = weights.warnings();
+            let weights = weights.without_ties()?;
+            let (warnings, init) =
+                (weights.warnings(), weights.start().map(|it| Box::new(it) as _));
             let bare = || "the graph is unknown; give an ONNX file or --arch".to_owned();
             let no_graph = no_graph.unwrap_or_else(bare);
-            (Content::Weights { layers: Box::new(weights), init: None, no_graph }, warnings)
+            (Content::Weights { layers: weights, init, no_graph }, warnings)
         }
     };
     if let (Content::Network(model), Some(arch), Some(widths)) = (&content, arch, widths) {
@@ -94,7 +105,15 @@ pub fn open(path: &Path, arch: Option<&str>) -> Result<Stored> {
     if let Content::Network(model) = &content {
         check_memory(model).map_err(|error| error.in_file(path))?;
     }
-    Ok(Stored { content, record, notes: warnings, path: path.to_owned(), form, is_folded })
+    Ok(Stored {
+        content,
+        record,
+        notes: warnings,
+        path: path.to_owned(),
+        form,
+        select: select.to_vec(),
+        is_folded,
+    })
 }
 
 impl Stored {
@@ -102,14 +121,18 @@ impl Stored {
     pub fn with_init(mut self, file: Option<&Path>) -> Result<Self> {
         let own = Some(self.path.join(INIT)).filter(|own| self.record.is_some() && own.exists());
         let Some(file) = file.or(own.as_deref()) else { return Ok(self) };
-        let notes = &mut self.notes;
+        let (notes, like) = (&mut self.notes, (self.form, &self.select[..]));
         match &mut self.content {
             Content::Network(model) => {
-                model.init = Some(init::of_network(file, &model.layers, self.form, notes)?);
+                model.init = Some(init::of_network(file, &model.layers, like, notes)?);
                 model.preprocessing.init_was_trained = training_of(file).is_some();
             }
+            Content::Weights { layers, init, .. } if layers.are_updates() => {
+                let [model, start] = layers.onto(&init::base(file, like)?)?;
+                (*notes, *layers, *init) = (model.warnings(), model, Some(Box::new(start) as _));
+            }
             Content::Weights { layers, init, .. } => {
-                *init = Some(init::of_weights(file, &**layers, self.form, notes)?);
+                *init = Some(init::of_weights(file, layers, like, notes)?);
             }
         }
         Ok(self)

@@ -80,6 +80,7 @@ impl<'a> Context<'a> {
 
     /// The initial weights of a network whose graph is known.
     pub fn init(&self) -> Computed<&'a [Layer]> {
+        self.require(Need::Init)?;
         self.model()?.init.as_deref().map_or_else(|| skip(NO_INIT), Ok)
     }
 
@@ -210,7 +211,15 @@ impl<'a> Context<'a> {
             Need::Data => self.backend().map(drop),
             Need::Classes => self.classes().map(drop),
             Need::Margin => self.margin().map(drop),
-            Need::Init => self.init_store().map_or_else(|| skip(NO_INIT), |_| Ok(())),
+            Need::SomeInit => self.init_store().map_or_else(|| skip(NO_INIT), |_| Ok(())),
+            Need::Init => {
+                let init = self.init_store().map_or_else(|| skip(NO_INIT), Ok)?;
+                let new =
+                    (0..init.count()).find(|&at| !init.has(at)).map(|at| self.store().name(at));
+                new.map_or(Ok(()), |name| {
+                    skip(format_args!("needs every layer's initial weights, and {name:?} has none"))
+                })
+            }
             Need::DenseRelu => hidden_layers().map(drop),
             Need::HiddenLayers(wanted) => match hidden_layers()? {
                 found if found == wanted => Ok(()),
@@ -238,6 +247,7 @@ impl<'a> Context<'a> {
             spectral_distance: wants(Part::SpectralDistance),
             init_spectral: wants(Part::InitSpectral),
             upper: wants(Part::UpperBounds),
+            diagnosis: whole_record,
             large: self.options.all,
         }
     }

@@ -1,6 +1,7 @@
 //! One visit to each layer, which yields every norm that the catalog needs of it.
 
 mod entries;
+mod noise;
 mod operator;
 mod power_law;
 mod record;
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use entries::Entries;
 use gengap_core::model::{Graph, Layer, LayerStore};
 use gengap_core::{Observer, Result, bail};
+use noise::AgainstNoise;
 pub(crate) use power_law::PowerLaw;
 use rayon::prelude::*;
 pub(crate) use spectrum::Spectrum;
@@ -41,6 +43,8 @@ pub(crate) struct Wanted {
     pub init_spectral: bool,
     /// `upper`.
     pub upper: bool,
+    /// `update`, `against_noise` and `power_law_interval`, which only the record reads.
+    pub diagnosis: bool,
     /// Raises the limit on the size of a full spectrum.
     pub large: bool,
 }
@@ -82,6 +86,14 @@ pub(crate) struct LayerNorms {
     /// For a dense layer in a known graph.
     pub upper: Known<Upper>,
     pub power_law: Known<PowerLaw>,
+    power_law_interval: Option<[f64; 2]>,
+    against_noise: Known<AgainstNoise>,
+    /// ‖W⁰‖_F.
+    start_frobenius: Option<f64>,
+    /// Every singular value of W − W⁰.
+    update: Known<Spectrum>,
+    /// Whether W is an adapter's update, and no layer.
+    is_update: bool,
     /// How many rows of W are all zero.
     empty_units: usize,
     /// The squared length of each column of W.
@@ -128,10 +140,20 @@ pub(crate) fn survey(
         let visits = wave.into_par_iter().with_max_len(1).map(|index| {
             observer.check()?;
             let layer = store.load(index)?;
-            let start = init.map(|init| init.load(index)).transpose()?;
+            let start =
+                init.filter(|init| init.has(index)).map(|init| init.load(index)).transpose()?;
+            let (factors, is_update) = (store.update_factors(index)?, store.are_updates());
             let last = index + 1 == count;
-            let visit =
-                Visit { layer: &layer, start: start.as_deref(), index, last, graph, observer };
+            let visit = Visit {
+                layer: &layer,
+                start: start.as_deref(),
+                factors,
+                is_update,
+                index,
+                last,
+                graph,
+                observer,
+            };
             let norms = visit.norms(wanted)?;
             let done = done.fetch_add(1, Ordering::Relaxed) + 1;
             observer.progress("layers", done, count as u64, store.name(index));
@@ -156,7 +178,8 @@ fn waves(store: &dyn LayerStore, with_init: bool, wanted: Wanted) -> Vec<Range<u
     for index in 0..store.count() {
         let shape = store.shape(index);
         let weights = size_of::<f32>() * shape.iter().product::<usize>();
-        let bytes = weights * (1 + usize::from(with_init)) + spectrum::working_bytes(shape, wanted);
+        let bytes = weights * (1 + usize::from(with_init) + usize::from(wanted.diagnosis))
+            + spectrum::working_bytes(shape, wanted);
         match waves.last_mut() {
             Some(wave) if held + bytes <= budget => (wave.end, held) = (index + 1, held + bytes),
             _ => {
@@ -172,6 +195,9 @@ fn waves(store: &dyn LayerStore, with_init: bool, wanted: Wanted) -> Vec<Range<u
 struct Visit<'a> {
     layer: &'a Layer,
     start: Option<&'a Layer>,
+    /// Of what an adapter added. They are of the layer itself, if that `is_update`.
+    factors: Option<[Layer; 2]>,
+    is_update: bool,
     index: usize,
     last: bool,
     graph: Option<&'a Graph>,
@@ -193,22 +219,45 @@ impl Visit<'_> {
         let is_matrix = layer.shape.len() == 2;
         let wants_upper = wanted.upper && is_matrix && self.graph.is_some();
         let wants_spectrum = wanted.spectrum || wants_upper || (wanted.power_law && is_matrix);
-        let oversize = spectrum::oversize(layer, wanted).filter(|_| wants_spectrum);
-
-        let (spectrum, ((spectral_distance, init_spectral), true_norm)) = rayon::join(
-            || when(wants_spectrum, || Spectrum::of(layer, wanted, self.observer)),
-            || (self.norms_of_start(wanted), self.true_norm(wanted)),
-        );
+        let own_factors = self.factors.as_ref().filter(|_| self.is_update);
+        let oversize =
+            spectrum::oversize(layer, wanted).filter(|_| wants_spectrum && own_factors.is_none());
+        let spectrum = || match own_factors {
+            Some(factors) => Spectrum::of_product(factors),
+            None => when(wants_spectrum, || Spectrum::of(layer, wanted, self.observer)),
+        };
+        let others = || {
+            let update =
+                when(wanted.diagnosis && entries.distance() > Some(0.0), || self.update(wanted));
+            (self.norms_of_start(wanted, &update), update, self.true_norm(wanted))
+        };
+        let (spectrum, ((spectral_distance, init_spectral), update, true_norm)) =
+            rayon::join(spectrum, others);
         let spectral_reshaped = match &spectrum {
             Ok(spectrum) => Ok(spectrum.largest()),
             Err(_) => when(wanted.spectral, || top::spectral_norm(layer, None, self.observer)),
         };
         let upper =
             when(wants_upper, || top::upper(layer, self.last, spectrum.as_ref()?, self.observer));
-        let power_law = when(wanted.power_law, || match is_matrix {
-            true => PowerLaw::fit(spectrum.as_ref()?.eigenvalues()),
-            false => PowerLaw::fit(&spectrum::pooled_slices(layer, wanted, self.observer)?),
+        let pooled = when(wanted.power_law, || match is_matrix {
+            true => Ok(spectrum.as_ref()?.eigenvalues().to_vec()),
+            false => spectrum::pooled_slices(layer, wanted, self.observer),
         });
+        let power_law = pooled.clone().and_then(|values| PowerLaw::fit(&values));
+        let (power_law_interval, against_noise) = rayon::join(
+            || {
+                power_law
+                    .as_ref()
+                    .ok()
+                    .filter(|_| wanted.diagnosis)?
+                    .interval(pooled.as_ref().ok()?)
+            },
+            || {
+                when(wanted.diagnosis && !self.is_update, || {
+                    AgainstNoise::of(layer, spectrum.as_ref()?, wanted, self.observer)
+                })
+            },
+        );
         // An interruption surfaces above as a reason, which must not be recorded as one.
         self.observer.check()?;
         Ok(LayerNorms {
@@ -231,6 +280,11 @@ impl Visit<'_> {
             spectrum,
             upper,
             power_law,
+            power_law_interval,
+            against_noise,
+            start_frobenius: start.map(|start| entries::distance(&start.weight, &[])),
+            update,
+            is_update: self.is_update,
             empty_units: entries.empty_rows(),
             column_squares: entries.column_squares,
             oversize,
@@ -243,11 +297,30 @@ impl Visit<'_> {
         is_convolution.then(|| when(wanted.spectral, || self.operator_norm(self.layer, None)))
     }
 
+    fn update(&self, wanted: Wanted) -> Known<Spectrum> {
+        let start = self.start.ok_or("the initial weights are unknown")?;
+        let weight: Vec<f32> =
+            self.layer.weight.iter().zip(&start.weight).map(|(a, b)| a - b).collect();
+        // The start may be another than the adapter's base, and the change then more than its own.
+        let square = entries::distance(&weight, &[]).powi(2);
+        let is_all = |it: &Spectrum| (it.schatten(2.0).powi(2) - square).abs() < 1e-5 * square;
+        let adapters =
+            self.factors.as_ref().and_then(|it| Spectrum::of_product(it).ok()).filter(is_all);
+        adapters.map_or_else(
+            || Spectrum::of(&Layer { weight, ..self.layer.outline() }, wanted, self.observer),
+            Ok,
+        )
+    }
+
     /// The operator norms of W − W⁰ and of W⁰.
-    fn norms_of_start(&self, wanted: Wanted) -> (Known<f64>, Known<f64>) {
+    fn norms_of_start(&self, wanted: Wanted, update: &Known<Spectrum>) -> (Known<f64>, Known<f64>) {
         let start = || self.start.ok_or("the initial weights are unknown; give --init");
+        let is_matrix = self.graph.is_none() || self.layer.shape.len() == 2;
         (
-            when(wanted.spectral_distance, || self.operator_norm(self.layer, Some(start()?))),
+            when(wanted.spectral_distance, || match update {
+                Ok(update) if is_matrix => Ok(update.largest()),
+                _ => self.operator_norm(self.layer, Some(start()?)),
+            }),
             when(wanted.init_spectral && self.index == 0, || self.operator_norm(start()?, None)),
         )
     }

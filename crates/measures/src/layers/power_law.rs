@@ -1,5 +1,7 @@
 //! A power law fitted to the tail of a layer's eigenvalues (Clauset, Shalizi and Newman 2009).
 
+use gengap_core::random::{Rng, stream};
+
 use super::Known;
 
 /// Eigenvalues under this share of the largest are left out.
@@ -10,6 +12,9 @@ const FEWEST: usize = 10;
 /// tail.
 const SOUND_SPECTRUM: usize = 20;
 const SOUND_TAIL: usize = 8;
+
+/// With this many resamples, the third from each end bounds 95%.
+const RESAMPLES: usize = 119;
 
 /// The density x^(−alpha), from `from` upwards.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +54,24 @@ impl PowerLaw {
         }
         let (tail, alpha) = best.ok_or("the eigenvalues are all alike")?;
         Ok(Self { alpha, from: eigenvalues[tail - 1], largest, tail, eigenvalues: logs.len() })
+    }
+
+    /// A 95% interval for the exponent, from resamples of the eigenvalues that each choose their own
+    /// tail. It is widened where it would leave out the fit itself.
+    pub(super) fn interval(&self, eigenvalues: &[f64]) -> Option<[f64; 2]> {
+        let (kept, mut draws) = (&eigenvalues[..self.eigenvalues], stream(0, "tail", 0));
+        let refit = |_| {
+            let mut times = vec![0; kept.len()];
+            kept.iter().for_each(|_| times[draws.random_range(0..kept.len())] += 1);
+            let again = kept
+                .iter()
+                .zip(times)
+                .flat_map(|(&value, times)| std::iter::repeat_n(value, times));
+            Some(Self::fit(&Vec::from_iter(again)).ok()?.alpha)
+        };
+        let mut all: Vec<f64> = (0..RESAMPLES).filter_map(refit).collect();
+        all.sort_by(f64::total_cmp);
+        Some([all.get(2)?.min(self.alpha), all[all.len() - 3].max(self.alpha)])
     }
 
     pub fn standard_error(&self) -> f64 {

@@ -1,8 +1,8 @@
 //! What the record says of a layer, with its warnings in plain words.
 
-use gengap_core::record::{LayerRecord, Summary};
+use gengap_core::record::{LayerRecord, Summary, Update};
 
-use super::LayerNorms;
+use super::{LayerNorms, Spectrum};
 
 const PLOTTED_UNITS: usize = 256;
 const PLOTTED_RANKS: usize = 64;
@@ -19,6 +19,22 @@ impl LayerNorms {
         record.spectral_reshaped =
             self.spectral_reshaped.clone().ok().filter(|_| self.shape.len() > 2);
         record.distance = self.distance;
+        record.relative_distance = self
+            .distance
+            .zip(self.start_frobenius)
+            .map(|(moved, start)| moved / start)
+            .filter(|it| it.is_finite());
+        let update = if self.is_update { &self.spectrum } else { &self.update };
+        record.update = update.as_ref().ok().filter(|it| it.largest() > 0.0).map(|spectrum| {
+            let mut update = Update::default();
+            (update.spectral, update.rank_90) = (spectrum.largest(), spectrum.rank_holding(0.9));
+            (update.stable_rank, update.spectrum) =
+                ((spectrum.schatten(2.0) / update.spectral).powi(2), plotted_spectrum(spectrum));
+            update
+        });
+        (record.outliers, record.traps) =
+            self.against_noise.as_ref().ok().map(|it| (it.outliers, it.traps)).unzip();
+        record.power_law_interval = self.power_law_interval;
         record.stable_rank = self.stable_rank().ok();
         if let Ok(fit) = &self.power_law {
             record.power_law_alpha = Some(fit.alpha);
@@ -33,11 +49,7 @@ impl LayerNorms {
             record.units =
                 units.map(|unit| [plotted(capacity[unit]), plotted(impact[unit])]).collect();
         }
-        if let Ok(spectrum) = &self.spectrum {
-            let values = spectrum.eigenvalues();
-            let ranks = plotted_ranks(values.len());
-            record.spectrum = ranks.map(|rank| (rank, plotted(values[rank - 1]))).collect();
-        }
+        record.spectrum = self.spectrum.as_ref().map(plotted_spectrum).unwrap_or_default();
         record.warnings = self.warnings();
         record
     }
@@ -45,6 +57,9 @@ impl LayerNorms {
     fn warnings(&self) -> Vec<String> {
         if self.frobenius == 0.0 {
             return vec!["every weight is zero".to_owned()];
+        }
+        if self.is_update {
+            return Vec::new();
         }
         let mut warnings = Vec::new();
         let rows = self.shape[0];
@@ -64,6 +79,24 @@ impl LayerNorms {
                 let full = values.len();
                 warnings
                     .push(format!("its rank is {rank} of a possible {full}: part of it is unused"));
+            }
+        }
+        let side = self.spectrum.as_ref().map_or(0, |it| it.eigenvalues().len());
+        if let (Ok(found), Ok(stable_rank), 32..) = (&self.against_noise, self.stable_rank(), side)
+        {
+            if stable_rank < 1.1 {
+                warnings.push(
+                    "it looks collapsed: one direction holds over 90% of its squared weights"
+                        .to_owned(),
+                );
+            } else if found.outliers + found.traps == 0 {
+                warnings.push(
+                    "it looks untrained: no eigenvalue stands above those of its entries, shuffled"
+                        .to_owned(),
+                );
+            }
+            if found.traps > 0 && found.outliers == 0 {
+                warnings.push("it looks damaged: a few extreme entries, or their mean, make its largest eigenvalue".to_owned());
             }
         }
         if let Ok(fit) = &self.power_law {
@@ -88,6 +121,11 @@ impl LayerNorms {
         warnings.extend(self.oversize.clone());
         warnings
     }
+}
+
+fn plotted_spectrum(spectrum: &Spectrum) -> Vec<(usize, f32)> {
+    let values = spectrum.eigenvalues();
+    plotted_ranks(values.len()).map(|rank| (rank, plotted(values[rank - 1]))).collect()
 }
 
 /// JSON has no infinity.

@@ -3,6 +3,7 @@
 use gengap_core::Observer;
 use gengap_core::model::Layer;
 use gengap_kernels::Gram;
+use gengap_linalg::Matrix;
 use rayon::prelude::*;
 
 use super::{Known, Wanted};
@@ -34,6 +35,32 @@ impl Spectrum {
         let trace: f64 = eigenvalues.iter().sum();
         let round_off = 8.0 * (rows + columns + 8) as f64 * f64::EPSILON * trace;
         Ok(Self { eigenvalues, round_off })
+    }
+
+    /// Of the product of two factors, from their triangles alone.
+    pub(super) fn of_product([up, down]: &[Layer; 2]) -> Known<Self> {
+        let [left, right] =
+            [up, down].map(|it| Matrix::from_f32(it.rows(), it.columns(), &it.weight));
+        let core = left.qr_triangle().times_transposed(&right.transposed().qr_triangle());
+        let values = core.singular_values().map_err(|_| "the singular values did not settle")?;
+        let mut eigenvalues: Vec<f64> = values.iter().map(|value| value * value).collect();
+        eigenvalues.resize(up.rows().min(down.columns()), 0.0);
+        Ok(Self { round_off: 1e-6 * eigenvalues[0], eigenvalues })
+    }
+
+    /// How many eigenvalues exceed `limit`.
+    pub(super) fn above(&self, limit: f64) -> usize {
+        self.eigenvalues.partition_point(|&value| value > limit)
+    }
+
+    /// The least rank that holds this share of the squared Frobenius norm.
+    pub(super) fn rank_holding(&self, share: f64) -> usize {
+        let mut left = share * self.eigenvalues.iter().sum::<f64>();
+        let is_needed = |&&value: &&f64| {
+            left -= value;
+            left + value > 0.0
+        };
+        self.eigenvalues.iter().take_while(is_needed).count()
     }
 
     /// The squared singular values, largest first.

@@ -13,6 +13,7 @@ const ALL: Wanted = Wanted {
     spectral_distance: true,
     init_spectral: true,
     upper: true,
+    diagnosis: true,
     large: false,
 };
 

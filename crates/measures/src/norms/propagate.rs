@@ -97,6 +97,12 @@ pub(super) fn ln_path_sum(
             Operation::Input | Operation::Activation(_) | Operation::Reshape { .. } => {
                 input.clone()
             }
+            &Operation::Transpose { rows } => {
+                let columns = shape[0] / rows;
+                mapped(
+                    (0..shape[0]).map(|at| input.values[at % rows * columns + at / rows]).collect(),
+                )
+            }
             &Operation::Dense { layer } => {
                 biased(dense(&layers[layer], &input.values, power), &layers[layer])
             }

@@ -2,9 +2,11 @@
 
 use super::products::over_layers;
 use super::{
-    distances, each, frobenius_norms, length, ln_product, nonzero_spectral_norms, spectral_norms,
+    distances, frobenius_norms, from_init, length, ln_product, nonzero_spectral_norms,
+    spectral_norms,
 };
 use crate::Invariance::{LayerRescaling, OutputScaling, Permutation};
+use crate::layers::{Known, LayerNorms};
 use crate::sources::{JIANG_2020, NEYSHABUR_2018};
 use crate::{Computed, Context, Finding, Measure, Need, Part, Skip};
 
@@ -30,10 +32,10 @@ pub(crate) const MEASURES: &[Measure] = &[
         summary: "How far the weights moved from their start",
         formula: "√(Σ_l D_l²)",
         notes: SQUARED_IN_SOURCE,
-        needs: &[Need::Init],
+        needs: &[Need::SomeInit],
         invariances: &[Permutation],
         in_parameters: true,
-        compute: |context| Ok(Finding::of(length(distances(context)?))),
+        compute: |context| moved(context, |layer| from_init(layer.distance)),
         ..FAMILY
     },
     Measure {
@@ -41,12 +43,10 @@ pub(crate) const MEASURES: &[Measure] = &[
         summary: "How far the weights moved from their start, in spectral norm",
         formula: "√(Σ_l ‖W_l − W_l⁰‖₂²)",
         notes: SQUARED_IN_SOURCE,
-        needs: &[Need::Init, Need::Norms(Part::SpectralDistance)],
+        needs: &[Need::SomeInit, Need::Norms(Part::SpectralDistance)],
         invariances: &[Permutation],
         in_parameters: true,
-        compute: |context| {
-            Ok(Finding::of(length(each(context, |layer| layer.spectral_distance.clone())?)))
-        },
+        compute: |context| moved(context, |layer| layer.spectral_distance.clone()),
         ..FAMILY
     },
     Measure {
@@ -148,4 +148,18 @@ fn relative_length(context: &Context, norms: Vec<f64>) -> Computed<f64> {
 fn spectral_complexity(context: &Context, norms: Vec<f64>) -> Computed<Finding> {
     let ln = ln_product(&spectral_norms(context)?) + relative_length(context, norms)?.ln();
     Ok(over_layers(context, ln).over(context.margin()?))
+}
+
+/// The length of the distances of the layers that have initial weights.
+fn moved(context: &Context, distance: impl Fn(&LayerNorms) -> Known<f64>) -> Computed<Finding> {
+    let layers = context.layers()?;
+    let old = layers.iter().filter(|layer| layer.distance.is_some());
+    let all = old.map(distance).collect::<Known<Vec<_>>>().map_err(Skip::Because)?;
+    let (found, count) = (Finding::of(length(all.iter().copied())), layers.len());
+    Ok(match all.len() {
+        shared if shared == count => found,
+        shared => found
+            .detail("layers", shared)
+            .note(format_args!("over the {shared} of {count} layers that have initial weights")),
+    })
 }

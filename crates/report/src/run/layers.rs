@@ -1,22 +1,55 @@
 //! Each layer's norms, spectrum and units.
 
 use gengap_core::record::LayerRecord;
+use indexmap::IndexMap;
 
+use super::blocks::{self, Place};
 use super::words;
 use crate::chart::{Axis, PENS, Pen, Plot, Point, Series, sparkline};
 use crate::document::{self, Column, Section, cells, figure, grid};
 use crate::html::Html;
-use crate::number::number;
+use crate::number::{count, number};
 
 /// With fewer layers than this, the table says all that a chart by depth would.
 const DEEP: usize = 6;
+
+/// More layers than this are shown by role, and listed block by block.
+const MANY: usize = 24;
 
 pub fn section(layers: &[LayerRecord]) -> Section {
     let mut charts = vec![units(layers), spectra(layers)];
     if layers.len() >= DEEP {
         charts.extend([norms(layers), exponents(layers), stable_ranks(layers)]);
     }
-    document::section("Layers", [grid(charts), table(layers), warnings(layers)])
+    if layers.len() <= MANY {
+        return document::section(
+            "Layers",
+            [grid(charts), table(&Vec::from_iter(layers.iter().zip(1..))), warnings(layers)],
+        );
+    }
+    let caption = "Well-trained layers tend to lie between 2 and 6.";
+    charts.extend(blocks::charts(
+        layers,
+        "Tail exponent by role",
+        "power-law exponent",
+        caption,
+        |it| it.power_law_alpha,
+    ));
+    let mut groups: IndexMap<String, Vec<_>> = IndexMap::new();
+    for (layer, depth) in layers.iter().zip(1..) {
+        let Place { stack, block, .. } = Place::of(layer);
+        let title =
+            block.map_or("Outside the blocks".to_owned(), |block| format!("{stack}.{block}"));
+        groups.entry(title).or_default().push((layer, depth));
+    }
+    let listed = groups.iter().map(|(title, all)| {
+        document::folded(&format!("{title}: {}", count(all.len(), "layer")), table(all))
+    });
+    let lists = [
+        document::folded("Every layer, block by block", listed.collect()),
+        document::folded("Warnings", warnings(layers)),
+    ];
+    document::section("Layers", [grid(charts), blocks::roles(layers)].into_iter().chain(lists))
 }
 
 /// A series for each layer that has points or, where there are too many, for an even spread of
@@ -115,7 +148,7 @@ fn stable_ranks(layers: &[LayerRecord]) -> Html {
     figure("Stable rank by depth", "Roughly, how many directions carry a layer’s weight.", plot)
 }
 
-fn table(layers: &[LayerRecord]) -> Html {
+fn table(layers: &[(&LayerRecord, usize)]) -> Html {
     let columns = [
         Column::Number("#"),
         Column::Name("Layer"),
@@ -126,11 +159,14 @@ fn table(layers: &[LayerRecord]) -> Html {
         Column::Number("Distance"),
         Column::Number("Stable rank"),
         Column::Number("Tail exponent"),
+        Column::Number("Its 95% interval"),
+        Column::Number("Outliers"),
+        Column::Number("Traps"),
         Column::Number("Median capacity"),
         Column::Number("Median impact"),
         Column::Name("Spectrum"),
     ];
-    let row = |(layer, depth): (&LayerRecord, usize)| {
+    let row = |&(layer, depth): &(&LayerRecord, usize)| {
         cells([
             &depth,
             &layer.name,
@@ -141,17 +177,31 @@ fn table(layers: &[LayerRecord]) -> Html {
             &layer.distance.map(number),
             &layer.stable_rank.map(number),
             &layer.power_law_alpha.map(number),
+            &layer.power_law_interval.map(|[low, high]| format!("{low:.1}–{high:.1}")),
+            &layer.outliers,
+            &layer.traps,
             &layer.unit_capacity.map(|units| number(units.median)),
             &layer.unit_impact.map(|units| number(units.median)),
             &sparkline(spectrum(layer)),
         ])
     };
-    document::table(&columns, &layers.iter().zip(1..).map(row).collect::<Vec<_>>())
+    document::table(&columns, &layers.iter().map(row).collect::<Vec<_>>())
 }
 
 fn warnings(layers: &[LayerRecord]) -> Html {
-    let rows = layers
-        .iter()
-        .flat_map(|layer| layer.warnings.iter().map(move |warning| cells([&layer.name, warning])));
-    document::table(&[Column::Name("Layer"), Column::Prose("Warning")], &rows.collect::<Vec<_>>())
+    let mut alike: IndexMap<&String, Vec<&str>> = IndexMap::new();
+    for layer in layers {
+        layer.warnings.iter().for_each(|it| alike.entry(it).or_default().push(&layer.name));
+    }
+    let row = |(warning, names): (&String, Vec<&str>)| match names[..] {
+        [only] => cells([&only, warning]),
+        _ => cells([
+            &document::folded(&count(names.len(), "layer"), html!("{}", names.join(", "))),
+            warning,
+        ]),
+    };
+    document::table(
+        &[Column::Name("Layer"), Column::Prose("Warning")],
+        &Vec::from_iter(alike.into_iter().map(row)),
+    )
 }

@@ -1,5 +1,6 @@
 //! One record, as a terminal table and as a page.
 
+mod blocks;
 mod bounds;
 pub(crate) mod certificate;
 mod curvature;
@@ -37,6 +38,7 @@ pub fn page(record: &Record) -> String {
         fit::section(record),
         factors::section(record),
         search::section(record),
+        blocks::changes(&record.layers),
         layers::section(&record.layers),
         curvature::section(record),
         measures::section(record),

@@ -50,6 +50,11 @@ pub fn table(record: &Record) -> String {
         scores(record),
         chosen(record),
         if record.train.is_none() && !asked { layers(&record.layers) } else { String::new() },
+        if record.command == "measure" {
+            paragraph(&super::blocks::change_sentence(&record.layers))
+        } else {
+            String::new()
+        },
         measures(record, show_all),
         bounds(record),
         if show_all { skipped(record) } else { left_out(record) },

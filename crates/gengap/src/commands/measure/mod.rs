@@ -9,7 +9,7 @@ use gengap_core::options::{keys, to_spec};
 use gengap_core::record::{Entry, WarningKind};
 use gengap_core::score::outputs;
 use gengap_core::{Dataset, Targets, bail};
-use gengap_data::{Data, DataOptions, places};
+use gengap_data::{Data, DataOptions, hub, places};
 use gengap_measures::certificate::HOLDOUT;
 use gengap_measures::{Subject, Supplied};
 use serde::Deserialize;
@@ -30,9 +30,13 @@ pub struct ModelOptions {
     /// `mlp` says that a bare weight file is a chain of dense layers with ReLU between them
     #[arg(long)]
     pub arch: Option<String>,
-    /// The weights that training started from [default: a run's own]
+    /// The weights that training started from, or an adapter's base: a file or a Hugging Face name
+    /// [default: a run's own]
     #[arg(long, value_name = "FILE")]
     pub init: Option<PathBuf>,
+    /// One network of a checkpoint that holds several, by what its tensors' names start with
+    #[arg(long, value_name = "PREFIX", value_delimiter = ',')]
+    pub select: Vec<String>,
     /// The probability of dropping a unit that it was trained with [default: a run's own]
     #[arg(long, value_name = "P")]
     pub dropout: Option<f64>,
@@ -68,6 +72,10 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
+    pub(crate) fn located_init(&self, observer: &dyn Observer) -> Result<Option<PathBuf>> {
+        self.init.as_ref().map(|init| hub::locate(init, observer)).transpose()
+    }
+
     fn has_some_parameters(&self) -> bool {
         self.parameters.iter().any(|it| it != "all")
     }
@@ -81,7 +89,8 @@ pub(crate) struct Live<'a> {
     pub task: Option<&'a str>,
 }
 
-/// Measures the model in a run folder, or in a safetensors, ONNX, PyTorch or npz file.
+/// Measures the model in a run folder, in a safetensors, ONNX, PyTorch, GGUF or npz file, or under a
+/// Hugging Face name.
 ///
 /// A measure that needs what is not known, such as the graph, the data or the initial weights, is
 /// recorded as skipped, with the reason.
@@ -107,9 +116,14 @@ pub fn measure(model: &Path, options: &ModelOptions, observer: &dyn Observer) ->
     if completion::holds_matrix(model) {
         return of_matrix(model, options, observer);
     }
-    let opened =
-        stored::open(model, options.arch.as_deref())?.with_init(options.init.as_deref())?;
-    let opened = opened.for_task(options.data.task)?;
+    let opened = stored::open_part(
+        &hub::locate(model, observer)?,
+        options.arch.as_deref(),
+        &options.select,
+    )?;
+    let opened = opened
+        .with_init(options.located_init(observer)?.as_deref())?
+        .for_task(options.data.task)?;
     let mut record = Record::new("measure");
     record.spec.insert("model".to_owned(), model.display().to_string().into());
     record.warn(opened.warnings());
@@ -195,16 +209,17 @@ pub(crate) fn measure_content(
         record.warn(warnings.iter().cloned());
     }
     record.spec.extend(to_spec(json!({
-        "arch": options.arch.as_ref().filter(|_| run.is_none()),
-        "init": options.init.as_ref().map(|file| file.display().to_string()),
-        "loss": options.loss,
-        "task": task,
-        "parameters": options.has_some_parameters().then_some(&options.parameters),
-        "text": options.text,
-        "dropout": dropout,
-        "seed": run_seed.unwrap_or(seed),
-        "measure_seed": run_seed.filter(|&own| own != seed).map(|_| seed),
-    })));
+           "arch": options.arch.as_ref().filter(|_| run.is_none()),
+           "init": options.init.as_ref().map(|file| file.display().to_string()),
+           "select": options.select,
+    "loss": options.loss,
+           "task": task,
+           "parameters": options.has_some_parameters().then_some(&options.parameters),
+           "text": options.text,
+           "dropout": dropout,
+           "seed": run_seed.unwrap_or(seed),
+           "measure_seed": run_seed.filter(|&own| own != seed).map(|_| seed),
+       })));
     record.spec.extend(measures.spec());
     places::conceal(&mut record.spec);
 
@@ -215,7 +230,7 @@ pub(crate) fn measure_content(
             test: data.as_ref().and_then(|data| data.test.as_ref()),
         },
         Content::Weights { layers, init, no_graph } => Subject::Weights {
-            layers: &**layers,
+            layers,
             init: init.as_deref().map(|init| init as _),
             no_graph,
             supplied: network.zip(data.as_ref()).map(|(network, data)| Supplied {

@@ -1,11 +1,12 @@
-//! The order of layers, where a file has lost it.
+//! What a tensor's name says: its parts, its place in a network, and the order of layers where a
+//! file has lost it.
 
 use std::collections::HashMap;
 
 /// Words that say where in a network a layer lies, from the input to the output. Any other word
 /// belongs at the empty entry.
 const PLACES: [&[&str]; 7] = [
-    &["embed", "embedding", "embeddings", "emb", "wte", "wpe", "shared"],
+    &["embed", "embedding", "embeddings", "embd", "emb", "wte", "wpe", "shared"],
     &["in", "inp", "input", "first", "stem"],
     &["enc", "encoder", "features", "backbone"],
     &[],
@@ -13,6 +14,39 @@ const PLACES: [&[&str]; 7] = [
     &["proj", "pooler"],
     &["out", "output", "last", "final", "head", "lm", "classifier", "logits", "readout"],
 ];
+
+/// The name without what `DataParallel`, `torch.compile` and PEFT put into it.
+pub fn unwrapped(name: &str) -> String {
+    let parts = name.split('.').filter(|&part| part != "_orig_mod");
+    let parts: Vec<_> = parts.skip_while(|&part| part == "module").collect();
+    let parts = parts.strip_prefix(&["base_model", "model"]).unwrap_or(&parts);
+    if parts.is_empty() { name.to_owned() } else { parts.join(".") }
+}
+
+/// The last part of a name, such as `weight` or `running_mean`.
+pub fn leaf(name: &str) -> &str {
+    let name = name.strip_suffix(":0").unwrap_or(name);
+    name.rsplit(['.', '/']).next().unwrap_or(name)
+}
+
+/// Its runs of letters, in lower case.
+pub fn words(name: &str) -> impl Iterator<Item = String> {
+    name.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty()).map(str::to_lowercase)
+}
+
+/// Whether it names a part of a network, such as an encoder or a head.
+pub fn is_part(name: &str) -> bool {
+    words(name).any(|word| PLACES.iter().any(|words| words.contains(&&*word)))
+}
+
+pub fn is_embedding(name: &str) -> bool {
+    words(name).any(|word| PLACES[0].contains(&&*word))
+}
+
+pub fn is_head(name: &str) -> bool {
+    let is_head = |word: String| word == "fc" || word == "score" || PLACES[6].contains(&&*word);
+    name.split('.').count() <= 3 && words(name).any(is_head)
+}
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Part {

@@ -1,0 +1,114 @@
+//! Which of a checkpoint's tensors are one network's own.
+
+use gengap_core::{Result, bail};
+
+use super::contents::{Contents, LeftOut};
+use super::names::{self, leaf, unwrapped, words};
+use super::{Tensor, some_of};
+
+/// Names that say that a part of a checkpoint is a whole network.
+const NETWORKS: [&str; 14] = [
+    "generator",
+    "discriminator",
+    "netg",
+    "netd",
+    "teacher",
+    "student",
+    "actor",
+    "critic",
+    "online",
+    "target",
+    "policy",
+    "momentum",
+    "gen",
+    "disc",
+];
+
+/// Whether `prefix` is that of any tensor.
+pub fn has(contents: &Contents, prefix: &str) -> bool {
+    contents.tensors.iter().chain(&contents.everything).any(|it| under(it, prefix).is_some())
+}
+
+fn under(tensor: &Tensor, prefix: &str) -> Option<Tensor> {
+    let prefix = prefix.trim_end_matches(['.', '/']);
+    let rest = |name: &str| Some(name.strip_prefix(prefix)?.strip_prefix(['.', '/'])?.to_owned());
+    rest(&tensor.name).or_else(|| rest(&unwrapped(&tensor.name))).map(|name| tensor.renamed(name))
+}
+
+/// The tensors under the prefixes in `select`, or else those of the file's only network.
+pub fn choose(
+    contents: &mut Contents,
+    select: &[String],
+    left_out: &mut LeftOut,
+) -> Result<Vec<Tensor>> {
+    let mut tensors = std::mem::take(&mut contents.tensors);
+    if !select.is_empty() {
+        let mut chosen = Vec::new();
+        for prefix in select {
+            let find =
+                |all: &[Tensor]| Vec::from_iter(all.iter().filter_map(|it| under(it, prefix)));
+            let found = Some(find(&tensors)).filter(|it| !it.is_empty());
+            let found = found.unwrap_or_else(|| find(&contents.everything));
+            if found.is_empty() {
+                let all = [first_parts(&contents.everything), first_parts(&tensors)].concat();
+                bail!(
+                    "--select {prefix} names none of its parts, which are {}",
+                    some_of(all.iter().map(String::as_str), 8)
+                );
+            }
+            let name = |it: Tensor| {
+                if select.len() > 1 { it.renamed(format!("{prefix}.{}", it.name)) } else { it }
+            };
+            chosen.extend(found.into_iter().map(name));
+        }
+        contents.notes.clear();
+        contents.state_dicts.clear();
+        tensors = chosen;
+    }
+    let shared = common_prefix(&tensors);
+    let is_copy = |it: &Tensor| is_average(it.name.get(shared..).unwrap_or(&it.name));
+    if tensors.iter().any(|it| it.shape().len() > 1 && !is_copy(it)) {
+        for copy in tensors.extract_if(.., |it| is_copy(it)) {
+            left_out
+                .add(copy, "they are a moving average of the weights, which --select can choose");
+        }
+    }
+    let parts = first_parts(&tensors);
+    let is_network = |part: &&String| {
+        let word = words(part).last().unwrap_or_default();
+        let is_apart = contents.state_dicts.len() > 1 && contents.state_dicts.contains(part);
+        NETWORKS.contains(&&*word) || (is_apart && !names::is_part(part))
+    };
+    let networks: Vec<&str> = parts.iter().filter(is_network).map(String::as_str).collect();
+    if networks.len() > 1 && select.len() < 2 {
+        bail!(
+            "it holds several networks, {}; choose one with --select, or list the parts of one, as in --select {},{}",
+            some_of(networks.clone(), 6),
+            networks[0],
+            networks[1]
+        );
+    }
+    Ok(tensors)
+}
+
+/// The distinct first parts of the matrices' names.
+fn first_parts(tensors: &[Tensor]) -> Vec<String> {
+    let names = tensors.iter().filter(|it| it.shape().len() > 1).map(|it| unwrapped(&it.name));
+    let parts = names.filter_map(|name| Some(name.split_once(['.', '/'])?.0.to_owned()));
+    indexmap::IndexSet::<_>::from_iter(parts).into_iter().collect()
+}
+
+/// The length of the leading parts that all the matrices' names share.
+fn common_prefix(tensors: &[Tensor]) -> usize {
+    let names = || tensors.iter().filter(|it| it.shape().len() > 1).map(|it| &it.name);
+    let first = names().next().map_or("", String::as_str);
+    let ends = first.match_indices('.').map(|(at, _)| at + 1).take(8);
+    ends.take_while(|&end| names().all(|name| name.starts_with(&first[..end]))).last().unwrap_or(0)
+}
+
+fn is_average(name: &str) -> bool {
+    let first = name.split(['.', '/']).next().unwrap_or(name);
+    leaf(name).starts_with("ema_")
+        || leaf(name) == "ExponentialMovingAverage"
+        || words(first).any(|word| matches!(&*word, "ema" | "swa" | "shadow" | "averaged"))
+}

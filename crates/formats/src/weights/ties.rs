@@ -1,0 +1,52 @@
+//! Tied weights, which count once.
+
+use std::collections::HashMap;
+
+use gengap_core::Result;
+
+use super::matrix::Matrix;
+use super::{Weights, names};
+
+/// How many embeddings of one shape a later matrix is compared with.
+const MOST_COMPARED: usize = 8;
+
+impl Weights {
+    /// Keeps only the first of each set of tied matrices: those that are one stored tensor, and the
+    /// copies of an embedding. Other equal matrices may be layers that started alike.
+    pub fn without_ties(mut self) -> Result<Self> {
+        let all = std::mem::take(&mut self.matrices);
+        let mut embeddings: HashMap<&[usize], Vec<usize>> = HashMap::new();
+        for (at, matrix) in all.iter().enumerate().filter(|it| names::is_embedding(&it.1.name)) {
+            embeddings.entry(matrix.shape()).or_default().push(at);
+        }
+        let mut seen = HashMap::new();
+        for (at, matrix) in all.iter().enumerate() {
+            let mut first = matrix.weight.identity().map_or(at, |it| *seen.entry(it).or_insert(at));
+            let is_table = names::is_embedding(&matrix.name);
+            for &other in embeddings.get(matrix.shape()).into_iter().flatten().take(MOST_COMPARED) {
+                if first == at && (other < at || !is_table) && is_copy(matrix, &all[other])? {
+                    first = other;
+                }
+            }
+            if first == at {
+                self.matrices.push(matrix.clone());
+            } else {
+                let reason = format!("they are tied to {:?}, which counts once", all[first].name);
+                self.left_out.add(matrix.weight.clone(), &reason);
+            }
+        }
+        Ok(self)
+    }
+}
+
+fn is_copy(one: &Matrix, other: &Matrix) -> Result<bool> {
+    let (count, [a, b]) = (one.weight.count(), [&one.weight, &other.weight]);
+    let same = |first: usize, most: usize| {
+        let most = most.min(count - first);
+        a.run(first, most).and_then(|own| Ok(own == b.run(first, most)?))
+    };
+    if names::family(&one.name) == names::family(&other.name) || !same(count / 2, 64)? {
+        return Ok(false);
+    }
+    (0..count).step_by(1 << 24).try_fold(true, |all, first| Ok(all && same(first, 1 << 24)?))
+}
