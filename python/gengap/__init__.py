@@ -12,13 +12,15 @@ from ._native import __version__
 if TYPE_CHECKING:
     from . import sklearn as sklearn
     from . import torch as torch
+    from ._compare import Comparison, compare
     from ._errors import DivergedError, GengapWarning, MissingFileError
     from ._matrices import Completion, Sensing, complete, sense
     from ._networks import Network, certify, explain, load, measure, train, verify
     from ._record import Fields, Measure, Record
-    from ._studies import Ranking, Sweep, rank, sweep
+    from ._studies import Ranking, Report, Sweep, rank, report, sweep
 
 __all__ = [
+    "Comparison",
     "Completion",
     "DivergedError",
     "Fields",
@@ -28,15 +30,18 @@ __all__ = [
     "Network",
     "Ranking",
     "Record",
+    "Report",
     "Sensing",
     "Sweep",
     "__version__",
     "certify",
+    "compare",
     "complete",
     "explain",
     "load",
     "measure",
     "rank",
+    "report",
     "sense",
     "sweep",
     "train",
@@ -49,7 +54,7 @@ if not TYPE_CHECKING:
         if name in ("torch", "sklearn"):
             return import_module(f".{name}", __name__)
         if name in __all__:
-            for home in ("_errors", "_record", "_matrices", "_networks", "_studies"):
+            for home in ("_errors", "_record", "_matrices", "_networks", "_studies", "_compare"):
                 if (found := getattr(import_module(f".{home}", __name__), name, None)) is not None:
                     return globals().setdefault(name, found)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -19,7 +19,7 @@ def is_tensor(value: object) -> bool:
 
 
 def is_frame(value: object) -> bool:
-    return is_a(value, "pandas", "DataFrame")
+    return is_a(value, "pandas", "DataFrame") or is_a(value, "polars", "DataFrame")
 
 
 def is_sparse(value: object) -> bool:
@@ -49,7 +49,7 @@ def floats(values: Array, what: str, dtype: type = np.float32) -> Array:
 
 def aligned(labels: Any, inputs: Any) -> Any:
     """`labels` in the order of the rows of `inputs`, where both have a pandas index."""
-    if not all(is_frame(it) or is_a(it, "pandas", "Series") for it in (labels, inputs)):
+    if not all(is_a(it, "pandas.core.generic", "NDFrame") for it in (labels, inputs)):
         return labels
     own, wanted = labels.index, inputs.index
     if own.equals(wanted) or not (own.isin(wanted).all() and wanted.isin(own).all()):

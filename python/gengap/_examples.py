@@ -1,12 +1,11 @@
 """Examples in the form in which the extension copies them: a few rows or one column at a time."""
 
-import sys
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, aligned, array, floats, is_frame, target_names, text
+from ._arrays import Array, aligned, array, floats, is_a, is_frame, target_names, text
 from ._batches import Batches, is_pair
 from ._call import is_path
 
@@ -25,7 +24,7 @@ class Pieces:
         arrange: Callable[[Array], Array] | None = None,
         dropped: Container[int | str] = (),
     ) -> None:
-        self._dropped = dropped
+        self._dropped, self.groups = dropped, list[str]()
         self.name, self.count, self.has_words = batches.name, batches.count, False
         self._batches, self._arrange, self.targets = batches, arrange, batches.targets
 
@@ -56,41 +55,64 @@ class Pieces:
 
 
 class Frame:
-    """A pandas data frame's columns, with those of `labels` if they come apart from it."""
+    """Named columns: a data frame's or a mapping's, with those of `labels` if they come apart."""
 
     name = "(data frame in memory)"
 
     def __init__(self, frame: Any, labels: Any = None) -> None:
-        self.count, self.has_words = len(frame), False
-        self.series = [series for _, series in frame.items()]
-        self.columns = [str(name) for name in frame.columns]
-        self.targets: list[str] = []
+        if is_a(frame, "polars", "DataFrame"):
+            items = [(it.name, it) for it in frame.get_columns()]
+        else:
+            items = list(frame.items())
+        self.columns, self.series = [str(it[0]) for it in items], [it[1] for it in items]
+        self.count, self.has_words = len(self.series[0]) if items else 0, False
+        self.targets, self.groups = list[str](), list[str]()
+        if lengths := {len(it) for it in self.series} - {self.count}:
+            raise ValueError(f"the columns have {self.count} and {lengths.pop()} rows")
         if labels is not None:
-            if len(labels) != len(frame):
-                raise ValueError(f"there are {len(frame)} examples and {len(labels)} labels")
+            if len(labels) != self.count:
+                raise ValueError(f"there are {self.count} examples and {len(labels)} labels")
             if "label" in self.columns:
                 raise ValueError(
                     'the frame has a column called "label", and labels are given too; give the '
                     "frame alone, or drop or rename that column"
                 )
             self.targets = target_names(labels)
-            self.series.append(sys.modules["pandas"].Series(array(aligned(labels, frame)).ravel()))
+            self.series.append(array(aligned(labels, frame)).ravel())
             self.columns.append("label")
 
     def column(self, index: int) -> tuple[Array, list[str], bool]:
         """Numbers, or indices into the texts that follow; and whether it is categorical."""
         series = self.series[index]
+        own_type = getattr(series, "dtype", None)
+        is_categorical = str(own_type).lower().startswith(("categor", "enum"))
+        if is_a(series, "polars", "Series"):
+            series = series.cast(float).to_numpy() if own_type.is_numeric() else series.to_list()
+        is_pandas = is_a(series, "pandas", "Series")
+        if not is_pandas:
+            series = np.array(series, object) if isinstance(series, list) else array(series)
         if series.dtype.kind == "c":
             raise TypeError(f"column {self.columns[index]!r} has complex numbers")
+        distinct: Any = []
         if series.dtype.kind in "biuf":
-            values, distinct = series.to_numpy(np.float64, na_value=np.nan), []
-        else:
+            values = series.to_numpy(np.float64, na_value=np.nan) if is_pandas else series
+        elif is_pandas:
             codes, distinct = series.factorize()
             values = np.where(codes < 0, np.nan, codes)
+        else:
+            distinct = {}
+            cells = (it + 0 if isinstance(it, bool) else it for it in series.tolist())
+            values = np.array([distinct.setdefault(it, len(distinct)) for it in cells])
         # The label is the last column to be asked for.
         self.has_words = any(isinstance(value, str) for value in distinct)
         texts = [text(value) for value in distinct]
-        return floats(values, "values", np.float64), texts, series.dtype.name == "category"
+        return floats(values, "values", np.float64), texts, is_categorical
+
+
+def are_texts(inputs: Any) -> bool:
+    """Whether `inputs` is a list or a column of texts."""
+    is_listed = isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) == 1
+    return is_listed and isinstance(next(iter(inputs), None), str)
 
 
 def is_table(data: Any) -> bool:
@@ -104,14 +126,29 @@ def lender(data: Any) -> Pieces | Frame:
         return data
     if is_frame(data):
         return Frame(data)
+    if isinstance(data, tuple) and len(data) == 2 and are_texts(data[0]):
+        return Frame({"text": list(data[0])}, data[1])
     if is_table(data):
         return Frame(*data)
     return Pieces(Batches(data))
 
 
 def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
-    """Takes the examples in memory out of `options`, and leaves their names."""
+    """Takes the examples in memory and their groups out of `options`, and leaves their names."""
     given = {name: options.get(name) for name in names}
     lent = {name: lender(it) for name, it in given.items() if it is not None and not is_path(it)}
+    # `groups` are those of the examples that a call is about.
+    held = [it for it in ("holdout", "unlabeled", "data") if options.get(it) is not None]
+    first = "data" if "test" in names and "data" in held and "holdout" not in held else held[:1]
+    roles = {"groups": "".join(first), "test_groups": "test", "data_groups": "data"}
+    for keyword, role in roles.items():
+        groups = options.pop(keyword, None)
+        if isinstance(groups, str):
+            options["group"] = groups
+        elif groups is not None and role not in lent:
+            raise ValueError(f"{keyword} is for {role or 'data'} in memory; group names a column")
+        elif groups is not None:
+            inputs = given[role][0] if isinstance(given[role], tuple) else given[role]
+            lent[role].groups = [text(it) for it in array(aligned(groups, inputs)).tolist()]
     options.update({name: it.name for name, it in lent.items()})
     return lent

@@ -116,7 +116,7 @@ class Examination:
         # A forward pass may change the weights, as an embedding with `max_norm` does.
         self.weights = _weights.write(module, scratch / "weights")
         self.other = "test" if command == "measure" else "holdout"
-        given = {role: options.pop(role, None) for role in ("data", self.other)}
+        given = {role: options.pop(role, None) for role in ("data", self.other, "unlabeled")}
         # Each is either read by the extension, or in batches here.
         self.sets = {
             role: it if is_path(it) or is_table(it) or isinstance(it, Batches) else Batches(it)

@@ -10,10 +10,11 @@ import numpy as np
 
 from . import _native
 from ._arrays import Array, is_a, is_frame
+from ._backbone import named
 from ._batches import Batches
 from ._call import call, is_path
 from ._errors import calling
-from ._examples import Pieces, lend
+from ._examples import Frame, Pieces, lend
 from ._folder import Folder, Run, fit
 from ._matrices import Completion, Sensing
 from ._options import (
@@ -25,11 +26,18 @@ from ._options import (
     TrainOptions,
     VerifyOptions,
 )
+from ._predictors import certify_predictor, certify_via, is_predictor
 from ._pretrained import examine_pretrained, is_pretrained
 from ._ratings import Ratings
 from ._record import Fields, Record, fields
 from ._studies import load_sweep
 from ._weights import as_file, check_is_a_copy, is_module
+
+TABLES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl")
+
+
+def is_loader(value: object) -> bool:
+    return any(is_a(value, "torch.utils.data", it) for it in ("DataLoader", "Dataset"))
 
 
 class Network(Run):
@@ -68,7 +76,7 @@ class Network(Run):
         call("export", {"model": self.folder, "to": to, "overwrite": overwrite})
 
     def _predict(self, inputs: Any, options: dict[str, Any]) -> tuple[list[str], Array, Array]:
-        is_torch = any(is_a(inputs, "torch.utils.data", it) for it in ("DataLoader", "Dataset"))
+        is_torch = is_loader(inputs)
         is_bare = not (is_path(inputs) or is_frame(inputs) or is_torch)
         if is_torch:
             if (batches := Batches(inputs)).is_shuffled:
@@ -77,6 +85,7 @@ class Network(Run):
                     "would be in no known order; give one that does not shuffle"
                 )
             inputs = Pieces(batches)
+        named(options.pop("features", None))
         options |= {"model": self.folder, "input": (inputs, None) if is_bare else inputs}
         lent = lend(options, "input")
         document, (marks, values) = call("predict", options, lent)
@@ -106,6 +115,12 @@ def train(data: Data, arch: str, **options: Unpack[TrainOptions]) -> Network:
 
 def _trained(command: str, options: dict[str, Any]) -> Network:
     lent = lend(options, "data", "test")
+    if options.get("features") is not None:
+        options["features"] = named(options["features"])
+        options.setdefault(
+            "text",
+            "text" if lent.get("data") and lent["data"].columns == ["text", "label"] else None,
+        )
     with as_file(options.get("init"), "init") as init:
         network = Network(*fit(command, options | {"init": init}, lent))
     network._has_words = "data" in lent and lent["data"].has_words
@@ -137,6 +152,11 @@ def measure(model: Any, data: Data = None, **options: Unpack[MeasureOptions]) ->
 
 
 def _examined(command: str, model: Any, options: dict[str, Any]) -> Record:
+    if settings := options.pop("settings", None):
+        options["setting"] = [f"{name}={value}" for name, value in settings.items()]
+    source = options.get("unlabeled")
+    if not (source is None or is_path(source) or is_frame(source) or is_loader(source)):
+        options["unlabeled"] = source if isinstance(source, tuple) else (source, None)
     if not any(it is None or is_path(it) for it in (model, options.get("init"))):
         check_is_a_copy(options["init"], model)
     if is_module(model):
@@ -147,7 +167,7 @@ def _examined(command: str, model: Any, options: dict[str, Any]) -> Record:
         return Record(examine_pretrained(model, options))
     if model is None:
         raise TypeError("give a model: a module, a state dict, a run or a path")
-    lent = lend(options, "data", "test", "holdout")
+    lent = lend(options, "data", "test", "holdout", "unlabeled")
     with as_file(model, "model") as file, as_file(options.pop("init", None), "init") as init:
         files = {"model": file} | ({} if init is None else {"init": init})
         return Record(call(command, options | files, lent)[0])
@@ -158,7 +178,7 @@ def certify(*, data: Data, arch: str, **options: Unpack[CertifyOptions]) -> Netw
 @overload
 def certify(
     model: Any,
-    holdout: Data,
+    holdout: Data = None,
     *,
     data: Data = None,
     arch: str | None = None,
@@ -177,13 +197,36 @@ def certify(
     `certify(data=…, arch=…)` trains a network together with its `pac_bayes_certificate`.
 
     `certify(model, holdout)` gives a finished model its `holdout_certificate`, from examples that
-    it never saw. `model` is a completion, or whatever `measure` takes. `data` then names its
-    training examples, so that any that are repeated in `holdout` are found.
+    it never saw. `model` is a completion, whatever `measure` takes, a causal language model,
+    anything with `predict`, or a function. `data` then names its training examples, so that any
+    that are repeated in `holdout` are found. `groups` names each held-out example's patient, user
+    or document.
+
+    `certify(model, via=…, unlabeled=…)` bounds its error through a certified network's.
+
+    `certify(table)` takes a predictor's results: its predictions with `label`, and else its losses.
 
     >>> certify(data="digits", arch="linear").measures["pac_bayes_certificate"].value < 0.2
     True
     """
     given = {"data": data, "arch": arch, **options}
+    if options.get("via") is not None and model is not None:
+        if options.get("unlabeled") is None:
+            raise TypeError("via needs unlabeled, some inputs that neither network saw")
+        return Record(certify_via(model, given))
+    if holdout is None and (
+        is_frame(model) or isinstance(model, str | Path) and Path(model).suffix.lower() in TABLES
+    ):
+        lent = {} if is_path(model) else {"table": Frame(model)}
+        return Record(
+            call("predictions", given | {"table": model if is_path(model) else None}, lent)[0]
+        )
+    if holdout is not None and _is_language(model):
+        from ._language import certify_language
+
+        return Record(certify_language(model, given | {"holdout": holdout}))
+    if holdout is not None and is_predictor(model):
+        return Record(certify_predictor(model, given | {"holdout": holdout}))
     if isinstance(model, Completion) and holdout is not None:
         columns, trained = options.get("columns"), model.spec.get("columns")
         like = trained.split(",") if trained and not columns else ()
@@ -204,6 +247,12 @@ def certify(
     return _trained("certify", given)
 
 
+def _is_language(model: Any) -> bool:
+    """Whether `model` is a causal language model, or a Hugging Face folder or name."""
+    name = type(getattr(model, "get_base_model", lambda: model)()).__name__
+    return name.endswith(("ForCausalLM", "LMHeadModel")) or is_pretrained(model, {"data": True})
+
+
 def verify(folder: PathLike, **options: Unpack[VerifyOptions]) -> Fields:
     """Recomputes the certificates in a run or a folder, as `gengap verify` does.
 
@@ -211,6 +260,7 @@ def verify(folder: PathLike, **options: Unpack[VerifyOptions]) -> Fields:
     if that is false.
     """
     given: dict[str, Any] = {"folder": folder, **options}
+    named(given.pop("features", None))
     lent = lend(given, "data", "test", "holdout")
     return Fields(fields(call("verify", given, lent)[0]))
 

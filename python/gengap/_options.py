@@ -4,7 +4,7 @@ None leaves an option at its default, and a list stands for values with commas b
 """
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -47,12 +47,17 @@ class Reading(Common, Tables, total=False):
 
 
 class PredictOptions(Reading, total=False):
+    features: Any
     range: Sequence[float] | None
 
 
 class Choosing(Reading, Writing, total=False):
     keep: Iterable[str | int]
     allow_repeats: bool
+    group: str | int | None
+    groups: Any
+    test_groups: Any
+    image_size: int | None
     shuffled: bool
     test: Data
     test_fraction: float | None
@@ -83,6 +88,8 @@ class MeasureOptions(Measuring, total=False):
     dropout: float | None
     example: Any
     select: str | Iterable[str] | None
+    unlabeled: Data
+    settings: Mapping[str, Any] | None
     parameters: str | Iterable[str] | None
     text: str | Iterable[str] | None
     output: int | str | None
@@ -102,13 +109,20 @@ class TrainOptions(Measuring, total=False):
     cosine: bool
     augment: str | None
     no_shuffle: bool
+    control: bool
     no_bias: bool
     device: Any
 
 
 class CertifyOptions(TrainOptions, total=False):
     prior_fraction: float
-    features: Literal["edges"] | None
+    features: Any
+    certificate: Literal["holdout", "pac-bayes", "disintegrated"] | None
+    text: str | Iterable[str] | None
+    via: PathLike | None
+    unlabeled: Data
+    data_groups: Any
+    smoothing: float
     posterior_layers: int | None
     posterior_epochs: int | None
     best_of: int
@@ -121,6 +135,20 @@ class VerifyOptions(Common, total=False):
     test: Data
     holdout: Data
     model: PathLike | None
+    features: Any
+    groups: Any
+    test_groups: Any
+
+
+class CompareOptions(Reading, Writing, total=False):
+    group: str | int | None
+    groups: Any
+    baseline: str | None
+    range: Sequence[float] | None
+    delta: float
+    loss: Callable[[Any, Any], Any] | None
+    allow_repeats: bool
+    arch: str | None
 
 
 class SenseOptions(Writing, total=False):
@@ -167,3 +195,10 @@ class RankOptions(Common, Tables, total=False):
     min_pairs: int | None
     resamples: int | None
     seed: int
+    measures: Mapping[str, Callable[[Any], float]] | None
+    data: Data
+    test: Data
+
+
+class ReportOptions(RankOptions, total=False):
+    figures: PathLike | None

@@ -38,11 +38,7 @@ def examine_pretrained(model: Any, options: dict[str, Any]) -> Any:
     transformers = needed("transformers", "transformers")
     from ._module import Facts, examine
 
-    source = {
-        "trust_remote_code": False,
-        "local_files_only": bool(os.environ.get("GENGAP_OFFLINE")),
-    }
-    module = _module(transformers, str(model), source)
+    module, source = load_module(transformers, str(model)), hub_options()
     facts = Facts(Path(model).resolve().name if Path(model).exists() else model)
     if files := [role for role in ("data", "test") if is_path(options.get(role))]:
         tokenizer = transformers.AutoTokenizer.from_pretrained(str(model), **source)
@@ -54,7 +50,13 @@ def examine_pretrained(model: Any, options: dict[str, Any]) -> Any:
     return examine("measure", module, {"engine": "torch"} | options, facts)
 
 
-def _module(transformers: Any, name: str, source: dict[str, bool]) -> Any:
+def hub_options() -> dict[str, bool]:
+    is_offline = os.environ.get("GENGAP_OFFLINE", "0") not in ("", "0")
+    return {"trust_remote_code": False, "local_files_only": is_offline}
+
+
+def load_module(transformers: Any, name: str) -> Any:
+    source = hub_options()
     try:
         config = transformers.AutoConfig.from_pretrained(name, **source)
     except OSError as error:

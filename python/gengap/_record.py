@@ -36,6 +36,8 @@ class Measure(Fields):
     status: Literal["measure", "estimate", "refuted", "certified"] | None
     vacuous: bool | None
     standard_error: float | None
+    at_init: float | None
+    at_random_labels: float | None
     assumptions: list[str] | None
     note: str | None
     details: Fields | None
@@ -78,6 +80,10 @@ class Record:
     test: Fields | None
     gap: Fields | None
     """Test less train."""
+    baseline: Fields | None
+    """The `error` or the `rmse` of a constant answer."""
+    findings: list[Fields]
+    """What is likely to be wrong: each has a `kind`, a `message` and `advice`."""
     history: list[Fields]
     layers: list[Fields]
     measures: dict[str, Measure]
@@ -88,7 +94,8 @@ class Record:
         found = fields(self._document)
         self.spec, self.layers, self.warnings = found.spec, found.layers, found.warnings
         self.train, self.test, self.gap = map(found.get, ("train", "test", "gap"))
-        self.history = found.get("history", [])
+        self.history, self.findings = found.get("history", []), found.get("findings", [])
+        self.baseline = found.get("baseline")
         self.measures = {name: Measure(entry) for name, entry in found.measures.items()}
 
     def to_dict(self) -> dict[str, Any]:

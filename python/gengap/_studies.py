@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Unpack
 
 from .__main__ import worker
-from ._arrays import is_frame
-from ._call import call, is_path
+from ._call import call
 from ._errors import calling, needed, warn
 from ._folder import Folder, Kept
-from ._options import PathLike, RankOptions, SweepOptions
+from ._options import PathLike, RankOptions, ReportOptions, SweepOptions
 from ._record import Fields, fields, framed
+from ._runs import stored
 from ._study_file import write_study
 
 if TYPE_CHECKING:
@@ -127,19 +127,50 @@ def load_sweep(folder: Folder) -> Sweep:
     return Sweep(document | {"report": own}, table.replace(page, own), folder)
 
 
+class Report(Summary):
+    """A study's page. It shows in a notebook as that."""
+
+    def __init__(self, document: Mapping[str, Any], table: str, page: str) -> None:
+        super().__init__(document, table)
+        self._page = page
+
+    def to_html(self) -> str:
+        """The page, which needs no other file."""
+        return self._page
+
+    def _repr_html_(self) -> str:
+        return framed(self._page)
+
+
 def rank(source: Any, **options: Unpack[RankOptions]) -> Ranking:
     """Finds which measure predicts the gap, as `gengap rank` does.
 
     Args:
-        source: A sweep or its folder; or a table with a row for each run, as a file, a data frame
-            or whatever makes one, such as a mapping of columns.
-        **options: The command's long options.
+        source: A sweep or its folder; a list of records, runs or modules, or a mapping from names
+            to those; or a table with a row for each run, as a file, a data frame or whatever makes
+            one, such as a mapping of columns.
+        **options: The command's long options. `measures` maps the names of your own measures to
+            functions of a record, a module or a row, as `source` has them. Modules are measured on
+            `data` and `test`.
     """
-    with ExitStack() as stack:
-        if not is_path(source):
-            frame = source if is_frame(source) else needed("pandas", "pandas").DataFrame(source)
-            source = Path(stack.enter_context(TemporaryDirectory(prefix="gengap-")), "frame.csv")
-            frame.to_csv(source, index=any(frame.index.names))
-            stack.enter_context(calling(source, "(data frame in memory)"))
-        document, (table,) = call("rank", {"source": source, **options})
+    given: dict[str, Any] = dict(options)
+    with stored(source, given) as path:
+        document, (table,) = call("rank", {"source": path, **given})
     return Ranking(document, table)
+
+
+def report(source: Any, out: PathLike | None = None, **options: Unpack[ReportOptions]) -> Report:
+    """Draws runs as one page, as `gengap report` does.
+
+    Args:
+        source: Whatever `rank` takes.
+        out: The page to write. By default none is kept.
+        **options: Those of `rank`, and `figures`, a folder for every chart as an SVG file.
+    """
+    given: dict[str, Any] = dict(options)
+    with stored(source, given) as path, TemporaryDirectory(prefix="gengap-") as scratch:
+        page = Path(scratch, "report.html") if out is None else Path(out)
+        document, (table,) = call("report", {"folder": path, "out": page, **given})
+        if out is None:
+            document["report"], table = "", table.replace(f"The charts are in {page}", "")
+        return Report(document, table, page.read_text(encoding="utf-8"))

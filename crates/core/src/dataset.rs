@@ -92,6 +92,8 @@ pub struct Dataset {
     shape: Vec<usize>,
     inputs: Inputs,
     targets: Targets,
+    /// Hashes of the examples from which a backbone made these inputs.
+    origins: Vec<u64>,
     memo: Memo,
 }
 
@@ -111,7 +113,13 @@ impl Dataset {
         {
             bail!("label {label} is not one of {count} classes");
         }
-        Ok(Self { shape, inputs, targets, memo: Memo::default() })
+        Ok(Self { shape, inputs, targets, origins: Vec::new(), memo: Memo::default() })
+    }
+
+    /// The same, known by these hashes. A backbone's features differ in their last digits from
+    /// one machine to the next, so a fingerprint must not rest on them.
+    pub fn made_from(self, origins: Vec<u64>) -> Self {
+        Self { origins, ..self }
     }
 
     pub fn examples(&self) -> usize {
@@ -183,7 +191,8 @@ impl Dataset {
     /// A copy that holds these examples, in this order.
     pub fn select(&self, examples: &[usize]) -> Result<Self> {
         let inputs = self.inputs.select(self.width(), examples);
-        Self::new(self.shape.clone(), inputs, self.targets.select(examples))
+        let origins = examples.iter().filter_map(|&at| self.origins.get(at).copied()).collect();
+        Ok(Self::new(self.shape.clone(), inputs, self.targets.select(examples))?.made_from(origins))
     }
 
     /// A hash of the content, in hexadecimal. It is the same however the inputs are stored.
@@ -195,7 +204,10 @@ impl Dataset {
         for example in 0..self.examples() {
             self.gather([example], &mut row);
             bytes.clear();
-            bytes.extend(row.iter().flat_map(|value| value.to_le_bytes()));
+            match self.origins.get(example) {
+                Some(origin) => bytes.extend(origin.to_le_bytes()),
+                None => bytes.extend(row.iter().flat_map(|value| value.to_le_bytes())),
+            }
             match &self.targets {
                 Targets::Classes { labels, .. } => bytes.extend(labels[example].to_le_bytes()),
                 Targets::Values { values, width } => bytes.extend(
@@ -225,6 +237,12 @@ pub struct Sampling {
     pub categorical: bool,
     /// Missing values were filled with means of the examples themselves.
     pub imputed: bool,
+    /// The independent units are groups of examples.
+    pub grouped: bool,
+    /// The group of each training and each test example, where those are known.
+    pub groups: [Vec<u64>; 2],
+    /// How many test examples were left out for repeating training examples or their groups.
+    pub leaked: usize,
     /// Some examples are copies or near copies of others.
     pub dependent: bool,
 }

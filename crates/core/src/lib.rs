@@ -3,6 +3,7 @@
 mod about;
 pub mod backend;
 pub mod checks;
+pub mod comparison;
 pub mod confidence;
 mod dataset;
 mod engine;

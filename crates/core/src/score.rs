@@ -116,6 +116,28 @@ pub fn outputs(backend: &dyn Backend, observer: &dyn Observer) -> Result<Vec<f32
     Ok(all)
 }
 
+/// What `judge` makes of each example's outputs, which are never all held at once.
+pub fn each<T: Send>(
+    backend: &dyn Backend,
+    observer: &dyn Observer,
+    judge: impl Fn(usize, &[f32]) -> T + Sync,
+) -> Result<Vec<T>> {
+    let parts = scan(backend, None, observer, |all: &mut Vec<T>, _, examples, outputs| {
+        let each = outputs.chunks_exact(outputs.len() / examples.len());
+        all.extend(examples.zip(each).map(|(example, outputs)| judge(example, outputs)));
+        Ok(())
+    })?;
+    let mut all = Vec::with_capacity(backend.targets().len());
+    parts.into_iter().for_each(|part| all.extend(part));
+    Ok(all)
+}
+
+/// The class that these outputs predict, unless there is a tie or one of them is not finite.
+pub fn decision(outputs: &[f32]) -> Option<usize> {
+    let class = crate::predicted_class(outputs);
+    (outputs.iter().all(|it| it.is_finite()) && margin(outputs, class) > 0.0).then_some(class)
+}
+
 /// Runs every example, and has `add` put each batch's outputs into the `T` of its part. Progress is
 /// told under the name `task`.
 pub fn scan<T: Default + Send>(

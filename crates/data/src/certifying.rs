@@ -1,18 +1,19 @@
 //! Examples for a certificate: split at random between the prior and the bound, with all
 //! preprocessing fitted on the prior's part alone.
 
+use itertools::Itertools;
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use gengap_core::model::{Features, Normalization, Preprocessing};
-use gengap_core::random::{permutation, stream};
+use gengap_core::random::{Rng, stream};
 use gengap_core::record::Warning;
 use gengap_core::{Dataset, Result, bail, warn};
 use serde::Serialize;
 
 use crate::encode::encode;
 use crate::encoded::Encoded;
-use crate::split::Purpose;
+use crate::split::{Purpose, shuffled_units};
 use crate::{Data, DataOptions, Examples, Loaded, Missing, Normalize, edges};
 
 /// The PAC-Bayes-kl bound's constant 2√n is proved from here on.
@@ -24,6 +25,8 @@ pub struct Sharing {
     pub prior_fraction: f64,
     /// Whether the network reads edge features.
     pub has_features: bool,
+    /// Whether the bound takes whole groups. Others take one example of each, drawn at random.
+    pub takes_groups: bool,
     pub seed: u64,
 }
 
@@ -44,9 +47,10 @@ impl Split {
             options,
             None,
             sharing.seed,
-            |parts, warnings| {
-                rows = split(parts[0].rows.len(), sharing)?;
+            |parts, groups, warnings| {
+                rows = split(parts[0].rows.len(), groups, sharing)?;
                 let (mut preprocessing, mut encoded) = match &*rows[0] {
+                    _ if parts[0].embedded.is_some() => encode(parts, options, None, warnings)?,
                     [] => encode_unfitted(parts, options, warnings)?,
                     prior_rows => encode_as(prior_rows, parts, options, warnings)?,
                 };
@@ -69,29 +73,42 @@ impl Split {
         Ok(Self { all: Arc::new(all), prior, bound_rows })
     }
 
+    /// The groups of the examples that the bound uses, unless each of those is a unit.
+    pub fn bound_groups(&self) -> Vec<u64> {
+        let all = &self.all.seen.groups[0];
+        let groups = Vec::from_iter(self.bound_rows.iter().filter_map(|&at| all.get(at).copied()));
+        if groups.iter().all_unique() { Vec::new() } else { groups }
+    }
+
     /// The examples that the bound uses.
     pub fn bound(&self) -> Result<Cow<'_, Dataset>> {
-        match self.prior {
-            Some(_) => self.all.train.select(&self.bound_rows).map(Cow::Owned),
-            None => Ok(Cow::Borrowed(&self.all.train)),
+        match self.bound_rows.len() < self.all.train.examples() {
+            true => self.all.train.select(&self.bound_rows).map(Cow::Owned),
+            false => Ok(Cow::Borrowed(&self.all.train)),
         }
     }
 }
 
-/// The places of the prior's examples and of the bound's. They depend on the count alone.
-fn split(count: usize, sharing: Sharing) -> Result<[Vec<usize>; 2]> {
-    let wanted = (count as f64 * sharing.prior_fraction).round() as usize;
-    let for_prior = wanted.max(usize::from(sharing.prior_fraction > 0.0));
-    if count - for_prior < FEWEST_FOR_BOUND {
-        bail!(
-            "the bound needs {FEWEST_FOR_BOUND} examples, and --prior-fraction {} leaves it {} of \
-             {count}",
-            sharing.prior_fraction,
-            count - for_prior
-        );
+/// The places of the prior's examples and of the bound's. They depend on the count and the groups alone.
+fn split(count: usize, groups: &[u64], sharing: Sharing) -> Result<[Vec<usize>; 2]> {
+    let for_prior = |units: usize| {
+        let wanted = (units as f64 * sharing.prior_fraction).round() as usize;
+        wanted.max(usize::from(sharing.prior_fraction > 0.0))
+    };
+    let mut draws = stream(sharing.seed, "prior-split", 0);
+    let (mut prior, first) = shuffled_units(count, groups, &mut draws, for_prior);
+    let mut bound = prior.split_off(first);
+    let units =
+        Vec::from_iter(bound.chunk_by(|&a, &b| !groups.is_empty() && groups[a] == groups[b]));
+    let (fewest, unit) =
+        if groups.is_empty() { (FEWEST_FOR_BOUND, "examples") } else { (10, "groups") };
+    if units.len() < fewest {
+        let (fraction, left) = (sharing.prior_fraction, units.len());
+        bail!("the bound needs {fewest} {unit}, and --prior-fraction {fraction} leaves it {left}");
     }
-    let mut prior = permutation(count, &mut stream(sharing.seed, "prior-split", 0));
-    let bound = prior.split_off(for_prior);
+    if !groups.is_empty() && !sharing.takes_groups {
+        bound = units.iter().map(|unit| unit[draws.random_range(0..unit.len())]).collect();
+    }
     Ok([prior, bound].map(|mut rows| {
         rows.sort_unstable();
         rows

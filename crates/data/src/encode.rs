@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use gengap_core::backend::Network;
-use gengap_core::model::Preprocessing;
+use gengap_core::model::{Features, Preprocessing};
 use gengap_core::record::Warning;
 use gengap_core::{Result, bail};
 
@@ -11,7 +11,7 @@ use crate::classes::{Coding, classes_of};
 use crate::encoded::Encoded;
 use crate::fit_to_model::{self, fit_shape};
 use crate::preprocess::fit_columns;
-use crate::{DataOptions, Examples, Task};
+use crate::{DataOptions, Examples, Missing, Normalize, Task};
 
 /// The names and places of the columns of `examples`, by which another table is read.
 pub(crate) fn layout_of(examples: &Examples) -> Preprocessing {
@@ -66,6 +66,27 @@ pub(crate) fn encode(
     model: Option<&dyn Network>,
     warnings: &mut Vec<Warning>,
 ) -> Result<(Preprocessing, Vec<Encoded>)> {
+    if let Some((backbone, _)) = parts[0].embedded.clone() {
+        if options.normalize == Normalize::Standard || options.missing == Some(Missing::Mean) {
+            bail!(
+                "a backbone's features are scaled one example at a time; leave out --normalize and --missing mean"
+            );
+        }
+        let features = |part: &Examples| {
+            let all = &part.embedded.as_ref()?.1;
+            let width = all.count() / (part.inputs.count() / part.width());
+            Some(Encoded { shape: vec![width], inputs: all.select(width, &part.rows) })
+        };
+        let mut encoded = Vec::from_iter(parts.iter().filter_map(features));
+        model
+            .iter()
+            .try_for_each(|model| encoded.iter_mut().try_for_each(|it| fit_shape(it, *model)))?;
+        let own = Preprocessing {
+            features: Some(Features::Backbone(backbone)),
+            ..Preprocessing::default()
+        };
+        return Ok((model.map_or(own, |it| it.preprocessing().clone()), encoded));
+    }
     let is_table = parts[0].table.is_some();
     let stored = model.filter(|model| !model.is_imported()).map(|model| model.preprocessing());
     let mut preprocessing = match stored {

@@ -1,10 +1,11 @@
 //! Examples as their source holds them, before any preprocessing.
 
+use crate::keys::group_of;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gengap_core::model::Column;
+use gengap_core::model::{Backbone, Column};
 use gengap_core::{Error, Inputs, Result, memory, model, refuse};
 
 use crate::labels::Labels;
@@ -40,6 +41,12 @@ pub struct Examples {
     /// The examples still in use, ascending.
     pub(crate) rows: Vec<usize>,
     pub(crate) table: Option<Arc<TableFacts>>,
+    /// A hash of each example's group; none if they come in no groups.
+    pub(crate) groups: Arc<[u64]>,
+    /// Each example's one or two texts. Its inputs are then only a hash of those.
+    pub(crate) texts: Arc<[Vec<String>]>,
+    /// What a backbone made of each example.
+    pub(crate) embedded: Option<(Backbone, Arc<Inputs>)>,
 }
 
 /// What a table has that an array lacks.
@@ -81,6 +88,21 @@ impl Examples {
         self.labelled(Labels::of_numbers(values, width))
     }
 
+    /// Adds each example's patient, user or document. A group stays on one side of every split.
+    pub fn with_groups(self, groups: impl IntoIterator<Item = impl Display>) -> Result<Self> {
+        let groups =
+            groups.into_iter().map(|it| group_of(&it.to_string())).collect::<Option<Arc<[u64]>>>();
+        match groups {
+            Some(groups) if groups.len() == self.rows.len() => Ok(Self { groups, ..self }),
+            Some(groups) => Err(self.error(format!(
+                "there are {} examples and {} groups",
+                self.rows.len(),
+                groups.len()
+            ))),
+            None => Err(self.error("an example's group is missing")),
+        }
+    }
+
     pub(crate) fn new(origin: &Path, shape: &[usize], inputs: Inputs) -> Result<Self> {
         let (count, example) = match *shape {
             _ if shape.contains(&0) => refuse!(origin, "there are no examples or features"),
@@ -102,6 +124,9 @@ impl Examples {
             labels: None,
             rows: (0..count).collect(),
             table: None,
+            groups: Arc::default(),
+            texts: Arc::default(),
+            embedded: None,
         })
     }
 

@@ -1,5 +1,6 @@
 //! Examples for a hold-out certificate, compared with all that the model is known to have seen.
 
+use gengap_core::model::Sketch;
 use std::collections::HashSet;
 
 use gengap_core::backend::Network;
@@ -22,6 +23,9 @@ pub struct HeldOut {
     pub repeats: Option<Repeats>,
     /// Whether some are among the test examples of the run that trained the model.
     pub was_tested_on: bool,
+    /// Each example's group, if they come in groups, and its row in the source.
+    pub groups: Vec<u64>,
+    pub rows: Vec<usize>,
     pub sampling: Sampling,
     pub spec: Map<String, Value>,
     pub warnings: Vec<Warning>,
@@ -36,7 +40,6 @@ impl HeldOut {
         (run, seen): (Option<&Record>, Option<Seen>),
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let name = options.test.as_ref().map(ToString::to_string).unwrap_or_default();
         let mut lost = None;
         let (held, train) = match (run, &options.data) {
             // Only the training file knows the order of an imported model's columns and categories.
@@ -56,7 +59,17 @@ impl HeldOut {
                          the training table with --data"
                     );
                 }
-                let given = DataOptions { data: options.data.clone(), ..Default::default() };
+                // A run that was told of no groups may have had their column all the same.
+                let group = options
+                    .group
+                    .clone()
+                    .filter(|_| run.is_some_and(|it| !it.spec.contains_key("group")));
+                let is_ungrouped = seen.as_ref().is_none_or(|it| it.groups[0].is_empty());
+                let given = DataOptions {
+                    data: options.data.clone(),
+                    group: group.filter(|_| is_ungrouped),
+                    ..Default::default()
+                };
                 let own =
                     run.map(|run| own_examples(&given, model, (run, seen.as_ref()), observer));
                 match own.transpose() {
@@ -69,17 +82,51 @@ impl HeldOut {
                 }
             }
         };
-        let Data { train: examples, seen: own, sampling, spec, warnings, .. } = held;
+        let stored = model.preprocessing();
+        Self::checked(
+            options,
+            (held, train),
+            (seen, lost),
+            (&stored.sketches, stored.trained_on.as_ref()),
+            observer,
+        )
+    }
+
+    /// `lost` is why the training examples could not be read, and `stored` what a model's file
+    /// keeps of them.
+    fn checked(
+        options: &DataOptions,
+        (held, train): (Data, Option<Data>),
+        (seen, lost): (Option<Seen>, Option<Error>),
+        (sketches, trained_on): (&[Sketch], Option<&String>),
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let name = options.test.as_ref().map(ToString::to_string).unwrap_or_default();
+        let Data { train: examples, seen: own, sampling, spec, warnings, rows: [rows, _], .. } =
+            held;
+        let [groups, _] = own.groups.clone();
+        let trained =
+            seen.iter().chain(train.iter().map(|it| &it.seen)).flat_map(|it| &it.groups[0]);
+        let trained: HashSet<&u64> = trained.collect();
+        if groups.is_empty() && !trained.is_empty() {
+            refuse!(
+                &name,
+                "the model's training examples came in groups, so these need theirs too; see --group"
+            );
+        }
+        if let shared @ 1.. = groups.iter().filter(|it| trained.contains(it)).count() {
+            refuse!(
+                &name,
+                "{shared} of these examples are of groups that the model was trained on, and the bound needs others"
+            );
+        }
         let inputs = inputs_of(&own.train);
         let seen = seen.or(train.as_ref().map(|train| train.seen.clone()));
         let copied = own.copied || seen.as_ref().is_some_and(|seen| seen.copied);
         let repeats = seen.as_ref().map(|seen| overlap(&seen.inputs(), &inputs, copied));
         let train = train.map(|train| train.train);
         if !repeats.is_some_and(|repeats| repeats.beyond_chance) {
-            let preprocessing = model.preprocessing();
-            if in_sketches(&preprocessing.sketches, &inputs)
-                || preprocessing.trained_on == Some(examples.fingerprint())
-            {
+            if in_sketches(sketches, &inputs) || trained_on == Some(&examples.fingerprint()) {
                 refuse!(
                     &name,
                     "the model's file shows that it was trained on some of these examples; the \
@@ -98,13 +145,35 @@ impl HeldOut {
                 );
             }
         }
-        if !options.allow_repeats && !is_named(&name) && have_twins(&examples, None) {
+        if !options.allow_repeats
+            && !is_named(&name)
+            && groups.is_empty()
+            && have_twins(&examples, None)
+        {
             refuse!(&name, "{GROUPED}; {IF_NATURAL}");
         }
         let tested: HashSet<u64> = seen.iter().flat_map(|seen| inputs_of(&seen.test)).collect();
         let was_tested_on = inputs.iter().any(|input| tested.contains(input));
-        Ok(Self { examples, train, repeats, was_tested_on, sampling, spec, warnings })
+        Ok(Self { examples, train, repeats, was_tested_on, groups, rows, sampling, spec, warnings })
     }
+}
+
+/// As [`HeldOut::read`], for a predictor that gengap does not run. The inputs are only compared.
+pub fn fresh_rows(
+    options: &DataOptions,
+    seen: Option<Seen>,
+    observer: &dyn Observer,
+) -> Result<HeldOut> {
+    let (data, test) = match &options.data {
+        Some(_) => (options.data.clone(), options.test.clone()),
+        None => (options.test.clone(), None),
+    };
+    let (keep, normalize) = (vec!["*".to_owned()], crate::Normalize::None);
+    let own = DataOptions { data, test, keep, normalize, ..options.clone() };
+    let mut first =
+        Loaded::read(&own, None, observer)?.prepare_for(Purpose::Holdout, &own, None, 0)?;
+    let sets = if own.test.is_some() { (first.take_test()?, Some(first)) } else { (first, None) };
+    HeldOut::checked(options, sets, (seen, None), (&[], None), observer)
 }
 
 fn needs_training(error: Error, observer: &dyn Observer) -> Error {

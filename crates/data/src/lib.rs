@@ -1,5 +1,6 @@
 //! Examples for training, measuring and predicting: where they come from, and how they are prepared.
 
+pub mod backbone;
 mod certifying;
 mod classes;
 mod copies;
@@ -10,6 +11,7 @@ mod encoded;
 mod examples;
 mod fit_to_model;
 mod held_out;
+mod hidden_groups;
 mod http;
 pub mod hub;
 mod keys;
@@ -17,6 +19,7 @@ mod labels;
 mod loaded;
 mod named;
 mod options;
+mod outcomes;
 mod own;
 pub mod places;
 mod prepare;
@@ -29,6 +32,7 @@ mod respell;
 mod roles;
 mod seen;
 mod select;
+mod sheet;
 mod source;
 mod spelling;
 mod split;
@@ -45,12 +49,13 @@ pub use examples::Examples;
 pub use fit_to_model::check_regression;
 use gengap_core::backend::Network;
 use gengap_core::model::Preprocessing;
-use gengap_core::record::{Warning, WarningKind};
+use gengap_core::record::{FindingKind, Warning, WarningKind};
 use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling};
-pub use held_out::HeldOut;
+pub use held_out::{HeldOut, fresh_rows};
 pub use loaded::{Loaded, for_prediction};
 pub use named::{Fetched, fetch, is_named, largest_movielens, ratings_file};
 pub use options::{DataOptions, Missing, Normalize, Task};
+pub use outcomes::{Outcome, Outcomes, outcomes};
 pub use own::{own_examples, recorded};
 pub use raw::{Raw, raw};
 pub use reading::{Header, ReadOptions, Spelling, TableOptions};
@@ -72,6 +77,10 @@ pub struct Data {
     pub sampling: Sampling,
     /// Each example's hash.
     pub seen: Seen,
+    /// The source's row of each training and each test example.
+    pub rows: [Vec<usize>; 2],
+    /// Whether nobody has vouched that the examples are independent.
+    is_checked: bool,
     /// Why the scores on `train` and `test` make no gap, if they do not.
     no_gap: Option<&'static str>,
     /// Whether the labels were taken as the indices of an imported model's classes.
@@ -87,13 +96,40 @@ impl Data {
     /// All that a training run takes from its data: the content, and no path.
     pub fn identity(&self) -> Value {
         let test = self.test_fingerprint.get_or_init(|| Some(self.test.as_ref()?.fingerprint()));
-        json!({ "test": test, "preprocessing": self.preprocessing })
+        let mut identity = json!({ "test": test, "preprocessing": self.preprocessing });
+        if self.sampling.grouped {
+            let groups = self.seen.groups.iter().flatten().flat_map(|it| it.to_le_bytes());
+            identity["groups"] = xxhash_rust::xxh3::xxh3_64(&Vec::from_iter(groups)).into();
+        }
+        identity
     }
 
     /// Takes the gap out of a record of these examples, if they make none.
     pub fn withhold_gap(&self, record: &mut Record) {
         record.gap.take_if(|_| self.no_gap.is_some());
+        record.findings.retain(|it| self.no_gap.is_none() || it.kind != FindingKind::Overfitting);
         record.warn(self.no_gap.map(|reason| (WarningKind::Skipped, reason.to_owned())));
+    }
+
+    /// Why the test examples cannot give a guarantee, if that is seen.
+    pub fn why_no_holdout(&self) -> Option<String> {
+        let is_grouped =
+            |test| self.is_checked && !self.sampling.grouped && twins::have_twins(test, None);
+        match &self.test {
+            None => Some("needs examples that the model never saw; give --test".to_owned()),
+            Some(test) if is_grouped(test) => {
+                Some(format!("{}; {}", split::GROUPED, split::IF_NATURAL))
+            }
+            Some(_) => self.no_gap.map(str::to_owned),
+        }
+    }
+
+    /// The training examples with all their labels drawn anew.
+    pub fn with_random_labels(&self, seed: u64) -> Result<Self> {
+        let options = DataOptions { random_labels: 1.0, ..DataOptions::default() };
+        let mut data = self.alike(select::perturb(self.train.clone(), &options, seed)?);
+        data.sampling.random_labels = 1.0;
+        Ok(data)
     }
 
     /// The bytes that the examples take.
@@ -104,8 +140,10 @@ impl Data {
     /// Takes out the test examples, as the `train` of data of their own.
     fn take_test(&mut self) -> Result<Self> {
         let train = self.test.take().ok_or_else(|| Error::input("there are no test examples"))?;
-        let seen = Seen { train: std::mem::take(&mut self.seen.test), ..self.seen.clone() };
-        Ok(Self { seen, warnings: self.warnings.clone(), ..self.alike(train) })
+        let groups = [std::mem::take(&mut self.seen.groups[1]), Vec::new()];
+        let seen = Seen { train: std::mem::take(&mut self.seen.test), groups, ..self.seen.clone() };
+        let rows = [std::mem::take(&mut self.rows[1]), Vec::new()];
+        Ok(Self { seen, rows, warnings: self.warnings.clone(), ..self.alike(train) })
     }
 
     /// Other examples that were prepared in the same way.
@@ -116,6 +154,8 @@ impl Data {
             preprocessing: self.preprocessing.clone(),
             sampling: self.sampling.clone(),
             seen: self.seen.clone(),
+            rows: Default::default(),
+            is_checked: self.is_checked,
             no_gap: self.no_gap,
             has_indices: self.has_indices,
             warnings: Vec::new(),

@@ -1,7 +1,7 @@
 //! Reading all the sources that a command's options name.
 
 use gengap_core::backend::Network;
-use gengap_core::model::Preprocessing;
+use gengap_core::model::{Backbone, Preprocessing};
 use gengap_core::record::Warning;
 use gengap_core::{Observer, Result};
 
@@ -30,6 +30,22 @@ impl Loaded {
         Self::read_as(options, model, false, observer)
     }
 
+    /// As [`Self::read`], for a new model that reads the features of `backbone`.
+    pub fn read_through(
+        options: &DataOptions,
+        backbone: Option<&Backbone>,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        Self::read_with(
+            options,
+            Request {
+                backbone,
+                ..Request::new(options, [true, options.test.is_none()], None, observer)
+            },
+            None,
+        )
+    }
+
     /// With `as_stored`, images keep their channels where the source has them.
     pub(crate) fn read_as(
         options: &DataOptions,
@@ -37,9 +53,20 @@ impl Loaded {
         as_stored: bool,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let mut warnings = Vec::new();
         let splits = [true, options.test.is_none()];
-        let request = Request { as_stored, ..Request::new(options, splits, model, observer) };
+        Self::read_with(
+            options,
+            Request { as_stored, ..Request::new(options, splits, model, observer) },
+            model,
+        )
+    }
+
+    fn read_with(
+        options: &DataOptions,
+        request: Request,
+        model: Option<&dyn Network>,
+    ) -> Result<Self> {
+        let mut warnings = Vec::new();
         let (mut train, mut test) = request.read(options.check()?, &mut warnings)?;
         train.respell(request.known, &options.reading, &mut warnings)?;
         if model.is_none() {
@@ -50,12 +77,25 @@ impl Loaded {
             model.filter(|it| !it.is_imported()).map_or(&own, |model| model.preprocessing());
         if let Some(source) = &options.test {
             let known = Some(if known.columns.is_empty() { &own } else { known });
-            let request = Request { splits: [false, true], known, ..request };
-            test = Some(request.read(source, &mut warnings)?.0);
+            let request = Request {
+                splits: [false, true],
+                known,
+                labelled: !options.test_is_unlabeled,
+                ..request
+            };
+            test = Some(stood_in(
+                request.read(source, &mut warnings)?.0,
+                &request,
+                &train
+                    .class(train.rows[0])
+                    .and_then(|it| Ok(train.labels()?.spelling(&it)))
+                    .unwrap_or_default(),
+            )?);
         }
         if let Some(test) = &mut test {
             test.respell(Some(known), &options.reading, &mut warnings)?;
-            if options.normalize == Normalize::Auto && test.table.is_none() {
+            if options.normalize == Normalize::Auto && test.table.is_none() && test.texts.is_empty()
+            {
                 check_scale(&train, test)?;
             }
         }
@@ -73,10 +113,32 @@ impl Loaded {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let mut warnings = Vec::new();
-        let request = Request::new(options, [false, true], Some(model), observer);
-        let mut examples = request.read(options.check()?, &mut warnings)?.0;
+        let request = Request {
+            labelled: !options.test_is_unlabeled,
+            ..Request::new(options, [false, true], Some(model), observer)
+        };
+        let class = model
+            .preprocessing()
+            .classes
+            .iter()
+            .chain(&options.classes)
+            .next()
+            .map_or("0", String::as_str);
+        let mut examples =
+            stood_in(request.read(options.check()?, &mut warnings)?.0, &request, class)?;
         examples.respell(request.known, &options.reading, &mut warnings)?;
         Ok(Self { parts: vec![examples], warnings })
+    }
+}
+
+/// Gives examples that were read without their labels one class for all, so that they can be
+/// compared with training examples as any others are.
+fn stood_in(examples: Examples, request: &Request, class: &str) -> Result<Examples> {
+    let count = examples.rows.len();
+    if request.labelled {
+        Ok(examples)
+    } else {
+        examples.with_labels(std::iter::repeat_n(class, count))
     }
 }
 

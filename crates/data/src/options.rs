@@ -35,6 +35,22 @@ pub struct DataOptions {
     /// Columns that look like ids or row numbers and are features, by name or position; * is all
     #[arg(long, value_name = "COLUMN,COLUMN", value_delimiter = ',')]
     pub keep: Vec<String>,
+    /// The column, or an npz file's array, that names each example's patient, user or document. A
+    /// group stays on one side of every split, and bounds count groups
+    #[arg(long, value_name = "COLUMN")]
+    pub group: Option<String>,
+    /// The one or two columns that a Hugging Face model's tokenizer reads [default: the only one
+    /// besides the label]
+    #[arg(long, value_name = "COLUMN[,COLUMN]", value_delimiter = ',')]
+    pub text: Vec<String>,
+    /// Scale images to N × N pixels: those of a folder, or for a backbone
+    #[arg(long, value_name = "N")]
+    pub image_size: Option<usize>,
+    /// Whether the test examples are read without their labels.
+    #[doc(hidden)]
+    #[arg(skip)]
+    #[serde(skip)]
+    pub test_is_unlabeled: bool,
     /// How to read a table.
     #[command(flatten)]
     #[serde(rename = "+reading")]
@@ -141,6 +157,9 @@ impl DataOptions {
         require_share("test-fraction", self.test_fraction)?;
         require("random-labels", Some(self.random_labels), "from 0 to 1", |it| {
             (0.0..=1.0).contains(&it)
+        })?;
+        require("image-size", self.image_size, "from 1 to 4096", |size| {
+            (1..=4096).contains(&size)
         })?;
         require("limit", self.limit, "at least 1", |limit| limit > 0)?;
         if self.task == Some(Task::Regression) && !self.classes.is_empty() {

@@ -34,7 +34,7 @@ pub fn hide(path: &Path) -> String {
 }
 
 /// The path that [`hide`] was given; on another machine, its name in the working folder.
-fn reveal(text: &str) -> Option<String> {
+pub(crate) fn reveal(text: &str) -> Option<String> {
     let (hash, name) = text.strip_prefix('<')?.split_once(">/")?;
     let note = note(hash).filter(|_| hash.bytes().all(|digit| digit.is_ascii_hexdigit()));
     let folder = note.and_then(|note| fs::read_to_string(note).ok()).unwrap_or_default();
@@ -42,7 +42,19 @@ fn reveal(text: &str) -> Option<String> {
 }
 
 /// The settings that may be paths.
-const PATHS: [&str; 7] = ["data", "test", "init", "model", "holdout", "ratings", "measurements"];
+const PATHS: [&str; 11] = [
+    "via",
+    "unlabeled",
+    "predictions",
+    "features",
+    "data",
+    "test",
+    "init",
+    "model",
+    "holdout",
+    "ratings",
+    "measurements",
+];
 
 fn paths(spec: &mut Map<String, Value>) -> impl Iterator<Item = &mut String> {
     spec.iter_mut().filter_map(|(name, value)| match value {

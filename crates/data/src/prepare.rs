@@ -1,5 +1,6 @@
 //! The steps from a source's examples to [`Data`], in their order.
 
+use crate::keys::inputs_of;
 use std::sync::OnceLock;
 
 use gengap_core::backend::Network;
@@ -35,19 +36,24 @@ impl Loaded {
         model: Option<&dyn Network>,
         seed: u64,
     ) -> Result<Data> {
-        self.prepare_with(purpose, options, model, seed, |parts, warnings| {
+        self.prepare_with(purpose, options, model, seed, |parts, _, warnings| {
             encode(parts, options, model, warnings)
         })
     }
 
-    /// As [`Self::prepare_for`], with another way to make the parts' inputs.
+    /// As [`Self::prepare_for`], with another way to make the parts' inputs, which is told the
+    /// first part's groups.
     pub(crate) fn prepare_with(
         self,
         purpose: Purpose,
         options: &DataOptions,
         model: Option<&dyn Network>,
         seed: u64,
-        encode: impl FnOnce(Vec<Examples>, &mut Vec<Warning>) -> Result<(Preprocessing, Vec<Encoded>)>,
+        encode: impl FnOnce(
+            Vec<Examples>,
+            &[u64],
+            &mut Vec<Warning>,
+        ) -> Result<(Preprocessing, Vec<Encoded>)>,
     ) -> Result<Data> {
         let Self { mut parts, mut warnings } = self;
         let imputed = filter(&mut parts, options, model.is_some(), &mut warnings)?;
@@ -64,20 +70,37 @@ impl Loaded {
             train: parts[0].keys(),
             test: parts.get(1).map(Part::keys).unwrap_or_default(),
             copied: division.copied,
+            groups: [0, 1].map(|at| parts.get(at).map(Part::groups).unwrap_or_default()),
             ..Seen::default()
         };
+        if let Purpose::Recall(stored) = purpose
+            && seen.groups[0].is_empty()
+            && (&stored.train, &stored.test) == (&seen.train, &seen.test)
+        {
+            seen.groups.clone_from(&stored.groups);
+        }
+        let was_grouped = matches!(purpose, Purpose::Recall(it) | Purpose::Measure(Some(it)) if !it.groups[0].is_empty());
+        let grouped = was_grouped || seen.groups.iter().any(|it| !it.is_empty());
+        let rows = [0, 1].map(|at| parts.get(at).map(Part::rows).unwrap_or_default());
         let finished = parts.into_iter().map(Part::finish);
         let (parts, rest): (_, Vec<_>) = finished.map(|(part, a, b)| (part, (a, b))).unzip();
-        let (mut preprocessing, encoded) = encode(parts, &mut warnings)?;
+        let (mut preprocessing, encoded) = encode(parts, &seen.groups[0], &mut warnings)?;
         let mut sets = encoded.into_iter().zip(rest).map(|(encoded, (targets, order))| {
             let set = Dataset::new(encoded.shape, encoded.inputs, targets)?;
             if let Some(order) = order { set.select(&order) } else { Ok(set) }
         });
         let train = sets.next().ok_or_else(|| Error::input("there are no examples"))??;
         let test = sets.next().transpose()?;
-        let dependent = are_dependent((&train, test.as_ref()), purpose, &division)
+        let dependent = are_dependent((&train, test.as_ref()), purpose, (&division, grouped))
             .map_err(|error| error.in_file(origin))?;
-        let train = perturb(train, options, seed)?;
+        let known = |set: Dataset, keys| match preprocessing.backbone() {
+            Some(_) => set.made_from(inputs_of(keys)),
+            None => set,
+        };
+        let (train, test) = (
+            known(perturb(train, options, seed)?, &seen.train),
+            test.map(|it| known(it, &seen.test)),
+        );
 
         let has_indices = matches!(coding, Coding::Indices(_));
         match (model, coding) {
@@ -110,6 +133,9 @@ impl Loaded {
             standardized: matches!(preprocessing.normalization, Normalization::Standard { .. }),
             categorical: preprocessing.columns.iter().any(|column| !column.categories.is_empty()),
             imputed,
+            grouped,
+            groups: seen.groups.clone(),
+            leaked: division.leaked,
             dependent,
         };
         Ok(Data {
@@ -118,6 +144,8 @@ impl Loaded {
             preprocessing,
             sampling,
             seen,
+            rows,
+            is_checked: division.is_checked,
             no_gap,
             has_indices,
             warnings,
@@ -132,7 +160,7 @@ impl Loaded {
 fn are_dependent(
     (train, test): (&Dataset, Option<&Dataset>),
     purpose: Purpose,
-    division: &Division,
+    (division, grouped): (&Division, bool),
 ) -> Result<bool> {
     if !division.is_checked || matches!(purpose, Purpose::Holdout) {
         return Ok(false);
@@ -140,11 +168,11 @@ fn are_dependent(
     if test.is_some_and(|test| !division.tests_training && have_twins(test, Some(train))) {
         bail!(
             "many test examples are near copies of training examples, as one patient's rows, \
-             jittered copies or SMOTE's examples are, so the test error would be too low; give a --test that shares no \
-             group with the training examples; {IF_NATURAL}"
+             jittered copies or SMOTE's examples are, so the test error would be too low; name the \
+             groups with --group; {IF_NATURAL}"
         );
     }
-    let dependent = division.has_copies || have_twins(train, None);
+    let dependent = !grouped && (division.has_copies || have_twins(train, None));
     match purpose {
         Purpose::Certify if dependent => Err(Error::input(format!("{GROUPED}; {IF_NATURAL}"))),
         _ => Ok(dependent),

@@ -29,19 +29,28 @@ pub struct Seen {
     /// The training examples of the runs that made the initial weights.
     #[serde(with = "hexadecimal")]
     pub earlier: Vec<Key>,
+    /// A hash of the group of each training and each test example, if they come in groups.
+    #[serde(default, skip_serializing_if = "has_none")]
+    pub groups: [Vec<u64>; 2],
     /// Whether the source had copies, so that a repeat of any of these examples is no accident.
     pub copied: bool,
+}
+
+fn has_none(groups: &[Vec<u64>; 2]) -> bool {
+    groups[0].is_empty()
 }
 
 impl Seen {
     /// Those of the run whose folder is `path` or holds it, if `trained_on` is that run's.
     pub fn of(path: &Path, trained_on: Option<&String>) -> Result<Option<Self>> {
+        let seen = trained_on.map(|_| Self::beside(path)).transpose()?.flatten();
+        Ok(seen.filter(|seen| seen.trained_on.as_ref() == trained_on))
+    }
+
+    /// Those of the run whose folder is `path` or holds it.
+    pub fn beside(path: &Path) -> Result<Option<Self>> {
         let file = if path.is_dir() { path.join(EXAMPLES) } else { path.with_file_name(EXAMPLES) };
-        if trained_on.is_none() || !file.exists() {
-            return Ok(None);
-        }
-        let seen: Self = read_versioned(&file, "list of examples", FORMAT)?;
-        Ok(Some(seen).filter(|seen| seen.trained_on.as_ref() == trained_on))
+        file.exists().then(|| read_versioned(&file, "list of examples", FORMAT)).transpose()
     }
 
     /// As [`Self::of`], for the model that `path` holds.

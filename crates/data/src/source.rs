@@ -44,6 +44,8 @@ pub struct Borrowed {
     pub name: String,
     /// The names of their several targets or one-hot columns, if those have any.
     pub targets: Vec<String>,
+    /// Each one's group, if those come apart from them.
+    pub groups: Vec<String>,
     /// How they are laid out.
     pub layout: Layout,
 }

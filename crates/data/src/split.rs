@@ -1,8 +1,9 @@
 //! Which examples are trained on and which are tested on, so that none is on both sides.
 
+use indexmap::IndexMap;
 use std::collections::{HashMap, HashSet};
 
-use gengap_core::random::{permutation, stream};
+use gengap_core::random::{Stream, permutation, stream};
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Result, Targets, warn};
 
@@ -15,7 +16,7 @@ use crate::{DataOptions, Examples, Source, is_named};
 const TEST_FRACTION: f64 = 0.2;
 pub(crate) const IF_NATURAL: &str = "if the examples are independent, give --allow-repeats";
 pub(crate) const GROUPED: &str = "the examples come in small groups of near copies, as one \
-    patient's rows or jittered copies do, so they are not independent; keep one of each group";
+    patient's rows or jittered copies do, so they are not independent; name the groups with --group";
 
 /// What examples are read for.
 #[derive(Clone, Copy)]
@@ -52,6 +53,27 @@ impl Part {
 
     pub fn keys(&self) -> Vec<Key> {
         self.places.iter().map(|&place| self.keys[place]).collect()
+    }
+
+    /// The source's row of each example in use.
+    pub fn rows(&self) -> Vec<usize> {
+        self.places.iter().map(|&place| self.examples.rows[place]).collect()
+    }
+
+    pub fn groups(&self) -> Vec<u64> {
+        self.rows().into_iter().filter_map(|row| self.examples.groups.get(row).copied()).collect()
+    }
+
+    /// Leaves out the examples of these groups, and says how many they were. If that would leave
+    /// none, all stay.
+    fn without(&mut self, groups: &HashSet<u64>) -> usize {
+        let own = self.groups();
+        let kept = Vec::from_iter((0..own.len()).filter(|&at| !groups.contains(&own[at])));
+        let shared = own.len() - kept.len();
+        if !kept.is_empty() && shared > 0 {
+            self.keep(kept);
+        }
+        shared
     }
 
     /// The examples in use, in the source's order; their targets; and the order to use them in.
@@ -96,8 +118,13 @@ impl Part {
         if count < 2 {
             return Err(self.examples.error("one example cannot be split; give --test-fraction 0"));
         }
-        let held = ((count as f64 * fraction).round() as usize).clamp(1, count - 1);
-        let mut order = permutation(count, &mut stream(seed, "test-split", 0));
+        let (groups, mut draws) = (self.groups(), stream(seed, "test-split", 0));
+        let (mut order, held) = shuffled_units(count, &groups, &mut draws, |units| {
+            ((units as f64 * fraction).round() as usize).clamp(1, units.max(2) - 1)
+        });
+        if held == count {
+            return Err(self.examples.error("one group cannot be split; see --group"));
+        }
         let mut test = self.clone();
         self.keep(order.split_off(held));
         test.keep(order);
@@ -142,6 +169,24 @@ impl Part {
     }
 }
 
+/// `0..count` in a random order in which each group stays together, and how many of them make up
+/// the first units, whose number `take` gives from that of all. Without groups an example is a unit.
+pub(crate) fn shuffled_units(
+    count: usize,
+    groups: &[u64],
+    draws: &mut Stream,
+    take: impl Fn(usize) -> usize,
+) -> (Vec<usize>, usize) {
+    if groups.is_empty() {
+        return (permutation(count, draws), take(count));
+    }
+    let mut members: IndexMap<u64, Vec<usize>> = IndexMap::new();
+    groups.iter().enumerate().for_each(|(at, &group)| members.entry(group).or_default().push(at));
+    let order = permutation(members.len(), draws);
+    let first = order[..take(members.len())].iter().map(|&unit| members[unit].len()).sum();
+    (order.iter().flat_map(|&unit| members[unit].iter().copied()).collect(), first)
+}
+
 /// Whether some class, or the upper half of the targets, is much commoner or rarer in the first
 /// `head` examples than in a random sample.
 fn is_sorted(targets: &Targets, head: usize) -> bool {
@@ -178,6 +223,8 @@ pub(crate) struct Division {
     pub has_copies: bool,
     /// Whether the test examples are training examples, one and all.
     pub tests_training: bool,
+    /// How many test examples were left out for what they share with training examples.
+    pub leaked: usize,
     /// Whether the examples are the user's own, which nobody has vouched for.
     pub is_checked: bool,
 }
@@ -190,6 +237,14 @@ pub(crate) fn divide(
     warnings: &mut Vec<Warning>,
 ) -> Result<Division> {
     let is_checked = !options.allow_repeats && !parts[0].is_named;
+    if let [train, test] = &parts[..]
+        && !train.examples.groups.is_empty()
+        && test.examples.groups.is_empty()
+    {
+        return Err(test
+            .examples
+            .error("the training examples come in groups, so these need theirs too"));
+    }
     let mut found =
         Division { is_checked, test_fraction: options.test_fraction, ..Default::default() };
     let copied: Vec<bool> = parts
@@ -206,6 +261,9 @@ pub(crate) fn divide(
             if copied[last] {
                 parts[last].count_once(warnings);
             }
+            if is_checked {
+                parts[last].examples.check_groups(options)?;
+            }
             return parts[last].limit(options, seed, warnings).map(|()| found);
         }
     };
@@ -213,6 +271,12 @@ pub(crate) fn divide(
         parts[1].count_once(warnings);
     }
     let is_new = matches!(purpose, Purpose::Train | Purpose::Certify);
+    let is_split = parts.len() > 1
+        || options.test_fraction.map_or(is_new, |it| it > 0.0)
+        || matches!(purpose, Purpose::Certify);
+    if is_checked && is_split && !matches!(purpose, Purpose::Recall(_)) {
+        parts[parts.len() - 1].examples.check_groups(options)?;
+    }
     if let Purpose::Recall(seen) = purpose {
         recall(parts, seen, options)?;
         found.has_copies = seen.copied && repeats(&parts[0].keys());
@@ -246,7 +310,25 @@ pub(crate) fn divide(
         let mut trained = Seen { train: train.keys(), ..Seen::default() };
         trained.earlier.extend(seen.iter().flat_map(|seen| seen.train.iter().chain(&seen.earlier)));
         let copied = found.copied || seen.is_some_and(|seen| seen.copied) && !options.allow_repeats;
+        let before = test.places.len();
         found.tests_training = !keep_unseen(test, &trained.inputs(), copied, warnings);
+        let groups =
+            train.groups().into_iter().chain(seen.iter().flat_map(|it| it.groups[0].clone()));
+        match (test.places.len(), test.without(&groups.collect())) {
+            (_, 0) => {}
+            (all, shared) if shared == all => {
+                return Err(test.examples.error(
+                    "every test example is of a group that is trained on; give others as --test",
+                ));
+            }
+            (all, shared) => warn!(
+                warnings,
+                Repeats,
+                "{}: {shared} of the {all} test examples are of groups that are trained on, and were left out",
+                test.examples.name()
+            ),
+        }
+        found.leaked = if found.tests_training { before } else { before - test.places.len() };
         if found.tests_training && matches!(purpose, Purpose::Certify) {
             return Err(test.examples.error(TESTS_TRAINING));
         }

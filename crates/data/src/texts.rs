@@ -1,32 +1,47 @@
 //! A table's texts and labels, for a tokenizer.
 
-use std::path::Path;
+use std::sync::Arc;
 
-use gengap_core::{Result, refuse};
-use gengap_formats::table::{Cell, Table};
+use gengap_core::record::{Warning, WarningKind};
+use gengap_core::{Inputs, Observer, Result, refuse};
+use gengap_formats::table::{Cell, folded};
 use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::DataOptions;
+use crate::read::LABEL_NAMES;
+use crate::sheet::Sheet;
+use crate::{DataOptions, Examples, Source};
 
-const LABELS: [&str; 5] = ["label", "labels", "target", "class", "y"];
-
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Texts {
     /// Each row's one or two texts.
     texts: Vec<Vec<String>>,
     /// Each row's line and label as it is written; none if the table has no label column.
     labels: Vec<(u64, String)>,
+    groups: Vec<String>,
     warnings: Vec<String>,
 }
 
-/// The `columns` of a table, or else its only column besides the label.
-pub fn texts(file: &Path, columns: &[String], options: &DataOptions) -> Result<Texts> {
-    let typed = columns.iter().chain(&options.label).map(String::as_str);
+/// The `columns` of a table, or else its only column besides the label and the group.
+pub fn texts(
+    source: &Source,
+    columns: &[String],
+    options: &DataOptions,
+    observer: &dyn Observer,
+) -> Result<Texts> {
+    let typed = columns.iter().chain(&options.label).chain(&options.group).map(String::as_str);
     let expected = Vec::from_iter(typed.chain(["text", "sentence"]));
-    let mut table = Table::open_as(file, options.reading.table.dialect()?, &expected)?;
+    let mut sheet = Sheet::open(source, &options.reading.table, &expected)?;
+    let table = &sheet.table;
     let mut columns = columns.iter().map(|it| table.column(it)).collect::<Result<Vec<_>>>()?;
-    let others = Vec::from_iter((0..table.names().len()).filter(|at| !columns.contains(at)));
-    let named = Vec::from_iter(LABELS.iter().filter_map(|name| table.find(name)));
+    let group = options.group.as_deref().map(|it| table.column(it)).transpose()?;
+    let ignored =
+        Vec::from_iter(options.ignore.iter().filter_map(|it| table.column(it).ok()).chain(group));
+    let others = Vec::from_iter(
+        (0..table.names().len()).filter(|at| !columns.contains(at) && !ignored.contains(at)),
+    );
+    let named =
+        Vec::from_iter(LABEL_NAMES.iter().chain(&["labels"]).filter_map(|name| table.find(name)));
     let label = match (&options.label, &named[..], &others[..]) {
         (Some(typed), ..) => Some(table.column(typed)?),
         (None, &[only], _) => Some(only),
@@ -36,25 +51,66 @@ pub fn texts(file: &Path, columns: &[String], options: &DataOptions) -> Result<T
     if columns.is_empty() {
         columns = others.into_iter().filter(|&at| Some(at) != label).collect();
         if columns.len() != 1 {
-            refuse!(file, "its columns are {:?}; name the text with --text", table.names());
+            refuse!(table.path(), "its columns are {:?}; name the text with --text", table.names());
         }
     }
-    let (mut texts, mut labels, mut dropped) = (Vec::new(), Vec::new(), 0);
-    while let Some(row) = table.next_row()? {
-        let is_empty = |at: &&usize| row.text(**at).is_empty();
-        let lacking = label.filter(|&at| row.cell(at) == Cell::Missing);
-        match columns.iter().find(is_empty).copied().or(lacking) {
+    let (mut found, mut dropped, count) = (Texts::default(), 0, columns.len());
+    columns.extend(label.into_iter().chain(group));
+    sheet.each(&columns, observer, |line, cells| {
+        let is_lacking = |at: &usize| {
+            cells[*at].text().is_empty()
+                || (*at == count && label.is_some() && cells[*at].cell == Cell::Missing)
+        };
+        match (0..cells.len()).find(is_lacking) {
             Some(_) if options.missing.is_some() => dropped += 1,
             Some(at) => {
-                return Err(row.error(at, "a value is missing; give --missing drop-rows to go on"));
+                return Err((
+                    at,
+                    "a value is missing; give --missing drop-rows to go on".to_owned(),
+                ));
             }
             None => {
-                texts.push(columns.iter().map(|&at| row.text(at).to_owned()).collect());
-                labels.extend(label.map(|at| (row.line(), row.text(at).to_owned())));
+                found.texts.push(cells[..count].iter().map(|it| it.text().into()).collect());
+                found.labels.extend(label.map(|_| (line, cells[count].text().into())));
+                found.groups.extend(group.map(|_| cells[cells.len() - 1].text().into()));
             }
         }
+        Ok(())
+    })?;
+    found.warnings = sheet.notes();
+    found
+        .warnings
+        .extend((dropped > 0).then(|| format!("dropped {dropped} rows for missing values")));
+    Ok(found)
+}
+
+impl Texts {
+    /// Examples whose inputs stand for their texts, so that copies show before a backbone is run.
+    pub(crate) fn into_examples(
+        self,
+        source: &Source,
+        labelled: bool,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Examples> {
+        warnings.extend(self.warnings.into_iter().map(|it| (WarningKind::Reading, it)));
+        let pieces = |texts: &Vec<String>| {
+            let words = texts.iter().flat_map(|it| it.split_whitespace()).map(folded);
+            let hash = xxh3_64(Vec::from_iter(words).join(" ").as_bytes());
+            [0, 16, 32, 48].map(|shift| f32::from((hash >> shift) as u16) + 0.5)
+        };
+        let inputs = Inputs::Floats(self.texts.iter().flat_map(pieces).collect());
+        let mut examples =
+            Examples::new(source.to_string().as_ref(), &[self.texts.len(), 4], inputs)?;
+        examples.texts = Arc::from(self.texts);
+        if !self.groups.is_empty() {
+            examples = examples.with_groups(self.groups)?;
+        }
+        match labelled {
+            false => Ok(examples),
+            true if self.labels.is_empty() => {
+                Err(examples.error("it has no column of labels; name one with --label"))
+            }
+            true => examples.with_labels(self.labels.into_iter().map(|it| it.1)),
+        }
     }
-    let mut warnings = [table.notes(), &table.closing_notes()].concat();
-    warnings.extend((dropped > 0).then(|| format!("dropped {dropped} rows for missing values")));
-    Ok(Texts { texts, labels, warnings })
 }

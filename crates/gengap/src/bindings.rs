@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+pub use crate::run::pages::{comparison_page, page};
 use gengap_core::memory;
 use gengap_formats::table::Table;
-pub use gengap_report::{page, ranking_table, table};
+pub use gengap_report::{comparison_table, history_page, ranking_table, table};
 use serde::Serialize;
 
 pub use crate::cli::as_keywords;

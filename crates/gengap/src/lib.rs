@@ -25,6 +25,7 @@
 //! | --- | --- |
 //! | train a network, or measure a model in a file | [`train()`], [`measure()`] |
 //! | bound its error, and check the bound | [`certify()`], [`certify_holdout`], [`verify`] |
+//! | bound any predictor's loss, or compare several | [`certify_predictions`], [`certify_disagreement`], [`compare()`] |
 //! | use it | [`predict()`], [`export()`] |
 //! | complete a matrix | [`completion`] |
 //! | find which measure predicts the gap | [`sweep()`], [`rank()`], [`report()`] |
@@ -59,16 +60,21 @@ pub mod data {
 }
 
 pub use commands::certify::{
-    CertifyOptions, Features, HoldoutOptions, Recomputed, Verification, VerifyOptions, certify,
-    certify_holdout, verify,
+    Certificate, CertifyOptions, DisagreementOptions, Features, Recomputed, Verification,
+    VerifyOptions, certify, certify_disagreement, verify,
 };
+pub use commands::compare::{CompareOptions, compare, compare_models};
 pub use commands::completion::{self, CompleteOptions, SenseOptions, complete, sense};
 pub use commands::explain::{Explanation, catalog, explain};
 pub use commands::export::{ExportOptions, Exported, export};
+pub use commands::holdout::{
+    HoldoutOptions, PredictionsOptions, certify_holdout, certify_predictions,
+};
 pub use commands::measure::{ModelOptions, measure};
 pub use commands::options::{Dropout, MeasureOptions};
 pub use commands::predict::{PredictOptions, Prediction, Predictions, predict};
 pub use commands::train::{TrainOptions, train};
+pub use gengap_core::comparison::{Compared, Comparison, Difference};
 pub use gengap_core::model::Architecture;
 pub use gengap_core::study::{Ranked, Ranking};
 pub use gengap_core::{About, Error, ErrorKind, Loss, Observer, Record, Result, Silent, record};

@@ -6,6 +6,7 @@
 mod bounds;
 pub mod certificate;
 mod context;
+pub mod diagnosis;
 mod dropout;
 mod finding;
 mod inputs;
@@ -35,5 +36,5 @@ use finding::{Computed, Finding, Skip, skip};
 pub use measure::{Cost, Invariance, Measure};
 pub use needs::{Need, Part};
 pub use registry::{find, registry};
-pub use run::{check, chosen, measure};
+pub use run::{at_init, check, chosen, measure, values};
 pub use subject::{Options, Subject, Supplied};

@@ -1,8 +1,11 @@
 //! Running the registry on one subject.
 
+use crate::diagnosis::{ESTIMATED_ERROR, diagnose};
 use gengap_core::checks::{require, require_share, require_terms};
+use gengap_core::model::Model;
 use gengap_core::record::{Entry, Status};
 use gengap_core::{Observer, Record, Result};
+use indexmap::IndexMap;
 
 use crate::bounds::confronted;
 use crate::context::fill_scores;
@@ -25,7 +28,8 @@ pub fn measure(
     let context =
         Context::new(subject, options, chosen(options).map(|it| it.needs).collect(), observer);
     record.classes = context.classes().ok();
-    fill_scores(&context, record)?;
+    let test = fill_scores(&context, record)?;
+    diagnose(&context, test.as_ref(), record);
     record.layers = match context.layers() {
         Ok(layers) => layers.iter().map(LayerNorms::record).collect(),
         Err(Skip::Stop(error)) => return Err(error),
@@ -37,6 +41,59 @@ pub fn measure(
         let known = known.swap_remove(measure.id);
         let entry = known.map_or_else(|| entry(measure, &context, record), Ok)?;
         record.measures.insert(measure.id.to_owned(), entry);
+    }
+    Ok(())
+}
+
+/// The values of those plain measures in `record` that another subject has too.
+pub fn values(
+    subject: Subject,
+    options: &Options,
+    record: &Record,
+    observer: &dyn Observer,
+) -> Result<IndexMap<String, f64>> {
+    let is_known = |it: &&Measure| it.status == Status::Measure && record.value(it.id).is_some();
+    let wanted = Vec::from_iter(registry().filter(is_known));
+    let options =
+        &Options { only: wanted.iter().map(|it| it.id.to_owned()).collect(), ..options.clone() };
+    let context =
+        Context::new(subject, options, wanted.iter().map(|it| it.needs).collect(), observer);
+    let mut found = IndexMap::new();
+    for measure in wanted {
+        observer.check()?;
+        let value = entry(measure, &context, record)?.measurement().and_then(|it| it.value);
+        found.extend(value.map(|value| (measure.id.to_owned(), value)));
+    }
+    Ok(found)
+}
+
+/// Gives the record's measures their values at the model's initial weights: those of the weights
+/// alone, and with `train` the others too.
+pub fn at_init(
+    model: &Model,
+    train: Option<&gengap_core::Dataset>,
+    options: &Options,
+    observer: &dyn Observer,
+    record: &mut Record,
+) -> Result<()> {
+    let Some(init) = model.init.as_ref().filter(|all| all.iter().all(|it| !it.weight.is_empty()))
+    else {
+        return Ok(());
+    };
+    let (graph, preprocessing) = (model.graph.clone(), model.preprocessing.clone());
+    let model = &Model {
+        graph,
+        layers: init.clone(),
+        init: train.map(|_| init.clone()),
+        preprocessing,
+        loss: model.loss,
+    };
+    for (id, value) in
+        values(Subject::Model { model, train, test: None }, options, record, observer)?
+    {
+        if let Entry::Measured(found) = &mut record.measures[&id] {
+            found.at_init = Some(value);
+        }
     }
     Ok(())
 }
@@ -62,7 +119,12 @@ pub fn check(options: &Options) -> Result<()> {
     require("eigenvalues", options.eigenvalues, "from 1 to 100", |it| (1..=100).contains(&it))?;
     require_terms(options.delta, options.range)?;
     require_share("dropout", options.dropout)?;
-    options.only.iter().try_for_each(|id| find(id).map(drop)).map_err(|error| error.about("only"))
+    options
+        .only
+        .iter()
+        .filter(|id| ![crate::certificate::HOLDOUT, ESTIMATED_ERROR.id].contains(&id.as_str()))
+        .try_for_each(|id| find(id).map(drop))
+        .map_err(|error| error.about("only"))
 }
 
 /// The measures that these options ask for.

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use gengap::bindings::{self, Module, json};
 use gengap::data::{DataOptions, Source};
 use gengap::{
-    CertifyOptions, CompleteOptions, Error, HoldoutOptions, ModelOptions, Observer, Predictions,
-    Result, SenseOptions, SweepOptions, TrainOptions, VerifyOptions,
+    CertifyOptions, CompareOptions, CompleteOptions, DisagreementOptions, Error, HoldoutOptions,
+    ModelOptions, Observer, Predictions, PredictionsOptions, Result, SenseOptions, SweepOptions,
+    TrainOptions, VerifyOptions,
 };
 use gengap_core::Inputs;
 use gengap_core::options::{Given, Settings, fill};
@@ -72,6 +73,7 @@ impl Call<'_> {
                     (self.path("model")?, self.options()?);
                 (options.init, options.out) = (self.paths.remove("init"), self.paths.remove("out"));
                 self.lend_data(&mut options.data)?;
+                options.unlabeled = self.source("unlabeled")?;
                 json(&match self.module()? {
                     Some(module) => module.measure(&model, options, observer)?,
                     None => gengap::measure(&model, &options, observer)?,
@@ -87,6 +89,37 @@ impl Call<'_> {
                     Some(module) => module.certify(&model, &options, observer)?,
                     None => gengap::certify_holdout(&model, &options, observer)?,
                 })?
+            }
+            "predictions" => {
+                let (table, mut options): (_, PredictionsOptions) =
+                    (self.table()?, self.options()?);
+                self.lend_data(&mut options.terms.data)?;
+                (options.inputs, options.terms.out) =
+                    (self.source("inputs")?, self.paths.remove("out"));
+                json(&gengap::certify_predictions(table, &options, observer)?)?
+            }
+            "disagreement" => {
+                let (model, mut options): (_, DisagreementOptions) =
+                    (self.path("model")?, self.options()?);
+                self.lend_data(&mut options.terms.data)?;
+                options.unlabeled = self.source("unlabeled")?.unwrap_or(options.unlabeled);
+                options.predictions = self.read("predictions", |all| all.extract())?;
+                json(&gengap::certify_disagreement(&model, &options, observer)?)?
+            }
+            "compare" => {
+                match self.read("models", |all| all.extract::<Vec<(String, PathBuf)>>())? {
+                    Some(models) => {
+                        let mut options: CompareOptions = self.options()?;
+                        self.lend_data(&mut options.data)?;
+                        json(&gengap::compare_models(&models, &options, observer)?)?
+                    }
+                    None => {
+                        let (table, mut options): (_, CompareOptions) =
+                            (self.table()?, self.options()?);
+                        options.inputs = self.source("inputs")?;
+                        json(&gengap::compare(table, &options, observer)?)?
+                    }
+                }
             }
             "verify" => {
                 let (folder, mut options): (_, VerifyOptions) =
@@ -132,7 +165,12 @@ impl Call<'_> {
             }
             "texts" => {
                 let options: ModelOptions = self.options()?;
-                json(&gengap_data::texts(&self.path("data")?, &options.text, &options.data)?)?
+                json(&gengap_data::texts(
+                    &self.path("data")?.into(),
+                    &options.data.text,
+                    &options.data,
+                    observer,
+                )?)?
             }
             "predict" => return self.predict(),
             "read" => return self.raw(),
@@ -242,6 +280,12 @@ impl Call<'_> {
     fn source(&mut self, name: &str) -> Result<Option<Source>> {
         let lent = self.lent.remove(name).map(|lender| lend::source(lender, self.caller));
         Ok(lent.transpose()?.or(self.paths.remove(name).map(Source::from)))
+    }
+
+    /// Takes out the table of predictions or losses.
+    fn table(&mut self) -> Result<Source> {
+        self.settings.shift_remove("table");
+        self.source("table")?.ok_or_else(|| Error::input("a table is needed"))
     }
 
     fn lend_data(&mut self, options: &mut DataOptions) -> Result<()> {

@@ -107,7 +107,12 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
         Ok((get("name")?.extract()?, get("count")?.extract()?, get("columns")?.extract()?))
     })?;
     let asked = Arc::clone(&lender);
-    let targets = caller.ask(move |py| asked.bind(py).getattr("targets")?.extract())?;
+    let (targets, groups) = caller.ask(move |py| {
+        Ok((
+            asked.bind(py).getattr("targets")?.extract()?,
+            asked.bind(py).getattr("groups")?.extract()?,
+        ))
+    })?;
     let layout = match names {
         None => Layout::Arrays(Box::new(move || {
             let lender = Arc::clone(&lender);
@@ -125,7 +130,7 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
             Layout::Frame { names, rows, column: Box::new(column) }
         }
     };
-    Ok(Borrowed { name, targets, layout }.into())
+    Ok(Borrowed { name, targets, groups, layout }.into())
 }
 
 /// The measurements of a `Pieces` object whose inputs are matrices of floats.

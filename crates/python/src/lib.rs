@@ -3,6 +3,7 @@
 
 #![cfg(feature = "extension")]
 
+mod backbone;
 mod backend;
 mod caller;
 mod commands;
@@ -66,6 +67,19 @@ fn page(record: &str) -> PyResult<String> {
     Ok(bindings::page(&parsed(record)?))
 }
 
+/// A comparison's table and its page.
+#[pyfunction]
+fn comparison(found: &str) -> PyResult<(String, String)> {
+    let found = serde_json::from_str(found).map_err(|error| raised(Error::input(error)))?;
+    Ok((bindings::comparison_table(&found), bindings::comparison_page(&found)))
+}
+
+#[pyfunction]
+fn history_page(rows: &str, clock: &str) -> PyResult<String> {
+    let rows: Vec<_> = serde_json::from_str(rows).map_err(|error| raised(Error::input(error)))?;
+    Ok(bindings::history_page(&rows, clock))
+}
+
 #[pyfunction]
 fn read_record(folder: PathBuf) -> PyResult<String> {
     bindings::read_record(&folder).and_then(|record| bindings::json(&record)).map_err(raised)
@@ -89,6 +103,7 @@ fn rating_columns(
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bindings::install(&Interpreter);
+    gengap_data::backbone::install(&backbone::InPython);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(commands::call, module)?)?;
@@ -96,6 +111,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(table, module)?)?;
     module.add_function(wrap_pyfunction!(as_keywords, module)?)?;
     module.add_function(wrap_pyfunction!(page, module)?)?;
+    module.add_function(wrap_pyfunction!(comparison, module)?)?;
+    module.add_function(wrap_pyfunction!(history_page, module)?)?;
     module.add_function(wrap_pyfunction!(read_record, module)?)?;
     module.add_function(wrap_pyfunction!(claim_sweep, module)?)?;
     module.add_function(wrap_pyfunction!(rating_columns, module)?)?;

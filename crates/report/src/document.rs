@@ -64,6 +64,22 @@ pub fn is_page(head: &str) -> bool {
     head.contains(r#"<meta name="generator" content="gengap">"#)
 }
 
+/// What every chart starts with.
+pub const FIGURE_START: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox"#;
+
+/// Each chart of a page, as a file's name and its content. Users' text is escaped in a page, so it
+/// cannot pass for a chart's start or end.
+pub fn figures(page: &str) -> Vec<(String, &str)> {
+    let body = page.split("<script").next().unwrap_or(page);
+    let figure = |(number, (start, _)): (usize, (usize, &str))| {
+        let svg = &body[start..start + body[start..].find("</svg>")? + "</svg>".len()];
+        let title = svg.split_once("aria-label=\"")?.1.split('"').next()?.to_lowercase();
+        let words = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+        Some((format!("{:02}-{}.svg", number + 1, Vec::from_iter(words.take(10)).join("-")), svg))
+    };
+    body.match_indices(FIGURE_START).enumerate().filter_map(figure).collect()
+}
+
 /// The page's main finding, in a box whose colour says whether it is good news.
 pub fn finding(good: bool, headline: &str, explanation: &str) -> Html {
     let class = if good { "finding good" } else { "finding" };

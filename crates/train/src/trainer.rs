@@ -1,5 +1,6 @@
 //! The loop over epochs and batches, which can stop and go on between any two steps.
 
+use gengap_core::model::tensors_mut;
 use std::time::Instant;
 
 use gengap_core::backend::Device;
@@ -198,6 +199,18 @@ impl<'a> Trainer<'a> {
     pub fn read_state(&mut self, index: usize) -> Result<Vec<f32>> {
         let parts = self.settings.moments() + 1;
         self.network.read(index / parts, index % parts)
+    }
+
+    /// Writes the present weights into `layers`, which have the network's shapes.
+    pub fn read_layers(&mut self, layers: &mut [Layer]) -> Result<()> {
+        tensors_mut(layers)
+            .enumerate()
+            .try_for_each(|(at, tensor)| self.network.read(at, 0).map(|it| *tensor = it))
+    }
+
+    /// The epoch that has just ended, if this step was its last.
+    pub fn ended_epoch(&mut self) -> Option<&mut Epoch> {
+        self.position.history.last_mut().filter(|_| self.position.batches == 0)
     }
 
     /// Goes back to a stored position, with each tensor of the state as `load` gives it. After an

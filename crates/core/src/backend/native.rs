@@ -38,7 +38,7 @@ impl Network for Model {
     fn example_shape(&self) -> &[usize] {
         match &self.preprocessing.features {
             Some(Features::Edges { image }) => image,
-            None => self.graph.input_shape(),
+            _ => self.graph.input_shape(),
         }
     }
 

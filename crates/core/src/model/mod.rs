@@ -13,7 +13,7 @@ pub use gaussian::{Posterior, Prior};
 pub use graph::{Graph, MAX_NODE_VALUES, Node, count};
 pub use layer::{Layer, LayerStore, tensors, tensors_mut};
 pub use operation::{Activation, Operation, Pooling, Window};
-pub use preprocessing::{Column, Features, Normalization, Preprocessing};
+pub use preprocessing::{Backbone, Column, Features, Normalization, Preprocessing};
 pub use sketch::Sketch;
 
 use crate::Loss;

@@ -62,6 +62,24 @@ pub enum Normalization {
 pub enum Features {
     /// Histograms of edge directions, of images with these channels, height and width.
     Edges { image: [usize; 3] },
+    /// What a frozen network makes of each example, scaled to a mean square of 1.
+    Backbone(Backbone),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Backbone {
+    /// A Hugging Face name, a folder, or what Python calls a module in its memory.
+    pub name: String,
+    pub sha256: String,
+    /// The columns that it reads, if it reads texts.
+    pub text: Vec<String>,
+    pub image_size: Option<usize>,
+}
+
+impl Preprocessing {
+    pub fn backbone(&self) -> Option<&Backbone> {
+        if let Some(Features::Backbone(backbone)) = &self.features { Some(backbone) } else { None }
+    }
 }
 
 /// A column of the table that a model was trained on.

@@ -84,6 +84,10 @@ pub struct Measurement {
     pub vacuous: Option<bool>,
     /// The standard error of a value estimated by sampling.
     pub standard_error: Option<f64>,
+    /// The same measure of the initial weights.
+    pub at_init: Option<f64>,
+    /// With `--control`: the same measure after the same training on random labels.
+    pub at_random_labels: Option<f64>,
     /// What a certified bound takes on trust.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assumptions: Vec<String>,

@@ -2,11 +2,13 @@
 
 mod completion;
 mod entry;
+mod finding;
 mod layer;
 mod warning;
 
 pub use completion::Completion;
 pub use entry::{Entry, Measurement, Status};
+pub use finding::{Baseline, Finding, FindingKind};
 use indexmap::IndexMap;
 pub use layer::{LayerRecord, Summary, Update};
 use serde::{Deserialize, Serialize};
@@ -47,6 +49,13 @@ pub struct Record {
     pub test: Option<Evaluation>,
     /// Test less train.
     pub gap: Option<Scores>,
+    /// What a constant prediction scores.
+    pub baseline: Option<Baseline>,
+    /// With `--control`: the same training on random labels, scored on those labels.
+    pub control: Option<Evaluation>,
+    /// What is likely to be wrong, the gravest first.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
     /// Training, epoch by epoch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Epoch>,
@@ -133,6 +142,8 @@ pub struct Scores {
     pub mae: Option<f64>,
     /// With a label for each token: e to the loss.
     pub perplexity: Option<f64>,
+    /// Of a gap in error: where it lies at 95%, given that the test examples are a sample.
+    pub interval: Option<[f64; 2]>,
 }
 
 #[doc(hidden)]
@@ -154,6 +165,7 @@ impl Scores {
             rmse: less(self.rmse, train.rmse),
             mae: less(self.mae, train.mae),
             perplexity: less(self.perplexity, train.perplexity),
+            interval: None,
         }
     }
 }
@@ -192,6 +204,10 @@ pub struct Epoch {
     pub seconds: f64,
     /// The share of examples misclassified as they were met, under dropout if there is any.
     pub error: Option<f64>,
+    /// The error after the epoch, on the test data or on a fixed sample of it.
+    pub test_error: Option<f64>,
+    /// The loss on the same examples.
+    pub test_loss: Option<f64>,
     /// Completion and sensing: the training RMSE after the epoch.
     pub train_rmse: Option<f64>,
     /// Completion and sensing: the test RMSE after the epoch.

@@ -57,6 +57,8 @@ pub struct Ranked {
     pub kendall_tau: f64,
     /// The bootstrap interval of `kendall_tau`.
     pub kendall_tau_interval: Option<[f64; 2]>,
+    /// Where its τ less the best measure's lies, from the same resamples. Below 0, it is the worse.
+    pub difference_to_best: Option<[f64; 2]>,
     /// The mean of `tau_by_setting`.
     pub granulated_tau: Option<f64>,
     /// The bootstrap interval of `granulated_tau`.

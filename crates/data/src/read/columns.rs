@@ -13,12 +13,13 @@ use crate::examples::{Examples, TableFacts};
 use crate::labels::Labels;
 
 /// In order of preference: in `x,y,label`, `y` is a feature.
-const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];
+pub(crate) const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];
 
 pub(crate) struct Roles {
     /// The table's columns, in the order of the inputs.
     pub features: Vec<usize>,
     pub label: Option<usize>,
+    pub group: Option<usize>,
     /// The label's place among the columns that are not ignored.
     label_position: Option<usize>,
     /// How many columns are ignored, if any are.
@@ -42,6 +43,14 @@ impl Roles {
                 Err(error) => return Err(error),
             }
         }
+        let group =
+            request.options.group.as_deref().map(|typed| table.column(typed)).transpose()?;
+        // A finished model may read the group's column as a feature too.
+        let is_feature = |&at: &usize| {
+            table.has_header()
+                && known.iter().flat_map(|it| &it.columns).any(|it| it.name == table.names()[at])
+        };
+        group.into_iter().filter(|at| !is_feature(at)).for_each(|at| free[at] = false);
         let usable: Vec<usize> = (0..free.len()).filter(|&column| free[column]).collect();
         let is_named = table.has_header() && known.is_some_and(|known| known.label.is_some());
         let (features, label) = match known {
@@ -69,7 +78,7 @@ impl Roles {
             !(request.labelled || is_named) && request.options.label.is_none() && label.is_some();
         let spare = known.filter(|_| is_spare).map(|known| known.classes.clone());
         let label = label.filter(|_| request.labelled || is_guess || spare.is_some());
-        Ok(Self { features, label, label_position, ignored, is_guess, spare, kept })
+        Ok(Self { features, label, group, label_position, ignored, is_guess, spare, kept })
     }
 
     /// The examples of `table`, once the chosen columns are read.
@@ -77,7 +86,7 @@ impl Roles {
         self,
         table: &Table,
         (columns, values): (Vec<Column>, Vec<f32>),
-        labels: Labels,
+        (labels, groups): (Labels, Vec<u64>),
         lines: Vec<u64>,
     ) -> Result<Examples> {
         let shape = [values.len() / columns.len(), columns.len()];
@@ -86,7 +95,7 @@ impl Roles {
         let label = label.filter(|_| table.has_header()).map(|at| table.names()[at].clone());
         let gaps = table.empty_rows().to_vec();
         let facts = TableFacts { columns, label, label_position, ignored, lines, gaps, kept };
-        examples.table = Some(Arc::new(facts));
+        (examples.table, examples.groups) = (Some(Arc::new(facts)), groups.into());
         if self.label.is_some() {
             examples = examples.labelled(labels)?;
         }

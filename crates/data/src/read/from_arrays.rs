@@ -76,7 +76,17 @@ pub(crate) fn numpy(
             entry.name
         );
     }
-    let examples = Examples::new(arrays.path(), &entry.shape, inputs)?;
+    let mut examples = Examples::new(arrays.path(), &entry.shape, inputs)?;
+    if let Some(name) = &request.options.group {
+        // Beside `x_train` and `x_test`, the groups are in `NAME_train` and `NAME_test`.
+        let part =
+            ["_train", "_test"].into_iter().find(|it| entry.name.to_lowercase().contains(&it[1..]));
+        let groups = arrays.get(&format!("{name}{}", part.unwrap_or_default()))?;
+        examples = match groups.is_text() {
+            true => examples.with_groups(arrays.texts(groups)?)?,
+            false => examples.with_groups(arrays.doubles(groups)?)?,
+        };
+    }
     if !request.labelled {
         return Ok(examples);
     }

@@ -1,5 +1,6 @@
 //! Examples that their owner copies out on request: arrays, or a data frame's columns.
 
+use crate::keys::group_of;
 use std::fmt;
 use std::sync::Arc;
 
@@ -57,7 +58,11 @@ impl Borrowed {
             Some(column) => read(column, request.labelled)?.labels(rows).map_err(in_frame)?,
             None => Labels::default(),
         };
-        choice.examples(&table, (columns, values), labels, Vec::new())
+        let groups = choice
+            .group
+            .map(|column| read(column, true)?.groups(rows).map_err(in_frame))
+            .transpose()?;
+        choice.examples(&table, (columns, values), (labels, groups.unwrap_or_default()), Vec::new())
     }
 }
 
@@ -87,6 +92,22 @@ impl Series<'_> {
             }
             cell => Ok((cell, text)),
         }
+    }
+
+    fn groups(&self, rows: usize) -> Result<Vec<u64>> {
+        let group = |row: usize| {
+            let id = match self.cells.values[row] {
+                value if !value.is_finite() => String::new(),
+                value => self
+                    .cells
+                    .texts
+                    .get(value as usize)
+                    .cloned()
+                    .unwrap_or_else(|| value.to_string()),
+            };
+            group_of(&id).ok_or_else(|| self.error(row, "the group is missing"))
+        };
+        (0..rows).map(group).collect()
     }
 
     fn fill(&self, feature: &mut Feature, into: &mut Strided) -> Result<()> {

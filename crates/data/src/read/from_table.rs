@@ -1,5 +1,6 @@
 //! Examples from the rows of a table.
 
+use crate::keys::group_of;
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Result, memory, refuse};
 use gengap_formats::table::{Cell, Row, Table};
@@ -22,7 +23,7 @@ pub(crate) fn read(
         (0..choice.features.len()).map(|index| Feature::new(index, request)).collect();
     let reading = &request.options.reading;
     let (strict, path) = (request.options.missing.is_none(), table.path().to_owned());
-    let (mut values, mut lines) = (Vec::new(), Vec::new());
+    let (mut values, mut lines, mut groups) = (Vec::new(), Vec::new(), Vec::new());
     let mut labels = Labels::of_numbers(Vec::new(), 1);
     while let Some(row) = table.next_row_even_if_ragged()? {
         if lines.len() % 1024 == 0 {
@@ -42,6 +43,7 @@ pub(crate) fn read(
             }
             values.resize(values.len() + features.len(), f32::NAN);
             labels.push(Cell::Missing, "");
+            groups.extend(choice.group.map(|_| 0));
             continue;
         }
         for (feature, &column) in features.iter_mut().zip(&choice.features) {
@@ -56,6 +58,12 @@ pub(crate) fn read(
                     f32::NAN
                 }
             });
+        }
+        if let Some(column) = choice.group {
+            groups.push(
+                group_of(row.text(column))
+                    .ok_or_else(|| row.error(column, "the group is missing"))?,
+            );
         }
         if let Some(column) = choice.label {
             let cell = checked_cell(row, column, reading, strict && request.labelled)?;
@@ -74,7 +82,7 @@ pub(crate) fn read(
         let settled = feature.settle(name, cells, warnings);
         columns.push(settled.map_err(|error| error.in_file(table.path()))?);
     }
-    choice.examples(&table, (columns, values), labels, lines)
+    choice.examples(&table, (columns, values), (labels, groups), lines)
 }
 
 /// The ways past a cell with this text, which stands for no value.

@@ -7,6 +7,10 @@ mod from_frame;
 mod from_table;
 mod request;
 
+use crate::backbone::ONLY_TEXT;
+use crate::texts::texts;
+pub(crate) use columns::LABEL_NAMES;
+use gengap_core::bail;
 use std::path::{Path, PathBuf};
 
 use gengap_core::record::Warning;
@@ -23,7 +27,19 @@ pub(crate) type Splits = (Examples, Option<Examples>);
 
 impl Request<'_> {
     pub fn read(&self, source: &Source, warnings: &mut Vec<Warning>) -> Result<Splits> {
+        let text = self.backbone.map(|it| &it.text[..]).unwrap_or_default();
+        if text.is_empty() && !self.options.text.is_empty() {
+            bail!(
+                "--text is for a Hugging Face model: the one to measure, or --features of certify"
+            );
+        }
         let (mut first, mut second) = match &source.0 {
+            _ if !text.is_empty() => {
+                let own = Some(&self.options.text[..]).filter(|it| !it.is_empty());
+                let columns = own.unwrap_or(if text == [ONLY_TEXT] { &[] } else { text });
+                let texts = texts(source, columns, self.options, self.observer)?;
+                (texts.into_examples(source, self.labelled, warnings)?, None)
+            }
             Place::Memory(examples) => (self.checked(examples)?, None),
             Place::Borrowed(borrowed) => (borrowed.read(self, warnings)?, None),
             Place::Typed(typed) => self.read_typed(typed, warnings)?,
@@ -41,6 +57,17 @@ impl Request<'_> {
                 }
                 warn!(warnings, Reading, "{name}: images were turned to channels first, {shape:?}");
             }
+            if let Place::Borrowed(own) = &source.0
+                && !own.groups.is_empty()
+            {
+                examples.groups = examples.clone().with_groups(&own.groups)?.groups;
+            }
+            if self.options.group.is_some() && examples.groups.is_empty() {
+                return Err(examples.error("--group needs a table's column or an npz file's array, and these examples have none"));
+            }
+            self.backbone
+                .iter()
+                .try_for_each(|backbone| examples.embed(backbone, self.observer))?;
         }
         Ok((first, second))
     }
@@ -60,7 +87,8 @@ impl Request<'_> {
             return Err(absent(typed));
         }
         let known = self.known.iter().flat_map(|known| &known.columns).take(50);
-        let typed_names = self.options.label.iter().chain(&self.options.ignore);
+        let typed_names =
+            self.options.label.iter().chain(&self.options.ignore).chain(&self.options.group);
         let names = known.map(|column| &column.name).chain(typed_names);
         let only = |examples| (examples, None);
         let names = Vec::from_iter(names.map(String::as_str));

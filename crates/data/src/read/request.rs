@@ -1,7 +1,7 @@
 //! What examples are read for.
 
 use gengap_core::backend::Network;
-use gengap_core::model::Preprocessing;
+use gengap_core::model::{Backbone, Preprocessing};
 use gengap_core::{Observer, Result};
 
 use crate::{DataOptions, Examples};
@@ -17,6 +17,8 @@ pub(crate) struct Request<'a> {
     /// The columns that training had.
     pub known: Option<&'a Preprocessing>,
     pub input_shape: Option<&'a [usize]>,
+    /// What turns each example into features.
+    pub backbone: Option<&'a Backbone>,
     /// Whether images keep their channels where the source has them.
     pub as_stored: bool,
     pub observer: &'a dyn Observer,
@@ -32,7 +34,17 @@ impl<'a> Request<'a> {
     ) -> Self {
         let (known, input_shape) =
             (model.map(Network::preprocessing), model.map(Network::example_shape));
-        Self { options, splits, labelled: true, known, input_shape, as_stored: false, observer }
+        let backbone = known.and_then(Preprocessing::backbone);
+        Self {
+            options,
+            splits,
+            labelled: true,
+            known,
+            input_shape: input_shape.filter(|_| backbone.is_none()),
+            backbone,
+            as_stored: false,
+            observer,
+        }
     }
 
     pub fn checked(&self, examples: &Examples) -> Result<Examples> {

@@ -9,12 +9,16 @@ use gengap_data::{DataOptions, Source};
 
 use super::terminal::Common;
 use crate::{
-    Architecture, CertifyOptions, HoldoutOptions, MeasureOptions, Result, certify, certify_holdout,
+    Architecture, CertifyOptions, DisagreementOptions, Error, HoldoutOptions, MeasureOptions,
+    PredictionsOptions, Result, certify, certify_disagreement, certify_holdout,
+    certify_predictions,
 };
 
 const USAGE: &str = "\
 gengap certify --data <SRC> --arch <ARCH> --out <DIR> [OPTIONS]
-       gengap certify <MODEL> --holdout <SRC> [OPTIONS]";
+       gengap certify <MODEL> --holdout <SRC> [OPTIONS]
+       gengap certify <MODEL> --via <DIR> --unlabeled <SRC> [OPTIONS]
+       gengap certify <TABLE> [--label <COLUMN>] [OPTIONS]";
 
 const EXAMPLES: &str = "\
 The options under Training are for the mean of a learned prior.
@@ -24,21 +28,32 @@ Examples:
   gengap certify --data mnist --arch linear --features edges --prior-fraction 0 --out certified
   gengap certify run --holdout fresh.csv
   gengap certify model.onnx --holdout fresh.npz --data training.npz --out certified
-  gengap certify run --holdout fresh.csv --range 0,100";
+  gengap certify run --holdout fresh.csv --range 0,100
+  gengap certify run --via certified --unlabeled fresh.npz
+  gengap certify predictions.csv --label y --group patient
+  gengap certify --data reviews.csv --text text --features owner/name --arch linear --out certified";
 
 /// What a finished model's certificate has a use for, beside the data's options.
 const FOR_MODELS: &[&str] = &["arch", "delta", "best_of", "range"];
 
 #[derive(Args)]
 struct Own {
-    /// A finished model to certify: a run folder, or a safetensors, ONNX or PyTorch file
-    #[arg(requires = "holdout")]
+    /// A finished model to certify: a run folder, or a safetensors, ONNX or PyTorch file. Or a table
+    /// of any predictor's results on examples that it never saw: its predictions if there is a
+    /// --label, and else its losses
     model: Option<PathBuf>,
     /// Examples that MODEL never saw. --data then names its training examples, to compare with
     #[arg(long, value_name = "SRC", requires = "model")]
     holdout: Option<Source>,
-    /// For a completed matrix, the columns of --holdout [default: as in training]
-    #[arg(long, value_name = "USER,ITEM,RATING", value_delimiter = ',', requires = "holdout")]
+    /// A folder with another network's certificate, through which MODEL gets its own
+    #[arg(long, value_name = "DIR", requires_all = ["model", "unlabeled"], conflicts_with = "holdout")]
+    via: Option<PathBuf>,
+    /// Inputs that neither network saw, on which --via compares them. Any labels are not read
+    #[arg(long, value_name = "SRC", requires = "via")]
+    unlabeled: Option<Source>,
+    /// For a completed matrix, the user, item and rating columns of --holdout [default: as in
+    /// training]; for a table of results, the predictor's column
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "model")]
     columns: Vec<String>,
     /// The run folder. If it holds the same run, that is resumed or reused
     #[arg(long, value_name = "DIR", required_unless_present_any = ["model", "holdout"])]
@@ -68,6 +83,7 @@ impl Args for Certify {
         let hidden = [
             "init",
             "symmetrize",
+            "control",
             "margin",
             "only",
             "all",
@@ -105,7 +121,7 @@ impl FromArgMatches for Certify {
         let refuse = |cause: String| Err(clap::Error::raw(ErrorKind::ArgumentConflict, cause));
         let typed = given.get_raw("arch").and_then(|mut values| values.next_back());
         let arch = typed.map(|text| text.to_string_lossy().into_owned());
-        let (Some(model), Some(holdout)) = (own.model.clone(), own.holdout.clone()) else {
+        let Some(model) = own.model.clone() else {
             if arch.is_some_and(|arch| is_bare(&arch)) {
                 return refuse("--arch mlp needs its hidden widths, as in mlp:100".to_owned());
             }
@@ -126,7 +142,7 @@ impl FromArgMatches for Certify {
         }
         let MeasureOptions { delta, range, .. } = MeasureOptions::from_arg_matches(given)?;
         let options = HoldoutOptions {
-            holdout,
+            holdout: own.holdout.clone().unwrap_or("".into()),
             data: DataOptions::from_arg_matches(given)?,
             arch,
             columns: own.columns.clone(),
@@ -151,7 +167,25 @@ impl Certify {
             Work::Train(options) => {
                 certify(options, &out.clone().unwrap_or_default(), *overwrite, observer)
             }
-            Work::Holdout(model, options) => certify_holdout(model, options, observer),
+            Work::Holdout(model, options) => {
+                match (self.own.via.clone().zip(self.own.unlabeled.clone()), (**options).clone()) {
+                    (Some((via, unlabeled)), terms) => certify_disagreement(
+                        model,
+                        &DisagreementOptions { via, unlabeled, terms, predictions: None },
+                        observer,
+                    ),
+                    _ if self.own.holdout.is_some() => certify_holdout(model, options, observer),
+                    _ if model.is_dir() || gengap_formats::import::open(model).is_ok() => {
+                        Err(Error::input("a model needs --holdout, or --via with --unlabeled")
+                            .in_file(model))
+                    }
+                    (_, terms) => certify_predictions(
+                        &**model,
+                        &PredictionsOptions { terms, ..Default::default() },
+                        observer,
+                    ),
+                }
+            }
         })?;
         self.common.show_record(&record, out.as_deref())
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::sweep::show;
 use super::terminal::Common;
 use crate::study::sweep::{self, Study};
-use crate::{CertifyOptions, Observer, Result, SweepOptions};
+use crate::{CertifyOptions, Observer, Result, SweepOptions, TrainOptions};
 
 /// Train small networks on built-in digits, and see how width and dropout move the gap
 #[derive(clap::Args)]
@@ -38,7 +38,18 @@ impl Demo {
         let run = |observer: &dyn Observer| {
             sweep::run(&options, &study, Some(&closing), &self.out, observer)
         };
-        let summary = self.common.run(run)?;
+        let mut summary = self.common.run(run)?;
+        let (mut noisy, out) = (TrainOptions::new("digits", "mlp:256")?, self.out.join("noisy"));
+        (noisy.data.limit, noisy.data.random_labels, noisy.seed) =
+            (Some(1000), 0.2, self.seed.into());
+        (noisy.epochs, noisy.lr) = (Some(200), 0.1);
+        let record =
+            self.common.run(|observer| crate::train(&noisy, &out, self.overwrite, observer))?;
+        let (own, page) = (gengap_report::summary(&record), out.join(crate::run::REPORT));
+        summary.results.table += &format!(
+            "\nLast, one network that was trained on labels with mistakes in them:\n\n{own}\nIts report is {}\n",
+            page.display()
+        );
         show(&self.common, &summary)
     }
 }

@@ -2,6 +2,7 @@
 
 mod certify;
 mod choices;
+mod compare;
 mod completions;
 mod demo;
 mod explain;
@@ -45,6 +46,7 @@ enum Command {
     Measure(Box<measure::Measure>),
     Certify(Box<certify::Certify>),
     Verify(verify::Verify),
+    Compare(Box<compare::Compare>),
     Predict(predict::Predict),
     /// Complete a matrix of ratings, and measure it
     #[command(after_help = fit::COMPLETE)]
@@ -72,6 +74,7 @@ impl Command {
             Self::Measure(command) => command.run(),
             Self::Certify(command) => command.run(),
             Self::Verify(command) => command.run(),
+            Self::Compare(command) => command.run(),
             Self::Predict(command) => command.run(),
             Self::Complete(command) => command.run(crate::complete),
             Self::Sense(command) => command.run(crate::sense),

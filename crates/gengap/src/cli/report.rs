@@ -10,10 +10,11 @@ use crate::{ReportOptions, Result};
 #[command(after_help = "\
 Examples:
   gengap report my-sweep --max-train-error 0.01 --out fitted.html
-  gengap report narrow wide wider --out widths.html")]
+  gengap report narrow wide wider --out widths.html
+  gengap report exported.csv --settings width,lr --figures figures")]
 pub struct Report {
-    /// Folders of runs or of sweeps
-    #[arg(value_name = "DIR", required = true)]
+    /// Folders of runs or of sweeps, or a table with a row for each run
+    #[arg(value_name = "DIR|TABLE.csv", required = true)]
     folders: Vec<PathBuf>,
     #[command(flatten)]
     options: ReportOptions,

@@ -40,7 +40,12 @@ pub fn catalog() -> Vec<Explanation> {
         ..plain(measure.about(), true)
     };
     let mut entries: Vec<_> = registry().map(full).collect();
-    entries.extend(CERTIFICATES.iter().map(|&about| plain(about, true)));
+    entries.extend(
+        CERTIFICATES
+            .iter()
+            .chain([&gengap_measures::diagnosis::ESTIMATED_ERROR])
+            .map(|&about| plain(about, true)),
+    );
     entries.extend(gengap_completion::catalog().map(|about| plain(about, false)));
     let families: Vec<&str> = entries.iter().map(|entry| entry.about.family).collect();
     entries.sort_by_key(|entry| families.iter().position(|&family| family == entry.about.family));

@@ -1,9 +1,11 @@
 //! The commands. Each supplies its options and its own work, and leaves folders to [`crate::run`].
 
 pub mod certify;
+pub mod compare;
 pub mod completion;
 pub mod explain;
 pub mod export;
+pub mod holdout;
 pub mod measure;
 pub mod module;
 pub mod options;

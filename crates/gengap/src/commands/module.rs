@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 use gengap_core::backend::Network;
 use gengap_core::bail;
 use gengap_core::model::Layer;
-use gengap_core::record::{Entry, WarningKind};
-use gengap_data::{DataOptions, Missing, Normalize, Task};
-use gengap_measures::certificate::HOLDOUT;
+use gengap_core::record::WarningKind;
+use gengap_data::{DataOptions, Missing, Normalize};
 use gengap_measures::{Need, chosen};
 
-use super::certify::{Finished, certify_finished};
+use super::holdout::{Finished, certify_finished};
 use super::measure::{Live, measure_content};
 use crate::stored::{self, Content};
-use crate::{ErrorKind, HoldoutOptions, MeasureOptions, ModelOptions, Observer, Record, Result};
+use crate::{HoldoutOptions, MeasureOptions, ModelOptions, Observer, Record, Result};
 
 /// What is known of a module beyond its file.
 pub struct Module {
@@ -54,8 +53,7 @@ pub fn in_parameters(options: &MeasureOptions) -> Result<(Vec<&'static str>, boo
 }
 
 impl Module {
-    /// As [`measure`](crate::measure()). No bound in the catalog covers a network whose graph is
-    /// unknown, so where PyTorch runs it, the test examples give it a hold-out certificate.
+    /// As [`measure`](crate::measure()).
     pub fn measure(
         &self,
         file: &Path,
@@ -63,13 +61,6 @@ impl Module {
         observer: &dyn Observer,
     ) -> Result<Record> {
         let network = self.network(&options.data)?;
-        let only = &mut options.measures.only;
-        let is_certified = only.is_empty() || only.iter().any(|id| id == HOLDOUT);
-        if network.is_some() && !only.is_empty() {
-            only.retain(|id| id != HOLDOUT);
-            // An empty list would ask for everything.
-            only.extend(only.is_empty().then(|| "parameters".to_owned()));
-        }
         options.measures.checked(options.dropout, 0)?;
         if !options.select.is_empty() {
             bail!("--select is for a checkpoint; give the part of the module itself");
@@ -88,10 +79,7 @@ impl Module {
         record.warn(self.warnings.iter().map(|it| (WarningKind::Skipped, it.clone())));
         record.warn(opened.warnings());
         record.measures.extend(self.own.iter().flat_map(|own| own.measures.clone()));
-        let certificate =
-            network.filter(|_| is_certified).map(|_| self.certificate(file, &options, observer));
-        let (certificate, task) = (certificate.transpose()?, self.task.as_deref());
-        let module = network.map(|network| Live { network, certificate, task });
+        let module = network.map(|network| Live { network, task: self.task.as_deref() });
         measure_content(opened.content, module, None, record, &options, observer)
     }
 
@@ -116,31 +104,6 @@ impl Module {
                  runs itself; prepare this one's inputs beforehand"
             ),
             network => Ok(network.as_deref().map(|network| network as _)),
-        }
-    }
-
-    fn certificate(
-        &self,
-        file: &Path,
-        options: &ModelOptions,
-        observer: &dyn Observer,
-    ) -> Result<Entry> {
-        let skipped = |why: &str| Ok(Entry::Skipped { skipped: why.to_owned() });
-        if self.task.is_some() && options.data.task == Some(Task::Regression) {
-            return skipped("needs one class for each example");
-        }
-        let Some(test) = options.data.test.clone() else {
-            return skipped("needs examples that it never saw; give test");
-        };
-        let mut holdout = HoldoutOptions::new(test);
-        (holdout.delta, holdout.range) = (options.measures.delta, options.measures.range);
-        holdout.data = options.data.clone();
-        holdout.data.draw_as(&DataOptions::default());
-        holdout.data.test = None;
-        match self.certify(file, &holdout, observer) {
-            Ok(record) => Ok(record.measures[HOLDOUT].clone()),
-            Err(error) if error.kind() == ErrorKind::Input => skipped(error.cause()),
-            Err(error) => Err(error),
         }
     }
 }

@@ -6,15 +6,15 @@ use std::path::Path;
 use gengap_core::backend::Network;
 use gengap_core::model::Model;
 use gengap_core::record::messages;
-use gengap_core::score::outputs;
-use gengap_core::{Dataset, Targets, bail, predicted_class};
+use gengap_core::score::each;
+use gengap_core::{bail, predicted_class};
 use gengap_data::{DataOptions, Missing, Normalize, ReadOptions, Source, Task};
 use serde::{Deserialize, Serialize};
 
 use crate::commands::options::{ends, recorded_range};
 use crate::run::certified_range;
 use crate::spreadsheet::{inert, io_error};
-use crate::{Error, MeasureOptions, Observer, Result, stored};
+use crate::{MeasureOptions, Observer, Result, stored};
 
 /// How to read a network and its new inputs.
 #[derive(clap::Args, Clone, Debug, Default, Deserialize)]
@@ -111,19 +111,29 @@ pub fn predict(
     (data.normalize, data.missing) = (normalize, options.missing);
     data.reading = options.reading.clone();
     data.reading.na = na;
+    // A table to predict for may have its groups, and need not.
+    data.ignore
+        .extend(recorded("group").filter(|it| it.parse::<usize>().is_err()).map(str::to_owned));
     let read = gengap_data::for_prediction(&data, options.train_split, &model, observer)?;
     warnings.extend(read.warnings);
-    let count = read.kept.iter().filter(|&&kept| kept).count();
-    let no_targets = Targets::Values { values: vec![0.0; count], width: 1 };
-    let examples = Dataset::new(read.encoded.shape, read.encoded.inputs, no_targets)?;
-    let mut outputs = outputs_of(&model, &examples, observer)?;
-    if let Some([low, high]) = range.filter(|_| classes.is_empty()) {
-        outputs.iter_mut().for_each(|output| *output = output.max(low as f32).min(high as f32));
+    let examples = read.encoded.without_targets()?;
+    let range = range.filter(|_| classes.is_empty()).unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
+    let clipped = |output: &f32| output.max(range[0] as f32).min(range[1] as f32);
+    let found = each(&*model.on(&examples), observer, |_, outputs| {
+        outputs.iter().all(|it| it.is_finite()).then(|| Prediction {
+            class: classes.get(predicted_class(outputs)).cloned(),
+            outputs: outputs
+                .iter()
+                .filter(|_| classes.is_empty() || options.outputs)
+                .map(clipped)
+                .collect(),
+        })
+    })?;
+    if let Some(at) = found.iter().position(Option::is_none) {
+        bail!("example {} overflows the network", at + 1);
     }
-    let mut found = outputs.chunks_exact(model.graph.outputs()).map(|outputs| Prediction {
-        class: classes.get(predicted_class(outputs)).cloned(),
-        outputs: if classes.is_empty() || options.outputs { outputs.to_vec() } else { Vec::new() },
-    });
+    drop(examples);
+    let mut found = found.into_iter().flatten();
     let predictions = read.kept.iter().map(|&kept| kept.then(|| found.next())?).collect();
     Ok(Predictions { format: 1, predictions, warnings: messages(warnings) })
 }
@@ -150,15 +160,6 @@ fn class_names(model: &Model, task: Option<Task>) -> Result<Vec<String>> {
     }
     let indices = || (0..outputs.max(2)).map(|index| index.to_string()).collect();
     Ok(if stored.is_empty() { indices() } else { stored.clone() })
-}
-
-fn outputs_of(model: &Model, examples: &Dataset, observer: &dyn Observer) -> Result<Vec<f32>> {
-    let width = model.graph.outputs();
-    let outputs = outputs(&*model.on(examples), observer)?;
-    match outputs.iter().position(|output| !output.is_finite()) {
-        Some(at) => Err(Error::input(format!("example {} overflows the network", at / width + 1))),
-        None => Ok(outputs),
-    }
 }
 
 impl Predictions {

@@ -1,5 +1,6 @@
 //! Data that is read once and shared by a study's trials.
 
+use gengap_core::model::Backbone;
 use std::any::Any;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -95,7 +96,7 @@ impl Cache {
         seed: u64,
         observer: &dyn Observer,
     ) -> Result<Arc<Data>> {
-        let loaded = self.loaded(options, observer)?;
+        let loaded = self.loaded(options, None, observer)?;
         self.get(&json!([options, loaded.needs_seed(options).then_some(seed)]), || {
             let data = Arc::unwrap_or_clone(loaded).prepare(options, seed)?;
             Ok((data.bytes(), data))
@@ -106,22 +107,32 @@ impl Cache {
     pub fn split(
         &self,
         options: &DataOptions,
-        sharing: Sharing,
+        (sharing, backbone): (Sharing, Option<&Backbone>),
         observer: &dyn Observer,
     ) -> Result<Arc<Split>> {
-        let loaded = self.loaded(options, observer)?;
-        self.get(&json!([options, sharing]), || {
+        let loaded = self.loaded(options, backbone, observer)?;
+        self.get(&json!([options, sharing, backbone]), || {
             let split = Split::new(Arc::unwrap_or_clone(loaded), options, sharing)?;
             Ok((split.prior.iter().chain([&split.all]).map(|data| data.bytes()).sum(), split))
         })
     }
 
-    fn loaded(&self, options: &DataOptions, observer: &dyn Observer) -> Result<Arc<Loaded>> {
+    fn loaded(
+        &self,
+        options: &DataOptions,
+        backbone: Option<&Backbone>,
+        observer: &dyn Observer,
+    ) -> Result<Arc<Loaded>> {
         let DataOptions { data, test, label, ignore, keep, reading, missing, normalize, .. } =
             options;
-        self.read(&json!([data, test, label, ignore, keep, reading, missing, normalize]), || {
-            Loaded::read(options, None, observer).map(|loaded| (loaded.bytes(), loaded))
-        })
+        let others = json!([options.group, options.text, options.image_size, backbone]);
+        self.read(
+            &json!([data, test, label, ignore, keep, reading, missing, normalize, others]),
+            || {
+                Loaded::read_through(options, backbone, observer)
+                    .map(|loaded| (loaded.bytes(), loaded))
+            },
+        )
     }
 }
 

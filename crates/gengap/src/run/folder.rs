@@ -27,6 +27,8 @@ pub const OWN_FILES: &[&str] = &[
     CERTIFICATE,
     EXAMPLES,
     RANGE,
+    LOSSES,
+    COMPARISON,
     CHECKPOINT,
     FAILURE,
 ];
@@ -162,7 +164,7 @@ impl Folder {
 
     fn report(&self, record: &Record) -> Result<Partial> {
         Partial::write(&self.file(REPORT), |out| {
-            out.write_all(gengap_report::page(record).as_bytes())
+            out.write_all(super::pages::page(record).as_bytes())
         })
     }
 
@@ -184,6 +186,11 @@ impl Folder {
         let files = [other, report, Some(Partial::json(&self.file(RECORD), record)?)];
         files.into_iter().flatten().try_for_each(Partial::keep)?;
         remove(&self.file(CHECKPOINT))?;
+        self.settle()
+    }
+
+    /// Puts the finished files in place of the run that they replace, if there is one.
+    pub fn settle(&self) -> Result<()> {
         if self.path != self.home {
             self.clear()?;
             for name in OWN_FILES.iter().rev().filter(|name| self.file(name).exists()) {

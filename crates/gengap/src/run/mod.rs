@@ -10,6 +10,7 @@ mod manifest;
 mod merge;
 mod names;
 mod own_files;
+pub mod pages;
 mod range;
 
 use std::path::Path;
@@ -28,8 +29,17 @@ use serde_json::{Map, Value};
 use crate::{Observer, Record, Result};
 
 /// The settings that change a run's record and leave its id as it is.
-pub const MEASURING: [&str; 8] =
-    ["margin", "delta", "only", "all", "range", "trust_init", "tolerance", "eigenvalues"];
+pub const MEASURING: [&str; 9] = [
+    "control",
+    "margin",
+    "delta",
+    "only",
+    "all",
+    "range",
+    "trust_init",
+    "tolerance",
+    "eigenvalues",
+];
 
 /// One command's options, which decide one run.
 pub trait Job {
@@ -162,5 +172,5 @@ pub fn finish(
 
 /// The values of [`MEASURING`], and the number of runs that share δ.
 pub fn measuring(spec: &Map<String, Value>) -> Vec<Option<&Value>> {
-    MEASURING.into_iter().chain(["best_of"]).map(|name| spec.get(name)).collect()
+    MEASURING.into_iter().chain(["best_of", "certificate"]).map(|name| spec.get(name)).collect()
 }

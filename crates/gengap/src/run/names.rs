@@ -18,6 +18,9 @@ pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const PRIOR: &str = "prior.safetensors";
 pub const POSTERIOR: &str = "posterior.safetensors";
 pub const CERTIFICATE: &str = "certificate.json";
+/// The losses that a certificate rests on, where gengap did not run the predictor.
+pub const LOSSES: &str = "losses.json";
+pub const COMPARISON: &str = "comparison.json";
 pub const RANGE: &str = "range.json";
 /// Stands in place of the record of a sweep's trial that failed.
 pub const FAILURE: &str = "failure.json";

@@ -154,7 +154,7 @@ pub fn checked(model: Model) -> Result<Model> {
         && (columns.is_empty() || fits(one_hot))
         && (means.is_empty() || fits(means.len()))
         && (classes.is_empty() || classes.len() == outputs.max(2))
-        && features.iter().all(|Features::Edges { image }| edge_features(*image) == width)
+        && !matches!(features, Some(Features::Edges { image }) if edge_features(*image) != width)
         && match normalization {
             Normalization::None => true,
             Normalization::Divide { by } => by.is_normal(),

@@ -1,6 +1,6 @@
 //! `rank`: which measure predicts the gap.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gengap_core::study::{Column, Ranking, Results};
 use gengap_core::{bail, nearest};
@@ -9,7 +9,7 @@ use gengap_formats::table::squeezed;
 use gengap_measures::ranking;
 use serde::Deserialize;
 
-use crate::study::results::{is_from_test_data, read_rows, read_table, run_folders, tabulate};
+use crate::study::results::{gather, is_from_test_data, read_table};
 use crate::{Error, Observer, Result};
 
 const MAX_RESAMPLES: usize = 10_000;
@@ -64,16 +64,7 @@ pub struct RankOptions {
 /// # Ok::<(), gengap::Error>(())
 /// ```
 pub fn rank(options: &RankOptions, source: &Path, observer: &dyn Observer) -> Result<Ranking> {
-    let mut options = options.clone();
-    let mut results = if source.is_dir() {
-        tabulate(read_rows(&run_folders(&[source.to_owned()])?, observer)?)
-    } else {
-        let results =
-            read_table(source, options.table.dialect()?, options.target(), &options.settings)?;
-        options.settings.clear();
-        options.target = Some(results.scores[0].name.clone());
-        results
-    };
+    let (options, mut results) = options.read(&[source.to_owned()], observer)?;
     let in_source = |error: Error| error.in_file(source);
     options.select(&mut results).map_err(in_source)?;
     let mut ranking = options.rank(&results, observer).map_err(in_source)?;
@@ -95,6 +86,29 @@ pub fn rank(options: &RankOptions, source: &Path, observer: &dyn Observer) -> Re
 impl RankOptions {
     fn target(&self) -> &str {
         self.target.as_deref().unwrap_or("gap")
+    }
+
+    /// The runs in folders or in one table, and these options as they apply to them.
+    pub(crate) fn read(
+        &self,
+        sources: &[PathBuf],
+        observer: &dyn Observer,
+    ) -> Result<(Self, Results)> {
+        match sources {
+            [table] if !table.is_dir() => {
+                let results =
+                    read_table(table, self.table.dialect()?, self.target(), &self.settings)?;
+                Ok((
+                    Self {
+                        settings: Vec::new(),
+                        target: Some(results.scores[0].name.clone()),
+                        ..self.clone()
+                    },
+                    results,
+                ))
+            }
+            _ => Ok((self.clone(), gather(sources, &self.settings, observer)?)),
+        }
     }
 
     /// Checks the options, drops the runs that did not fit, and makes `settings` the factors.

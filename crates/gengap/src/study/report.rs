@@ -9,7 +9,7 @@ use gengap_formats::files::write_whole;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::results::{read_rows, rows, run_folders, tabulate, write_csv};
+use super::results::{rows, run_folders, tabulate, write_csv};
 use crate::run::{
     CLAIMS, Manifest, RECORD, REPORT, RESULTS, RUNS_PAGE, is_free_for_page, read_record,
     write_html, write_own,
@@ -24,22 +24,52 @@ pub struct ReportOptions {
     /// The page to write [default: report.html, inside the folder if there is just one]
     #[arg(long, value_name = "FILE.html")]
     pub out: Option<PathBuf>,
+    /// Also save every chart in this folder, as an SVG file
+    #[arg(long, value_name = "DIR")]
+    pub figures: Option<PathBuf>,
     /// Which runs to show, and how to rank their measures.
     #[command(flatten)]
     #[serde(rename = "+ranking")]
     pub ranking: RankOptions,
 }
 
-/// Writes one run's page, or a study's page for a sweep or several runs.
+/// Writes one run's page, or a study's page for a sweep, several runs or a table of runs.
 pub fn report(
     options: &ReportOptions,
     folders: &[PathBuf],
     observer: &dyn Observer,
 ) -> Result<StudySummary> {
-    let runs = run_folders(folders)?;
+    let summary = draw(options, folders, observer)?;
+    if let Some(folder) = &options.figures {
+        let page = std::fs::read_to_string(&summary.report)
+            .map_err(|error| Error::reading(summary.report.as_ref(), error))?;
+        std::fs::create_dir_all(folder).map_err(|error| Error::writing(folder, error))?;
+        for (name, svg) in gengap_report::figures(&page) {
+            let file = folder.join(name);
+            if std::fs::read(&file)
+                .is_ok_and(|it| !it.starts_with(gengap_report::FIGURE_START.as_bytes()))
+            {
+                refuse!(
+                    file,
+                    "this file is not a chart of gengap's; choose another folder for --figures"
+                );
+            }
+            write_whole(&file, |out| out.write_all(svg.as_bytes()))?;
+        }
+    }
+    Ok(summary)
+}
+
+fn draw(
+    options: &ReportOptions,
+    folders: &[PathBuf],
+    observer: &dyn Observer,
+) -> Result<StudySummary> {
+    let is_table = matches!(folders, [only] if only.is_file());
+    let runs = if is_table { Vec::new() } else { run_folders(folders)? };
     let (home, title) = match folders {
         [] => bail!("name at least one folder of a run or a sweep"),
-        [one] => (one.as_path(), title(one)),
+        [one] => (if is_table { Path::new("") } else { one }, title(one)),
         _ => (Path::new(""), "Runs compared".to_owned()),
     };
     // A reproduction's report holds its verdicts.
@@ -47,11 +77,11 @@ pub fn report(
     let file = options.out.clone().unwrap_or_else(|| home.join(name));
     refuse_if_foreign(&file)?;
     if runs != [home] {
-        let results = tabulate(read_rows(&runs, observer)?);
-        return write_page(&file, &title, results, &options.ranking, observer);
+        let (ranking, results) = options.ranking.read(folders, observer)?;
+        return write_page(&file, &title, results, &ranking, observer);
     }
     let record = read_record(&home.join(RECORD))?;
-    write_whole(&file, |file| file.write_all(gengap_report::page(&record).as_bytes()))?;
+    write_whole(&file, |file| file.write_all(crate::run::pages::page(&record).as_bytes()))?;
     Ok(StudySummary::of(&file, gengap_report::table(&record), 1, record.warnings))
 }
 

@@ -74,7 +74,12 @@ fn dependence(
     let (preprocessing, sampling) = (&context.model()?.preprocessing, &context.options.sampling);
     let (fixed, uses_init) =
         (Assumption::FixedPreprocessing, reference == Reference::InitialWeights);
-    Ok(Some(if sampling.dependent {
+    Ok(Some(if sampling.grouped {
+        (
+            Assumption::Independence,
+            "the training examples come in groups, and this bound needs independent ones",
+        )
+    } else if sampling.dependent {
         let reason = "some training examples are copies or near copies of others; if they are \
                       independent, give --allow-repeats";
         (Assumption::Independence, reason)

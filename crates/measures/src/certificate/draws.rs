@@ -52,7 +52,7 @@ impl Sums {
 }
 
 /// `out = rows · weightsᵀ + bias`, where the rows of both are `width` long.
-pub(super) fn times(
+pub(crate) fn times(
     rows: &[f32],
     weights: &[f32],
     width: usize,

@@ -10,7 +10,13 @@ use statrs::function::factorial::ln_binomial;
 pub enum Evidence {
     /// A fixed classifier's errors on examples that it never saw.
     Binomial { examples: usize, errors: usize, delta: f64 },
-    /// A fixed predictor's squared error on such examples, which is at most `worst` on each.
+    /// A fixed predictor's losses from `low` to `high`, on such examples or groups of them. The
+    /// `limit` is what betting on each loss in turn gives.
+    Betting { examples: usize, mean: f64, low: f64, high: f64, limit: f64, delta: f64 },
+    /// How often a classifier differs from one whose error is at most `certified`, and the `limit`
+    /// on that rate.
+    Disagreement { examples: usize, mean: f64, limit: f64, certified: f64, delta: f64 },
+    /// A squared error of at most `worst` on each example, as earlier certificates bounded it.
     BoundedLoss { examples: usize, mean: f64, worst: f64, delta: f64 },
     /// A posterior's errors over `passes` passes, with new weights for each `block` examples.
     Randomized {
@@ -84,6 +90,14 @@ impl Evidence {
                 (MEASURED, errors as f64 / examples as f64),
                 (SAMPLE, binomial_bound(errors, examples, delta)),
             ],
+            Self::Betting { mean, limit, .. } => vec![(MEASURED, mean), (SAMPLE, limit)],
+            Self::Disagreement { mean, limit, certified, .. } => {
+                vec![
+                    (MEASURED, mean),
+                    (SAMPLE, limit),
+                    ("the certified network’s error", limit + certified),
+                ]
+            }
             Self::BoundedLoss { examples, mean, worst, delta } => vec![
                 (MEASURED, mean),
                 (SAMPLE, worst * kl_inverse(mean / worst, -delta.ln() / examples as f64)),

@@ -1,15 +1,18 @@
 //! Certificates: bounds that are tight because they count errors on examples set apart for them.
 
 mod axes;
+mod betting;
 mod divergence;
 mod draws;
 mod evidence;
 #[cfg(test)]
 mod tests;
+mod units;
 
 pub use axes::principal_axes;
 pub use divergence::Pair;
 pub use draws::Randomized;
+pub(crate) use draws::times;
 pub use evidence::{Evidence, binomial_bound, ln_inverse_delta};
 use gengap_core::About;
 use gengap_core::record::{Measurement, Status};
@@ -17,10 +20,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use crate::bounds::contradiction;
+pub use units::{FEWEST_GROUPS, Scale, Units};
 
 pub const PAC_BAYES: &str = "pac_bayes_certificate";
 pub const DISINTEGRATED: &str = "disintegrated_certificate";
 pub const HOLDOUT: &str = "holdout_certificate";
+
+pub const DISAGREEMENT: &str = "disagreement_certificate";
+pub const CROSS_ENTROPY: &str = "cross_entropy_certificate";
 
 const FAMILY: &str = "Certificates";
 
@@ -54,13 +61,34 @@ pub const CERTIFICATES: &[About] = &[
         id: HOLDOUT,
         family: FAMILY,
         summary: "Error of a fixed model, from examples that it never saw",
-        formula: "the 1 − δ quantile of Beta(k + 1, n − k), for k errors on n examples. For \
-                  squared error on a scale of width w: w²·kl⁻¹(MSE/w², ln(1/δ)/n), with \
-                  predictions clipped to the scale",
-        source: "The exact binomial bound of Clopper and Pearson 1934; Hoeffding 1963, Theorem 1",
+        formula: "the 1 − δ quantile of Beta(k + 1, n − k), for k errors on n examples. For any other \
+                  bounded loss, and for the mean losses of groups: the least m at which the capital \
+                  Π(1 + λ_i·(m − x_i)) reaches 1/δ, with the losses x_i scaled to run from 0 to 1",
+        source: "The exact binomial bound of Clopper and Pearson 1934; the betting bound of \
+                 Waudby-Smith and Ramdas 2024",
         status: Status::Certified,
-        notes: "Computed by `gengap certify MODEL --holdout`, and for the mean of a learned prior. \
-                Squared error is certified only with --range.",
+        notes: "Computed from the test examples of a run, by `gengap certify MODEL --holdout`, and \
+                for the mean of a learned prior. Squared error is certified only with --range, for \
+                predictions clipped to it. docs/bounds.md has the bets λ_i.",
+    },
+    About {
+        id: DISAGREEMENT,
+        family: FAMILY,
+        summary: "Error of any classifier, from how often it differs from a certified one",
+        formula: "B + the hold-out bound on P(f ≠ h), for a classifier h whose error is at most B",
+        source: "The triangle inequality; docs/bounds.md has the proof",
+        status: Status::Certified,
+        notes: "Computed by `gengap certify MODEL --via DIR --unlabeled SRC`. It needs no labels \
+                held out from MODEL, and fails with the two chances added.",
+    },
+    About {
+        id: CROSS_ENTROPY,
+        family: FAMILY,
+        summary: "Cross-entropy of a smoothed language model, from documents that it never saw",
+        formula: "the betting bound on each document's mean of −ln((1 − a)·p + a/V), for V tokens",
+        source: "Waudby-Smith and Ramdas 2024, with the smoothing of Lotfi and others 2024",
+        status: Status::Certified,
+        notes: "Computed by gengap.certify in Python. It covers the smoothed model alone.",
     },
 ];
 

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use gengap_core::backend::{Backend, Objective};
 use gengap_core::model::{Layer, LayerStore, Model};
 use gengap_core::{Dataset, Loss, Observer};
-pub(crate) use pass::{MARGIN_SHARE, SampleMargin, TrainPass, fill_scores};
+pub(crate) use pass::{MARGIN_SHARE, Pass, SampleMargin, TrainPass, confidence, fill_scores};
 
 use crate::layers::{LayerNorms, Wanted, survey};
 use crate::probe::{Importance, Sample, Workers, labels};

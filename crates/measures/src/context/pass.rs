@@ -22,6 +22,8 @@ pub(crate) struct Pass {
     pub feature_squares: Vec<f64>,
     /// Each example's margin, in classification.
     pub margins: Vec<f64>,
+    /// The probability that each example's predicted class is given.
+    pub confidences: Vec<f64>,
     /// Each example's output, where there is only one.
     pub outputs: Vec<f64>,
 }
@@ -76,6 +78,7 @@ impl Pass {
             self.cross_entropy += cross_entropy;
             self.entropy += entropy;
             self.margins.push(margin(outputs, label));
+            self.confidences.push(confidence(outputs));
         }
     }
 
@@ -87,6 +90,7 @@ impl Pass {
             *sum += part;
         }
         self.margins.extend(next.margins);
+        self.confidences.extend(next.confidences);
         self.outputs.extend(next.outputs);
         self
     }
@@ -95,6 +99,15 @@ impl Pass {
     pub fn margin_error(&self, gamma: f64) -> f64 {
         self.margins.iter().filter(|&&margin| margin <= gamma).count() as f64
             / self.margins.len() as f64
+    }
+}
+
+/// The largest probability of the softmax, or of a single logit's two.
+pub(crate) fn confidence(logits: &[f32]) -> f64 {
+    let top = logits.iter().copied().fold(f32::MIN, f32::max);
+    match *logits {
+        [only] => 1.0 / (1.0 + f64::from(-only.abs()).exp()),
+        _ => 1.0 / logits.iter().map(|&it| f64::from((it - top).exp())).sum::<f64>(),
     }
 }
 
@@ -111,8 +124,9 @@ fn softmax_entropies(logits: &[f32], label: usize) -> (f64, f64) {
     (total.ln() + (top - f64::from(logits[label])), total.ln() + weighted / total)
 }
 
-/// Fills the record's `train`, `test`, `gap` and margin histograms.
-pub(crate) fn fill_scores(context: &Context, record: &mut Record) -> Result<()> {
+/// Fills the record's `train`, `test`, `gap` and margin histograms, and gives the pass over the test
+/// examples.
+pub(crate) fn fill_scores(context: &Context, record: &mut Record) -> Result<Option<Pass>> {
     let [train, test] = context.backends();
 
     let train_pass = or_warn(train.map(|_| context.shared::<TrainPass>()), record)?;
@@ -131,7 +145,7 @@ pub(crate) fn fill_scores(context: &Context, record: &mut Record) -> Result<()> 
     let high = if high > low { high } else { low + 1.0 };
     [record.train_margins, record.test_margins] =
         margins.map(|all| all.map(|all| Histogram::of(all, low, high, BINS)));
-    Ok(())
+    Ok(test_pass)
 }
 
 fn or_warn<T>(pass: Option<Computed<T>>, record: &mut Record) -> Result<Option<T>> {

@@ -63,13 +63,14 @@ pub fn rank(
     let scored: Vec<_> = measures.par_iter().map(score).collect::<Result<_>>()?;
     let errors = sign_error::sign_errors(measures, &target.values, &design, options, observer)?;
 
-    let mut ranking = Ranking::default();
+    let (mut ranking, mut taus) = (Ranking::default(), std::collections::HashMap::new());
     for ((measure, scored), errors) in measures.iter().zip(scored).zip(errors) {
         let is_rare = |ranked: &Ranked| {
             ranked.runs < FEWEST || ranked.runs < FEWEST_FOR_INTERVALS.min(design.runs.len() / 2)
         };
-        match scored.filter(|ranked| !is_rare(ranked)) {
-            Some(mut ranked) => {
+        match scored.filter(|(ranked, _)| !is_rare(ranked)) {
+            Some((mut ranked, tau)) => {
+                taus.insert(ranked.measure.clone(), tau);
                 ranked.status = measure.claim();
                 ranked.environments = errors.count;
                 ranked.worst_sign_error = (errors.count > 0).then_some(errors.worst);
@@ -84,6 +85,12 @@ pub fn rank(
     }
     ranking.ranking.sort_by(|a, b| b.kendall_tau.total_cmp(&a.kendall_tau));
     ranking.ranking.sort_by_key(|ranked| ranked.is_partial(design.runs.len()));
+    let best = ranking.ranking.first().map(|best| &taus[&best.measure]);
+    for ranked in ranking.ranking.iter_mut().filter(|it| it.kendall_tau_interval.is_some()) {
+        let pairs = taus[&ranked.measure].iter().zip(best.into_iter().flatten());
+        let differences = Vec::from_iter(pairs.map(|(&own, &best)| Some(own? - best?)));
+        ranked.difference_to_best = bootstrap::interval(&differences, -2.0);
+    }
     ranking.format = DOCUMENT_FORMAT;
     ranking.target = target.name.clone();
     ranking.runs = design.runs.len();

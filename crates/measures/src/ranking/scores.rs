@@ -12,23 +12,39 @@ use super::pairs::{Group, LANES, Pairs, Weights};
 /// With fewer runs, chance alone can order a measure perfectly, and then every resample agrees.
 pub const FEWEST_FOR_INTERVALS: usize = 10;
 
+/// The CMI is a least value over pairs of settings, so only this many of the least are resampled.
+const RESAMPLED_PARTITIONS: usize = 10;
+
 /// A score in each sample of a batch, where it is defined.
 type Scores = [Option<f64>; LANES];
 
-/// All scores but the sign errors. `None` if τ-b is undefined.
+/// All scores but the sign errors, and τ-b in each sample. `None` if τ-b is undefined.
 pub fn score(
     measure: &Column,
     target: &Column,
     design: &Design,
     batches: &[Vec<Weights>],
     observer: &dyn Observer,
-) -> Result<Option<Ranked>> {
+) -> Result<Option<(Ranked, Vec<Option<f64>>)>> {
     let group = |runs: &Vec<usize>| Group::new(runs, &measure.values, &target.values);
     let groups = |partition: &Partition| -> Vec<Group> {
         partition.iter().filter(|runs| runs.len() > 1).map(group).collect()
     };
     let everything = group(&design.runs);
-    let fixing: Vec<Vec<Group>> = design.fixing.iter().map(groups).collect();
+    let mut fixing: Vec<Vec<Group>> = Vec::new();
+    let mut shares: Vec<f64> = Vec::new();
+    for partition in &design.fixing {
+        let own = groups(partition);
+        let share = ratio(
+            own.iter()
+                .map(|it| it.count(&batches[0], &mut Vec::new()).map(|it| information_part(&it))),
+        )[0];
+        let place = shares.partition_point(|&it| it <= share.unwrap_or(f64::INFINITY));
+        shares.insert(place, share.unwrap_or(f64::INFINITY));
+        fixing.insert(place, own);
+        fixing.truncate(RESAMPLED_PARTITIONS);
+        shares.truncate(RESAMPLED_PARTITIONS);
+    }
     let mut varying: Vec<Vec<Group>> = design.varying.iter().map(groups).collect();
     for (groups, setting) in varying.iter_mut().zip(&design.settings) {
         // Runs that lack the measure may have been all that made the setting vary.
@@ -71,7 +87,7 @@ pub fn score(
     (ranked.granulated_tau, ranked.granulated_tau_interval) =
         (granulated[0], interval(&granulated, -1.0));
     (ranked.cmi, ranked.cmi_interval) = (information, interval(&cmi, 0.0));
-    Ok(Some(ranked))
+    Ok(Some((ranked, tau)))
 }
 
 /// A group's part in a mean τ, as (numerator, denominator). A group with one target has no order

@@ -14,7 +14,16 @@ pub fn section(record: &Record) -> Section {
     let blocks = wrapped(grid([chart(record, &bounds), table(&bounds)]), |both| {
         html!("<p>{} {}</p>{}", words::gap_sentence(record), words::status_sentences(record), both)
     });
-    document::section("Bounds", [blocks])
+    let is_idle = bounds
+        .iter()
+        .all(|(id, bound)| bound.vacuous != Some(false) || *id == "holdout_certificate");
+    let summary = "The bounds from norms, none of which is better than guessing here";
+    let blocks = if is_idle && record.classes.is_some() {
+        document::folded(summary, blocks)
+    } else {
+        blocks
+    };
+    document::section("Bounds", (record.command != "certify").then_some(blocks))
 }
 
 fn chart(record: &Record, bounds: &[(&str, &Measurement)]) -> Html {

@@ -22,15 +22,23 @@ fn heights(points: &[Point]) -> impl Iterator<Item = f64> {
 
 fn loss(record: &Record) -> Html {
     let points = by_epoch(record, |epoch| Some(epoch.loss));
-    let plot =
-        Plot::new(Axis::whole("epoch"), Axis::suiting("loss", heights(&points)))
-            .with([Series::curve(Pen::BLUE, points).named("training objective")])
-            .with(record.test.map(|test| {
-                Series::horizontal(Pen::RED, test.scores.loss).named("final test loss")
-            }));
+    let test = by_epoch(record, |epoch| epoch.test_loss);
+    let last = record
+        .test
+        .filter(|_| test.is_empty())
+        .map(|it| Series::horizontal(Pen::RED, it.scores.loss).named("final test loss"));
+    let plot = Plot::new(
+        Axis::whole("epoch"),
+        Axis::suiting("loss", heights(&points).chain(heights(&test))),
+    )
+    .with([
+        Series::curve(Pen::BLUE, points).named("training objective"),
+        Series::curve(Pen::RED, test).named("test loss"),
+    ])
+    .with(last);
     figure(
         "Learning curve",
-        "The objective that training lowers, with dropout on if there is any. The test loss is taken with it off.",
+        "The objective that training lowers, with dropout on if there is any. The test loss is taken with it off, on a fixed sample if the test set is large. Where that rises, the model has begun to overfit.",
         plot,
     )
 }
@@ -38,9 +46,20 @@ fn loss(record: &Record) -> Html {
 fn error(record: &Record) -> Html {
     let points = by_epoch(record, |epoch| Some(100.0 * epoch.error?));
     let test = record.test.and_then(|test| test.scores.error).map(|error| 100.0 * error);
-    let plot = Plot::new(Axis::whole("epoch"), Axis::suiting("error (%)", heights(&points)))
-        .with([Series::curve(Pen::BLUE, points).named("training error")])
-        .with(test.map(|error| Series::horizontal(Pen::RED, error).named("final test error")));
+    let curve = by_epoch(record, |epoch| Some(100.0 * epoch.test_error?));
+    let has_epochs = !points.is_empty();
+    let plot = Plot::new(
+        Axis::whole("epoch"),
+        Axis::suiting("error (%)", heights(&points).chain(heights(&curve))),
+    )
+    .with([
+        Series::curve(Pen::BLUE, points).named("training error"),
+        Series::curve(Pen::RED, curve).named("test error"),
+    ])
+    .with(
+        test.filter(|_| has_epochs)
+            .map(|error| Series::horizontal(Pen::GREY, error).named("final, on all test examples")),
+    );
     figure(
         "Error by epoch",
         "The share of training examples that were misclassified as each epoch met them.",

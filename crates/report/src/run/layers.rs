@@ -82,7 +82,7 @@ fn units(layers: &[LayerRecord]) -> Html {
 }
 
 /// Without the eigenvalues that are zero but for rounding, which would flatten the rest.
-fn spectrum(layer: &LayerRecord) -> Vec<Point> {
+pub fn spectrum(layer: &LayerRecord) -> Vec<Point> {
     let floor = layer.spectrum.first().map_or(0.0, |(_, top)| top * 1e-10);
     let kept = layer.spectrum.iter().filter(|(_, value)| *value > floor);
     kept.map(|&(rank, value)| (rank as f64, value.into())).collect()

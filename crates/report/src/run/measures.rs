@@ -5,29 +5,39 @@ use gengap_core::record::{Measurement, Status};
 use gengap_core::study::typed;
 use serde_json::Value;
 
-use super::words;
-use crate::document::{self, Column, Section, badge, cells, folded, grid, items, prose, wrapped};
+use super::terminal::MAIN;
+use super::{Titles, words};
+use crate::document::{self, Column, Section, badge, cells, folded, items, prose, wrapped};
 use crate::html::Html;
 use crate::number::{measured, number};
 
-pub fn section(record: &Record) -> Section {
+pub fn section(record: &Record, titles: Titles) -> Section {
     let row = |(id, measure): (&str, &Measurement)| {
-        cells([&id, &measured(measure), &badge(measure.status), &small_print(measure)])
+        let [start, random] = [measure.at_init, measure.at_random_labels].map(|it| it.map(number));
+        let status = (measure.status != Status::Measure).then(|| badge(measure.status));
+        cells([
+            &words::titled(id, titles),
+            &measured(measure),
+            &start,
+            &random,
+            &status,
+            &small_print(measure),
+        ])
     };
     let columns = [
-        Column::Name("Measure"),
+        Column::Prose("Measure"),
         Column::Number("Value"),
+        Column::Number("At the start"),
+        Column::Number("On random labels"),
         Column::Name("Status"),
         Column::Prose("Notes"),
     ];
-    let (bare, annotated): (Vec<_>, Vec<_>) = words::computed(record).partition(|(_, measure)| {
-        measure.status == Status::Measure && small_print(measure).is_empty()
-    });
-    let bare: Vec<_> = bare.iter().map(|(id, measure)| cells([id, &measured(measure)])).collect();
-    let (left, right) = bare.split_at(bare.len().div_ceil(2));
-    let halves = [left, right].map(|rows| document::table(&columns[..2], rows));
-    let annotated = document::table(&columns, &annotated.into_iter().map(row).collect::<Vec<_>>());
-    document::section("Measures", [grid(halves), annotated, skipped(record)])
+    let few = words::computed(record).count() <= MAIN.len();
+    let (main, others): (Vec<_>, Vec<_>) =
+        words::computed(record).partition(|(id, _)| few || MAIN.contains(id));
+    let [main, others] = [main, others]
+        .map(|all| document::table(&columns, &Vec::from_iter(all.into_iter().map(row))));
+    document::section("Measures", [main, folded("All the other measures", others), skipped(record)])
 }
 
 fn small_print(measure: &Measurement) -> Html {
@@ -50,5 +60,5 @@ fn skipped(record: &Record) -> Html {
     };
     let rows: Vec<_> = words::skipped(record).into_iter().map(row).collect();
     let table = document::table(&[Column::Prose("Why"), Column::Prose("Measures")], &rows);
-    wrapped(table, |table| html!("<h3>Skipped</h3>{}", table))
+    folded("Skipped measures", table)
 }

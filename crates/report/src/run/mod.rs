@@ -5,8 +5,9 @@ mod bounds;
 pub(crate) mod certificate;
 mod curvature;
 mod factors;
+pub(crate) mod findings;
 mod fit;
-mod layers;
+pub(crate) mod layers;
 mod measures;
 mod search;
 mod terminal;
@@ -15,33 +16,35 @@ pub(crate) mod words;
 
 use gengap_core::Record;
 use gengap_core::study::typed;
-pub use terminal::table;
+pub use terminal::{summary, table};
+
+/// What a measure is called in words, by its id.
+pub type Titles = fn(&str) -> Option<&'static str>;
 
 use crate::document::{self, Column, cells, document, section};
 use crate::html::Html;
 use crate::number::number;
 
 /// The record as one HTML file that needs no other.
-pub fn page(record: &Record) -> String {
+pub fn page(record: &Record, titles: Titles) -> String {
     let verdict = certificate::verdict(record).unwrap_or_else(|| verdict::verdict(record));
     let opening = [
-        document::finding(verdict.informative, verdict.headline, &verdict.explanation),
         tiles(record),
+        document::wrapped(html!("{}", words::standing(record)), |it| html!("<p>{}</p>", it)),
+        document::finding(verdict.informative, verdict.headline, &verdict.explanation),
+        findings::cards(record, ""),
         document::warnings(&record.warnings),
     ];
     let sections = [
-        if record.command == "certify" {
-            certificate::section(record, Html::default())
-        } else {
-            bounds::section(record)
-        },
         fit::section(record),
+        certificate::section(record, Html::default()),
+        bounds::section(record),
         factors::section(record),
         search::section(record),
         blocks::changes(&record.layers),
         layers::section(&record.layers),
         curvature::section(record),
-        measures::section(record),
+        measures::section(record, titles),
         section("Settings", [settings(record)]),
     ];
     document(&words::title(record), opening.into_iter().collect(), &sections, Html::default())
@@ -61,6 +64,9 @@ fn tiles(record: &Record) -> Html {
     tiles.extend(perplexities.into_iter().flatten());
     let baseline = record.completion.as_ref().and_then(|matrix| matrix.baseline_test?.rmse);
     tiles.extend(baseline.map(|rmse| ("Baseline test RMSE".to_owned(), number(rmse))));
+    let constant =
+        record.baseline.and_then(|it| it.error.map(crate::number::percent).or(it.rmse.map(number)));
+    tiles.extend(constant.map(|it| ("A constant answer".to_owned(), it)));
     let measures = [
         ("margin", "Margin"),
         ("parameters", "Parameters"),
@@ -70,7 +76,7 @@ fn tiles(record: &Record) -> Html {
     ];
     let known =
         measures.iter().filter_map(|&(id, label)| Some((label.into(), number(record.value(id)?))));
-    tiles.extend(known.take(5 - tiles.len()));
+    tiles.extend(known.take(5_usize.saturating_sub(tiles.len())));
     document::tiles(&tiles)
 }
 

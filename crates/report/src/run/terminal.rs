@@ -1,7 +1,7 @@
 //! A record as a table that fits a screen.
 
 use gengap_core::Record;
-use gengap_core::record::{Entry, LayerRecord, Scores, Status};
+use gengap_core::record::{Entry, LayerRecord, Measurement, Scores, Status};
 
 use super::verdict::verdict;
 use super::words;
@@ -9,7 +9,7 @@ use crate::number::{count, measured, number, percent};
 use crate::text::{blocks, columns, paragraph, shortened};
 
 /// The measures worth a place when there are too many to show, the costly ones among them.
-const MAIN: &[&str] = &[
+pub(super) const MAIN: &[&str] = &[
     "parameters",
     "margin",
     "weight_norm",
@@ -31,7 +31,7 @@ const FEW: usize = 16;
 const MANY_SKIPPED: usize = 10;
 const LAYERS_SHOWN: usize = 8;
 
-/// The short table that a command prints, ending in plain words.
+/// The short table that a command prints, starting with plain words.
 pub fn table(record: &Record) -> String {
     if record.command == "certify" {
         let title = paragraph(&words::title(record));
@@ -39,15 +39,8 @@ pub fn table(record: &Record) -> String {
     }
     let asked = record.spec.contains_key("only");
     let show_all = asked || record.measures.len() <= FEW;
-    let verdict = verdict(record);
-    let meaning = [
-        words::status_sentences(record),
-        format!("{} {}", words::gap_sentence(record), words::baseline_sentence(record)),
-        format!("{} {}", verdict.headline, verdict.explanation),
-    ];
     blocks([
-        paragraph(&words::title(record)),
-        scores(record),
+        summary(record),
         chosen(record),
         if record.train.is_none() && !asked { layers(&record.layers) } else { String::new() },
         if record.command == "measure" {
@@ -56,9 +49,21 @@ pub fn table(record: &Record) -> String {
             String::new()
         },
         measures(record, show_all),
-        bounds(record),
+        bounds(record, show_all),
         if show_all { skipped(record) } else { left_out(record) },
-        blocks(meaning.map(|text| paragraph(&text))),
+        paragraph(&words::status_sentences(record)),
+    ])
+}
+
+/// What a person needs first: the scores, what is guaranteed, and the findings.
+pub fn summary(record: &Record) -> String {
+    let verdict = super::certificate::verdict(record).unwrap_or_else(|| verdict(record));
+    blocks([
+        paragraph(&words::title(record)),
+        scores(record),
+        paragraph(&words::standing(record)),
+        paragraph(&format!("{} {}", verdict.headline, verdict.explanation)),
+        super::findings::text(record),
     ])
 }
 
@@ -126,6 +131,15 @@ fn measures(record: &Record, show_all: bool) -> String {
     let shown = words::computed(record).filter(|(id, measure)| {
         measure.status == Status::Measure && (show_all || MAIN.contains(id))
     });
+    if record.control.is_some() {
+        let row = |(id, it): (&str, &Measurement)| {
+            let [start, random] =
+                [it.at_init, it.at_random_labels].map(|it| number(it.unwrap_or(f64::NAN)));
+            vec![id.to_owned(), measured(it), start, random]
+        };
+        let head = ["", "trained", "at the start", "on random labels"].map(String::from).to_vec();
+        return columns("<>>>", &Vec::from_iter([head].into_iter().chain(shown.map(row))));
+    }
     let cells: Vec<[String; 3]> =
         shown.map(|(id, measure)| [id.to_owned(), measured(measure), String::new()]).collect();
     let (left, right) = cells.split_at(cells.len().div_ceil(2));
@@ -134,11 +148,27 @@ fn measures(record: &Record, show_all: bool) -> String {
     columns("<><<>", &(0..left.len()).map(row).collect::<Vec<_>>())
 }
 
-fn bounds(record: &Record) -> String {
-    let rows = words::bounds(record).into_iter().map(|(id, bound)| {
+/// Unless all are to be shown, those that say nothing are only counted.
+fn bounds(record: &Record, show_all: bool) -> String {
+    let says = |(id, bound): &(&str, &Measurement)| {
+        show_all
+            || record.completion.is_some()
+            || !(bound.vacuous == Some(true) || words::is_complexity(id, bound))
+    };
+    let (shown, idle): (Vec<_>, Vec<_>) = words::bounds(record).into_iter().partition(says);
+    let rows = shown.into_iter().map(|(id, bound)| {
         vec![id.into(), measured(bound), bound.status.to_string(), words::vacuity(id, bound).into()]
     });
+    let rest = format!(
+        "{} no better than guessing; the report lists them.",
+        if idle.len() == 1 {
+            "1 other bound is".to_owned()
+        } else {
+            format!("{} other bounds are", idle.len())
+        }
+    );
     columns("<><<", &rows.collect::<Vec<_>>())
+        + &paragraph(if idle.is_empty() { "" } else { &rest })
 }
 
 /// Each reason once, after the measures that it stopped.

@@ -32,6 +32,12 @@ pub fn verdict(record: &Record) -> Verdict {
             }
         }
     };
+    let explanation = match record.measures.get("holdout_certificate") {
+        Some(Entry::Skipped { skipped }) => {
+            format!("{explanation} The test examples give none: {skipped}.")
+        }
+        _ => explanation,
+    };
     let informative = best.is_some_and(|(_, bound)| is_informative(bound));
     Verdict { informative, headline, explanation }
 }

@@ -40,7 +40,9 @@ pub fn title(record: &Record) -> String {
 
 /// The computed entries that claim, or once claimed, to bound something: guarantees first.
 pub fn bounds(record: &Record) -> Vec<(&str, &Measurement)> {
-    let with = |status| computed(record).filter(move |(_, bound)| bound.status == status);
+    let with = |status| {
+        computed(record).filter(move |(id, bound)| bound.status == status && *id != ESTIMATED_ERROR)
+    };
     [Status::Certified, Status::Estimate, Status::Refuted].into_iter().flat_map(with).collect()
 }
 
@@ -71,6 +73,42 @@ pub fn gap_sentence(record: &Record) -> String {
         (Some(_), None, _) => "There is no test data, so the gap is unknown.".to_owned(),
         _ => String::new(),
     }
+}
+
+const ESTIMATED_ERROR: &str = "estimated_error";
+
+/// How good the model is beside a constant answer, and how wide its gap.
+pub fn standing(record: &Record) -> String {
+    let constant = record.baseline.and_then(|it| {
+        let classes =
+            it.error.map(|error| format!("the commonest class has an error of {}", percent(error)));
+        classes.or(it.rmse.map(|rmse| format!("the mean has an RMSE of {}", number(rmse))))
+    });
+    let interval = record.gap.and_then(|gap| gap.interval);
+    let control = record.control.map(|it| main_score(&it.scores));
+    let sentences = [
+        Some(gap_sentence(record)),
+        interval.map(|[low, high]| {
+            format!("At 95% it lies between {} and {}.", percent(low), percent(high))
+        }),
+        constant.map(|it| format!("Always answering with {it}.")),
+        Some(baseline_sentence(record)),
+        control.map(|(name, value)| {
+            format!("The same training on random labels ends with a training {name} of {value}.")
+        }),
+        record.value(ESTIMATED_ERROR).map(|it| {
+            format!(
+                "On the unlabelled inputs the error is estimated at {}, with no guarantee.",
+                percent(it)
+            )
+        }),
+    ];
+    sentences.into_iter().flatten().filter(|it| !it.is_empty()).join(" ")
+}
+
+/// A measure's title, with its id beside it.
+pub fn titled(id: &str, titles: super::Titles) -> crate::html::Html {
+    html!(r#"<span class="title">{}</span><code>{}</code>"#, titles(id), id)
 }
 
 /// How the factors compare with a model that has none.

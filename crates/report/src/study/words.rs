@@ -96,12 +96,39 @@ pub fn leader(ranking: Option<&Ranking>) -> (String, String) {
     if low.is_some() {
         explanation += &format!(" (95% interval {})", interval(best.kendall_tau_interval));
     }
-    let others = ranking.ranking[1..].iter().filter(|other| !other.is_partial(ranking.runs));
-    let rivals = others.filter(|other| low.is_some_and(|low| other.kendall_tau >= low));
-    explanation += &match rivals.count() {
-        0 => ".".to_owned(),
-        rivals => format!(", an interval that also holds {}.", count(rivals, "other measure")),
+    let others =
+        Vec::from_iter(ranking.ranking[1..].iter().filter(|other| !other.is_partial(ranking.runs)));
+    let rivals =
+        others.iter().filter(|other| other.difference_to_best.is_some_and(|[_, high]| high >= 0.0));
+    explanation += &match (Vec::from_iter(rivals).as_slice(), others.first()) {
+        ([], Some(next)) if low.is_some() => {
+            format!(", and it is clearly better than the next, {}.", next.measure)
+        }
+        ([], _) => ".".to_owned(),
+        ([only], _) => format!(", but these runs cannot tell it from {}.", only.measure),
+        ([next, rest @ ..], _) => format!(
+            ", but these runs cannot tell it from {} and {}.",
+            next.measure,
+            count(rest.len(), "other measure")
+        ),
     };
+    let is_reversed = |it: &&&gengap_core::study::Ranked| {
+        it.kendall_tau_interval.is_some_and(|[_, high]| high < 0.0)
+    };
+    let reversed = Vec::from_iter(
+        others
+            .iter()
+            .rev()
+            .filter(is_reversed)
+            .take(3)
+            .map(|it| format!("{} (τ = {:.2})", it.measure, it.kendall_tau)),
+    );
+    if !reversed.is_empty() {
+        explanation += &format!(
+            " The {target} is predicted in reverse, falling as they rise, by {}.",
+            reversed.join(", ")
+        );
+    }
     (headline, explanation + " That describes these runs, and guarantees nothing about others.")
 }
 

@@ -1,5 +1,9 @@
 use gengap_core::Record;
-use gengap_report::{page, table};
+use gengap_report::table;
+
+fn page(record: &Record) -> String {
+    gengap_report::page(record, |_| None)
+}
 use serde_json::{Value, json};
 
 fn record(mut fields: Value) -> Record {

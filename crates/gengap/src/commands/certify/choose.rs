@@ -36,6 +36,13 @@ pub fn choose(
     epochs: usize,
     observer: &dyn Observer,
 ) -> Result<(Selection, Vec<Epoch>)> {
+    if stack.terms.has_no_posterior() {
+        let posterior = stack.prior(0).to_posterior();
+        return Ok((
+            Selection { scale: 0, draw: 0, seed: seed_of(&posterior), posterior },
+            Vec::new(),
+        ));
+    }
     let is_dense = stack.upper.convolutions() == 0;
     let turned = if is_dense { principal_axes(bound, observer)? } else { None };
     let examples = turned.as_ref().map_or((bound, None), |(axes, data)| (data, Some(&**axes)));

@@ -1,10 +1,11 @@
 //! Certificates: training a network together with one, giving one to a finished model, and
 //! checking one.
 
+mod agreement;
 mod assess;
 mod choose;
+mod disagreement;
 mod files;
-mod holdout;
 mod options;
 mod parts;
 mod plan;
@@ -12,11 +13,11 @@ mod verify;
 
 use std::path::Path;
 
+pub(crate) use disagreement::class_key;
+pub use disagreement::{DisagreementOptions, certify_disagreement};
 pub(crate) use files::restate;
-pub(crate) use holdout::{Finished, certify_finished};
-pub use holdout::{HoldoutOptions, certify_holdout};
 use options::Terms;
-pub use options::{CertifyOptions, Features};
+pub use options::{Certificate, CertifyOptions, Features};
 pub use verify::{Recomputed, Verification, VerifyOptions, verify};
 
 use crate::run::{self, Context, Job};
@@ -56,8 +57,12 @@ impl Job for CertifyOptions {
     /// A study is run to pick its best certificate, so each trial gets only its share of δ.
     fn plan(&self, context: &Context) -> Result<Box<dyn run::Plan>> {
         let options = Self { best_of: self.best_of.max(context.trials), ..self.clone() };
-        let split =
-            context.cache.split(&self.train.data, self.terms().sharing(), context.observer)?;
+        let (sharing, backbone) = (self.terms().sharing(), self.backbone()?);
+        let split = context.cache.split(
+            &self.train.data,
+            (sharing, backbone.as_ref()),
+            context.observer,
+        )?;
         Ok(Box::new(plan::Plan::new(options, split)?))
     }
 

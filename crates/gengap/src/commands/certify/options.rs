@@ -1,6 +1,8 @@
 //! The options of certifying.
 
-use gengap_core::checks::{require, require_share, require_terms};
+use crate::commands::holdout::claims::Confidence;
+use gengap_core::checks::{require, require_share};
+use gengap_core::model::Backbone;
 use gengap_data::{Sharing, Source};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
@@ -18,9 +20,13 @@ pub struct CertifyOptions {
     #[arg(long, value_name = "F", default_value_t = Self::default().prior_fraction)]
     #[default(0.7)]
     pub prior_fraction: f64,
-    /// A fixed transform of each image, before the network
-    #[arg(long, value_enum)]
+    /// A fixed transform before the network: `edges` of images, or a frozen backbone for images or
+    /// texts, by its Hugging Face name or folder
+    #[arg(long, value_name = "edges|NAME")]
     pub features: Option<Features>,
+    /// Spend all of δ on this one bound [default: all three share it]
+    #[arg(long, value_enum)]
+    pub certificate: Option<Certificate>,
     /// How many layers, counted from the output, have random weights [default: 1 with a learned
     /// prior, else all]
     #[arg(long, value_name = "N")]
@@ -40,43 +46,57 @@ pub struct CertifyOptions {
     pub train: TrainOptions,
 }
 
-/// A fixed transform of each example. It is learned from no data, so it costs a bound nothing.
+/// A fixed transform of each example. It is learned from none of them, so it costs a bound nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+#[non_exhaustive]
+pub enum Features {
+    /// Histograms of edge directions and of brightness, on a grid of cells.
+    Edges,
+    /// A pretrained network, by its Hugging Face name or folder. The Python package runs it.
+    Backbone(String),
+}
+
+impl From<String> for Features {
+    fn from(name: String) -> Self {
+        if name.eq_ignore_ascii_case("edges") { Self::Edges } else { Self::Backbone(name) }
+    }
+}
+
+impl From<Features> for String {
+    fn from(features: Features) -> Self {
+        if let Features::Backbone(name) = features { name } else { "edges".to_owned() }
+    }
+}
+
+/// One of the bounds that training can give.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum Features {
-    /// Histograms of edge directions and of brightness, on a grid of cells
-    Edges,
+pub enum Certificate {
+    /// Of the network that was trained on the prior's examples. It is usually the tightest
+    Holdout,
+    /// Of the network that draws new weights for each prediction
+    PacBayes,
+    /// Of one network drawn from the posterior
+    Disintegrated,
 }
 
 /// The settings that a certificate's statement depends on, as a record's `spec` has them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Terms {
     pub prior_fraction: f64,
-    pub features: Option<Features>,
+    #[serde(default, rename = "features", skip_serializing, deserialize_with = "are_edges")]
+    pub has_edges: bool,
+    pub certificate: Option<Certificate>,
     pub posterior_layers: Option<usize>,
     pub seed: u64,
     #[serde(flatten)]
     pub confidence: Confidence,
 }
 
-/// The chance that any of the certificates of `best_of` runs fails.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Confidence {
-    pub delta: f64,
-    pub best_of: usize,
-}
-
-impl Confidence {
-    pub fn check(self) -> Result<()> {
-        require_terms(self.delta, None)?;
-        require("best-of", Some(self.best_of), "at least 1", |runs| runs > 0)
-    }
-
-    /// One run's δ.
-    pub fn each(self) -> f64 {
-        self.delta / self.best_of as f64
-    }
+fn are_edges<'de, D: serde::Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    Ok(Option::deserialize(from)? == Some(Features::Edges))
 }
 
 impl Terms {
@@ -85,8 +105,18 @@ impl Terms {
     }
 
     pub fn sharing(&self) -> Sharing {
-        let Self { prior_fraction, features, seed, .. } = *self;
-        Sharing { prior_fraction, has_features: features.is_some(), seed }
+        let Self { prior_fraction, has_edges, seed, .. } = *self;
+        Sharing {
+            prior_fraction,
+            has_features: has_edges,
+            takes_groups: self.has_no_posterior(),
+            seed,
+        }
+    }
+
+    /// Whether the prior's mean is all that is certified, and so the run's model.
+    pub fn has_no_posterior(&self) -> bool {
+        self.certificate == Some(Certificate::Holdout)
     }
 
     /// The first of a network's `layers` that has random weights.
@@ -97,6 +127,11 @@ impl Terms {
 
     pub fn check(&self) -> Result<()> {
         self.confidence.check()?;
+        if self.has_no_posterior() && !self.is_learned() {
+            return Err(Error::input(
+                "--certificate holdout needs a --prior-fraction above 0, to train on",
+            ));
+        }
         require("posterior-layers", self.posterior_layers, "at least 1", |layers| layers > 0)?;
         require_share("prior-fraction", Some(self.prior_fraction))
     }
@@ -110,9 +145,22 @@ impl CertifyOptions {
     }
 
     pub(crate) fn terms(&self) -> Terms {
-        let Self { prior_fraction, features, posterior_layers, best_of, .. } = *self;
+        let Self { prior_fraction, certificate, posterior_layers, best_of, .. } = *self;
+        let has_edges = self.features == Some(Features::Edges);
         let confidence = Confidence { delta: self.train.measures.delta, best_of };
-        Terms { prior_fraction, features, posterior_layers, seed: self.train.seed, confidence }
+        Terms {
+            prior_fraction,
+            has_edges,
+            certificate,
+            posterior_layers,
+            seed: self.train.seed,
+            confidence,
+        }
+    }
+
+    pub(super) fn backbone(&self) -> Result<Option<Backbone>> {
+        let Some(Features::Backbone(name)) = &self.features else { return Ok(None) };
+        gengap_data::backbone::backbone(name, &self.train.data).map(Some)
     }
 
     /// Refuses values that no data could suit.
@@ -126,6 +174,7 @@ impl CertifyOptions {
                 "--init cannot be certified: nothing shows that those weights never saw the \
                  bound's examples; for a finished model, see `gengap certify MODEL --holdout SRC`",
             ),
+            (train.control, "--control is for `gengap train`"),
             (
                 train.data.symmetrize,
                 "--symmetrize would make the certificate one about inputs with random signs",

@@ -6,7 +6,7 @@ use gengap_core::memory;
 use gengap_core::model::Layer;
 use gengap_core::options::to_spec;
 use gengap_core::record::{Entry, WarningKind};
-use gengap_data::Split;
+use gengap_data::{Split, places};
 use gengap_formats::files::Partial;
 use gengap_measures::certificate::DISINTEGRATED;
 use serde_json::json;
@@ -40,7 +40,8 @@ impl Plan {
         let prior = train::Plan::new(&options.prior_training(), data)?;
         let (terms, examples) = (options.terms(), split.bound_rows.len());
         let epochs = options.given_posterior_epochs();
-        let epochs = epochs.unwrap_or(usual_epochs(examples, terms.is_learned()));
+        let usual = usual_epochs(examples, terms.is_learned());
+        let epochs = if terms.has_no_posterior() { 0 } else { epochs.unwrap_or(usual) };
 
         // The lifted examples twice over, and the posterior with its optimizer.
         let layers = prior.initial_layers()?;
@@ -63,6 +64,8 @@ impl Plan {
             });
         }
         spec.extend(to_spec(terms));
+        spec.extend(to_spec(json!({"features": options.features})));
+        places::conceal(&mut spec);
         spec.extend(
             options.given_posterior_epochs().map(|it| ("posterior_epochs".into(), it.into())),
         );
@@ -70,7 +73,8 @@ impl Plan {
             "command": "certify",
             "prior": prior.outline.id,
             "data": split.all.identity(),
-            "posterior": [split.bound_rows.len(), first, epochs],
+            "posterior": (!terms.has_no_posterior()).then_some([split.bound_rows.len(), first, epochs]),
+
         }))?;
         Ok(Self { outline: Outline { id, spec, cost }, prior, options, split, terms, epochs })
     }
@@ -121,7 +125,9 @@ impl run::Plan for Plan {
         record.warn(
             self.options.has_idle_settings().then(|| (WarningKind::NoEffect, idle.to_owned())),
         );
-        if selection.seed != seed_of(&selection.posterior) {
+        if selection.seed != seed_of(&selection.posterior)
+            && record.measures.contains_key(DISINTEGRATED)
+        {
             let skipped = "its draw followed from the run's seed, and cannot be checked; \
                            --overwrite makes a new one";
             record.measures[DISINTEGRATED] = Entry::Skipped { skipped: skipped.to_owned() };

@@ -1,21 +1,25 @@
 //! Recomputing a certificate from its files and its data.
 
+use super::agreement::{agree, as_recorded, detail, require, same_inputs};
+use crate::commands::holdout::HoldoutOptions;
 use std::path::{Path, PathBuf};
 
 use gengap_core::model::{Architecture, Model, Preprocessing};
 use gengap_core::options::from_spec;
-use gengap_core::record::{DOCUMENT_FORMAT, Entry, Evaluation, Measurement, Status};
-use gengap_data::{DataOptions, Loaded, Source, Split, recorded};
-use gengap_measures::certificate::{DISINTEGRATED, Evidence};
+use gengap_core::record::{DOCUMENT_FORMAT, Entry, Evaluation, Status};
+use gengap_data::{DataOptions, Loaded, Seen, Source, Split, own_examples, recorded};
+use gengap_measures::certificate::{DISINTEGRATED, HOLDOUT, Units};
 use serde::{Deserialize, Serialize};
 
 use super::assess::assess;
 use super::files::{Manifest, fingerprints};
-use super::holdout::{Finished, certify_finished};
 use super::parts::data_free_mean;
-use super::{HoldoutOptions, Terms};
-use crate::run::{CERTIFICATE, MODEL, PRIOR, RECORD, read_record, run_id};
-use crate::{Error, ErrorKind, Observer, Record, Result, stored};
+use super::{DisagreementOptions, Terms, certify_disagreement};
+use crate::commands::holdout::{Finished, certify_finished, certify_test};
+use crate::run::{
+    CERTIFICATE, LOSSES, MODEL, PRIOR, RECORD, check_weights, digest, read_record, run_id,
+};
+use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result, stored};
 
 /// Where to find what has moved since a certificate was made.
 #[derive(clap::Args, Clone, Debug, Default, Deserialize)]
@@ -29,7 +33,7 @@ pub struct VerifyOptions {
     /// The test examples, if the run was given any
     #[arg(long, value_name = "SRC")]
     pub test: Option<Source>,
-    /// For a hold-out certificate, the held-out examples
+    /// For a hold-out or a disagreement certificate, the held-out examples
     #[arg(long, value_name = "SRC")]
     pub holdout: Option<Source>,
     /// For a hold-out certificate, the model
@@ -89,6 +93,13 @@ pub fn verify(
         Ok(record) if record.command == "certify" && record.spec.contains_key("holdout") => {
             found.holdout(&record, options, observer)
         }
+        Ok(record) if record.spec.contains_key("predictions") => found.losses(folder, &record),
+        Ok(record) if record.spec.contains_key("via") => {
+            found.disagreement(&record, options, observer)
+        }
+        Ok(record) if record.command == "train" && record.value(HOLDOUT).is_some() => {
+            found.tested(folder, &record, options, observer)
+        }
         Ok(record) if record.command == "certify" => found.run(folder, &record, options, observer),
         Err(error) if folder.join(CERTIFICATE).exists() => Err(error),
         _ => {
@@ -103,10 +114,6 @@ pub fn verify(
         Err(error) => found.failure = Some(error.to_string()),
     }
     Ok(found)
-}
-
-fn require(holds: bool, otherwise: impl FnOnce() -> Error) -> Result<()> {
-    if holds { Ok(()) } else { Err(otherwise()) }
 }
 
 impl Verification {
@@ -134,8 +141,9 @@ impl Verification {
         let mut given = DataOptions::default();
         (given.data, given.test) = (options.data.clone(), options.test.clone());
         let reading = given.or_recorded(&recorded(record))?;
-        let loaded =
-            Loaded::read(&reading, None, observer).map_err(|error| match error.kind() {
+        let (stack, selection) = manifest.load(folder, terms)?;
+        let loaded = Loaded::read_through(&reading, stack.model.preprocessing.backbone(), observer)
+            .map_err(|error| match error.kind() {
                 ErrorKind::Input => {
                     Error::failed(format!("{error}; if the data has moved, give --data"))
                 }
@@ -158,7 +166,6 @@ impl Verification {
         })?;
         self.pass("the data has the stored fingerprints, and the split is the seed's");
 
-        let (stack, selection) = manifest.load(folder, terms)?;
         let Model { graph, layers, preprocessing, .. } = &stack.model;
         let arch = record.spec.get("arch").unwrap_or(&serde_json::Value::Null);
         let arch = Architecture::deserialize(arch).map_err(unreadable)?;
@@ -200,13 +207,13 @@ impl Verification {
             });
         require(is_drawn, || fault(MODEL, "it is not the network that the seed draws"))?;
         self.compare(record, &again).map_err(|error| error.in_file(folder.join(RECORD)))?;
-        if manifest.format == 1 {
+        if manifest.format == 1 && record.measures.contains_key(DISINTEGRATED) {
             self.certificates.retain(|found| found.id != DISINTEGRATED);
             self.not_checked.push(format!(
                 "{DISINTEGRATED}: its draw followed from the run's public seed, so the posterior \
                  could have been fitted to it; the certify command with --overwrite makes a new one"
             ));
-        } else {
+        } else if !terms.has_no_posterior() {
             self.pass("model.safetensors is the network that the posterior's own hash draws");
             self.not_checked
                 .push("that the author did not try other posteriors for luckier draws".to_owned());
@@ -229,17 +236,7 @@ impl Verification {
         own.data.data = options.data.clone().or(own.data.data);
         let model = Finished::at(options.model.as_deref().unwrap_or(model));
         let again = certify_finished(model, &own, observer)?;
-        let detail = |record: &Record, name: &str| {
-            record
-                .measures
-                .values()
-                .find_map(|entry| entry.measurement()?.details.get(name).cloned())
-        };
-        for (name, what) in [("model_sha256", "model"), ("data_fingerprint", "held-out data")] {
-            require(detail(record, name) == detail(&again, name), || {
-                Error::failed(format!("the {what} has changed: its {name} is not the stored one"))
-            })?;
-        }
+        same_inputs(record, &again)?;
         self.pass("the model and the held-out data have the stored fingerprints");
         match detail(&again, "repeats") {
             Some(_) => self
@@ -248,6 +245,89 @@ impl Verification {
                 self.not_checked.push("that no held-out example is a training example".to_owned())
             }
         }
+        self.compare(record, &again)
+    }
+
+    /// A run's certificate from its own test examples.
+    fn tested(
+        &mut self,
+        folder: &Path,
+        record: &Record,
+        options: &VerifyOptions,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        check_weights(folder, record)?;
+        let (model, _) = stored::open(folder, None)?.into_network()?;
+        let mut given = DataOptions::default();
+        (given.data, given.test) = (options.data.clone(), options.test.clone());
+        let seen = Seen::by(&model, folder)?;
+        let data = own_examples(&given, &model, (record, seen.as_ref()), observer)?;
+        require(seen.is_some_and(|it| it.test == data.seen.test), || {
+            Error::failed("the test data has changed")
+        })?;
+        self.pass("the weights and the examples have the stored hashes");
+        let measures = MeasureOptions { only: Vec::new(), ..from_spec(&record.spec)? };
+        let (mut own, mut again) = (record.clone(), record.clone());
+        own.measures.retain(|id, _| id == HOLDOUT);
+        again.measures.clear();
+        certify_test((&model, &data), &measures, None, &mut again, observer)?;
+        self.compare(&own, &again)
+    }
+
+    fn disagreement(
+        &mut self,
+        record: &Record,
+        options: &VerifyOptions,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let spec = recorded(record);
+        let mut own: DisagreementOptions = from_spec(&spec)?;
+        own.terms.out = None;
+        own.unlabeled = options.holdout.clone().unwrap_or(own.unlabeled);
+        let inner = verify(
+            &own.via,
+            &VerifyOptions { holdout: None, model: None, ..options.clone() },
+            observer,
+        )?;
+        inner.failure.map_or(Ok(()), |why| Err(Error::failed(why).in_file(&own.via)))?;
+        self.pass("the certificate that it rests on verifies");
+        let model = Path::new(spec.get("model").and_then(|it| it.as_str()).unwrap_or_default());
+        let again =
+            certify_disagreement(options.model.as_deref().unwrap_or(model), &own, observer)?;
+        same_inputs(record, &again)?;
+        self.pass("both networks and the unlabelled inputs have the stored fingerprints");
+        self.compare(record, &again)
+    }
+
+    /// The certificates of a predictor that gengap did not run.
+    fn losses(&mut self, folder: &Path, record: &Record) -> Result<()> {
+        let file = folder.join(LOSSES);
+        let text = std::fs::read(&file).map_err(|error| Error::reading(&file, error))?;
+        let all: Vec<Units> =
+            serde_json::from_slice(&text).map_err(|error| Error::failed(error).in_file(&file))?;
+        let confidence = from_spec::<HoldoutOptions>(&record.spec)?.confidence();
+        let mut again = record.clone();
+        require(all.len() == again.measures.len(), || {
+            Error::failed("it lacks some losses").in_file(&file)
+        })?;
+        for (entry, units) in again.measures.values_mut().zip(&all) {
+            let Entry::Measured(found) = entry else { continue };
+            require(found.details.get("losses") == Some(&run_id(units)?.into()), || {
+                Error::failed("it has changed").in_file(&file)
+            })?;
+            let evidence = units.evidence(confidence.each() / all.len() as f64);
+            found.details.extend(gengap_core::options::to_spec(evidence));
+            found.value = Some(evidence.bound());
+        }
+        self.pass("the stored losses have their hash");
+        let table =
+            recorded(record).get("predictions").and_then(|it| digest(Path::new(it.as_str()?)).ok());
+        if let Some((own, stored)) = table.zip(detail(record, "table_sha256")) {
+            require(*stored == own, || Error::failed("the table of predictions has changed"))?;
+            self.pass("the table of predictions has its hash");
+        }
+        self.not_checked
+            .push("that the losses are the predictor's, which gengap did not run".to_owned());
         self.compare(record, &again)
     }
 
@@ -269,6 +349,7 @@ impl Verification {
                     continue;
                 }
             };
+            let found = &as_recorded(recorded, found);
             let [claimed, recomputed] = [recorded, found].map(|it| it.value.unwrap_or(f64::NAN));
             let shares = ["delta", "delta_draws"].map(|name| found.details.get(name)?.as_f64());
             self.certificates.push(Recomputed {
@@ -276,8 +357,17 @@ impl Verification {
                 recorded: claimed,
                 recomputed,
                 status: found.status,
-                delta: shares.into_iter().flatten().sum(),
-                covers: found.details["covers"].as_str().unwrap_or_default().to_owned(),
+                delta: found
+                    .details
+                    .get("total_delta")
+                    .and_then(|it| it.as_f64())
+                    .unwrap_or(shares.into_iter().flatten().sum()),
+                covers: found
+                    .details
+                    .get("covers")
+                    .and_then(|it| it.as_str())
+                    .unwrap_or_default()
+                    .to_owned(),
             });
             // Format 1 had more than one wording. Those that are printed are made anew.
             let assumes_alike = match record.format {
@@ -312,39 +402,4 @@ impl Verification {
         self.pass("the errors were counted again, and each bound follows from its counts");
         Ok(())
     }
-}
-
-/// Whether the recorded value follows from the recorded evidence, and that is what was found again.
-///
-/// Another CPU may round a near tie the other way, so a count may be off by one, and by one more
-/// in 10,000.
-fn agree(recorded: &Measurement, found: &Measurement) -> bool {
-    let follows = Evidence::of(recorded).zip(recorded.value);
-    let follows = follows.is_some_and(|(own, value)| (own.bound() - value).abs() <= 1e-12 * value);
-    let same = |(name, value): (&String, &serde_json::Value)| {
-        // A number that is not finite has become null.
-        let Some(value) = value.as_f64() else { return !value.is_null() };
-        let own = recorded.details.get(name).and_then(serde_json::Value::as_f64);
-        let slack = match &**name {
-            "errors" => 1.0 + 1e-4 * value,
-            "kl" | "log_ratio" => 1e-6,
-            "mean" => 1e-5 * value,
-            "test_error" | "repeats" => return true,
-            _ => 1e-12 * value.abs(),
-        };
-        own.is_some_and(|own| (own - value).abs() <= slack)
-    };
-    let label = |it: &Measurement| {
-        let words = ["bound", "covers"].map(|name| it.details.get(name).cloned());
-        (it.status, it.vacuous, words)
-    };
-    let steps = Evidence::of(recorded).map(|own| own.steps()).unwrap_or_default();
-    let listed = recorded.details.get("steps").and_then(|steps| steps.as_array());
-    let is_step = |(listed, (name, value)): (&serde_json::Value, &(&str, f64))| {
-        listed["name"] == *name
-            && listed["value"].as_f64().is_some_and(|it| (it - value).abs() <= 1e-9 * value)
-    };
-    let has_steps =
-        listed.is_some_and(|it| it.len() == steps.len() && it.iter().zip(&steps).all(is_step));
-    follows && has_steps && label(recorded) == label(found) && found.details.iter().all(same)
 }

@@ -1,10 +1,11 @@
 //! Which examples a model is measured on: those given, or those of the run that trained it.
 
+use gengap_core::Dataset;
 use std::path::Path;
 
 use gengap_core::backend::Network;
 use gengap_core::record::WarningKind;
-use gengap_data::{Data, DataOptions, Seen};
+use gengap_data::{Data, DataOptions, Seen, Source};
 
 use crate::{Observer, Record, Result};
 
@@ -57,4 +58,20 @@ pub fn find(
     other.draw_as(given);
     other.test.clone_from(&given.test);
     gengap_data::for_model(&other, (model, seen.as_ref()), seed, observer).map(Some)
+}
+
+/// The inputs of `source`, prepared for `model`.
+pub fn unlabelled(
+    source: &Source,
+    given: &DataOptions,
+    model: &dyn Network,
+    observer: &dyn Observer,
+    record: &mut Record,
+) -> Result<Dataset> {
+    let mut options = DataOptions::of(source.clone());
+    (options.reading, options.ignore) = (given.reading.clone(), given.ignore.clone());
+    (options.normalize, options.missing) = (given.normalize, given.missing);
+    let read = gengap_data::for_prediction(&options, false, model, observer)?;
+    record.warn(read.warnings);
+    read.encoded.without_targets()
 }

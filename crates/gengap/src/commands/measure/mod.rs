@@ -2,22 +2,23 @@
 
 mod examples;
 
+use gengap_measures::diagnosis::{ESTIMATED_ERROR, estimated_error};
 use std::path::{Path, PathBuf};
 
 use gengap_core::backend::Network;
 use gengap_core::options::{keys, to_spec};
-use gengap_core::record::{Entry, WarningKind};
+use gengap_core::record::WarningKind;
 use gengap_core::score::outputs;
 use gengap_core::{Dataset, Targets, bail};
-use gengap_data::{Data, DataOptions, hub, places};
-use gengap_measures::certificate::HOLDOUT;
+use gengap_data::{Data, DataOptions, Source, hub, places};
 use gengap_measures::{Subject, Supplied};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::completion;
+use super::holdout::{IN_STUDY, certify_test};
 use super::options::recorded_range;
-use crate::run::{Folder, INIT, MEASURING, RECORD, read_record, reuse_measures, run_id};
+use crate::run::{Folder, INIT, MEASURING, RECORD, read_record, reuse_measures, run_id, tries};
 use crate::stored::{self, Content, fingerprint};
 use crate::{Error, Loss, MeasureOptions, Observer, Record, Result, Silent};
 
@@ -51,10 +52,12 @@ pub struct ModelOptions {
     /// all, trainable, or patterns such as *.attention.* [default: all]
     #[arg(long, value_name = "GLOB,GLOB", value_delimiter = ',')]
     pub parameters: Vec<String>,
-    /// The one or two columns that a Hugging Face model's tokenizer reads [default: the only one
-    /// besides the label]
-    #[arg(long, value_name = "COLUMN[,COLUMN]", value_delimiter = ',')]
-    pub text: Vec<String>,
+    /// Inputs without labels, on which to estimate the error
+    #[arg(long, value_name = "SRC")]
+    pub unlabeled: Option<Source>,
+    /// One of your own hyper-parameters, to keep in the record for `rank` and `report`
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub setting: Vec<String>,
     /// Also write record.json and report.html into this folder
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -84,7 +87,7 @@ impl ModelOptions {
 /// A module that another framework runs.
 pub(crate) struct Live<'a> {
     pub network: &'a dyn Network,
-    pub certificate: Option<Entry>,
+
     /// What the record calls its task, if it has a loss of its own.
     pub task: Option<&'a str>,
 }
@@ -107,7 +110,7 @@ pub(crate) struct Live<'a> {
 /// ```
 pub fn measure(model: &Path, options: &ModelOptions, observer: &dyn Observer) -> Result<Record> {
     options.measures.checked(options.dropout, 0)?;
-    if !options.text.is_empty() || options.has_some_parameters() {
+    if !options.data.text.is_empty() || options.has_some_parameters() {
         bail!(
             "--text and --parameters are for a live module or a Hugging Face model with --data, which \
              the Python package runs; install gengap[transformers] with pip, and use its command"
@@ -173,7 +176,7 @@ pub(crate) fn measure_content(
     settings.trust_init |= init.is_some_and(|file| stored::was_drawn(&file));
 
     let (network, task) = module.as_ref().map(|it| (it.network, it.task)).unzip();
-    let (task, certificate) = (task.flatten(), module.and_then(|it| it.certificate));
+    let task = task.flatten();
     settings.has_own_loss = task.is_some();
     settings.has_some_parameters = options.has_some_parameters();
     let mut find = |network: &dyn Network| {
@@ -215,12 +218,15 @@ pub(crate) fn measure_content(
     "loss": options.loss,
            "task": task,
            "parameters": options.has_some_parameters().then_some(&options.parameters),
-           "text": options.text,
            "dropout": dropout,
            "seed": run_seed.unwrap_or(seed),
            "measure_seed": run_seed.filter(|&own| own != seed).map(|_| seed),
        })));
     record.spec.extend(measures.spec());
+    record.spec.extend(to_spec(json!({"unlabeled": options.unlabeled})));
+    record
+        .spec
+        .extend(options.setting.iter().map(|it| own_setting(it)).collect::<Result<Vec<_>>>()?);
     places::conceal(&mut record.spec);
 
     let subject = match &content {
@@ -246,10 +252,64 @@ pub(crate) fn measure_content(
     let stored = folder.as_ref().and_then(Folder::record);
     reuse_measures(stored.as_ref(), &mut record);
     gengap_measures::measure(subject, &settings, observer, &mut record)?;
-    record.measures.extend(certificate.map(|entry| (HOLDOUT.to_owned(), entry)));
+    if let Content::Network(model) = &content {
+        gengap_measures::at_init(model, None, &settings, observer, &mut record)?;
+    }
+    let own = if let Content::Network(model) = &content { Some(model as _) } else { network };
+    if let Some((network, data)) = own.zip(data.as_ref()) {
+        let unfit = [
+            (run.is_some_and(|(folder, _)| tries(folder) > 1), IN_STUDY),
+            (
+                run.is_none() && data.spec.contains_key("test_fraction"),
+                "the test examples were split off after training; give others as --test",
+            ),
+            (
+                task.is_some() && data.train.classes().is_none(),
+                "needs one class for each example; for a language model, see gengap.certify",
+            ),
+        ];
+        let unfit = unfit.into_iter().find_map(|(holds, why)| holds.then_some(why));
+        certify_test((network, data), &measures, unfit, &mut record, observer)?;
+    }
+    if let Some(source) = &options.unlabeled {
+        let (Some(network), Some(data)) = (own, &data) else {
+            bail!("--unlabeled needs a model that can be run, and its labelled --data")
+        };
+        let inputs = examples::unlabelled(source, &options.data, network, observer, &mut record)?;
+        let test = data
+            .test
+            .as_ref()
+            .filter(|_| data.why_no_holdout().is_none())
+            .map(|test| network.on(test));
+        let entry = estimated_error(test.as_deref(), &*network.on(&inputs), observer)?;
+        record.measures.insert(ESTIMATED_ERROR.id.to_owned(), entry);
+    }
     data.iter().for_each(|data| data.withhold_gap(&mut record));
     folder.map(|folder| folder.conclude_merged(stored, &mut record, true)).transpose()?;
     Ok(record)
+}
+
+/// A user's `KEY=VALUE`. The keys that say how the model was measured are gengap's own.
+fn own_setting(typed: &str) -> Result<(String, Value)> {
+    let is_taken = |key: &str| {
+        [
+            &keys::<DataOptions>()[..],
+            &MEASURING,
+            &["model", "init", "holdout", "via", "predictions"],
+        ]
+        .concat()
+        .contains(&key)
+    };
+    match typed.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+        Some((key, _)) if is_taken(key) => {
+            bail!("the setting {key:?} is one of gengap's own; give yours another name")
+        }
+        Some((key, value)) if !key.is_empty() => Ok((
+            key.to_owned(),
+            serde_json::from_str::<serde_json::Number>(value).map_or(value.into(), Value::Number),
+        )),
+        _ => bail!("--setting takes KEY=VALUE, and not {typed:?}"),
+    }
 }
 
 /// Refuses the squared loss of somebody else's classifier, where gengap would take other outputs or

@@ -1,10 +1,13 @@
 //! Bringing a planned run to its finished folder, from wherever it stands.
 
+use crate::commands::holdout::{IN_STUDY, certify_test};
 use gengap_core::Targets;
+use gengap_core::backend::Network;
 use gengap_core::model::Model;
 use gengap_core::record::{Entry, Status, Warning, WarningKind};
+use gengap_core::score::Tally;
 use gengap_formats::files::{Partial, remove};
-use gengap_measures::Subject;
+use gengap_measures::{Options, Subject};
 use gengap_train::DROPOUT_RATES;
 
 use super::Plan;
@@ -13,7 +16,7 @@ use super::fit::Fit;
 use crate::run::{
     self, Attempt, CHECKPOINT, EXAMPLES, Folder, INIT, MODEL, Outline, reuse_measures,
 };
-use crate::{Dropout, Error, ErrorKind, Record, Result, stored};
+use crate::{Dropout, Error, ErrorKind, Observer, Record, Result, TrainOptions, stored};
 
 impl run::Plan for Plan {
     fn outline(&self) -> &Outline {
@@ -44,6 +47,13 @@ impl run::Plan for Plan {
             test: self.data.test.as_ref(),
         };
         gengap_measures::measure(subject, &measures, observer, &mut record)?;
+        let train = Some(&self.data.train).filter(|_| self.options.control);
+        gengap_measures::at_init(&model, train, &measures, observer, &mut record)?;
+        if self.options.control {
+            self.control(dropout, &measures, &mut record, observer)?;
+        }
+        let unfit = self.is_in_study.then_some(IN_STUDY);
+        certify_test((&model, &self.data), &self.options.measures, unfit, &mut record, observer)?;
         self.data.withhold_gap(&mut record);
         record.warn(self.warnings(&record));
         if keep_weights && folder.is_writable() {
@@ -54,6 +64,34 @@ impl run::Plan for Plan {
 }
 
 impl Plan {
+    /// Trains alike on random labels, and sets each measure's value there beside its own.
+    fn control(
+        &self,
+        dropout: f64,
+        measures: &Options,
+        record: &mut Record,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        observer.note("training again on random labels, for --control");
+        let options = TrainOptions { dropout: Dropout::Rate(dropout), ..self.options.clone() };
+        let plan = Self::new(&options, self.data.with_random_labels(options.seed)?.into())?;
+        let scratch =
+            tempfile::tempdir().map_err(|error| Error::writing(&std::env::temp_dir(), error))?;
+        let fit =
+            Fit { plan: &plan, observer, path: scratch.path().join(CHECKPOINT), resumed: None };
+        let (model, train) = (plan.model(fit.run()?.0)?, &plan.data.train);
+        record.control = Some(
+            Tally::of(&*model.on(train), plan.settings.loss, observer)?.evaluation(train.targets()),
+        );
+        let subject = Subject::Model { model: &model, train: Some(train), test: None };
+        for (id, value) in gengap_measures::values(subject, measures, record, observer)? {
+            if let Entry::Measured(found) = &mut record.measures[&id] {
+                found.at_random_labels = Some(value);
+            }
+        }
+        Ok(())
+    }
+
     /// Trains the network, and notes in `record` how that went.
     pub fn fit(&self, attempt: &Attempt, record: &mut Record) -> Result<Model> {
         let (model, progress) = self.trained(attempt)?;

@@ -1,5 +1,9 @@
 //! Training a planned network to its end: the search for a dropout rate, progress and checkpoints.
 
+use gengap_core::Silent;
+use gengap_core::backend::Native;
+use gengap_core::random::{permutation, stream};
+use gengap_core::score::Tally;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -88,6 +92,10 @@ impl Fit<'_> {
                 trainer = start()?;
             }
         }
+        let test = plan.data.test.as_ref().filter(|_| task == TRAINING);
+        let mut watched = test
+            .map(|test| Ok::<_, Error>((watched_part(test, data)?, plan.outlines()?)))
+            .transpose()?;
         let (mut show_at, mut save_at) = (Instant::now(), Instant::now() + CHECKPOINT_EVERY);
         while !trainer.is_finished() {
             let (now, interrupted) = (Instant::now(), observer.interrupted());
@@ -109,10 +117,31 @@ impl Fit<'_> {
                 show_at = now + SHOW_EVERY;
             }
             trainer.step()?;
+            if let Some((test, layers)) = &mut watched
+                && trainer.ended_epoch().is_some()
+            {
+                trainer.read_layers(layers)?;
+                scale.inspect(|scale| scale.fold_into(layers));
+                let tally =
+                    Tally::of(&Native::new(&plan.graph, layers, test), settings.loss, &Silent)?;
+                let scores =
+                    Some(tally.evaluation(test.targets()).scores).filter(|_| tally.is_finite());
+                if let Some((epoch, scores)) = trainer.ended_epoch().zip(scores) {
+                    (epoch.test_error, epoch.test_loss) = (scores.error, Some(scores.loss));
+                }
+            }
         }
         let (mut layers, mut history) = trainer.finish()?;
         scale.inspect(|scale| scale.fold_into(&mut layers));
         history.iter_mut().for_each(|epoch| epoch.loss *= loss_unit);
         Ok((layers, history))
     }
+}
+
+/// The test examples that are scored after each epoch: all, or as many as take about a twentieth of it.
+fn watched_part(test: &Dataset, train: &Dataset) -> Result<Dataset> {
+    let mut places = permutation(test.examples(), &mut stream(0, "test curve", 0));
+    places.truncate((train.examples() / 20).max(200));
+    places.sort_unstable();
+    test.select(&places)
 }

@@ -55,7 +55,7 @@ impl Job for TrainOptions {
 
     fn plan(&self, context: &Context) -> Result<Box<dyn run::Plan>> {
         let data = context.cache.examples(&self.data, self.seed, context.observer)?;
-        Ok(Box::new(Plan::new(self, data)?))
+        Ok(Box::new(Plan::new(self, data)?.in_study(context.trials > 1)))
     }
 
     fn in_format_1(&self) -> Option<Box<dyn Job>> {

@@ -85,6 +85,9 @@ pub struct TrainOptions {
     /// Leave out the biases
     #[arg(long)]
     pub no_bias: bool,
+    /// Also train on random labels, and give each measure's value there and at the initial weights
+    #[arg(long)]
+    pub control: bool,
     /// Decides the split, the initial weights, the order and the masks
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,

@@ -41,6 +41,8 @@ pub(crate) struct Plan {
     /// How the examples were prepared that those weights were trained on, and which they were.
     earlier: Option<(Preprocessing, Option<Seen>)>,
     pub(super) init_is_foreign: bool,
+    /// Whether its test examples also choose among other runs.
+    pub(super) is_in_study: bool,
 }
 
 impl Plan {
@@ -75,6 +77,9 @@ impl Plan {
         let mut passes = train.examples() as f64 * settings.epochs as f64;
         if options.dropout == Dropout::Auto {
             Validation::check(train)?;
+            if data.sampling.grouped {
+                bail!("--dropout auto would validate on groups that it trains on; give a rate");
+            }
             if data.sampling.dependent {
                 bail!(
                     "--dropout auto would validate on copies of its training examples; give a rate, \
@@ -112,6 +117,7 @@ impl Plan {
         let id = run_id(&identity)?;
         let mut spec = data.spec.clone();
         spec.extend(training);
+        spec.extend(options.control.then(|| ("control".to_owned(), true.into())));
         spec.extend(
             options.init.iter().map(|file| ("init".to_owned(), file.display().to_string().into())),
         );
@@ -134,7 +140,12 @@ impl Plan {
             init,
             earlier,
             init_is_foreign,
+            is_in_study: false,
         })
+    }
+
+    pub fn in_study(self, is_in_study: bool) -> Self {
+        Self { is_in_study, ..self }
     }
 
     /// The weights that training starts from. Random ones are drawn again when they are needed,
@@ -143,11 +154,15 @@ impl Plan {
         if let Some(init) = &self.init {
             return Ok(init.clone());
         }
-        let TrainOptions { arch, no_bias, seed, .. } = &self.options;
-        let (_, mut layers) =
-            arch.build(self.data.train.shape(), self.graph.outputs(), !no_bias, &|_| Ok(()))?;
-        Architecture::initialize(&mut layers, *seed);
+        let mut layers = self.outlines()?;
+        Architecture::initialize(&mut layers, self.options.seed);
         Ok(layers)
+    }
+
+    /// The network's layers, with all their weights zero.
+    pub(super) fn outlines(&self) -> Result<Vec<Layer>> {
+        let TrainOptions { arch, no_bias, .. } = &self.options;
+        Ok(arch.build(self.data.train.shape(), self.graph.outputs(), !no_bias, &|_| Ok(()))?.1)
     }
 
     pub fn model(&self, layers: Vec<Layer>) -> Result<Model> {

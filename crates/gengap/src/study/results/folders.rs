@@ -1,5 +1,6 @@
 //! Finding runs on disk.
 
+use gengap_core::study::Results;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -41,6 +42,32 @@ fn folders_in(parent: &Path) -> Result<Vec<PathBuf>> {
     folders.retain(|folder| folder.is_dir());
     folders.sort();
     Ok(folders)
+}
+
+/// The results of the runs that `paths` name. A study that varies its data does so on purpose.
+/// Other runs on different data are refused, unless `settings` name the data.
+pub fn gather(paths: &[PathBuf], settings: &[String], observer: &dyn Observer) -> Result<Results> {
+    let rows = read_rows(&run_folders(paths)?, observer)?;
+    let is_meant = settings.iter().any(|it| it == "data")
+        || matches!(paths, [only] if Manifest::read(only)?.is_some());
+    let task = |row: &Row| {
+        let source = ["data", "ratings"].iter().find_map(|it| row.settings.get(*it));
+        (source.map(|it| it.rsplit('/').next().unwrap_or(it).to_owned()), row.classes)
+    };
+    let mut scored = rows.iter().filter(|row| !row.scores.is_empty() && !is_meant);
+    if let Some(first) = scored.next()
+        && let Some(other) = scored.find(|row| {
+            row.is_classification == first.is_classification && task(row) != task(first)
+        })
+    {
+        gengap_core::bail!(
+            "the runs {} and {} have other data or other classes, so their gaps cannot be pooled; give \
+             each task's runs on their own, or name data in --settings to set them side by side",
+            first.name,
+            other.name
+        );
+    }
+    Ok(super::rows::tabulate(rows))
 }
 
 /// A row for each folder, of which at least one must have a result.

@@ -6,7 +6,7 @@ mod rows;
 mod scores;
 mod table;
 
-pub use folders::{read_rows, rows, run_folders};
+pub use folders::{gather, rows, run_folders};
 pub use rows::{tabulate, write_csv};
 pub use scores::is_from_test_data;
 pub use table::read_table;

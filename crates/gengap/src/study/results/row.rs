@@ -2,6 +2,7 @@
 
 use gengap_core::record::{Scores, Status};
 use gengap_core::study::{CHOSEN, typed};
+use gengap_measures::certificate::HOLDOUT;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
@@ -15,6 +16,7 @@ pub struct Row {
     pub(super) scores: Vec<(&'static str, f64)>,
     pub(super) measures: Vec<Reading>,
     pub(super) is_classification: bool,
+    pub(super) classes: Option<usize>,
     pub(super) is_guaranteed: bool,
     pub(super) test_examples: Option<usize>,
 }
@@ -44,12 +46,17 @@ impl Row {
             let parts = names.into_iter().zip([train, test, record.gap]);
             parts.filter_map(move |(name, part)| Some((name, score(part?)?)))
         });
-        let readings = record.measures.iter().map(|(id, entry)| Reading {
-            id: id.clone(),
-            status: entry.measurement().map(|found| found.status),
-            value: entry.measurement().and_then(|found| found.value),
-            log10: entry.measurement().and_then(|found| found.log10),
-        });
+        // The test examples' own certificate would pass for the best of all measures.
+        let readings = record
+            .measures
+            .iter()
+            .filter(|(id, _)| record.command == "certify" || *id != HOLDOUT)
+            .map(|(id, entry)| Reading {
+                id: id.clone(),
+                status: entry.measurement().map(|found| found.status),
+                value: entry.measurement().and_then(|found| found.value),
+                log10: entry.measurement().and_then(|found| found.log10),
+            });
         let mut found = record.measures.values().filter_map(|entry| entry.measurement());
         Self {
             name: name.to_owned(),
@@ -57,6 +64,7 @@ impl Row {
             failure: None,
             scores: scores.collect(),
             measures: readings.collect(),
+            classes: record.classes,
             is_classification: train.or(test).is_some_and(|scores| scores.error.is_some()),
             is_guaranteed: found.any(|m| m.status == Status::Certified && m.vacuous == Some(false)),
             test_examples: record.test.map(|test| test.examples),

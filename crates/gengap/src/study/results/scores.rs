@@ -90,3 +90,28 @@ pub fn names_both_tasks<'a>(name: &str, values: impl Iterator<Item = &'a str> + 
     (has(&[&["classification"]]) && has(&[&["regression"]]))
         || (is_metric && has(&[SHARES]) && has(&[DISTANCES]))
 }
+
+/// In a logger's table: the places of one score on training data and on other data, and −1 if more of
+/// it is better. An error or an accuracy comes before a loss.
+pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
+    let only = |side: &[&str], kind: &[&str]| {
+        let is_it = |at: &usize| has_word(&names[*at], &[side]) && has_word(&names[*at], &[kind]);
+        Vec::from_iter((0..names.len()).filter(is_it))
+            .try_into()
+            .ok()
+            .map(|[only]: [usize; 1]| only)
+    };
+    let kinds: [(&[&str], f64); 4] = [
+        (&["error", "err"], 1.0),
+        (&["acc", "accuracy"], -1.0),
+        (&["rmse"], 1.0),
+        (&["loss"], 1.0),
+    ];
+    kinds.into_iter().find_map(|(kind, sign)| {
+        Some((
+            only(&["train", "training"], kind)?,
+            only(&["test"], kind).or_else(|| only(HELD_OUT, kind))?,
+            sign,
+        ))
+    })
+}

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::rows::STATUS;
-use super::scores::{mixes_tasks, names_both_tasks};
+use super::scores::{gap_columns, mixes_tasks, names_both_tasks};
 use crate::{Error, Result};
 
 /// What people type for a result that they lack, beside what any table may have.
@@ -40,7 +40,11 @@ pub fn read_table(
     let with_option = |option: &str, error: Error| {
         Error::input(format!("{} ({option} names it)", error.cause())).in_file(path)
     };
-    let target = table.column(target).map_err(|error| with_option("--target", error))?;
+    let pair =
+        gap_columns(table.names()).filter(|_| target == "gap" && table.find(target).is_none());
+    let target = pair
+        .map_or_else(|| table.column(target), |(_, test, _)| Ok(test))
+        .map_err(|error| with_option("--target", error))?;
     let settings =
         settings.iter().map(|name| table.column(name).map_err(|e| with_option("--settings", e)));
     let settings: IndexSet<usize> = settings.collect::<Result<_>>()?;
@@ -118,6 +122,18 @@ pub fn read_table(
             None if index == target => results.scores.push(column),
             None => results.measures.push(column),
         }
+    }
+    if let Some((train, test, sign)) = pair
+        && let Some(own) = results.measures.iter().position(|it| it.name == names[train])
+    {
+        let (train, gaps) = (results.measures.remove(own), &results.scores[0].values);
+        let values =
+            gaps.iter().zip(&train.values).map(|(test, train)| sign * (test - train)).collect();
+        results
+            .warnings
+            .push(format!("the gap is how much worse {:?} is than {:?}", names[test], train.name));
+        results.scores.insert(0, Column { name: "gap".to_owned(), values, status: None });
+        results.scores.push(train);
     }
     results.is_mixed |= mixes_tasks(&results);
     if !ignored.is_empty() {

@@ -21,9 +21,12 @@ struct Certificate<'a> {
 }
 
 fn certificates(record: &Record) -> Vec<Certificate<'_>> {
-    let is_error = record.classes.is_some();
+    let is_error = |id: &str| {
+        record.classes.is_some()
+            || (id == "holdout_certificate" && record.spec.contains_key("smoothing"))
+    };
     let all = words::computed(record).filter(|(_, found)| found.details.contains_key("covers"));
-    all.map(|(id, found)| Certificate { id, found, is_error }).collect()
+    all.map(|(id, found)| Certificate { id, found, is_error: is_error(id) }).collect()
 }
 
 impl Certificate<'_> {
@@ -54,20 +57,27 @@ impl Certificate<'_> {
 
     fn claim(&self) -> String {
         let covers = self.found.details["covers"].as_str().unwrap_or_default();
-        let quantity = if self.is_error { "an error" } else { "a mean squared error" };
+        let own = self.found.details.get("quantity").and_then(|it| it.as_str());
+        let quantity =
+            own.unwrap_or(if self.is_error { "an error" } else { "a mean squared error" });
+        let mean =
+            if self.found.details.contains_key("unit") { ", averaged over groups," } else { "" };
         let caveat = match (&self.found.note, self.found.vacuous) {
             (Some(note), _) => format!(" ({note})"),
             (None, Some(true)) => ", which is no better than guessing".to_owned(),
             _ => String::new(),
         };
-        format!("{quantity} of at most {} for {covers}{caveat}", self.limit())
+        format!("{quantity} of at most {}{mean} for {covers}{caveat}", self.limit())
     }
 
     /// The id, the bound, the measured and the test error, the examples, the divergence and δ.
     fn row(&self) -> [String; 7] {
         let text = |value: Option<f64>| value.map(|it| self.show(it)).unwrap_or_default();
         let divergence = self.detail("kl").or(self.detail("log_ratio"));
-        let shares = ["delta", "delta_draws"].map(|name| self.detail(name));
+        let shares = match self.detail("total_delta") {
+            None => ["delta", "delta_draws"].map(|name| self.detail(name)),
+            total => [total, None],
+        };
         [
             self.id.to_owned(),
             self.limit(),
@@ -86,14 +96,54 @@ fn short(share: f64) -> String {
     if rounded < 1e-6 { format!("{rounded:e}") } else { rounded.to_string() }
 }
 
+/// The whole δ, and what is drawn anew.
+fn terms(record: &Record, all: &[Certificate]) -> (String, &'static str) {
+    let stated = record.spec.get("delta").and_then(|delta| delta.as_f64());
+    let delta = all.iter().find_map(|it| it.detail("total_delta")).or(stated).unwrap_or(f64::NAN);
+    let is_grouped = all.iter().any(|it| it.found.details.contains_key("unit"));
+    (
+        short(delta),
+        if is_grouped { "groups from the same source" } else { "examples from the same source" },
+    )
+}
+
+/// The certified bound to quote: the least, of a network that can be stored if there is one.
+fn best<'a>(all: &'a [Certificate<'a>]) -> Option<&'a Certificate<'a>> {
+    let certified = all.iter().filter(|it| it.found.status == Status::Certified);
+    let rank = |it: &Certificate| {
+        (it.id == "pac_bayes_certificate" || it.id == "cross_entropy_certificate", it.value())
+    };
+    certified.min_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
+}
+
+/// Which of a run's networks to use, and what is guaranteed of it.
+fn advice(record: &Record, all: &[Certificate]) -> String {
+    let is_trained = record.command == "certify" && record.spec.contains_key("prior_fraction");
+    let Some(best) = best(all).filter(|it| is_trained && it.found.vacuous == Some(false)) else {
+        return String::new();
+    };
+    let file = match best.id {
+        "holdout_certificate" if !record.spec.contains_key("certificate") => "prior.safetensors",
+        "pac_bayes_certificate" => {
+            "posterior.safetensors, with new weights drawn for each prediction"
+        }
+        _ => "model.safetensors",
+    };
+    let (delta, unit) = terms(record, all);
+    format!(
+        "Ship {file}: with probability at least 1 − {delta}, its error on new {unit} is at most {}.",
+        best.limit()
+    )
+}
+
 fn promise(record: &Record, all: &[Certificate]) -> String {
-    let delta = record.spec.get("delta").and_then(|delta| delta.as_f64()).unwrap_or(f64::NAN);
+    let (delta, unit) = terms(record, all);
     match all {
         _ if all.iter().all(|it| it.found.status != Status::Certified) => {
             "An estimate, and no guarantee. On new examples, it would allow:".to_owned()
         }
-        [_] => format!("With probability at least 1 − {delta}, on new examples there is:"),
-        _ => format!("With probability at least 1 − {delta}, all of these hold on new examples:"),
+        [_] => format!("With probability at least 1 − {delta}, on new {unit} there is:"),
+        _ => format!("With probability at least 1 − {delta}, all of these hold on new {unit}:"),
     }
 }
 
@@ -147,20 +197,41 @@ fn assumptions(all: &[Certificate]) -> Vec<String> {
     each.collect::<IndexSet<_>>().into_iter().collect()
 }
 
+/// What a table's reader must be told, since no file shows who its rows are of.
+fn about_rows(record: &Record, certificate: &Certificate) -> &'static str {
+    let source = ["holdout", "unlabeled", "predictions", "data"]
+        .iter()
+        .find_map(|it| record.spec.get(*it)?.as_str());
+    let is_named =
+        source.is_some_and(|it| ["digits", "mnist", "fashion-mnist", "cifar-10"].contains(&it));
+    match is_named || certificate.found.details.contains_key("unit") || record.completion.is_some()
+    {
+        true => "",
+        false => {
+            " Each example counts as independent: if several are of one patient, user or document, this says nothing of new ones, and --group does."
+        }
+    }
+}
+
 /// The page's finding, if the record has a certificate that is certified.
 pub fn verdict(record: &Record) -> Option<Verdict> {
     let all = certificates(record);
-    let first = all.iter().find(|it| it.found.status == Status::Certified)?;
+    let first = best(&all)?;
     let informative = first.found.vacuous == Some(false);
     let headline = match informative {
         true => "There is a non-vacuous guarantee.",
         false => "This guarantee is no better than guessing.",
     };
-    let opening = promise(record, std::slice::from_ref(first));
+    let (opening, rows) = (promise(record, std::slice::from_ref(first)), about_rows(record, first));
     Some(Verdict {
         informative,
         headline,
-        explanation: format!("{} {}.", opening.trim_end_matches(':'), first.claim()),
+        explanation: match advice(record, &all) {
+            advice if advice.is_empty() => {
+                format!("{} {}.{rows}", opening.trim_end_matches(':'), first.claim())
+            }
+            advice => advice + rows,
+        },
     })
 }
 
@@ -190,6 +261,7 @@ pub fn text(record: &Record) -> String {
         withheld,
         paragraph(&remarks(record, &all)),
         list("It is assumed that:", &assumptions(&all)),
+        paragraph(&(advice(record, &all) + best(&all).map_or("", |it| about_rows(record, it)))),
     ])
 }
 

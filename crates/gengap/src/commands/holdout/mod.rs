@@ -1,27 +1,38 @@
 //! A certificate for a finished model, from examples that it never saw.
 
+pub(crate) mod claims;
 mod independence;
+mod losses;
 mod matrix;
 mod network;
+mod predictions;
 mod squared;
 
+use gengap_core::model::Model;
 use std::path::{Path, PathBuf};
 
 use gengap_core::backend::Network;
 use gengap_core::bail;
 use gengap_core::options::to_spec;
-use gengap_core::record::{Entry, Status};
-use gengap_data::{DataOptions, Source, places};
+use gengap_core::record::{Entry, Status, Warning};
+use gengap_data::{DataOptions, HeldOut, Source, places};
 use gengap_measures::certificate::HOLDOUT;
 use serde::Deserialize;
 use serde_json::json;
 use smart_default::SmartDefault;
 
-use super::options::Confidence;
 use crate::commands::completion::holds_matrix;
 use crate::commands::options::recorded_range;
 use crate::run::{Folder, MODEL, RECORD, certify_range, digest, read_record, run_id, tries};
 use crate::{MeasureOptions, Observer, Record, Result, stored};
+use claims::Confidence;
+pub(crate) use independence::{independence, unseen};
+pub(crate) use losses::losses_of;
+pub(crate) use network::certify_test;
+pub(crate) use predictions::scale;
+pub use predictions::{PredictionsOptions, certify_predictions};
+
+pub(crate) const IN_STUDY: &str = "the runs of a study share their test examples; `gengap certify RUN --holdout` pays for the choice among them";
 
 /// The held-out examples for a finished model, and how to read them and it.
 #[derive(Clone, Debug, Deserialize, SmartDefault)]
@@ -59,11 +70,11 @@ impl HoldoutOptions {
         Self { holdout: holdout.into(), ..Self::default() }
     }
 
-    pub(super) fn confidence(&self) -> Confidence {
+    pub(crate) fn confidence(&self) -> Confidence {
         Confidence { delta: self.delta, best_of: self.best_of }
     }
 
-    fn measures(&self) -> MeasureOptions {
+    pub(crate) fn measures(&self) -> MeasureOptions {
         MeasureOptions { delta: self.delta, range: self.range, ..MeasureOptions::default() }
     }
 }
@@ -105,6 +116,67 @@ impl<'a> Finished<'a> {
     pub fn at(file: &'a Path) -> Self {
         Self { file, name: file.display().to_string(), network: None }
     }
+}
+
+/// A network in a file or a run folder, with the examples that it is to be judged on.
+pub(crate) struct Opened {
+    pub model: Model,
+    pub held: HeldOut,
+    pub warnings: Vec<Warning>,
+    /// Among how many runs of a study those examples may have picked it.
+    pub tries: usize,
+}
+
+impl Opened {
+    /// Examples that the model is seen to have been trained on are refused.
+    pub fn new(file: &Path, options: &HoldoutOptions, observer: &dyn Observer) -> Result<Self> {
+        let folder = if file.is_dir() { Some(file) } else { file.parent() };
+        let run = folder.and_then(|folder| read_record(&folder.join(RECORD)).ok());
+        let (model, warnings) = stored::open(file, options.arch.as_deref())?
+            .for_task(options.data.task)?
+            .into_network()?;
+        let held = network::read((&model, file), run.as_ref(), options, observer)?;
+        let mut record = Record::new("certify");
+        record.warn([warnings, held.warnings.clone()].concat());
+        independence(held.repeats, held.examples.examples(), options, &mut record)?;
+        let tries = folder.filter(|_| held.was_tested_on).map_or(1, tries);
+        Ok(Self {
+            model,
+            held,
+            warnings: record.warning_kinds.into_iter().zip(record.warnings).collect(),
+            tries,
+        })
+    }
+
+    /// The classes, by output.
+    pub fn classes(&self, options: &DataOptions) -> Vec<String> {
+        let count = self.held.examples.classes().unwrap_or(0);
+        let mut listed = [&self.model.preprocessing.classes, &options.classes].into_iter();
+        listed
+            .find(|it| it.len() == count)
+            .cloned()
+            .unwrap_or_else(|| (0..count).map(|it| it.to_string()).collect())
+    }
+}
+
+/// Stores `record` in `out`, under the id of all that it rests on.
+pub(crate) fn conclude(
+    record: &mut Record,
+    identity: &serde_json::Value,
+    (out, overwrite): (Option<&Path>, bool),
+    beside: impl FnOnce(&Folder) -> Result<()>,
+) -> Result<()> {
+    let id = record.id.insert(run_id(identity)?).clone();
+    places::conceal(&mut record.spec);
+    let Some(out) = out else { return Ok(()) };
+    let folder = Folder::open_for_results(out, &id, overwrite)?;
+    beside(&folder)?;
+    folder.conclude_merged(folder.record(), record, true)
+}
+
+/// The SHA-256 of the weights in a file or a run folder.
+pub(crate) fn weights_hash(model: &Path) -> Result<String> {
+    digest(&if model.is_dir() { model.join(MODEL) } else { model.to_owned() })
 }
 
 pub(crate) fn certify_finished(
@@ -153,17 +225,11 @@ pub(crate) fn certify_finished(
         let run = (run.as_ref(), folder.map_or(1, tries));
         network::certify((network, model), run, options, &mut record, observer)?
     };
-    let weights = if model.is_dir() { model.join(MODEL) } else { model.to_owned() };
-    found.details.extend(digest(&weights).ok().map(|hash| ("model_sha256".into(), hash.into())));
+    found.details.extend(weights_hash(model).ok().map(|hash| ("model_sha256".into(), hash.into())));
     let identity = ["model_sha256", "data_fingerprint"].map(|name| found.details.get(name));
-    record.id = Some(run_id(&json!({"command": "certify", "holdout": identity}))?);
+    let identity = json!({"command": "certify", "holdout": identity});
     record.gap = record.test.zip(record.train).map(|(test, train)| test.scores.less(&train.scores));
     record.measures.insert(HOLDOUT.to_owned(), Entry::Measured(found));
-
-    places::conceal(&mut record.spec);
-    if let (Some(out), Some(id)) = (&options.out, &record.id) {
-        let folder = Folder::open_for_results(out, id, options.overwrite)?;
-        folder.conclude_merged(folder.record(), &mut record, true)?;
-    }
+    conclude(&mut record, &identity, (options.out.as_deref(), options.overwrite), |_| Ok(()))?;
     Ok(record)
 }

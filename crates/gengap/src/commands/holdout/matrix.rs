@@ -1,5 +1,7 @@
 //! The hold-out certificate of a completed matrix.
 
+use super::losses::{scale_of, square, squares};
+use gengap_measures::certificate::Units;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
@@ -10,9 +12,9 @@ use gengap_data::{DataOptions, Repeats};
 use gengap_formats::ratings::Request;
 
 use super::HoldoutOptions;
+use super::claims::about_examples;
 use super::independence::independence;
 use super::squared::of_squared_error;
-use crate::commands::certify::assess::about_examples;
 use crate::commands::completion::{HeldOut, Recommender};
 use crate::run::{MODEL, tries};
 use crate::{Error, Observer, Record, Result};
@@ -100,7 +102,15 @@ pub fn certify(
     let scores = Scores::regression(mean(2), mean(2).sqrt(), mean(1));
     (record.train, record.test) =
         (run.and_then(|run| run.train), Some(Evaluation::new(pairs.len(), scores)));
-    let mut found = of_squared_error(&pairs, pairs.len(), &options, &assumptions)?;
+    let targets = pairs.iter().map(|pair| pair.1);
+    let range = scale_of(targets.clone(), options.range)
+        .map_err(|error| error.in_file(options.holdout.to_string()))?;
+    let units = Units::new(
+        pairs.iter().map(|it| square(it.0, it.1, range)).collect(),
+        &[],
+        squares(range),
+    )?;
+    let mut found = of_squared_error(&units, targets, &options, &assumptions)?;
     found.details.insert("repeats".to_owned(), repeats.count.into());
     found.details.insert("data_fingerprint".to_owned(), fingerprint.into());
     Ok(found)

@@ -1,11 +1,12 @@
 //! What can be checked of whether held-out examples are fresh and independent.
 
+use super::claims::Confidence;
 use gengap_core::record::WarningKind;
 use gengap_core::refuse;
 use gengap_data::Repeats;
 
 use super::HoldoutOptions;
-use crate::commands::certify::assess::about_picking;
+use super::claims::about_picking;
 use crate::{Record, Result};
 
 /// What is assumed of the model's independence from the held-out examples, unless `repeats` refute it.
@@ -29,6 +30,10 @@ pub fn independence(
         None => record.warn([(WarningKind::Skipped, "the held-out examples were not compared with the training examples; --data names those"
                 .to_owned())]),
     }
+    Ok(unseen(options.confidence()))
+}
+
+pub fn unseen(confidence: Confidence) -> [String; 2] {
     let unseen = "no training, tuning, early stopping or preprocessing of the model used them";
-    Ok([unseen.to_owned(), about_picking(options.confidence())])
+    [unseen.to_owned(), about_picking(confidence)]
 }

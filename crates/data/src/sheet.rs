@@ -1,0 +1,99 @@
+//! A table or a data frame, read as the texts of some of its columns.
+
+use std::borrow::Cow;
+
+use gengap_core::{Error, Observer, Result, bail};
+use gengap_formats::table::{Cell, Table};
+
+use crate::source::{Cells, Layout, Place};
+use crate::{Source, TableOptions};
+
+const NO_TABLE: &str = "a table is needed here, and these are arrays";
+
+pub(crate) struct Sheet<'a> {
+    pub table: Table,
+    source: &'a Source,
+}
+
+/// One of a row's cells.
+pub(crate) struct Entry<'a> {
+    pub cell: Cell,
+    /// Empty for a frame's number.
+    text: &'a str,
+}
+
+impl Entry<'_> {
+    pub fn text(&self) -> Cow<'_, str> {
+        match self.cell {
+            Cell::Number(number) if self.text.is_empty() => number.to_string().into(),
+            _ => self.text.into(),
+        }
+    }
+}
+
+/// What is wrong with the cell at this place among the columns that are read.
+pub(crate) type Complaint = (usize, String);
+
+impl<'a> Sheet<'a> {
+    /// `expected` are names that its header may have.
+    pub fn open(source: &'a Source, options: &TableOptions, expected: &[&str]) -> Result<Self> {
+        let table = match &source.0 {
+            Place::Typed(file) => Table::open_as(file, options.dialect()?, expected)?,
+            Place::Borrowed(own) => match &own.layout {
+                Layout::Frame { names, .. } => Table::of_names(&own.name, names.clone())?,
+                Layout::Arrays(_) => bail!("{NO_TABLE}"),
+            },
+            Place::Memory(_) => bail!("{NO_TABLE}"),
+        };
+        Ok(Self { table, source })
+    }
+
+    /// Hands `take` each row's line in its file, or its number in its frame, and these columns' cells.
+    pub fn each(
+        &mut self,
+        columns: &[usize],
+        observer: &dyn Observer,
+        mut take: impl FnMut(u64, &[Entry]) -> Result<(), Complaint>,
+    ) -> Result<()> {
+        if let Place::Borrowed(own) = &self.source.0
+            && let Layout::Frame { names, rows, column } = &own.layout
+        {
+            let all = columns.iter().map(|&at| column(at)).collect::<Result<Vec<Cells>>>()?;
+            let kinds = Vec::from_iter(
+                all.iter().map(|it| Vec::from_iter(it.texts.iter().map(|text| Cell::of(text)))),
+            );
+            for row in 0..*rows {
+                let entries =
+                    all.iter().zip(&kinds).map(|(cells, kinds)| match cells.values[row] {
+                        value if !value.is_finite() => Entry { cell: Cell::Missing, text: "" },
+                        value if kinds.is_empty() => Entry { cell: Cell::Number(value), text: "" },
+                        at => Entry {
+                            cell: kinds[at as usize],
+                            text: cells.texts[at as usize].trim(),
+                        },
+                    });
+                take(row as u64, &Vec::from_iter(entries)).map_err(|(at, cause)| {
+                    let place =
+                        format!("row {row} (counting from 0), column {:?}", names[columns[at]]);
+                    Error::input(cause).at(place).in_file(&own.name)
+                })?;
+            }
+            return Ok(());
+        }
+        while let Some(row) = self.table.next_row()? {
+            if row.line().is_multiple_of(1024) {
+                observer.check()?;
+            }
+            let entries =
+                columns.iter().map(|&at| Entry { cell: row.cell(at), text: row.text(at) });
+            take(row.line(), &Vec::from_iter(entries))
+                .map_err(|(at, cause)| row.error(columns[at], cause))?;
+        }
+        Ok(())
+    }
+
+    /// What was assumed in reading it.
+    pub fn notes(&self) -> Vec<String> {
+        [self.table.notes(), &self.table.closing_notes()].concat()
+    }
+}

@@ -1,0 +1,186 @@
+"""Any predictor's results on examples, in the form in which the extension judges them."""
+
+import sys
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Array, aligned, array, is_a, is_frame, is_sparse, text
+from ._call import call, is_path
+from ._examples import Frame, are_texts, lend
+from ._weights import is_module
+
+BATCH = 4096
+# Wider sparse inputs are compared through this many random sums of them.
+SKETCH = 64
+
+
+def is_predictor(model: Any) -> bool:
+    """Whether `model` is somebody else's predictor: no module, and nothing that gengap stored."""
+    return not (is_path(model) or is_module(model)) and (
+        hasattr(model, "predict") or callable(model)
+    )
+
+
+def name_of(model: Any) -> str:
+    return f"{getattr(model, '__name__', type(model).__name__)} (predictor in memory)"
+
+
+@dataclass
+class Examples:
+    """Inputs as their predictor takes them, with any labels and groups."""
+
+    x: Any
+    y: Array | None
+    groups: Array | None
+
+    @classmethod
+    def of(cls, data: Any, options: Mapping[str, Any], groups: Any, labelled: bool) -> "Examples":
+        group = groups if isinstance(groups, str) else options.get("group")
+        x, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
+        if is_path(x):
+            raise TypeError(
+                "a predictor in memory needs its examples in memory, as (x, y) or a frame"
+            )
+        if is_frame(x):
+            label = options.get("label") if y is None else None
+            if label is None and y is None and labelled:
+                raise ValueError("name the frame's label column with label")
+            y, groups = x[label] if label in x.columns else y, x[group] if group else groups
+            unused = {label, group, *options.get("ignore", ())}
+            x = x[[it for it in x.columns if it not in unused]]
+        if labelled and y is None:
+            raise TypeError("the examples must be an (x, y) pair, or a frame with its label")
+        y, groups = (None if it is None else array(aligned(it, x)) for it in (y, groups))
+        if y is not None and y.size != len(y):
+            raise ValueError(
+                "each example must have one label; for more, certify a table of losses"
+            )
+        return cls(x, None if y is None else y.ravel(), groups)
+
+    def __len__(self) -> int:
+        return int(self.x.shape[0] if hasattr(self.x, "shape") else len(self.x))
+
+    def predictions(self, model: Any, is_class: bool = True) -> Array:
+        """One for each example. Of several scores for each, the class is the index of the largest."""
+        found, rows = [], self.x.iloc if is_a(self.x, "pandas.core.generic", "NDFrame") else self.x
+        for start in range(0, len(self), BATCH):
+            own = array(_run(model, rows[start : start + BATCH]))
+            own = own.reshape(len(own), -1)
+            if own.shape[1] > 1 and not is_class:
+                raise ValueError("the predictor must give one value for each example")
+            if own.shape[1] > 1 and not np.isfinite(own).all():
+                raise ValueError("the predictor's scores are not finite")
+            found.append(own.argmax(1) if own.shape[1] > 1 else own[:, 0])
+        if sum(map(len, found)) != len(self):
+            raise ValueError(
+                f"the predictor gave {sum(map(len, found))} results for {len(self)} examples"
+            )
+        return np.concatenate(found)
+
+    def compared(self, labels: Array | None = None) -> tuple[Array, Array]:
+        """Numbers for the inputs, by which copies are found, and the labels."""
+        labels = self.y if labels is None else labels
+        assert labels is not None
+        return digest(self.x), labels
+
+
+def _run(model: Any, inputs: Any) -> Any:
+    if not is_module(model):
+        return getattr(model, "predict", model)(inputs)
+    from ._untouched import evaluating
+
+    torch, like = sys.modules["torch"], next(model.parameters())
+    inputs = torch.as_tensor(array(inputs)).to(like.device)
+    with evaluating(model), torch.no_grad():
+        outputs = model(inputs.to(like.dtype) if inputs.is_floating_point() else inputs)
+    outputs = getattr(outputs, "logits", outputs)
+    return outputs if outputs[0].numel() > 1 else (outputs > 0).long()
+
+
+def digest(x: Any) -> Array:
+    """Finite floats that are equal where the inputs are."""
+    if is_frame(x):
+        return np.stack([_numbers(np.asarray(x[name])) for name in x.columns], 1)
+    if are_texts(x):
+        return np.stack(
+            [_numbers(np.array([f"{salt}{it}"[::salt] for it in x], object)) for salt in (1, -1)], 1
+        )
+    if is_sparse(x) and x.shape[1] > 16 * SKETCH:
+        x = x @ np.random.default_rng(0).standard_normal((x.shape[1], SKETCH))
+    values = array(x)
+    values = values if values.dtype == np.uint8 else _numbers(values.ravel()).reshape(values.shape)
+    return values if values.ndim in (2, 3, 4) else values.reshape(len(values), -1)
+
+
+def _numbers(values: Array) -> Array:
+    if values.dtype.kind in "biuf":
+        return np.nan_to_num(values.astype(np.float32), nan=-0.123456, posinf=1e30, neginf=-1e30)
+    hashes = (zlib.crc32(" ".join(text(it).casefold().split()).encode()) for it in values.tolist())
+    return np.fromiter(hashes, np.float32, len(values)) / np.float32(1 << 32)
+
+
+def judged(
+    command: str, columns: Mapping[str, Any], examples: Examples, options: dict[str, Any]
+) -> Any:
+    """Runs `command` on a table of results for these examples. `options` has their `inputs`."""
+    options["groups"], options["holdout"] = examples.groups, options.pop("inputs")
+    lent: dict[str, object] = dict(lend(options, "holdout", "data"))
+    lent["inputs"], _ = lent.pop("holdout"), options.pop("holdout")
+    groups = {} if examples.groups is None else {"(group)": examples.groups}
+    options["group"], lent["table"] = next(iter(groups), None), Frame({**columns, **groups})
+    return call(command, options, lent)[0]
+
+
+def results(
+    models: Mapping[str, Any], examples: Examples, options: dict[str, Any]
+) -> dict[str, Array]:
+    """Each model's column of predictions, with the labels; or of losses, if `options` has a loss."""
+    loss, has_range = options.pop("loss", None), options.get("range") is not None
+    assert examples.y is not None
+    has_fractions = examples.y.dtype.kind == "f" and (examples.y % 1 > 0).any()
+    if has_fractions and not has_range and loss is None:
+        raise ValueError("a regression needs range=(low, high), the ends of its targets' scale")
+    is_class = not (has_fractions or has_range and loss is None)
+    options |= {
+        "task": "classification" if is_class else "regression",
+        "inputs": examples.compared(),
+    }
+    options |= {"label": None if loss else "(label)", "ignore": None}
+    if loss is not None:
+        return {name: array(loss(_run(it, examples.x), examples.y)) for name, it in models.items()}
+    columns = {name: examples.predictions(it, is_class) for name, it in models.items()}
+    return columns | {"(label)": examples.y}
+
+
+def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
+    examples = Examples.of(options.pop("holdout"), options, options.pop("groups", None), True)
+    if options.get("data") is not None:
+        trained = Examples.of(options["data"], options, options.get("data_groups"), True)
+        options |= {"data": trained.compared(), "data_groups": trained.groups}
+    # gengap's own estimators know their training examples.
+    options |= {
+        "name": name_of(model),
+        "run": getattr(getattr(model, "run_", None), "folder", None),
+    }
+    return judged(
+        "predictions", results({"prediction": model}, examples, options), examples, options
+    )
+
+
+def certify_via(model: Any, options: dict[str, Any]) -> Any:
+    """The disagreement certificate of anything that predicts classes."""
+    given: dict[str, object] = {}
+    source = options["unlabeled"]
+    if not is_path(model):
+        inputs = Examples.of(source, options, None, False)
+        given["predictions"] = [text(it) for it in inputs.predictions(model).tolist()]
+        model = name_of(model)
+    if not (is_path(source) or is_frame(source) or isinstance(source, tuple)):
+        options["unlabeled"] = (source, None)
+    options = {it: options[it] for it in options if not (given and it == "label")}
+    given |= lend(options, "unlabeled", "data")
+    return call("disagreement", options | {"model": model}, given)[0]
