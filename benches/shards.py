@@ -15,7 +15,7 @@ SHARDS, MATRICES, SHAPE = 16, 4, (16384, 1024)
 
 
 def main(binary: str) -> None:
-    random, files = np.random.default_rng(0), {}
+    random, files = np.random.default_rng(0), dict[str, str]()
     with tempfile.TemporaryDirectory() as folder:
         for shard in range(SHARDS):
             file = f"model-{shard + 1:05}-of-{SHARDS:05}.safetensors"

@@ -33,7 +33,8 @@ def named(features: Any) -> Any:
         return features
     if not callable(features):
         raise TypeError('features must be "edges", a Hugging Face name, a module or a function')
-    name = f"({getattr(features, '__name__', type(features).__name__)} in memory, {_hash(features)[:12]})"
+    kind = getattr(features, "__name__", type(features).__name__)
+    name = f"({kind} in memory, {_hash(features)[:12]})"
     _GIVEN[name] = features
     return name
 
@@ -43,7 +44,7 @@ def _hash(backbone: Any) -> str:
     found = hashlib.sha256()
     if is_module(backbone):
         for tensor in backbone.state_dict().values():
-            found.update(np.ascontiguousarray(array(tensor)))
+            found.update(array(tensor).tobytes())
     else:
         code = getattr(backbone, "__code__", None)
         constants = [it for it in getattr(code, "co_consts", ()) if not hasattr(it, "co_code")]
@@ -126,7 +127,7 @@ def of_arrays(name: str, shape: list[int], values: bytearray, size: int | None) 
             else images
         )
 
-    batches = torch.from_numpy(x).split(BATCH)
+    batches = torch.split(torch.from_numpy(x), BATCH)
     if given is not None:
         like = next(given.parameters(), batches[0])
         with evaluating(given), torch.no_grad():
@@ -148,7 +149,7 @@ def of_arrays(name: str, shape: list[int], values: bytearray, size: int | None) 
 
 
 def _pooled(outputs: Any) -> Any:
-    """A transformer's class token beside its patches' mean, or a convolutional network's pooling."""
+    """A transformer's class token beside its patches' mean, or the mean over positions."""
     import torch
 
     states = getattr(outputs, "last_hidden_state", None)

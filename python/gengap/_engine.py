@@ -5,7 +5,7 @@ import threading
 from typing import Any, ClassVar
 
 from ._arrays import Array
-from .torch import dropout_regularizer
+from ._explicit import dropout_regularizer
 
 # isort: split
 import torch
@@ -67,25 +67,27 @@ class Learner:
         into.copy_(torch.frombuffer(values, dtype=torch.float32).view_as(into))
 
     def step(
-        self, inputs: bytearray, targets: bytearray, mask: bytearray, rate: float, step: int
+        self, inputs: bytearray, targets: bytearray, masks: list[bytearray], rate: float, step: int
     ) -> tuple[float, Array]:
         plan, (head, bias) = self.plan, self.layers[-1]
-        features = self._features(self._sent(inputs).view(-1, *plan["input"]))
+        mask, *lower = masks
+        features = self._features(self._sent(inputs).view(-1, *plan["input"]), lower)
         if mask:
             features = features * self._sent(mask).view_as(features)
         outputs = functional.linear(features, head, bias)
         objective = self._loss(outputs, targets)
         if plan["dropout_form"] == "explicit":
-            objective = objective + dropout_regularizer(features, head, plan["dropout"])
+            logits = outputs if plan["loss"] == "cross-entropy" else None
+            objective = objective + dropout_regularizer(features, head, plan["dropout"], logits)
         self._update(list(torch.autograd.grad(objective, self.parts[0])), rate, step)
         return objective.item(), outputs.numpy(force=True)
 
     def _sent(self, values: bytearray, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.frombuffer(values, dtype=dtype).to(self.device)
 
-    def _features(self, x: Tensor) -> Tensor:
+    def _features(self, x: Tensor, masks: list[bytearray]) -> Tensor:
         layers = iter(self.layers)
-        for stage in self.plan["stages"]:
+        for stage, mask in zip(self.plan["stages"], masks, strict=False):
             if stage["kind"] == "pool":
                 x = functional.max_pool2d(x, 2)
             elif stage["kind"] == "dense":
@@ -93,6 +95,9 @@ class Learner:
             else:
                 weight, bias = next(layers)
                 x = functional.conv2d(x, weight, bias, stage["stride"], stage["padding"]).relu()
+            if mask:
+                factors = self._sent(mask).view(*x.shape[2:], *x.shape[:2])
+                x = x * factors.movedim((-2, -1), (0, 1))
         return x.flatten(1)
 
     def _loss(self, outputs: Tensor, given: bytearray) -> Tensor:

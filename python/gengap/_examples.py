@@ -84,7 +84,7 @@ class Frame:
     def column(self, index: int) -> tuple[Array, list[str], bool]:
         """Numbers, or indices into the texts that follow; and whether it is categorical."""
         series = self.series[index]
-        own_type = getattr(series, "dtype", None)
+        own_type: Any = getattr(series, "dtype", None)
         is_categorical = str(own_type).lower().startswith(("categor", "enum"))
         if is_a(series, "polars", "Series"):
             series = series.cast(float).to_numpy() if own_type.is_numeric() else series.to_list()
@@ -135,7 +135,7 @@ def lender(data: Any) -> Pieces | Frame:
 
 def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
     """Takes the examples in memory and their groups out of `options`, and leaves their names."""
-    given = {name: options.get(name) for name in names}
+    given: dict[str, Any] = {name: options.get(name) for name in names}
     lent = {name: lender(it) for name, it in given.items() if it is not None and not is_path(it)}
     # `groups` are those of the examples that a call is about.
     held = [it for it in ("holdout", "unlabeled", "data") if options.get(it) is not None]

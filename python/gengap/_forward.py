@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ._explicit import ExplicitDropout
 from ._inputs import Parts, feeds, parts_of, tensors_in
 from ._outputs import SQUASHES, Calls, agree, main_key, part, rows, same
 
@@ -248,7 +249,7 @@ class Runner:
 
     def drop_rate(self) -> float | None:
         """The rate of an `nn.Dropout` whose outputs the head takes, directly or after a ReLU."""
-        dropouts = [it for it in self.module.modules() if type(it) is nn.Dropout]
+        dropouts = [it for it in self.module.modules() if type(it) in (nn.Dropout, ExplicitDropout)]
         if not dropouts or (head := self.head()) is None:
             return None
         dropped: list[tuple[float, Tensor]] = []

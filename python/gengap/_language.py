@@ -70,23 +70,22 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
 def _documents(given: Any) -> Iterator[torch.Tensor]:
     """Each document's tokens, from a list of them or from padded batches."""
     for part in [given] if isinstance(given, Mapping) else given:
-        tokens = torch.atleast_2d(
-            torch.as_tensor(part["input_ids"] if isinstance(part, Mapping) else part)
-        )
+        tokens = torch.as_tensor(part["input_ids"] if isinstance(part, Mapping) else part)
+        tokens = tokens.reshape(-1, tokens.shape[-1])
         mask = part.get("attention_mask") if isinstance(part, Mapping) else None
-        masks = torch.ones_like(tokens) if mask is None else torch.atleast_2d(torch.as_tensor(mask))
+        masks = torch.ones_like(tokens) if mask is None else torch.as_tensor(mask).view_as(tokens)
         yield from (row[kept.bool()] for row, kept in zip(tokens, masks, strict=True))
 
 
 def _scores(model: Any, tokens: torch.Tensor, size: int, share: float) -> tuple[float, float, int]:
-    """A document's mean error and smoothed loss over its tokens but the first, and the vocabulary."""
+    """A document's mean error and smoothed loss after its first token, and the logits' count."""
     if len(tokens) < 2:
         raise ValueError("a document has fewer than two tokens, so nothing in it is predicted")
     tokens, errors, loss = tokens.to(next(model.parameters()).device), 0.0, 0.0
     for start in range(0, len(tokens) - 1, size):
         targets = tokens[start + 1 : start + size + 1]
         logits = model(input_ids=tokens[None, start : start + len(targets)]).logits[0]
-        for rows, wanted in zip(logits.split(ROWS), targets.split(ROWS), strict=True):
+        for rows, wanted in zip(logits.split(ROWS), torch.split(targets, ROWS), strict=True):
             own = rows.gather(1, wanted[:, None])
             # A tie is an error, and an output that is no number has the worst loss.
             errors += ((rows < own).sum(1) < rows.shape[1] - 1).sum().item()

@@ -37,7 +37,7 @@ class LightningCallback(Callback):
         if self.tracker is None:
             if trainer.global_step and not self._state:
                 raise ValueError(
-                    "this checkpoint was saved without the callback, so its initial weights are unknown"
+                    "this checkpoint lacks the callback's state, so the initial weights are unknown"
                 )
             self.tracker = Tracker(module, self._data, **self._options)
         if self._state:

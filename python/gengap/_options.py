@@ -97,6 +97,7 @@ class MeasureOptions(Measuring, total=False):
 
 class TrainOptions(Measuring, total=False):
     dropout: float | Literal["auto"]
+    dropout_layers: Literal["top", "all"]
     dropout_form: Literal["sampled", "explicit"]
     epochs: int | None
     stop_loss: float | None

@@ -65,7 +65,7 @@ class Examples:
         return int(self.x.shape[0] if hasattr(self.x, "shape") else len(self.x))
 
     def predictions(self, model: Any, is_class: bool = True) -> Array:
-        """One for each example. Of several scores for each, the class is the index of the largest."""
+        """One for each example. Of several scores, the index of the largest is the class."""
         found, rows = [], self.x.iloc if is_a(self.x, "pandas.core.generic", "NDFrame") else self.x
         for start in range(0, len(self), BATCH):
             own = array(_run(model, rows[start : start + BATCH]))
@@ -138,7 +138,7 @@ def judged(
 def results(
     models: Mapping[str, Any], examples: Examples, options: dict[str, Any]
 ) -> dict[str, Array]:
-    """Each model's column of predictions, with the labels; or of losses, if `options` has a loss."""
+    """Each model's predictions, with the labels; or its losses, if `options` has a loss."""
     loss, has_range = options.pop("loss", None), options.get("range") is not None
     assert examples.y is not None
     has_fractions = examples.y.dtype.kind == "f" and (examples.y % 1 > 0).any()

@@ -78,7 +78,7 @@ class Tracker:
         """
         self.record = record = measure(self._model, **self._options)
         clocks = {name: it for name, it in (("epoch", epoch), ("step", step)) if it is not None}
-        row: dict[str, float] = clocks or {"epoch": len(self.history) + 1}
+        row = dict[str, float](clocks or {"epoch": len(self.history) + 1})
         for part in ("train", "test", "gap"):
             scores = getattr(record, part) or {}
             row |= {

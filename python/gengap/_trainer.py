@@ -46,7 +46,7 @@ class TrainerCallback(Callback):
         if state.global_step and not self._state:
             if not file.exists():
                 raise ValueError(
-                    f"the initial weights are unknown without {file}; give load_state_dict that file's content"
+                    f"the initial weights are unknown without {file}; see load_state_dict"
                 )
             self._state = torch.load(file, weights_only=True)
         self.tracker = Tracker(model, self._data, **self._options)

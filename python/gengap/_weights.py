@@ -49,8 +49,8 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
             state = _merged(part, f"{name}.", state)
         elif isinstance(part, torch.nn.modules.conv._ConvNd):
             # A file does not always show which convolutions are transposed.
-            own = f"{name}.".replace(".base_layer.", ".").lstrip(".")
-            state[f"{own}transposed_groups"] = torch.tensor(float(part.groups * part.transposed))
+            prefix = f"{name}.".replace(".base_layer.", ".").lstrip(".")
+            state[f"{prefix}transposed_groups"] = torch.tensor(float(part.groups * part.transposed))
     for name, buffer in module.named_buffers():
         if buffer.ndim > 1 and not any(it in name for it in ("weight", "bias", "mask")):
             state.pop(name, None)

@@ -26,7 +26,7 @@ def test_the_readme_and_the_manual_that_goes_on_from_it():
     exec(blocks("docs/python.md"), names)
 
 
-@pytest.mark.parametrize("module", ["_networks", "_matrices", "_studies"])
+@pytest.mark.parametrize("module", ["_networks", "_matrices", "_studies", "_compare"])
 def test_the_docstrings(module):
     result = doctest.testmod(import_module(f"gengap.{module}"))
     assert result.attempted and not result.failed

@@ -10,8 +10,6 @@ import numpy as np
 import pytest
 import torch
 from gengap._engine import Learner
-from safetensors.torch import load_file
-from torch import nn
 
 # GENGAP_DEVICE=cuda runs these tests on a GPU.
 TORCH = {"engine": "torch", "device": os.environ.get("GENGAP_DEVICE", "cpu")}
@@ -28,6 +26,9 @@ SHARED = {"data": "digits", "limit": 200, "epochs": 3, "only": ["distance"], "qu
         {"arch": "mlp:16", "task": "regression", "normalize": "standard", "lr": 0.003},
         {"arch": "cnn:16", "optimizer": "adam", "cosine": True, "augment": "shift:1,flip"},
         {"arch": "conv:4,pool,conv:6", "lr": 0.1, "dropout": 0.2},
+        {"arch": "mlp:33,16,16", "lr": 0.1, "dropout": 0.3, "dropout_layers": "all"},
+        {"arch": "conv:4,drop:0.2,pool,drop:0.3,dense:9,drop:0.1,dense:8,drop:0.4", "lr": 0.1},
+        {"arch": "mlp:40", "lr": 0.2, "dropout": 0.6, "dropout_form": "explicit"},
     ],
     ids=lambda options: " ".join(map(str, options.values())),
 )
@@ -43,21 +44,6 @@ def test_the_engines_agree(options):
     assert {it.name for it in other.folder.iterdir()} == {it.name for it in own.folder.iterdir()}
     assert other.spec.engine == "torch" and other.to_dict()["id"] != own.to_dict()["id"]
     assert torch.get_num_threads() == threads
-
-
-def test_the_regularizers_gradient_is_the_engines(digits):
-    (x, y), options = digits[0], {"lr": 1, "momentum": 0, "batch_size": 300, "test_fraction": 0}
-    options |= {"loss": "squared", "dropout_form": "explicit", "epochs": 1, "only": ["margin"]}
-    plain, run = (gengap.train((x, y), "mlp:12", dropout=p, **options) for p in (0, 0.6))
-    model = nn.Sequential(nn.Linear(64, 12), nn.ReLU(), nn.Linear(12, 10))
-    model.load_state_dict(load_file(run.folder / "init.safetensors"))
-    value = gengap.torch.dropout_regularizer(model[:2](torch.tensor(x)), model[2].weight, p=0.6)
-    assert value.item() == pytest.approx(run.history[0].loss - plain.history[0].loss, 1e-4)
-    value.backward()
-    without, with_it = (load_file(it.folder / "model.safetensors") for it in (plain, run))
-    for name in ("0.weight", "0.bias", "2.weight"):
-        gradient = model.get_parameter(name).grad
-        torch.testing.assert_close(gradient, without[name] - with_it[name], atol=1e-6, rtol=1e-4)
 
 
 def test_the_regularizer_is_dropouts_mean_cost():

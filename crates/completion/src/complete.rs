@@ -10,6 +10,8 @@ use crate::search::{self, Tuned};
 use crate::settings::{RatingSettings, Settings};
 use crate::{bounds, measures, training};
 
+const CHOOSING: &str = "choosing";
+
 /// About what [`complete`] takes.
 #[derive(Clone, Copy, Debug)]
 pub struct Cost {
@@ -45,10 +47,13 @@ pub fn complete(
     let shape = train.shape();
 
     let mut choice = Tuned::default();
-    if let Some(held) = search::slice(train, train.len(), settings) {
+    if let Some(kept) = observer.kept(CHOOSING) {
+        choice = Tuned::from_snapshot(&kept);
+    } else if let Some(held) = search::slice(train, train.len(), settings) {
         let part = |wanted| search::part(train.cells.iter().copied(), &held, wanted);
         let mut fit = Fit::new(shape, part(false), part(true), range, (settings, own));
         choice = search::search(&mut fit, settings, observer)?;
+        observer.keep(CHOOSING, None, &mut || choice.to_snapshot())?;
     }
 
     let settings = &choice.settings(settings);

@@ -26,6 +26,14 @@ pub trait Learner {
     /// One shuffled pass with masks. Gives the mean squared error that its batches met.
     fn descend(&mut self, strength: Strength, steps: Steps, stream: &mut Stream) -> f64;
 
+    /// All that passes change, for a checkpoint. It is empty where fits are too short to need one.
+    fn state(&mut self) -> Vec<&mut [f32]> {
+        Vec::new()
+    }
+
+    /// Shuffles as [`Self::descend`] would, and takes no step.
+    fn skip_descent(&mut self, _stream: &mut Stream) {}
+
     /// Steps that are stable on this data, of `batch_size` observations if it is given.
     fn suitable_steps(&self, batch_size: Option<usize>) -> Steps;
 

@@ -6,7 +6,7 @@
 
 use gengap_core::random::stream;
 use gengap_core::record::{Candidate, Scores, WarningKind};
-use gengap_core::{Observer, Record, Result};
+use gengap_core::{Observer, Record, Result, Snapshot};
 
 use crate::learner::{Learner, RELAXATION, rounded};
 use crate::repeats::Observations;
@@ -81,6 +81,27 @@ impl Trial {
 }
 
 impl Tuned {
+    pub fn to_snapshot(&self) -> Snapshot {
+        let numbers = self.tried.iter().flat_map(|&Trial { rank, strength, scores }| {
+            let [rmse, mae] = [scores.rmse, scores.mae].map(Option::unwrap_or_default);
+            [rank as f64, strength.dropout, strength.ridge, scores.loss, rmse, mae]
+        });
+        Snapshot { numbers: numbers.chain([self.best as f64]).collect(), ..Snapshot::default() }
+    }
+
+    pub fn from_snapshot(kept: &Snapshot) -> Self {
+        let (trials, best) = kept.numbers.as_chunks();
+        let trial = |&[rank, dropout, ridge, loss, rmse, mae]: &[f64; 6]| Trial {
+            rank: rank as usize,
+            strength: Strength { dropout, ridge },
+            scores: Scores::regression(loss, rmse, mae),
+        };
+        Self {
+            tried: trials.iter().map(trial).collect(),
+            best: best.first().map_or(0, |&it| it as usize),
+        }
+    }
+
     /// `settings` with the rank that was chosen.
     pub fn settings(&self, settings: &Settings) -> Settings {
         Settings {

@@ -4,11 +4,12 @@ use std::time::Instant;
 
 use gengap_core::random::stream;
 use gengap_core::record::{Completion, Epoch, Evaluation, Scores, WarningKind};
-use gengap_core::{Error, ErrorKind, Observer, Record, Result};
+use gengap_core::{Error, ErrorKind, Observer, Record, Result, Snapshot};
 
 use crate::learner::{Assessment, Learner, RELAXATION, Steps, rounded};
 use crate::settings::{Settings, Solver, Strength};
 
+const FITTING: &str = "fitting";
 const ALS_EPOCHS: usize = 12;
 /// SGD makes passes enough to meet this many observations, within these limits.
 const SGD_OBSERVATIONS: usize = 100_000;
@@ -92,13 +93,23 @@ pub fn train(
         }
     };
     let (mut history, mut train, mut test) = (Vec::new(), Assessment::default(), None);
-    for pass in 0..epochs {
-        observer.check()?;
+    let order = |pass: usize| stream(settings.seed, "descent", pass as u64);
+    if let Some(kept) = observer.kept(FITTING) {
+        kept.fill(learner.state())?;
+        history = kept.history;
+        steps.inspect(|_| {
+            (0..history.len()).for_each(|pass| learner.skip_descent(&mut order(pass)))
+        });
+    }
+    for pass in history.len()..epochs {
+        observer.keep(FITTING, Some(pass), &mut || Snapshot {
+            history: history.clone(),
+            numbers: Vec::new(),
+            tensors: learner.state().into_iter().map(|it| it.to_vec()).collect(),
+        })?;
         let started = Instant::now();
         let mut now = strength;
-        let sampled = steps.map(|steps| {
-            learner.descend(strength, steps, &mut stream(settings.seed, "descent", pass as u64))
-        });
+        let sampled = steps.map(|steps| learner.descend(strength, steps, &mut order(pass)));
         if sampled.is_none() {
             now.ridge = easing.ridge_at(pass);
             learner.sweep(now, if pass + 1 < epochs { RELAXATION } else { 1.0 });
@@ -113,7 +124,7 @@ pub fn train(
         let mut epoch = Epoch::new(pass + 1, loss, seconds);
         (epoch.train_rmse, epoch.test_rmse) = (train.scores.rmse, test.and_then(|test| test.rmse));
         let detail = format!("train RMSE {:.4}", train.scores.loss.sqrt());
-        observer.progress("fitting", pass as u64 + 1, epochs as u64, &detail);
+        observer.progress(FITTING, pass as u64 + 1, epochs as u64, &detail);
         history.push(epoch);
     }
     Ok(Trained { strength, steps, history, train, test })

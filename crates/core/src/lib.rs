@@ -26,6 +26,6 @@ pub use dataset::{Dataset, Inputs, Sampling, Targets};
 pub use engine::{Convolution, Engine, Pool};
 pub use error::{Error, ErrorKind, Fault, Result};
 pub use loss::{Loss, margin, predicted_class};
-pub use observer::{Observer, Silent};
+pub use observer::{Observer, Silent, Snapshot};
 pub use record::Record;
 pub use spelling::{nearest, options_in, unknown};

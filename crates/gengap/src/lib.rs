@@ -73,7 +73,7 @@ pub use commands::holdout::{
 pub use commands::measure::{ModelOptions, measure};
 pub use commands::options::{Dropout, MeasureOptions};
 pub use commands::predict::{PredictOptions, Prediction, Predictions, predict};
-pub use commands::train::{TrainOptions, train};
+pub use commands::train::{DropoutLayers, TrainOptions, train};
 pub use gengap_core::comparison::{Compared, Comparison, Difference};
 pub use gengap_core::model::Architecture;
 pub use gengap_core::study::{Ranked, Ranking};

@@ -30,8 +30,9 @@ impl Device for Learner {
                 }
                 Targets::Values { values, .. } => floats(values),
             };
-            let given =
-                (floats(&batch.inputs)?, targets?, floats(&batch.mask)?, batch.rate, batch.number);
+            let masks = [&batch.mask].into_iter().chain(&batch.lower_masks);
+            let masks = masks.map(|it| floats(it)).collect::<PyResult<Vec<_>>>()?;
+            let given = (floats(&batch.inputs)?, targets?, masks, batch.rate, batch.number);
             let (objective, outputs): (f64, Bound<'_, PyAny>) =
                 self.0.bind(py).call_method1("step", given)?.extract()?;
             Ok((objective, copied(&outputs)?))

@@ -1,14 +1,16 @@
 //! The output layer, with the loss and the dropout on what feeds it.
 
 use gengap_core::model::Layer;
-use gengap_core::random::{Rng, Stream, stream};
+use gengap_core::random::stream;
 use gengap_core::{Loss, Targets, margin};
 use gengap_kernels::pointwise::add_rows;
 use gengap_kernels::{
     Activations, Buffer, Operand, Start, Target, Team, Update, product, vectorized,
 };
 
+use crate::masks::{drop_units, survivor_scale};
 use crate::parameter::Parameter;
+use crate::softmax_term::SoftmaxTerm;
 use crate::{DropoutForm, Settings};
 
 /// A well-fitted example's gradient is dropped below this, before its products turn denormal.
@@ -41,6 +43,8 @@ enum Dropout {
         activity: Vec<f32>,
         impact: Vec<f32>,
     },
+    /// The explicit form under cross-entropy.
+    SecondOrder(SoftmaxTerm),
 }
 
 /// A batch's objective, as a mean over its examples, and how many of them were misclassified.
@@ -56,6 +60,9 @@ impl Head {
             _ if rate == 0.0 => Dropout::None,
             DropoutForm::Sampled => {
                 Dropout::Sampled { rate, seed: settings.seed, draws: vec![0; units] }
+            }
+            DropoutForm::Explicit if settings.loss == Loss::CrossEntropy => {
+                Dropout::SecondOrder(SoftmaxTerm::new(rate, [batch, units, classes]))
             }
             DropoutForm::Explicit => Dropout::Explicit {
                 lambda: (rate / (1.0 - rate)) as f32,
@@ -103,6 +110,9 @@ impl Head {
             }
         }
         let (d_outputs, share) = (&mut self.d_outputs[..n * classes], 1.0 / n as f32);
+        if let Dropout::SecondOrder(term) = &mut self.dropout {
+            total += term.add(features, &mut self.weight, &self.outputs, d_outputs);
+        }
         let least = if self.loss == Loss::CrossEntropy { LEAST_GRADIENT } else { 0.0 };
         d_outputs.iter_mut().for_each(|d| *d = if d.abs() < least { 0.0 } else { *d * share });
         if let Some(bias) = &mut self.bias {
@@ -137,8 +147,12 @@ impl Head {
         let (n, units) = (features.examples(), features.width());
         let weights = Operand::matrix(&self.weight.values, self.classes, units);
         let d_outputs = Operand::matrix(&self.d_outputs, n, self.classes);
-        let d_features = Target::matrix(&mut self.d_features, n, units);
-        product(team, d_outputs, weights, Start::Zero, d_features);
+        let mut start = Start::Zero;
+        if let Dropout::SecondOrder(term) = &mut self.dropout {
+            std::mem::swap(&mut self.d_features, &mut term.d_features);
+            start = Start::Target;
+        }
+        product(team, d_outputs, weights, start, Target::matrix(&mut self.d_features, n, units));
         let scale = match self.dropout {
             Dropout::Sampled { rate, .. } => survivor_scale(rate),
             _ => 1.0,
@@ -167,20 +181,6 @@ impl Head {
         self.weight.step(update);
         self.bias.iter_mut().for_each(|bias| bias.step(update));
     }
-}
-
-fn survivor_scale(rate: f64) -> f32 {
-    (1.0 / (1.0 - rate)) as f32
-}
-
-pub fn drop_units(rate: f64, stream: &mut Stream, draws: &mut [u32], features: &mut [f32]) {
-    stream.fill(draws);
-    let (dropped_below, scale) = ((rate * 2_f64.powi(32)) as u32, survivor_scale(rate));
-    vectorized!({
-        for (feature, &draw) in features.iter_mut().zip(&*draws) {
-            *feature = if draw < dropped_below { 0.0 } else { scale * *feature };
-        }
-    });
 }
 
 /// `sums[j] = factor · Σ row[j]²`.

@@ -1,19 +1,26 @@
 //! The training back end: gengap's own kernels, or a framework with a device of its own.
 
 use gengap_core::backend::{Device, Step};
-use gengap_core::model::{Graph, Layer, tensors_mut};
+use gengap_core::model::{Graph, Layer, Operation, tensors_mut};
 use gengap_core::random::stream;
 use gengap_core::score::Tally;
 use gengap_core::{Result, Targets};
 use gengap_kernels::Activations;
 
-use crate::head::{Outcome, drop_units};
+use crate::head::Outcome;
+use crate::masks::{Masks, drop_units};
 use crate::network::{Network, named};
 use crate::{DropoutForm, Settings};
 
 pub(crate) enum Learner {
     Native(Box<Network>),
-    Device { device: Box<dyn Device>, input: Activations, outlines: Vec<Layer> },
+    Device {
+        device: Box<dyn Device>,
+        input: Activations,
+        outlines: Vec<Layer>,
+        /// The shape of each stage's output.
+        shapes: Vec<Vec<usize>>,
+    },
 }
 
 impl Learner {
@@ -28,8 +35,12 @@ impl Learner {
         for (tensor, values) in tensors_mut(&mut layers).enumerate() {
             device.write(tensor, 0, &std::mem::take(values))?;
         }
+        let stages = graph.nodes().iter().filter(|node| {
+            node.operation.layer().is_some() || matches!(node.operation, Operation::Pool { .. })
+        });
         Ok(Self::Device {
             device,
+            shapes: stages.map(|node| node.shape.clone()).collect(),
             input: Activations::new(graph.nodes()[0].width(), batch),
             outlines,
         })
@@ -51,18 +62,35 @@ impl Learner {
         settings: &Settings,
         (epoch, step): (usize, u64),
     ) -> Result<Outcome> {
-        let (device, input, head) = match self {
+        let masks = Masks { settings, step };
+        let (device, input, head, shapes) = match self {
             Self::Native(network) => {
-                return Ok(network.step(targets, examples, step, settings.update(epoch, step + 1)));
+                return Ok(network.step(
+                    targets,
+                    examples,
+                    masks,
+                    settings.update(epoch, step + 1),
+                ));
             }
-            Self::Device { device, input, outlines } => {
-                (device, input, &outlines[outlines.len() - 1])
+            Self::Device { device, input, outlines, shapes } => {
+                (device, input, &outlines[outlines.len() - 1], shapes)
             }
+        };
+        let lower = |(stage, shape): (usize, &Vec<usize>)| {
+            let count =
+                masks.rate(stage).map_or(0, |_| examples.len() * shape.iter().product::<usize>());
+            let mut mask = vec![1.0; count];
+            masks.apply(
+                stage,
+                mask.chunks_mut(if shape.len() > 1 { count.max(1) } else { shape[0] }),
+            );
+            mask
         };
         let batch = Step {
             inputs: input.rows().collect::<Vec<_>>().concat(),
             targets: targets.select(examples),
             mask: mask(settings, step, examples.len(), head.columns()),
+            lower_masks: shapes.iter().enumerate().map(lower).collect(),
             rate: settings.rate(epoch),
             number: step + 1,
         };

@@ -5,10 +5,12 @@ mod filters;
 mod head;
 mod hidden;
 mod learner;
+mod masks;
 mod network;
 mod parameter;
 mod posterior;
 mod settings;
+mod softmax_term;
 #[cfg(test)]
 mod tests;
 mod trainer;

@@ -7,6 +7,7 @@ use gengap_kernels::{Activations, Team, Update};
 use crate::Settings;
 use crate::head::{Head, Outcome};
 use crate::hidden::Hidden;
+use crate::masks::{Masks, survivor_scale};
 use crate::parameter::Stored;
 use crate::trunk::Trunk;
 
@@ -46,30 +47,36 @@ impl Network {
         &mut self,
         targets: &Targets,
         examples: &[usize],
-        step: u64,
+        masks: Masks,
         update: Update,
     ) -> Outcome {
         let Self { team, trunk, hidden, head, values, .. } = self;
+        let first = trunk.as_ref().map_or(0, Trunk::stages);
         if let Some(trunk) = trunk {
-            trunk.forward(team, &mut values[0]);
+            trunk.forward(team, masks, &mut values[0]);
         }
         let trunk = trunk.as_mut().filter(|trunk| trunk.has_weights());
         let (trains_trunk, top) = (trunk.is_some(), hidden.len());
         for (index, layer) in hidden.iter().enumerate() {
             let (below, above) = values.split_at_mut(index + 1);
             layer.forward(team, &mut below[index], &mut above[0]);
+            masks.apply(first + index, above[0].rows_mut());
         }
-        let outcome = head.forward(team, &mut values[top], targets, examples, step);
+        let outcome = head.forward(team, &mut values[top], targets, examples, masks.step);
         if top > 0 || trains_trunk {
             head.backward(team, &mut values[top]);
         }
         head.step(update);
         for (index, layer) in hidden.iter_mut().enumerate().rev() {
             let (below, above) = values.split_at_mut(index + 1);
+            // A dropped unit is zero, so the layer above has passed no gradient to it.
+            if let Some(scale) = masks.rate(first + index).map(survivor_scale) {
+                above[0].rows_mut().for_each(|row| row.iter_mut().for_each(|it| *it *= scale));
+            }
             layer.step(team, &mut below[index], &above[0], update, index > 0 || trains_trunk);
         }
         if let Some(trunk) = trunk {
-            trunk.step(team, &values[0], update);
+            trunk.step(team, masks, &values[0], update);
         }
         outcome
     }

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 use std::str::FromStr;
 
 use gengap_core::checks::{require, require_share};
-use gengap_core::{Error, Loss, Result, bail};
+use gengap_core::{Error, Loss, Result};
 use gengap_kernels::Update;
 use serde::Serialize;
 
@@ -28,7 +28,7 @@ pub enum Optimizer {
 pub enum DropoutForm {
     /// A fresh random mask for each example.
     Sampled,
-    /// The exact expectation over masks, for the squared loss.
+    /// The expectation over masks: exact for the squared loss, and to second order for cross-entropy.
     Explicit,
 }
 
@@ -75,6 +75,9 @@ pub struct Settings {
     /// The probability of dropping a unit of the top hidden layer.
     pub dropout: f64,
     pub dropout_form: DropoutForm,
+    /// The rate after each stage below the top one, where masks are always sampled. `None` stands
+    /// for `dropout`, and stages that are left out have none.
+    pub lower_dropout: Vec<Option<f64>>,
     pub epochs: usize,
     pub stop_loss: Option<f64>,
     pub optimizer: Optimizer,
@@ -102,14 +105,7 @@ impl Settings {
             require("lr-decay", Some(factor), "above 0 and at most 1", |it| it > 0.0 && it <= 1.0)?;
             require("lr-decay-every", Some(every), "at least 1", |every| every > 0)?;
         }
-        require("batch-size", Some(self.batch_size), "at least 1", |size| size > 0)?;
-        if self.dropout_form == DropoutForm::Explicit && self.loss != Loss::Squared {
-            bail!(
-                "--dropout-form explicit needs --loss squared: only then is the regularizer exactly \
-                 dropout's expectation"
-            );
-        }
-        Ok(())
+        require("batch-size", Some(self.batch_size), "at least 1", |size| size > 0)
     }
 
     /// How many numbers the optimizer remembers for each weight.

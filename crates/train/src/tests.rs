@@ -13,6 +13,7 @@ fn settings() -> Settings {
         loss: Loss::Squared,
         dropout: 0.0,
         dropout_form: DropoutForm::Sampled,
+        lower_dropout: Vec::new(),
         epochs: 1,
         stop_loss: None,
         optimizer: Optimizer::Sgd,

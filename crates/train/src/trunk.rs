@@ -1,7 +1,7 @@
 //! The convolutions and pooling below the dense layers.
 //!
-//! Max pooling commutes with ReLU, so each ReLU waits until the next convolution or the end, where
-//! it has fewer values to look at.
+//! Max pooling and dropout commute with ReLU, so each ReLU waits until the next convolution or the
+//! end, where it has fewer values to look at.
 
 use std::mem::swap;
 
@@ -11,6 +11,7 @@ use gengap_kernels::pointwise::{rectify, relu_backward};
 use gengap_kernels::{Activations, Buffer, Team, Update};
 
 use crate::filters::Filters;
+use crate::masks::Masks;
 use crate::parameter::{Parameter, Stored};
 
 /// The values that a thread takes at a time.
@@ -69,6 +70,10 @@ impl Trunk {
         })
     }
 
+    pub fn stages(&self) -> usize {
+        self.stages.len()
+    }
+
     pub fn has_weights(&self) -> bool {
         self.first_trained < self.stages.len()
     }
@@ -83,7 +88,7 @@ impl Trunk {
         })
     }
 
-    pub fn forward(&mut self, team: &Team, output: &mut Activations) {
+    pub fn forward(&mut self, team: &Team, masks: Masks, output: &mut Activations) {
         let (examples, relu) = (self.input.examples(), self.has_weights());
         let [below, above] = &mut self.spare;
         self.input.write_planes(team, self.sizes[0].0, input_of(self.stages.first_mut(), below));
@@ -100,6 +105,7 @@ impl Trunk {
                     filters.forward(team, examples, input, out);
                 }
             }
+            masks.apply(index, [out]);
             swap(below, above);
         }
         output.resize(examples);
@@ -107,11 +113,12 @@ impl Trunk {
     }
 
     /// The backward pass and the update. `d_output` is the gradient before the last ReLU.
-    pub fn step(&mut self, team: &Team, d_output: &Activations, update: Update) {
+    pub fn step(&mut self, team: &Team, masks: Masks, d_output: &Activations, update: Update) {
         let (examples, [above, below]) = (d_output.examples(), &mut self.spare);
         d_output.write_planes(team, self.sizes[self.stages.len()].0, above);
         for (index, stage) in self.stages.iter_mut().enumerate().skip(self.first_trained).rev() {
-            let gradient = &above[..examples * self.sizes[index + 1].1];
+            let gradient = &mut above[..examples * self.sizes[index + 1].1];
+            masks.apply(index, [&mut *gradient]);
             let d_input = &mut below[..examples * self.sizes[index].1];
             match stage {
                 Stage::Pool(pool) => pool.vjp(team, examples, gradient, d_input),

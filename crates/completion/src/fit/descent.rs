@@ -28,6 +28,13 @@ struct Update<'a> {
 }
 
 impl Fit {
+    pub(super) fn shuffle(&mut self, stream: &mut Stream) {
+        if self.shuffled.is_empty() {
+            self.shuffled = self.ratings[USERS].entries().collect();
+        }
+        self.shuffled.shuffle(stream);
+    }
+
     /// One pass. Gives the mean squared error that the masked batches met.
     pub(super) fn take_steps(
         &mut self,
@@ -35,10 +42,7 @@ impl Fit {
         steps: Steps,
         stream: &mut Stream,
     ) -> f64 {
-        if self.shuffled.is_empty() {
-            self.shuffled = self.ratings[USERS].entries().collect();
-        }
-        self.shuffled.shuffle(stream);
+        self.shuffle(stream);
         let (size, rate) = steps.per_observation(self.shuffled.len(), self.scale.unit);
         let (width, rate) = (Self::width(self.rank), rate as f32);
         let lanes = [USERS, ITEMS].map(|side| self.lanes(side, strength));

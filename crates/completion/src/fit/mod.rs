@@ -162,7 +162,7 @@ impl Fit {
     pub fn bytes(shape: [usize; 2], ratings: usize, rank: usize, has_priors: bool) -> f64 {
         let rows = (shape[USERS] + shape[ITEMS]) as f64;
         let tables = if has_priors {
-            4.0 * rows + 3.0 * shape[USERS].max(shape[ITEMS]) as f64
+            7.0 * rows + 3.0 * shape[USERS].max(shape[ITEMS]) as f64
         } else {
             3.0 * rows
         };
@@ -290,6 +290,16 @@ impl Learner for Fit {
         let loss = self.take_steps(strength, steps, stream);
         [USERS, ITEMS].into_iter().for_each(|side| self.refresh_prior(side));
         loss
+    }
+
+    fn state(&mut self) -> Vec<&mut [f32]> {
+        let priors = self.priors.iter_mut().flat_map(|(priors, _)| priors);
+        let priors = priors.flat_map(|it| [&mut it.means, &mut it.implicit_factors]);
+        self.vectors.iter_mut().chain(priors).map(Table::values_mut).collect()
+    }
+
+    fn skip_descent(&mut self, stream: &mut Stream) {
+        self.shuffle(stream);
     }
 
     fn suitable_steps(&self, batch_size: Option<usize>) -> Steps {

@@ -17,6 +17,8 @@ pub struct Step {
     pub targets: Targets,
     /// With sampled dropout, a factor for each example and top hidden unit; else empty.
     pub mask: Vec<f32>,
+    /// The same after each lower stage. An image's lies by position, then by example, then by channel.
+    pub lower_masks: Vec<Vec<f32>>,
     pub rate: f64,
     /// Counted from 1.
     pub number: u64,

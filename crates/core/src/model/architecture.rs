@@ -27,7 +27,7 @@ pub enum Stage {
 }
 
 /// A network's hidden stages, as `--arch` writes them: `linear`, `mlp:1024,1024`, `cnn:256`,
-/// `alexnet:512`, or a stack such as `conv:32,pool,dense:256`.
+/// `alexnet:512`, or a stack such as `conv:32,pool,dense:256,drop:0.5`.
 #[derive(
     Clone, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, SmartDefault,
 )]
@@ -42,6 +42,18 @@ pub struct Architecture {
 impl Architecture {
     pub fn stages(&self) -> &[Stage] {
         &self.stages
+    }
+
+    /// For each stage, the rate of any `drop:P` that follows it.
+    pub fn drop_rates(&self) -> Vec<Option<f64>> {
+        let (mut rates, mut stages) = (vec![None; self.stages.len()], 0);
+        for part in self.text.split(',') {
+            match part.strip_prefix("drop:") {
+                Some(rate) => rates[stages - 1] = rate.parse().ok(),
+                None => stages += 1,
+            }
+        }
+        rates
     }
 
     pub fn is_dense(&self) -> bool {
@@ -151,16 +163,25 @@ fn parse(text: &str) -> Result<Vec<Stage>, String> {
         ],
         _ => text
             .split(',')
+            .filter(|part| !part.starts_with("drop:"))
             .map(|stage| match stage.split_once(':') {
                 None if stage == "pool" => Ok(Stage::Pool),
                 Some(("conv", filters)) => width(filters).map(padded),
                 Some(("dense", units)) => width(units).map(Stage::Dense),
                 _ => Err("write linear, mlp:1024,1024, cnn:256, alexnet:512, or a stack such as \
-                          conv:32,pool,dense:256"
+                          conv:32,pool,dense:256,drop:0.5"
                     .to_owned()),
             })
             .collect::<Result<_, _>>()?,
     };
+    let mut follows_layer = false;
+    for rate in text.split(',').map(|part| part.strip_prefix("drop:")) {
+        let is_share = |rate: &str| rate.parse().is_ok_and(|it| (0.0..1.0).contains(&it));
+        if rate.is_some_and(|rate| !follows_layer || !is_share(rate)) {
+            return Err("drop:P follows a hidden layer, and P is at least 0 and below 1".to_owned());
+        }
+        follows_layer = rate.is_none();
+    }
     let dense = |stage: &Stage| matches!(stage, Stage::Dense(_));
     if !stages.iter().skip_while(|stage| !dense(stage)).all(dense) {
         return Err("convolution and pooling must come before the dense layers".to_owned());

@@ -28,6 +28,11 @@ pub struct Claim {
     pub evidence: String,
     /// When it holds, and when it fails.
     pub rule: String,
+    /// The verdict if the widths that do not reach the study's stopping loss count too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole_range: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole_range_evidence: Option<String>,
 }
 
 /// Ordered so that the verdict on several parts is the least of theirs.

@@ -30,6 +30,7 @@ pub const OWN_FILES: &[&str] = &[
     LOSSES,
     COMPARISON,
     CHECKPOINT,
+    PROGRESS,
     FAILURE,
 ];
 /// Holds the id of the folder's run from its first moment, and carries the lock.
@@ -185,7 +186,7 @@ impl Folder {
         let report = with_report.then(|| self.report(record)).transpose()?;
         let files = [other, report, Some(Partial::json(&self.file(RECORD), record)?)];
         files.into_iter().flatten().try_for_each(Partial::keep)?;
-        remove(&self.file(CHECKPOINT))?;
+        remove(&self.file(CHECKPOINT)).and(remove(&self.file(PROGRESS)))?;
         self.settle()
     }
 

@@ -12,6 +12,7 @@ mod names;
 mod own_files;
 pub mod pages;
 mod range;
+mod resume;
 
 use std::path::Path;
 
@@ -24,6 +25,7 @@ pub use merge::reuse_measures;
 pub use names::*;
 pub use own_files::{is_free_for_page, write_html, write_own};
 pub use range::{certified_range, certify_range};
+pub use resume::Resuming;
 use serde_json::{Map, Value};
 
 use crate::{Observer, Record, Result};

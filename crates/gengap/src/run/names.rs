@@ -15,6 +15,8 @@ pub const MODEL: &str = "model.safetensors";
 pub const INIT: &str = "init.safetensors";
 pub const REPORT: &str = "report.html";
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
+/// The checkpoint of a completion's fit or of a posterior.
+pub const PROGRESS: &str = "progress.safetensors";
 pub const PRIOR: &str = "prior.safetensors";
 pub const POSTERIOR: &str = "posterior.safetensors";
 pub const CERTIFICATE: &str = "certificate.json";

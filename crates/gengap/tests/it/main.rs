@@ -17,9 +17,11 @@ mod kept;
 mod limits;
 mod measure;
 mod plain_build;
+mod predictors;
 mod rank;
 mod ratings;
 mod reproduce;
+mod resume;
 mod run_folder;
 #[cfg(unix)]
 mod slurm;

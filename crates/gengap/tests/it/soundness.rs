@@ -88,6 +88,14 @@ fn cross(kind: &str, lay_out: impl Fn(Vec<Row>, &mut Stream) -> Vec<Row>) {
         take(&format!("certify half --holdout other.csv {delta}"));
         take(&format!("certify half --holdout all.csv --limit 100 {delta}"));
         take(&format!("certify tuned --holdout one.csv {delta}"));
+        let alone = "--test-fraction 0 --certificate holdout --out alone";
+        take(&format!("certify --data one.csv {fit} {alone}"));
+        take(&format!("train --data all.csv {fit} --out tested"));
+        take(&format!("train --data one.csv --test all.csv {fit} --out leaky"));
+        for inputs in ["one.csv", "other.csv"] {
+            take(&format!("certify half --via alone --unlabeled {inputs} {delta}"));
+            take(&format!("measure half --test {inputs} {delta}"));
+        }
         scratch.run("export run --to run.onnx");
         std::fs::remove_file(scratch.path("all.csv")).unwrap();
         for model in ["run", "run.onnx", "learned", "learned/prior.safetensors"] {

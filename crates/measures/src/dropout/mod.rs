@@ -4,6 +4,8 @@ pub(crate) mod inputs;
 
 use gengap_core::Loss;
 use gengap_core::model::Layer;
+use gengap_core::score::scan;
+use gengap_kernels::{Operand, Start, Target, Team, product};
 
 use crate::Invariance::{OutputScaling, Permutation, UnitRescaling};
 use crate::context::TrainPass;
@@ -32,6 +34,19 @@ pub(crate) const MEASURES: &[Measure] = &[
         needs: &[Need::Data],
         invariances: &[Permutation, UnitRescaling],
         compute: regularizer,
+        ..FAMILY
+    },
+    Measure {
+        id: "dropout_cross_entropy",
+        summary: "Expected cross-entropy under dropout, less the plain one, to second order",
+        formula: "(λ/2)·mean over examples of Σ_j a_j²·Var_q(u_j), where a_j is top hidden unit j's \
+                  activation, and the variance of its outgoing weights is under the softmax q",
+        source: "Wager, Wang and Liang 2013 (arXiv 1307.1493); Wei, Kakade and Ma 2020 (arXiv 2002.12915)",
+        notes: "What `--dropout-form explicit` adds to cross-entropy. It falls short of what masks \
+                add, the more so as the rate rises.",
+        needs: &[Need::Data],
+        invariances: &[Permutation, UnitRescaling],
+        compute: second_order,
         ..FAMILY
     },
     Measure {
@@ -145,8 +160,56 @@ fn regularizer(context: &Context) -> Computed<Finding> {
     let finding = Finding::of(rate / (1.0 - rate) * penalty);
     Ok(match context.objective()? {
         Some(Loss::Squared) => finding,
-        _ => finding.note("this is what dropout adds to squared loss, not to cross-entropy"),
+        _ => finding.note("this is what dropout adds to squared loss, and dropout_cross_entropy is for cross-entropy"),
     })
+}
+
+fn second_order(context: &Context) -> Computed<Finding> {
+    let Some(rate) = context.options.dropout.filter(|&rate| rate > 0.0) else {
+        return skip("needs a drop rate above 0; give --dropout");
+    };
+    let (backend, units) = (context.backend()?, context.shared::<TopLayer>()?.width);
+    let Some(head) = backend
+        .head()
+        .filter(|_| context.objective().is_ok_and(|it| it == Some(Loss::CrossEntropy)))
+    else {
+        return skip("needs the cross-entropy of classes");
+    };
+    // One logit stands beside another that is always 0.
+    let weights = [&vec![0.0; units * usize::from(head.rows() == 1)], &head.weight[..]].concat();
+    let squares = Vec::from_iter(weights.iter().map(|it| it * it));
+    let sums = scan(backend, None, context.observer, |sum: &mut f64, evaluator, _, outputs| {
+        let mut chances = Vec::new();
+        for own in outputs.chunks_exact(head.rows()) {
+            let logits = (own.len() == 1).then_some(0.0).into_iter().chain(own.iter().copied());
+            let top = logits.clone().fold(f32::MIN, f32::max);
+            let total: f32 = logits.clone().map(|it| (it - top).exp()).sum();
+            chances.extend(logits.map(|it| (it - top).exp() / total));
+        }
+        let (count, classes) = (outputs.len() / head.rows(), weights.len() / units);
+        let [means, moments] = [&weights, &squares].map(|values| {
+            let mut out = vec![0.0; count * units];
+            let (chances, values) = (
+                Operand::matrix(&chances, count, classes),
+                Operand::matrix(values, classes, units),
+            );
+            product(
+                &Team::default(),
+                chances,
+                values,
+                Start::Zero,
+                Target::matrix(&mut out, count, units),
+            );
+            out
+        });
+        for ((a, mean), moment) in evaluator.features()?.iter().zip(means).zip(moments) {
+            *sum += f64::from(*a).powi(2) * f64::from(moment - mean * mean);
+        }
+        Ok(())
+    })?;
+    Ok(Finding::of(
+        0.5 * rate / (1.0 - rate) * sums.iter().sum::<f64>().max(0.0) / context.examples()?,
+    ))
 }
 
 fn isotropic_penalty(context: &Context) -> Computed<Finding> {

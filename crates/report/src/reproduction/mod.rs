@@ -13,6 +13,9 @@ use crate::text::{blocks, hanging};
 const CLEAR: &str = "A difference is clear if a t-test at the 5% level tells it from the noise \
     between seeds. The test set is the same for all seeds of a network, so its own noise is not \
     counted.";
+const FITTED: &str = "The verdicts are on over-parameterized networks: the widths at which every \
+    run reaches the stopping loss. That rule was chosen after the first runs, so each verdict over \
+    the whole range stands beside it.";
 const BANDS: &str = "Lines are means over seeds, and bands reach from the least to the greatest.";
 
 /// The page, which links to the sweep's own page at `runs_page`.
@@ -23,7 +26,7 @@ pub fn reproduction_page(found: &Reproduction, runs_page: &str) -> String {
         document::warnings(&found.warnings),
     ];
     let sections = [
-        section("Claims", [html!("<p>{}</p>", CLEAR), claims(&found.claims)]),
+        section("Claims", [html!("<p>{} {}</p>", CLEAR, reading(found)), claims(&found.claims)]),
         section("Departures", [wrapped(items(&found.departures), |all| html!("<ul>{}</ul>", all))]),
         section("Figures", found.figures.iter().map(figure)),
         section(
@@ -41,13 +44,28 @@ pub fn reproduction_page(found: &Reproduction, runs_page: &str) -> String {
 }
 
 pub fn reproduction_table(found: &Reproduction) -> String {
-    let claim = |Claim { claim, verdict, evidence, .. }: &Claim| {
-        hanging(&format!("{verdict:9}"), claim) + &hanging(&" ".repeat(9), evidence)
+    let claim = |claim: &Claim| {
+        let evidence = claim.evidence.clone() + &whole_range(claim);
+        hanging(&format!("{:9}", claim.verdict), &claim.claim) + &hanging(&" ".repeat(9), &evidence)
     };
     let departures: String = found.departures.iter().map(|text| hanging("- ", text)).collect();
-    let heading = format!("{}\n{}\n", found.title, tally(&found.claims));
+    let heading = format!(
+        "{}\n{}\n",
+        found.title,
+        hanging("", &[&tally(&found.claims), reading(found)].join(" ")).trim_end()
+    );
     let closing = format!("Departures from the paper\n{departures}");
     blocks([heading].into_iter().chain(found.claims.iter().map(claim)).chain([closing]))
+}
+
+fn reading(found: &Reproduction) -> &'static str {
+    if found.claims.iter().any(|it| it.whole_range.is_some()) { FITTED } else { "" }
+}
+
+fn whole_range(claim: &Claim) -> String {
+    let both = claim.whole_range.zip(claim.whole_range_evidence.as_ref());
+    both.map(|(verdict, evidence)| format!(" Over the whole range: {verdict}. {evidence}"))
+        .unwrap_or_default()
 }
 
 fn tally(claims: &[Claim]) -> String {
@@ -57,9 +75,10 @@ fn tally(claims: &[Claim]) -> String {
 }
 
 fn claims(claims: &[Claim]) -> Html {
-    let row = |Claim { claim, verdict, evidence, rule }: &Claim| {
+    let row = |all @ Claim { claim, verdict, evidence, rule, .. }: &Claim| {
         let badge = html!(r#"<span class="status {0}">{0}</span>"#, verdict.to_string());
-        let evidence = html!("{}{}", evidence, folded("The rule", html!("{}", rule)));
+        let evidence =
+            html!("{}{}{}", evidence, whole_range(all), folded("The rule", html!("{}", rule)));
         cells([&badge, &html!("<b>{}</b>", claim), &evidence])
     };
     let columns = [Column::Name("Verdict"), Column::Prose("Claim"), Column::Prose("Evidence")];

@@ -17,7 +17,7 @@ use gengap_core::confidence::kl_inverse;
 use gengap_core::model::{Graph, Layer, Posterior, Prior, tensors_mut};
 use gengap_core::random::{Stream, permutation, stream};
 use gengap_core::record::Epoch;
-use gengap_core::{Dataset, Error, ErrorKind, Observer, Result, Targets};
+use gengap_core::{Dataset, Error, ErrorKind, Observer, Result, Snapshot, Targets};
 use gengap_kernels::{Operand, Start, Target, Team, Update, product};
 use layers::{Convolutions, Dense};
 use tensor::GaussianTensor;
@@ -140,13 +140,13 @@ fn turned(rows: &[f32], axes: &[f32], back: bool) -> Vec<f32> {
 /// Trains every layer of `graph` on `data`, which has classes, starting from `prior`. With `axes`,
 /// an orthogonal matrix, each input of `data` is given by its coordinates along their rows.
 ///
-/// In the history, `loss` is an estimate of the bound.
+/// In the history, `loss` is an estimate of the bound. The observer keeps its state as `stage`.
 pub fn fit_posterior(
     graph: &Graph,
     prior: &Prior,
     (data, axes): (&Dataset, Option<&[f32]>),
     settings: PosteriorSettings,
-    observer: &dyn Observer,
+    (stage, observer): (&str, &dyn Observer),
 ) -> Result<(Posterior, Vec<Epoch>)> {
     let (n, batches) = (data.examples(), data.examples().div_ceil(PosteriorSettings::BATCH));
     let mut start = prior.clone();
@@ -158,12 +158,31 @@ pub fn fit_posterior(
     let (mut recent, mut kl) = (None, 0.0);
     let bound =
         |error: f64, kl: f64| kl_inverse(error, (kl + settings.ln_inverse_delta) / n as f64);
-    for epoch in 0..settings.epochs {
+    if let Some(kept) = observer.kept(stage) {
+        kept.fill(network.tensors().flat_map(GaussianTensor::state))?;
+        network.tensors().for_each(GaussianTensor::settle);
+        if let [own_kl, own_recent] = kept.numbers[..] {
+            (kl, recent) = (own_kl, Some(own_recent));
+        }
+        history = kept.history;
+    }
+    let snapshot =
+        |network: &mut Network, history: &[Epoch], kl: f64, recent: Option<f64>| Snapshot {
+            history: history.to_vec(),
+            numbers: [kl].into_iter().chain(recent).collect(),
+            tensors: network
+                .tensors()
+                .flat_map(GaussianTensor::state)
+                .map(|it| it.to_vec())
+                .collect(),
+        };
+    for epoch in history.len()..settings.epochs {
+        let before = snapshot(&mut network, &history, kl, recent);
         let (started, mut total) = (Instant::now(), 0.0);
         let stream = &mut stream(settings.seed, "posterior", epoch as u64);
         let order = permutation(n, stream);
         for batch in 0..batches {
-            observer.check()?;
+            observer.keep(stage, Some(epoch), &mut || before.clone())?;
             let step = epoch * batches + batch;
             let done = step as f64 / steps as f64;
             let early = if settings.from_scratch { (1.0 - 3.0 * done).max(0.0) } else { 0.0 };
@@ -188,6 +207,8 @@ pub fn fit_posterior(
         finished.error = Some(error);
         history.push(finished);
     }
+
+    observer.keep(stage, None, &mut || snapshot(&mut network, &history, kl, recent))?;
 
     let mut posterior = Posterior { axes: axes.map(<[f32]>::to_vec), ..prior.to_posterior() };
     let places = tensors_mut(&mut posterior.mean).zip(tensors_mut(&mut posterior.deviation));

@@ -66,6 +66,17 @@ impl GaussianTensor {
         [d_mean, d_variance, change].into_iter().for_each(|values| values.fill(0.0));
     }
 
+    /// All that a checkpoint needs. Once it is written to, [`Self::settle`] must follow.
+    pub fn state(&mut self) -> [&mut [f32]; 4] {
+        let [first, second] = &mut self.moments;
+        [&mut self.offset, &mut self.spread, first, second]
+    }
+
+    pub fn settle(&mut self) {
+        self.mean = self.prior_mean.iter().zip(self.shift()).map(|(mean, it)| mean + it).collect();
+        self.variance = self.deviation().into_iter().map(|it| it * it).collect();
+    }
+
     /// The divergence from the prior, good enough to steer by.
     pub fn kl(&self) -> f64 {
         let each = |(u, s): (&f32, &f32)| f64::from(0.5 * (u * u + s * s - 1.0) - s.ln());

@@ -54,7 +54,8 @@ pub fn choose(
                 + Stack::penalty(scale),
             seed: stack.terms.seed,
         };
-        fit_posterior(&stack.upper, &stack.prior(scale), examples, settings, observer)
+        let stage = format!("posterior at scale {scale}");
+        fit_posterior(&stack.upper, &stack.prior(scale), examples, settings, (&stage, observer))
             .map(|(posterior, history)| Candidate { scale, posterior, history })
     };
     let Candidate { scale, posterior, history } = match stack.terms.is_learned() {

@@ -126,6 +126,7 @@ pub fn certify_disagreement(
         (given.group, given.limit, given.allow_repeats);
     (plain.data.reading, plain.data.missing, plain.data.test_is_unlabeled) =
         (given.reading, given.missing, true);
+    plain.data.data = given.data;
     let other = Opened::new(&certified.file, &plain, observer)?;
     let decisions = |it: &Opened| {
         each(&*it.model.on(&it.held.examples), observer, |_, outputs| decision(outputs))

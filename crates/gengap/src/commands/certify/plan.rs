@@ -17,7 +17,7 @@ use super::files::{Manifest, save_weights};
 use super::parts::{Stack, data_free_mean, seed_of};
 use super::{CertifyOptions, Terms};
 use crate::commands::train;
-use crate::run::{self, Attempt, Cost, Folder, Outline, run_id};
+use crate::run::{self, Attempt, Cost, Folder, Outline, Resuming, run_id};
 use crate::{Record, Result};
 
 /// What remains of the training settings where no prior is trained.
@@ -43,12 +43,12 @@ impl Plan {
         let usual = usual_epochs(examples, terms.is_learned());
         let epochs = if terms.has_no_posterior() { 0 } else { epochs.unwrap_or(usual) };
 
-        // The lifted examples twice over, and the posterior with its optimizer.
+        // The lifted examples twice over, and the posterior with its optimizer and its checkpoints.
         let layers = prior.initial_layers()?;
         let first = terms.first_random(layers.len());
         let width = prior.graph.nodes()[prior.graph.input_of(first)].width();
         let random: usize = layers[first..].iter().map(Layer::parameters).sum();
-        let bytes = 4 * (2 * width * split.all.train.examples() + 24 * random);
+        let bytes = 4 * (2 * width * split.all.train.examples() + 48 * random);
         memory::check(bytes, memory::limit(), "choose a smaller --arch or --posterior-layers")?;
 
         let cost = Cost {
@@ -74,7 +74,6 @@ impl Plan {
             "prior": prior.outline.id,
             "data": split.all.identity(),
             "posterior": (!terms.has_no_posterior()).then_some([split.bound_rows.len(), first, epochs]),
-
         }))?;
         Ok(Self { outline: Outline { id, spec, cost }, prior, options, split, terms, epochs })
     }
@@ -109,7 +108,8 @@ impl run::Plan for Plan {
             None => {
                 let stack = self.trained_prior(attempt, &mut record)?;
                 let lifted = stack.lift(&bound, observer)?;
-                let (selection, history) = choose(&stack, &lifted, self.epochs, observer)?;
+                let resuming = Resuming::new(folder, &self.outline.id, observer);
+                let (selection, history) = choose(&stack, &lifted, self.epochs, &resuming)?;
                 if !self.terms.is_learned() {
                     record.history = history;
                 }

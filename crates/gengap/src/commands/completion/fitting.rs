@@ -4,16 +4,15 @@ use gengap_core::memory;
 use gengap_core::record::Warning;
 use gengap_formats::files::{Partial, remove};
 
-use crate::run::{Folder, INIT, MODEL, Outline};
+use crate::run::{Folder, INIT, MODEL, Outline, PROGRESS};
 use crate::{ErrorKind, Record, Result};
 
-/// A fit as [`Plan::execute`](crate::run::Plan::execute) gives it. One takes seconds and repeats bit
-/// for bit, so there is nothing to resume.
+/// A fit as [`Plan::execute`](crate::run::Plan::execute) gives it.
 pub fn executed(folder: &Folder, fitted: Result<Record>) -> Result<(Record, Option<Partial>)> {
     // Trying again would only fail again, and the folder should be free for other settings.
     let has_failed = fitted.as_ref().is_err_and(|error| error.kind() != ErrorKind::Interrupted);
     if has_failed && !folder.file(MODEL).exists() {
-        remove(&folder.file(INIT))?;
+        remove(&folder.file(INIT)).and(remove(&folder.file(PROGRESS)))?;
     }
     Ok((fitted?, None))
 }

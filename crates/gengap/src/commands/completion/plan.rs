@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::options::{identity, spec_of};
 use super::stored::Completed;
 use super::{CompleteOptions, Loaded, Ratings, Recommender, fitting, stored};
-use crate::run::{self, Attempt, Context, Cost, Folder, Job, Outline, run_id};
+use crate::run::{self, Attempt, Context, Cost, Folder, Job, Outline, Resuming, run_id};
 use crate::{Error, Observer, Record, Result};
 
 /// One multiply-add over scattered ratings takes as long as this many of dense training.
@@ -124,6 +124,7 @@ impl run::Plan for Plan {
 
     fn execute(&self, attempt: &Attempt) -> Result<(Record, Option<Partial>)> {
         let Attempt { folder, keep_weights, observer, .. } = *attempt;
+        let observer = &Resuming::new(folder, &self.outline.id, observer);
         let bare = || Ok(self.fit(&mut |_| Ok(()), observer)?.1);
         let fitted = if keep_weights { self.fit_into(folder, observer) } else { bare() };
         fitting::executed(folder, fitted)

@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub(crate) use fit::TRAINING;
 use gengap_core::refuse;
-pub use options::TrainOptions;
+pub use options::{DropoutLayers, TrainOptions};
 pub(crate) use plan::Plan;
 
 use crate::run::{self, CHECKPOINT, Context, INIT, Job, MODEL};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gengap_core::bail;
-use gengap_core::model::Architecture;
+use gengap_core::model::{Architecture, Stage};
 use gengap_core::options::{parsed, to_spec};
 use gengap_data::{DataOptions, Source};
 use gengap_train::{Augment, DropoutForm, Optimizer, Schedule, Settings};
@@ -19,7 +19,7 @@ use crate::{Dropout, Loss, MeasureOptions, Result, host};
 #[non_exhaustive]
 #[serde(default)]
 pub struct TrainOptions {
-    /// linear, mlp:1024,1024, cnn:256, alexnet:512, or a stack such as conv:32,pool,dense:256
+    /// linear, mlp:1024,1024, cnn:256, alexnet:512, or a stack such as conv:32,pool,dense:256,drop:0.5
     #[arg(long)]
     #[serde(deserialize_with = "parsed")]
     pub arch: Architecture,
@@ -32,7 +32,11 @@ pub struct TrainOptions {
     #[serde(deserialize_with = "parsed")]
     #[default(Dropout::Rate(0.0))]
     pub dropout: Dropout,
-    /// Masks, or with the squared loss their exact expectation
+    /// The hidden dense layers that --dropout applies to
+    #[arg(long, value_enum, value_name = "LAYERS", default_value_t)]
+    pub dropout_layers: DropoutLayers,
+    /// Masks, or on the top hidden layer their expectation: exact for the squared loss, and an
+    /// approximation for cross-entropy
     #[arg(long, value_name = "FORM", default_value = "sampled")]
     #[serde(deserialize_with = "parsed")]
     #[default(DropoutForm::Sampled)]
@@ -107,6 +111,18 @@ pub struct TrainOptions {
     pub measures: MeasureOptions,
 }
 
+/// The hidden dense layers that the dropout rate applies to.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum DropoutLayers {
+    /// The one before the output layer
+    #[default]
+    Top,
+    /// Each that has no drop:P of its own
+    All,
+}
+
 pub(super) const TORCH: (&str, &str) = ("--engine torch", "torch");
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -146,9 +162,22 @@ impl TrainOptions {
                 Schedule::Steps { factor: factor.unwrap_or(0.1), every: every.unwrap_or(30) }
             }
         };
+        let mut rates = self.arch.drop_rates();
+        let dropout = match (rates.pop().flatten(), self.dropout) {
+            (None, Dropout::Rate(rate)) => rate,
+            (None, _) => 0.0,
+            (Some(own), given) if [0.0, own].map(Dropout::Rate).contains(&given) => own,
+            _ => bail!("--arch ends in a drop:P, and --dropout is for that layer too; give one"),
+        };
+        let lower = |(rate, stage): (Option<f64>, &Stage)| {
+            let follows =
+                self.dropout_layers == DropoutLayers::All && matches!(stage, Stage::Dense(_));
+            rate.or((!follows).then_some(0.0))
+        };
         let settings = Settings {
             loss: self.loss.unwrap_or(usual),
-            dropout: if let Dropout::Rate(rate) = self.dropout { rate } else { 0.0 },
+            dropout,
+            lower_dropout: rates.into_iter().zip(self.arch.stages()).map(lower).collect(),
             dropout_form: self.dropout_form,
             epochs: self.epochs.unwrap_or(if self.stop_loss.is_some() { 1000 } else { 30 }),
             stop_loss: self.stop_loss,
@@ -182,6 +211,7 @@ impl TrainOptions {
             "loss": settings.loss,
             "dropout": if self.dropout == Dropout::Auto { json!("auto") } else { json!(settings.dropout) },
             "dropout_form": settings.dropout_form,
+            "dropout_layers": (self.dropout_layers == DropoutLayers::All).then_some("all"),
             "epochs": settings.epochs,
             "stop_loss": settings.stop_loss,
             "optimizer": settings.optimizer,

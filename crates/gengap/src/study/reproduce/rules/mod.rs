@@ -43,14 +43,31 @@ pub enum Rule {
 type Finding = (Verdict, String);
 
 impl Rule {
+    /// A claim is about over-parameterized networks. So where a study has a loss to stop at, it is
+    /// judged at the widths whose runs all reach that, and then again over the whole range.
     pub fn judge(self, claim: &str, runs: &[Run]) -> Claim {
+        let falls_short = |run: &Run| {
+            let goal = run.record.spec.get("stop_loss").and_then(|it| it.as_f64());
+            goal.zip(run.record.history.last()).is_some_and(|(goal, last)| last.loss >= goal)
+        };
+        let short = Vec::from_iter(runs.iter().filter(|it| falls_short(it)));
+        let fits =
+            |run: &&Run| !short.iter().any(|it| it.width == run.width && it.data == run.data);
+        let (verdict, evidence) = self.apply(&Vec::from_iter(runs.iter().filter(fits).cloned()));
+        let (whole_range, whole_range_evidence) =
+            (!short.is_empty()).then(|| self.apply(runs)).unzip();
+        let (claim, rule) = (claim.to_owned(), self.wording().to_owned());
+        Claim { claim, verdict, evidence, rule, whole_range, whole_range_evidence }
+    }
+
+    fn apply(self, runs: &[Run]) -> Finding {
         let by_rate = |read| curves(sampled(runs), Along::Dropout, read);
         let with_plain = |read| {
             let mut curves = by_rate(read);
             curves.retain(|curve| curve.cells[0].x == 0.0);
             curves
         };
-        let (verdict, evidence) = match self {
+        match self {
             Self::Rises(read, along) => trend(&curves(sampled(runs), along, read), true),
             Self::Falls(read, along) => trend(&curves(sampled(runs), along, read), false),
             Self::RisesWhenPlain(read) => {
@@ -66,8 +83,7 @@ impl Rule {
                 let [measure, gap] = [measure, gap].map(|read| merged(by_rate(read), named_cells));
                 agreement(&measure, &gap)
             }
-        };
-        Claim { claim: claim.to_owned(), verdict, evidence, rule: self.wording().to_owned() }
+        }
     }
 
     fn wording(self) -> &'static str {

@@ -147,3 +147,15 @@ fn the_evidence_names_the_place_where_a_claim_fails() {
          On one at p = 0.5 it goes from 50050 at width 8 to 20050 at width 64."
     );
 }
+
+#[test]
+fn widths_that_do_not_fit_count_only_over_the_whole_range() {
+    let mut runs = made_up(|width, _| if width == 0.0 { 9.0 } else { width }, 3, 0);
+    for run in &mut runs {
+        run.record.spec.insert("stop_loss".to_owned(), 0.01.into());
+        let loss = if run.width == 8.0 && run.seed == 1 { 0.2 } else { 0.009 };
+        run.record.history.push(gengap_core::record::Epoch::new(1, loss, 0.0));
+    }
+    let found = Rule::Rises(GAP, Along::Width).judge("", &runs);
+    assert_eq!((found.verdict, found.whole_range), (Holds, Some(Fails)));
+}

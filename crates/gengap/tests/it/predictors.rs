@@ -1,0 +1,113 @@
+//! Guarantees for any predictor: tables of results, groups, comparisons and disagreement.
+
+use gengap_core::random::{Rng, normal, stream};
+use serde_json::Value;
+
+use crate::command::Scratch;
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+fn rows(header: &str, count: usize, row: impl FnMut(usize) -> String) -> String {
+    format!("{header}\n{}\n", Vec::from_iter((0..count).map(row)).join("\n"))
+}
+
+#[test]
+fn a_table_of_predictions_gets_the_exact_bound_and_verifies() {
+    let scratch = Scratch::new();
+    scratch.write("p.csv", rows("y,model", 100, |at| ["cat,Cat", "dog,dog "][at % 2].into()));
+    let record = scratch.json("certify p.csv --label y --out c");
+    // With no error in n examples, the bound is 1 − δ^(1/n).
+    let bound = &record["measures"]["holdout_certificate"];
+    assert!((number(&bound["value"]) - (1.0 - 0.05_f64.powf(0.01))).abs() < 1e-9);
+    assert_eq!(scratch.json("verify c")["certificates"][0]["status"], "certified");
+    let losses = String::from_utf8(scratch.read("c/losses.json")).unwrap();
+    scratch.write("c/losses.json", losses.replacen("0.0", "1.0", 1));
+    assert_eq!(scratch.run("verify c").status, Some(1));
+}
+
+#[test]
+fn bad_tables_of_results_are_refused_with_the_cause() {
+    let scratch = Scratch::new();
+    scratch.write("l.csv", rows("loss", 50, |at| format!("{}", at as f64 / 10.0)));
+    scratch.run("certify l.csv").failed(2, &["l.csv", "1.1", "--range"]);
+    let bound = &scratch.json("certify l.csv --range 0,5")["measures"]["holdout_certificate"];
+    assert!((2.45..3.3).contains(&number(&bound["value"])), "{bound}");
+    scratch.write("g.csv", rows("user,loss", 50, |at| format!("u{},0.25", at % 4)));
+    scratch.run("certify g.csv --group user").failed(2, &["4 groups"]);
+    scratch.write("c.csv", rows("y,a,b", 50, |at| ["0,0,no", "1,1,yes"][at % 2].into()));
+    scratch.run("compare c.csv --label y").failed(2, &["\"b\"", "other classes"]);
+    scratch.run("compare c.csv").failed(2, &["--label"]);
+}
+
+#[test]
+fn a_paired_interval_tells_apart_what_the_separate_ones_cannot() {
+    let (scratch, draws) = (Scratch::new(), &mut stream(0, "paired", 0));
+    let table = rows("user,a,<b>", 3000, |at| {
+        let point = draws.random::<f64>();
+        format!("u{},{},{}", at / 30, u8::from(point < 0.2), u8::from(point < 0.225))
+    });
+    scratch.write("l.csv", table);
+    let found = scratch.json("compare l.csv --ignore user --out c");
+    let (models, pair) = (&found["models"], &found["pairs"][0]);
+    assert!(number(&models[0]["upper"]) > number(&models[1]["lower"]));
+    assert!(number(&pair["lower"]) < -0.025 && (-0.025..0.0).contains(&number(&pair["upper"])));
+    let difference = number(&models[0]["mean"]) - number(&models[1]["mean"]);
+    assert!((number(&pair["difference"]) - difference).abs() < 1e-12);
+    let page = String::from_utf8(scratch.read("c/report.html")).unwrap();
+    assert!(page.contains("<svg") && page.contains("&lt;b&gt;"));
+    let grouped = scratch.json("compare l.csv --group user");
+    assert_eq!(grouped["groups"], 100);
+    assert!(number(&grouped["pairs"][0]["upper"]) > number(&pair["upper"]));
+}
+
+#[test]
+fn named_groups_stay_on_one_side_and_unnamed_ones_are_refused() {
+    let (scratch, draws) = (Scratch::new(), &mut stream(0, "groups", 0));
+    let own =
+        Vec::from_iter((0..150).map(|_| (normal(draws), normal(draws), draws.random_range(0..2))));
+    let table = rows("customer,age,income,amount,label", 1500, |at| {
+        let (age, income, label) = own[at % 150];
+        format!("c{},{age},{income},{},{label}", at % 150, normal(draws))
+    });
+    scratch.write("t.csv", table);
+    let fit = "--data t.csv --arch mlp:64,64 --epochs 40 --lr 0.05 --delta 1e-3";
+    scratch.run(&format!("train {fit} --ignore customer --out a")).failed(2, &["--group"]);
+    for command in ["train", "certify"] {
+        let record = scratch.json(&format!("{command} {fit} --group customer --out {command}"));
+        let bound = &record["measures"]["holdout_certificate"];
+        assert!(number(&bound["value"]) > 0.5 && bound["details"]["unit"] == "group", "{bound}");
+        assert_eq!(number(&record["test"]["examples"]) % 10.0, 0.0);
+        assert_eq!(scratch.json(&format!("verify {command}"))["verified"], true);
+    }
+    scratch.run("certify train --holdout t.csv").failed(2, &["t.csv"]);
+}
+
+#[test]
+fn disagreement_certifies_a_network_that_saw_every_label() {
+    let scratch = Scratch::new();
+    let fit = "--data digits --arch mlp:32 --epochs 8 --lr 0.05";
+    let one = scratch.json(&format!("certify {fit} --certificate holdout --delta 0.025 --out c"));
+    let all = scratch.json(&format!("certify {fit} --delta 0.025 --out all"));
+    let held = |record: &Value| number(&record["measures"]["holdout_certificate"]["value"]);
+    assert!(held(&one) < held(&all) && one["measures"]["pac_bayes_certificate"]["value"].is_null());
+    assert_eq!(scratch.json("verify c")["certificates"][0]["delta"], 0.025);
+
+    scratch.json(&format!("train {fit} --seed 1 --out run"));
+    let record = scratch.json("certify run --via c --unlabeled digits --delta 0.025 --out d");
+    let bound = &record["measures"]["disagreement_certificate"];
+    let [own, other] =
+        ["run", "c"].map(|it| scratch.run(&format!("predict {it} digits")).succeeded());
+    let differ = own.lines().zip(other.lines()).filter(|(a, b)| a != b).count() as f64 / 1797.0;
+    assert!((differ + 0.003..differ + 0.02).contains(&(number(&bound["value"]) - held(&one))));
+    assert_eq!(bound["details"]["total_delta"], 0.05);
+    assert_eq!(scratch.json("verify d")["verified"], true);
+
+    scratch.json(&format!("train {fit} --classes 0,1,2 --out three"));
+    scratch.run("certify three --via c --unlabeled digits").failed(2, &["classes"]);
+    scratch.run("compare run three --data digits").failed(2, &["class"]);
+    let compared = scratch.json("compare run c --data digits --out both");
+    let test = &scratch.json(&format!("train {fit} --seed 1 --out run"))["test"];
+    assert_eq!(compared["models"][0]["mean"], test["error"]);
+}

@@ -1,0 +1,118 @@
+"""Certificates and comparisons of predictors that gengap did not train."""
+
+import gengap
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from gengap.sklearn import DropoutClassifier
+from scipy.stats import beta
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
+
+
+def bound(record, name="holdout_certificate"):
+    return record.measures[name].value
+
+
+def test_an_estimator_and_a_function_get_the_clopper_pearson_bound(digits):
+    train, (x, y) = digits
+    model = LogisticRegression().fit(*train)
+    errors = (model.predict(x) != y).sum()
+    expected = pytest.approx(beta.ppf(0.95, errors + 1, 100 - errors))
+    assert bound(gengap.certify(model, holdout=(x, y), data=train, out="c")) == expected
+    assert bound(gengap.certify(model.predict_proba, holdout=(x, y))) == expected
+    assert (
+        bound(gengap.certify(pd.DataFrame({"y": y, "p": model.predict(x)}), label="y")) == expected
+    )
+    assert gengap.verify("c").verified
+    with pytest.raises(ValueError, match="training"):
+        gengap.certify(model, holdout=train, data=train)
+
+
+def test_gengaps_own_estimator_knows_its_training_examples(digits):
+    train, test = digits
+    model = DropoutClassifier("mlp:16", epochs=20).fit(*train)
+    assert 1 - model.score(*test) < bound(gengap.certify(model, holdout=test)) < 0.7
+    with pytest.raises(ValueError, match="training"):
+        gengap.certify(model, holdout=train)
+
+
+def test_a_regression_needs_its_range_and_is_clipped_to_it():
+    random = np.random.default_rng(0)
+    x = random.uniform(size=(4000, 2))
+    y = np.clip(x[:, 0] + random.normal(0, 0.05, 4000), 0, 1)
+    model, held = Ridge().fit(x[:2000], y[:2000]), (x[2000:], y[2000:])
+    with pytest.raises(ValueError, match="range"):
+        gengap.certify(model, holdout=held)
+    error = np.mean((model.predict(held[0]).clip(0, 1) - held[1]) ** 2)
+    assert error < bound(gengap.certify(model, holdout=held, range=(0, 1))) < error + 0.003
+    absolute = gengap.certify(model, holdout=held, loss=lambda p, y: np.abs(p - y).clip(0, 1))
+    assert 0.035 < bound(absolute) < 0.05
+
+
+def test_groups_are_the_units_and_may_not_cross_the_split():
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(200), 10)
+    x = random.normal(size=(200, 3))[groups] + random.normal(0, 0.01, (2000, 3))
+    y = random.integers(2, size=200)[groups]
+    model = KNeighborsClassifier(1).fit(x[:1000], y[:1000])
+    held = gengap.certify(model, holdout=(x[1000:], y[1000:]), groups=groups[1000:])
+    assert bound(held) > 0.5 and held.measures["holdout_certificate"].details["examples"] == 100
+    with pytest.raises(ValueError, match="group"):
+        sides = {"holdout": (x[::2], y[::2]), "data": (x[1::2], y[1::2])}
+        gengap.certify(model, **sides, groups=groups[::2], data_groups=groups[1::2])
+    run = gengap.train((x, y), "mlp:32", groups=groups, epochs=5)
+    assert run.test.examples % 10 == 0 and bound(run) > 0.45
+
+
+def test_compare_takes_models_and_frames_alike(digits):
+    train, (x, y) = digits
+    models = {"linear": LogisticRegression().fit(*train), "run": gengap.train(train, "mlp:16")}
+    frame = pd.DataFrame({name: it.predict(x) for name, it in models.items()}).assign(y=y)
+    found = gengap.compare(models, data=(x, y))
+    assert found.to_dict()["pairs"] == gengap.compare(frame, label="y").to_dict()["pairs"]
+    assert found.models[0].mean == pytest.approx(1 - models["linear"].score(x, y))
+    assert "linear" in repr(found) and "<svg" in found.to_html()
+
+
+def test_any_classifier_is_certified_through_its_disagreement(digits):
+    train, (x, _) = digits
+    certified = gengap.certify(data=train, arch="linear", certificate="holdout", epochs=60)
+    model = LogisticRegression().fit(*train)
+    differ = (model.predict(x) != certified.predict(x)).sum()
+    found = gengap.certify(model, via=certified, unlabeled=x, data=train)
+    expected = bound(certified) + beta.ppf(0.95, differ + 1, 100 - differ)
+    assert bound(found, "disagreement_certificate") == pytest.approx(expected)
+    with pytest.raises(ValueError, match="training"):
+        gengap.certify(model, via=certified, unlabeled=train[0], data=train)
+
+
+def test_a_frozen_module_gives_the_features_and_is_recorded(digits):
+    train, (x, y) = digits
+    torch.manual_seed(0)
+    backbone = torch.nn.Sequential(torch.nn.Linear(64, 200), torch.nn.ReLU())
+    run = gengap.certify(data=train, test=(x, y), features=backbone, arch="linear", out="c")
+    found = run.measures["disintegrated_certificate"]
+    assert any("backbone" in it for it in found.assumptions) and found.value < 0.6
+    assert np.mean(run.predict(x) != y) == pytest.approx(found.details["test_error"])
+    assert gengap.verify("c", data=train, test=(x, y)).verified
+    torch.nn.init.normal_(backbone[0].weight)
+    with pytest.raises(ValueError, match="backbone"):
+        run.predict(x)
+
+
+def test_a_language_models_bounds_are_on_the_means_over_documents():
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(vocab_size=20, n_embd=8, n_layer=1, n_head=1, n_positions=32)
+    model = transformers.GPT2LMHeadModel(config).eval()
+    documents = [torch.randint(20, (5 + at % 20,)) for at in range(60)]
+    record = gengap.certify(model, holdout=documents, smoothing=0.1, out="c")
+    with torch.no_grad():
+        chances = [
+            model(it[None]).logits[0, :-1].softmax(1).gather(1, it[1:, None]) for it in documents
+        ]
+    loss = np.mean([-(0.9 * it + 0.1 / 20).log().mean().item() for it in chances])
+    found = record.measures["cross_entropy_certificate"]
+    assert found.details["mean"] == pytest.approx(loss, 1e-5) and loss < found.value < loss + 0.5
+    assert bound(record) > 0.9 and gengap.verify("c").verified
