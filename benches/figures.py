@@ -15,6 +15,7 @@ from harness import ROOT, Figure, cpu_name, limits, table
 # Each is a module here, with `figures(rounds)`.
 BENCHMARKS = [
     "training",
+    "reading",
     "measures",
     "spectra",
     "hessian",

@@ -123,6 +123,13 @@ def readers() -> Iterator[tuple[str, int, Prepare]]:
     yield "CSV: classes", 1000, lambda at, n: reading(at, make.table(at / "x.csv", 20_000, 4, n))
     yield "CSV: texts", 100, lambda at, n: reading(at, make.categories(at / "x.csv", 50_000, n))
     yield "gzip: rows", 50_000, lambda at, n: reading(at, make.table(at / "x.csv.gz", n, 10))
+    for ending in ("parquet", "xlsx", "jsonl", "zip", "svm", "arff"):
+
+        def converted(at: Path, rows: int, ending: str = ending) -> Arguments:
+            return reading(at, make.converted(make.table(at / "x.csv", rows, 10), ending))
+
+        yield f"{ending}: rows", 5000 if ending == "xlsx" else 30_000, converted
+    yield "PNG: images", 1000, lambda at, n: reading(at, make.images(at / "images", n))
     yield "idx: images", 20_000, lambda at, n: reading(at, make.idx(at, n))
     yield "npz: rows", 50_000, lambda at, n: reading(at, make.npz(at / "x.npz", n, 64))
     yield "npz: columns", 5000, lambda at, n: reading(at, make.npz(at / "x.npz", 500, n))

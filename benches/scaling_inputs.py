@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from PIL import Image
+from sklearn.datasets import dump_svmlight_file
 
 Array = NDArray[Any]
 
@@ -41,6 +44,28 @@ def table(path: Path, rows: int, columns: int, classes: int = 2, *, turned: bool
     names = [*(f"x{column}" for column in range(columns)), "label"]
     step = -1 if turned else 1
     return _write(path, f"{','.join(names[::step])}\n".encode() + _lines(cells[:, ::step], ","))
+
+
+def converted(table: Path, ending: str) -> Path:
+    """A CSV file's table in another format."""
+    frame, path = pd.read_csv(table), table.with_suffix(f".{ending}")
+    if ending == "svm":
+        dump_svmlight_file(frame.drop(columns="label"), frame["label"], str(path))
+    elif ending == "arff":
+        head = "".join(f"@attribute {name} numeric\n" for name in frame)
+        path.write_text(f"@relation r\n{head}@data\n{frame.to_csv(index=False, header=False)}")
+    elif ending == "jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        {"parquet": frame.to_parquet, "xlsx": frame.to_excel, "zip": frame.to_csv}[ending](path)
+    return path
+
+
+def images(folder: Path, count: int) -> Path:
+    for at, pixels in enumerate(_random().integers(0, 256, (count, 32, 32, 3), np.uint8)):
+        (folder / str(at % 4)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / str(at % 4) / f"{at}.png")
+    return folder
 
 
 def categories(path: Path, rows: int, values: int) -> Path:

@@ -7,6 +7,7 @@ import struct
 import sys
 import zipfile
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,16 @@ def tables() -> Iterator[bytes]:
         "1::2::3::4\n2::2::5::4\n",
         "0,1,2,3\n#a,2,3,1\n#b,1,1,0\n",
         "%%MatrixMarket matrix coordinate real symmetric\n% c\n3 3 2\n1 1 2.5\n3 1 -1\n",
+        "+1 1:0.5 3:2 # a\n-1 2:1e-3\n1 3:1\n\f-1 0:1.5 7:2\n",
+        "% c\n@relation r\n@attribute 'a b' real\n@attribute c {x,'y\\'z'}\n@data\n1,x\n{0 ?}\n",
+        '{"a": 1.5, "b": "2024-01-01T00:00:00", "label": true}\n{"a": null, "c": [1]}\n',
     ]
     for text in texts:
         yield from (text.encode() + b"\n" * extra for extra in range(4))
+    frame = import_module("pandas").read_csv(io.StringIO(plain), converters={"gap": Decimal})
+    yield from (frame.to_parquet(compression=it) for it in (None, "snappy", "zstd"))
+    frame.to_excel(book := io.BytesIO())
+    yield book.getvalue()
     yield plain.encode("utf-16")
     yield plain.replace("a", "é").encode("cp1252")
 

@@ -71,9 +71,10 @@ fn examples(data: &Path, test: Option<&Path>, way: usize) -> Result<()> {
     fuzzing::examples(&options)
 }
 
-/// A form feed divides a training table from a test table.
+/// A form feed divides a training table from a test table, except in Parquet and workbooks.
 fn table(input: &[u8], folder: &Path) -> Result<()> {
-    let (way, mut parts) = (input.len() / 4, input.splitn(2, |&byte| byte == 0x0c));
+    let count = if input.starts_with(b"P") { 1 } else { 2 };
+    let (way, mut parts) = (input.len() / 4, input.splitn(count, |&byte| byte == 0x0c));
     let train = saved(folder, "train", &gzipped_if(way % 31 == 0, parts.next().unwrap()));
     let test = parts.next().map(|test| saved(folder, "test", test));
     match input.len() % 4 {

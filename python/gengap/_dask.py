@@ -1,6 +1,8 @@
 """The Dask executor: each trial is a task that gives back its folder's files."""
 
 import functools
+import operator
+import pkgutil
 import queue
 import uuid
 import warnings
@@ -39,6 +41,8 @@ class Session:
         self._own = ExitStack()
         self._client = _clients.get(scheduler or "") or self._connect(scheduler, threads)
         self._name = uuid.uuid4().hex
+        # The scheduler unpickles each task, so it is a worker that looks the function up.
+        self._run = self._client.submit(pkgutil.resolve_name, f"{__name__}:_run", pure=False)
         self._files: dict[str, Any] = {}
         self._running: dict[int, Any] = {}
         self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -69,7 +73,7 @@ class Session:
         places = {typed: str(Path(typed).absolute()) for typed in paths}
         key = f"gengap-{self._name}-{index}"
         future = self._client.submit(
-            _run, self._name, trial, places, files, key=key, priority=-index
+            operator.call, self._run, self._name, trial, places, files, key=key, priority=-index
         )
         self._running[index] = future
         future.add_done_callback(lambda _: self._ended.put(index))

@@ -8,6 +8,7 @@ import numpy as np
 from ._arrays import Array, aligned, array, floats, is_a, is_frame, target_names, text
 from ._batches import Batches, is_pair
 from ._call import is_path
+from ._datasets import plain
 
 # Converting this many values at a time keeps the extra memory small, and in the cache.
 PIECE = 1 << 18
@@ -87,6 +88,12 @@ class Frame:
         own_type: Any = getattr(series, "dtype", None)
         is_categorical = str(own_type).lower().startswith(("categor", "enum"))
         if is_a(series, "polars", "Series"):
+            if own_type.is_nested():
+                raise TypeError(
+                    f"column {self.columns[index]!r} is nested; leave it out with ignore"
+                )
+            is_flag = str(own_type) == "Boolean"
+            series = series.cast(str).str.to_titlecase() if is_flag else series
             series = series.cast(float).to_numpy() if own_type.is_numeric() else series.to_list()
         is_pandas = is_a(series, "pandas", "Series")
         if not is_pandas:
@@ -135,7 +142,7 @@ def lender(data: Any) -> Pieces | Frame:
 
 def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
     """Takes the examples in memory and their groups out of `options`, and leaves their names."""
-    given: dict[str, Any] = {name: options.get(name) for name in names}
+    given: dict[str, Any] = {name: plain(options.get(name), options.get("label")) for name in names}
     lent = {name: lender(it) for name, it in given.items() if it is not None and not is_path(it)}
     # `groups` are those of the examples that a call is about.
     held = [it for it in ("holdout", "unlabeled", "data") if options.get(it) is not None]

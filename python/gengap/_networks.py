@@ -13,6 +13,7 @@ from ._arrays import Array, is_a, is_frame
 from ._backbone import named
 from ._batches import Batches
 from ._call import call, is_path
+from ._datasets import plain
 from ._errors import calling
 from ._examples import Frame, Pieces, lend
 from ._folder import Folder, Run, fit
@@ -33,7 +34,7 @@ from ._record import Fields, Record, fields
 from ._studies import load_sweep
 from ._weights import as_file, check_is_a_copy, is_module
 
-TABLES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl")
+TABLES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl", ".arff", ".gz", ".zip")
 
 
 def is_loader(value: object) -> bool:
@@ -76,6 +77,8 @@ class Network(Run):
         call("export", {"model": self.folder, "to": to, "overwrite": overwrite})
 
     def _predict(self, inputs: Any, options: dict[str, Any]) -> tuple[list[str], Array, Array]:
+        if (own := plain(inputs, options.get("label"))) is not inputs:
+            inputs = own if is_frame(own) else own[0]
         is_torch = is_loader(inputs)
         is_bare = not (is_path(inputs) or is_frame(inputs) or is_torch)
         if is_torch:

@@ -32,6 +32,7 @@ class Writing(Common, total=False):
 
 class Tables(TypedDict, total=False):
     delimiter: str | None
+    sheet: str | None
     header: bool | Literal["yes", "no"] | None
 
 
@@ -48,6 +49,7 @@ class Reading(Common, Tables, total=False):
 
 class PredictOptions(Reading, total=False):
     features: Any
+    image_size: int | None
     range: Sequence[float] | None
 
 

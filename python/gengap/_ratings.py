@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import Array, array, floats, is_a, is_frame, is_sparse, text
+from ._datasets import plain
 from ._errors import warn
 
 PIECE = 1 << 16
@@ -52,13 +53,17 @@ class Ratings:
         self.drops_missing = drops_missing
         self.names: list[str] = []
         wanted = columns.split(",") if isinstance(columns, str) else list(map(str, columns or []))
-        if is_frame(ratings):
+        if is_frame(ratings := plain(ratings)):
+            is_polars = is_a(ratings, "polars", "DataFrame")
             names = [str(name) for name in ratings.columns]
             wanted = list(like) if like and set(like) <= set(names) else wanted
-            rows = [] if wanted else _texts(ratings.iloc[SAMPLE].to_numpy(object))
+            sample = ratings[SAMPLE].rows() if is_polars else ratings.iloc[SAMPLE].to_numpy(object)
+            rows = [] if wanted else _texts(np.array(sample, object))
             places = _native.rating_columns("(data frame in memory)", names, wanted, rows)
             self.names = [names[place] for place in places]
-            parts = [ratings.iloc[:, place] for place in places]
+            parts = [
+                _of_polars(ratings[:, at]) if is_polars else ratings.iloc[:, at] for at in places
+            ]
         elif is_sparse(ratings):
             cells = ratings.tocoo()
             parts = [cells.row, cells.col, cells.data]
@@ -107,6 +112,10 @@ class Ratings:
             yield piece
         if dropped:
             warn([f"{dropped} of {count} rows lacked a value and were dropped"])
+
+
+def _of_polars(series: Any) -> Array:
+    return np.array(series.to_list(), object) if series.null_count() else array(series.to_numpy())
 
 
 def _texts(cells: Array) -> list[list[str]]:

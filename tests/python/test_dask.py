@@ -11,7 +11,7 @@ from pathlib import Path
 import gengap
 import pandas as pd
 import pytest
-from distributed import Client
+from distributed import Client, Worker
 
 STUDY = """
 run = { data = "digits.npz", epochs = 40, only = "margin,distance" }
@@ -116,3 +116,26 @@ def test_a_worker_finds_the_labels_beside_a_file_of_images(cluster):
     Path("s.toml").write_text('run = { data = "train-images-idx3-ubyte", arch = "linear" }')
     gengap.sweep("s.toml", "out", client=cluster[0])
     assert results("out").failure.isna().all()
+
+
+def test_the_scheduler_needs_no_gengap():
+    hide = (
+        "import sys; sys.modules['gengap'] = None; from distributed.cli.dask_scheduler import main"
+    )
+    line = "--host 127.0.0.1 --port 0 --no-dashboard --dashboard-address 127.0.0.1:0"
+    line += " --scheduler-file s.json"
+    with subprocess.Popen([sys.executable, "-c", f"{hide}; main()", *line.split()]) as scheduler:
+        try:
+            with Client(scheduler_file="s.json") as client:
+
+                async def start():
+                    return await Worker(
+                        client.scheduler.address, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+                    )
+
+                worker = client.sync(start)
+                study = {"run": {"data": "digits", "arch": "linear", "epochs": 1}}
+                assert gengap.sweep(study, client=client).runs == 1
+                client.sync(worker.close)
+        finally:
+            scheduler.kill()

@@ -30,9 +30,8 @@ def first_step(data, arch, model, **options):
 
 
 def with_gradient(value, model):
-    return torch.cat(
-        [it.detach().ravel() for it in (value, *torch.autograd.grad(value, model.parameters()))]
-    )
+    gradients = torch.autograd.grad(value, list(model.parameters()), materialize_grads=True)
+    return torch.cat([it.detach().ravel() for it in (value, *gradients)])
 
 
 def network(*widths):
@@ -84,15 +83,17 @@ def test_the_terms_error_against_every_mask_shrinks_with_the_rate(digits, output
             return binary_cross_entropy_with_logits(logits[:, 0], (y % 2).double())
         return cross_entropy(logits, y)
 
-    errors = []
-    for p in (0.5, 0.2, 0.05, 0.01):
+    def added_and_term(features, p):
         chances = p ** (8 - masks.sum(1).double()) * (1 - p) ** masks.sum(1).double()
         losses = torch.stack([loss(model[2](features * it / (1 - p))) for it in masks])
-        added = chances @ losses - loss(model[2](features))
         term = dropout_regularizer(features, model[2].weight, p, model[2](features))
-        errors.append(abs(term - added).item())
+        return (chances @ losses - loss(model[2](features))).item(), term.item()
+
+    errors = [abs(np.subtract(*added_and_term(features, p))) for p in (0.5, 0.2, 0.05, 0.01)]
     assert errors == sorted(errors, reverse=True) and errors[-1] < 0.05 * errors[0]
-    assert term.item() == pytest.approx(added.item(), 0.15)
+    # Where no unit moves the logits far, the second order is all that there is.
+    added, term = added_and_term(features / 100, 0.5)
+    assert term == pytest.approx(added, 0.01)
 
 
 def test_the_module_replaces_dropout_and_is_measured(digits):

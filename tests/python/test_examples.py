@@ -22,8 +22,15 @@ def test_the_readme_and_the_manual_that_goes_on_from_it():
     names = {}
     exec(blocks("README.md"), names)
     assert names["record"].test.error < 0.15 and names["record"].measures["distance"].value > 0
+    exec(blocks("docs/ranking.md"), names)
+    assert len(names["records"]) == 12
     exec(blocks("docs/live.md"), names)
     exec(blocks("docs/python.md"), names)
+
+
+def test_boosting_is_told_from_a_network():
+    exec(blocks("docs/predictors.md"), names := {})
+    assert names["found"].pairs[0].upper < 0
 
 
 @pytest.mark.parametrize("module", ["_networks", "_matrices", "_studies", "_compare"])

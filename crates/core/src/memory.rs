@@ -21,13 +21,19 @@ pub fn limit() -> usize {
 
 /// The limits on resident memory and on address space.
 fn limits() -> [usize; 2] {
-    static KNOWN: Mutex<Option<(Instant, [usize; 2])>> = Mutex::new(None);
+    let [machine, group, address_space] = known();
+    [machine.min(group), address_space]
+}
+
+/// The machine's memory, the control group's limit and the limit on address space.
+fn known() -> [usize; 3] {
+    static KNOWN: Mutex<Option<(Instant, [usize; 3])>> = Mutex::new(None);
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     known.take_if(|(read, _)| read.elapsed() > FRESH);
     known.get_or_insert_with(|| (Instant::now(), read_limits())).1
 }
 
-fn read_limits() -> [usize; 2] {
+fn read_limits() -> [usize; 3] {
     let text = |file: &str| read_to_string(file).unwrap_or_default();
     let machine = number_after(&text("/proc/meminfo"), "MemTotal:").map(|kib| kib << 10);
     let groups = text("/proc/self/cgroup");
@@ -36,10 +42,10 @@ fn read_limits() -> [usize; 2] {
         .ancestors()
         .map(|group| format!("/sys/fs/cgroup{}/memory.max", group.display()));
     let files = files.chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".to_owned()]);
-    let resident = files.filter_map(|file| number_after(&text(&file), "")).chain(machine).min();
+    let group = files.filter_map(|file| number_after(&text(&file), "")).min();
     let address_space = number_after(&text("/proc/self/limits"), "Max address space");
     let terabyte = usize::try_from(1_u64 << 40).unwrap_or(usize::MAX);
-    [resident.unwrap_or(terabyte), address_space.unwrap_or(usize::MAX)]
+    [machine.unwrap_or(terabyte), group.unwrap_or(usize::MAX), address_space.unwrap_or(usize::MAX)]
 }
 
 /// What is in use of each of the [`limits`]. Mapped files can be paged out, and are not resident.
@@ -57,8 +63,21 @@ pub fn check(bytes: usize, limit: usize, advice: &str) -> Result<()> {
     if bytes <= limit {
         return Ok(());
     }
-    let [needed, limit] = [bytes, limit].map(|bytes| bytes as f64 / f64::from(1 << 30));
-    bail!("this needs at least {needed:.1} GiB of memory, and there are {limit:.1} GiB; {advice}")
+    bail!("this needs at least {} of memory, and {}; {advice}", size(bytes), named(limit))
+}
+
+/// A limit in words, with what sets it.
+pub fn named(limit: usize) -> String {
+    let names = ["this machine has", "the control group of this job allows", "ulimit -v allows"];
+    let name = known().iter().position(|&it| it == limit).map_or("the limit is", |at| names[at]);
+    format!("{name} {}", size(limit))
+}
+
+fn size(bytes: usize) -> String {
+    match bytes >> 30 {
+        0 => format!("{} MiB", bytes >> 20),
+        _ => format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)),
+    }
 }
 
 /// Refuses to take `bytes` beyond what the process holds now, if they cannot fit.

@@ -47,6 +47,12 @@ pub trait Observer: Sync {
         false
     }
 
+    /// Whether it is the system that stops the work, and no person. Jobs on a cluster then go on.
+    #[doc(hidden)]
+    fn is_terminated(&self) -> bool {
+        false
+    }
+
     /// What an earlier attempt kept of `stage`.
     #[doc(hidden)]
     fn kept(&self, _stage: &str) -> Option<Snapshot> {

@@ -100,7 +100,7 @@ impl<'a> Downloader<'a> {
         let mut archive = zip::ZipArchive::new(packed).map_err(damaged)?;
         for index in 0..archive.len() {
             let mut entry = archive.by_index(index).map_err(damaged)?;
-            let path = entry.name().to_owned();
+            let path = entry.name().map_err(damaged)?.into_owned();
             self.store_if_member(download, path.as_ref(), &mut entry)?;
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! Groups that nobody named: a column with many values, each of which has a label of its own.
 
+use std::collections::HashSet;
+
 use gengap_core::Result;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,7 +19,7 @@ const WIDEST: usize = 500;
 impl Examples {
     /// Refuses examples whose label a column gives away as a customer's id would: rows with one
     /// value share their label, and rows with neighbouring values do not.
-    pub(crate) fn check_groups(&self, options: &DataOptions) -> Result<()> {
+    pub(crate) fn check_groups(&self, options: &DataOptions, has_copies: bool) -> Result<()> {
         let Some(labels) = self.labels.as_ref().filter(|it| it.width == 1) else { return Ok(()) };
         if !self.groups.is_empty()
             || self.shape.len() > 1
@@ -36,9 +38,17 @@ impl Examples {
             (Some(median), _) => u64::from(labels.values[row] > median),
             _ => labels.values[row].to_bits(),
         };
+        // A copy says nothing of its group.
+        let mut inputs = HashSet::new();
+        let mut is_new = |row: usize| {
+            let own = (0..self.width()).flat_map(|at| self.number(row, at).to_le_bytes());
+            inputs.insert(xxh3_64(&Vec::from_iter(own)))
+        };
+        let rows =
+            Vec::from_iter(self.rows.iter().copied().filter(|&row| !has_copies || is_new(row)));
         let share = self.rows.len().div_ceil(SAMPLE) as u64;
         let names_groups = |&column: &usize| {
-            let cells = self.rows.iter().map(|&row| (self.number(row, column), row));
+            let cells = rows.iter().map(|&row| (self.number(row, column), row));
             let cells = cells.filter(|it| {
                 !it.0.is_nan() && (share == 1 || xxh3_64(&it.0.to_le_bytes()).is_multiple_of(share))
             });
@@ -57,8 +67,8 @@ impl Examples {
                     / (level.len() - 1) as f64
             };
             let within = repeated.iter().map(|it| unlike(it)).sum::<f64>() / repeated.len() as f64;
-            let changes = levels.windows(2).filter(|it| it[0][0].2 != it[1][0].2).count();
-            let between = changes as f64 / (levels.len().max(2) - 1) as f64;
+            let changes = repeated.windows(2).filter(|it| it[0][0].2 != it[1][0].2).count();
+            let between = changes as f64 / (repeated.len().max(2) - 1) as f64;
             repeated.len() >= FEWEST
                 && 2 * repeated.iter().map(|it| it.len()).sum::<usize>() > cells.len()
                 && changes >= 6

@@ -23,6 +23,8 @@ pub(crate) struct Labels {
     pub words: IndexSet<String>,
     /// How each number was first written, by its bits.
     spellings: HashMap<u64, String>,
+    /// A bit for each small whole number whose plain spelling has been noted.
+    noted: u64,
     /// Two codes that are one number, such as `038` and `38`.
     clash: Option<[String; 2]>,
     /// The name of each of the `width` columns, where they have names.
@@ -74,6 +76,17 @@ impl Labels {
         let mut labels = Self::of_numbers(Vec::new(), 1);
         texts.into_iter().for_each(|text| labels.push(Cell::of(&text), text.trim()));
         labels
+    }
+
+    /// As [`Self::push`] for a number that is no code, whose `text` is seldom needed.
+    #[inline]
+    pub fn push_plain<'a>(&mut self, number: f64, text: impl FnOnce() -> &'a str) {
+        let bit = if f64::from(number as u8 % 64) == number { 1 << number as u8 } else { 0 };
+        if self.noted & bit != 0 || self.spellings.len() > MAX_CLASSES {
+            return self.values.push(number);
+        }
+        self.noted |= bit;
+        self.push(Cell::Number(number), text());
     }
 
     pub fn push(&mut self, cell: Cell, text: &str) {

@@ -58,6 +58,7 @@ pub use options::{DataOptions, Missing, Normalize, Task};
 pub use outcomes::{Outcome, Outcomes, outcomes};
 pub use own::{own_examples, recorded};
 pub use raw::{Raw, raw};
+pub use read::image_files;
 pub use reading::{Header, ReadOptions, Spelling, TableOptions};
 pub use repeats::Repeats;
 pub use seen::{EXAMPLES, Seen};

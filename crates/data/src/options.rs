@@ -15,7 +15,8 @@ use crate::{ReadOptions, Source};
 #[non_exhaustive]
 pub struct DataOptions {
     /// digits, mnist, fashion-mnist, cifar-10, or the path of a table, an .npz file, or a folder of
-    /// idx or CIFAR files
+    /// images for each class or of idx or CIFAR files. A table is CSV, Parquet, xlsx, JSON Lines,
+    /// LIBSVM or ARFF
     #[arg(long, value_name = "SRC")]
     pub data: Option<Source>,
     /// Test data [default: the source's own test split, else --test-fraction of it]

@@ -18,6 +18,10 @@ pub struct TableOptions {
     #[arg(long, value_enum)]
     #[serde(deserialize_with = "yes_or_no")]
     pub header: Option<Header>,
+    /// A workbook's sheet [default: the only one that has cells]
+    #[arg(long, value_name = "NAME")]
+    #[serde(deserialize_with = "gengap_core::options::some_parsed")]
+    pub sheet: Option<String>,
 }
 
 /// Whether a table has a header.
@@ -89,7 +93,7 @@ impl ReadOptions {
 
 impl TableOptions {
     #[doc(hidden)]
-    pub fn dialect(&self) -> Result<Dialect> {
+    pub fn dialect(&self) -> Result<Dialect<'_>> {
         let delimiter = self.delimiter.as_deref().map(|typed| match typed.as_bytes() {
             b"tab" | b"\\t" => Ok(Delimiter::Byte(b'\t')),
             b"space" | b" " => Ok(Delimiter::Spaces),
@@ -98,6 +102,11 @@ impl TableOptions {
             _ => bail!("--delimiter takes one ASCII character, tab, space or ::, not {typed:?}"),
         });
         let header = self.header.map(|header| header == Header::Yes);
-        Ok(Dialect { delimiter: delimiter.transpose()?, header })
+        Ok(Dialect {
+            delimiter: delimiter.transpose()?,
+            header,
+            sheet: self.sheet.as_deref(),
+            features: None,
+        })
     }
 }

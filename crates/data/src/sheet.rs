@@ -80,6 +80,7 @@ impl<'a> Sheet<'a> {
             }
             return Ok(());
         }
+        self.table.check_columns(columns.iter().copied())?;
         while let Some(row) = self.table.next_row()? {
             if row.line().is_multiple_of(1024) {
                 observer.check()?;

@@ -262,7 +262,7 @@ pub(crate) fn divide(
                 parts[last].count_once(warnings);
             }
             if is_checked {
-                parts[last].examples.check_groups(options)?;
+                parts[last].examples.check_groups(options, copied[last])?;
             }
             return parts[last].limit(options, seed, warnings).map(|()| found);
         }
@@ -275,7 +275,7 @@ pub(crate) fn divide(
         || options.test_fraction.map_or(is_new, |it| it > 0.0)
         || matches!(purpose, Purpose::Certify);
     if is_checked && is_split && !matches!(purpose, Purpose::Recall(_)) {
-        parts[parts.len() - 1].examples.check_groups(options)?;
+        parts[parts.len() - 1].examples.check_groups(options, found.copied)?;
     }
     if let Purpose::Recall(seen) = purpose {
         recall(parts, seen, options)?;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use gengap_core::Result;
 
+use crate::archive::{Archive, SIGNATURE};
 use crate::idx;
 use crate::npy::Arrays;
 use crate::source::Source;
@@ -28,9 +29,11 @@ impl DataFile {
             Self::Cifar
         } else if idx::is_idx(&source.head) {
             Self::Idx
-        } else if [&b"PK\x03\x04"[..], b"\x93NUMPY"].iter().any(|m| source.head.starts_with(m))
+        } else if source.head.starts_with(b"\x93NUMPY")
             || name.ends_with(".npz")
             || name.ends_with(".npy")
+            || source.head.starts_with(SIGNATURE)
+                && (source.is_gzipped || Archive::open(path)?.has_arrays())
         {
             Self::Arrays(Arrays::open(path)?)
         } else {

@@ -17,6 +17,11 @@ pub fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + 
         .num_threads(threads)
         .stack_size(8 << 20)
         .build()
-        .map_err(|error| Error::failed(format!("cannot start {threads} threads: {error}")))?
+        .map_err(|error| {
+            let limit = gengap_core::memory::named(gengap_core::memory::limit());
+            Error::failed(format!(
+                "cannot start {threads} threads, each with 8 MiB of memory, where {limit}: {error}"
+            ))
+        })?
         .install(work)
 }

@@ -1,32 +1,53 @@
 //! The system's allocator, with large blocks on huge pages.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::OnceLock;
+
+static LAST_WORDS: OnceLock<fn(usize) -> !> = OnceLock::new();
 
 /// Asks for huge pages under every large allocation, as NumPy does. Filling one then takes a
 /// fraction of the page faults, and shuffled examples miss the TLB far less often.
 pub struct HugePages;
 
+impl HugePages {
+    /// Has `end` called with the size of an allocation that fails, where Rust would abort. It must
+    /// not allocate.
+    pub fn on_failure(end: fn(usize) -> !) {
+        LAST_WORDS.get_or_init(|| end);
+    }
+}
+
 // SAFETY: every call goes to `System` unchanged, and the advice never changes a block's content.
 unsafe impl GlobalAlloc for HugePages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        advise(unsafe { System.alloc(layout) }, layout.size())
+        checked(unsafe { System.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        advise(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        checked(unsafe { System.alloc_zeroed(layout) }, layout.size())
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's promise.
-        advise(unsafe { System.realloc(block, layout, size) }, size)
+        checked(unsafe { System.realloc(block, layout, size) }, size)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(block, layout) }
     }
+}
+
+#[inline]
+fn checked(block: *mut u8, size: usize) -> *mut u8 {
+    if block.is_null()
+        && let Some(end) = LAST_WORDS.get()
+    {
+        end(size);
+    }
+    advise(block, size)
 }
 
 /// Asks for huge pages under a block that is large enough to hold one, and gives the block back.

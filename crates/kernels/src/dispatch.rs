@@ -16,6 +16,8 @@ enum Set {
     Avx512,
     #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
     Portable,
 }
 
@@ -41,6 +43,10 @@ impl Kernel {
                 kernels.push(Self(Set::Avx512));
             }
             kernels.push(Self(Set::Avx2));
+        }
+        #[cfg(target_arch = "aarch64")]
+        if std::arch::is_aarch64_feature_detected!("neon") {
+            kernels.push(Self(Set::Neon));
         }
         kernels.push(Self(Set::Portable));
         kernels
@@ -71,6 +77,8 @@ impl Kernel {
             Set::Avx512 => "avx512",
             #[cfg(target_arch = "x86_64")]
             Set::Avx2 => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Set::Neon => "neon",
             Set::Portable => "portable",
         }
     }
@@ -108,6 +116,8 @@ impl Kernel {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above.
             Set::Avx2 => unsafe { avx2(job) },
+            #[cfg(target_arch = "aarch64")]
+            Set::Neon => job.run::<lanes::Neon>(),
             Set::Portable => job.run::<lanes::Portable>(),
         }
     }

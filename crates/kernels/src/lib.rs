@@ -1,7 +1,7 @@
 //! Vectorized kernels and the thread team for gengap.
 //!
-//! Each kernel is written once over `lanes::Lanes` and compiled for AVX-512, AVX2 and a portable
-//! fallback. Every public function is safe: it checks its slices' sizes before it uses a pointer.
+//! Each kernel is written once over `lanes::Lanes` and compiled for AVX-512, AVX2, NEON and a
+//! portable fallback. Every public function is safe: it checks its slices' sizes before it uses a pointer.
 //! No result depends on the number of threads.
 
 #![allow(unsafe_code)]

@@ -16,7 +16,7 @@ const MAX_CATEGORIES: usize = 1000;
 /// With no more values than this, a column is never taken for ids merely because rows are few.
 const FEW_CATEGORIES: usize = 20;
 /// Up to here 32-bit floats hold every whole number.
-const LONGEST_CODE: f64 = 16_777_216.0;
+pub(crate) const LONGEST_CODE: f64 = 16_777_216.0;
 /// Where a column's range is under this share of its values, 32 bits keep under four digits of it.
 const NARROW: f64 = 1e-4;
 
@@ -28,7 +28,9 @@ pub(crate) struct Feature {
     offset: Option<f64>,
     /// Every number so far, while the column may yet need an offset.
     exact: Option<Vec<f64>>,
-    numbers: usize,
+    pub numbers: usize,
+    /// Whether training had `False` and `True` here as categories.
+    has_flags: bool,
     words: IndexSet<String>,
     /// Each row that has a word, and the word's index.
     worded: Vec<(usize, u32)>,
@@ -38,6 +40,10 @@ pub(crate) struct Feature {
     first_word: Option<Error>,
     /// The error to give if it turns out to be text, whose numbers are spelt from their 32 bits.
     first_rounded: Option<Error>,
+}
+
+fn flag(text: &str) -> Option<bool> {
+    text.to_lowercase().parse().ok()
 }
 
 /// One column of a matrix in C order.
@@ -60,11 +66,19 @@ impl Feature {
         let is_loose = request.options.reading.spelling == Some(Spelling::Loose);
         Self {
             is_text: known.map(|column| !column.categories.is_empty()),
+            has_flags: known.is_some_and(|it| {
+                !it.categories.is_empty() && it.categories.iter().all(|it| flag(it).is_some())
+            }),
             offset: known.and_then(|column| column.offset),
             exact: (is_centred && request.known.is_none()).then(Vec::new),
             padded: (!is_loose).then(HashMap::new),
             ..Self::default()
         }
+    }
+
+    /// Whether a number that is short and no code needs only to be counted.
+    pub fn is_plain(&self) -> bool {
+        self.offset.is_none() && self.exact.is_none()
     }
 
     /// Notes a number that was written as `text`, and gives it as an input. `error` places a cause
@@ -100,16 +114,17 @@ impl Feature {
         Ok(input)
     }
 
-    /// Notes the word in the row `index`. `error` says why it cannot stand among numbers.
-    pub fn add_word(&mut self, index: usize, text: &str, error: impl Fn() -> Error) -> Result<()> {
+    /// Notes the word in the row `index`, and gives its input for now. `error` says why it cannot stand
+    /// among numbers. A frame's flags are numbers, and a file of that frame has them as words.
+    pub fn add_word(&mut self, index: usize, text: &str, error: impl Fn() -> Error) -> Result<f32> {
         if self.is_text == Some(false) {
-            return Err(error());
+            return flag(text).map(f32::from).ok_or_else(error);
         }
         self.first_word.get_or_insert_with(error);
         let known = self.words.get_index_of(text);
         let word = known.unwrap_or_else(|| self.words.insert_full(text.to_owned()).0);
         self.worded.push((index, word as u32));
-        Ok(())
+        Ok(f32::NAN)
     }
 
     /// Takes a round number near them off values whose variation 32 bits would lose.
@@ -147,7 +162,11 @@ impl Feature {
                 Some(left) => *left -= 1,
                 None => {}
             }
-            *cell = self.words.insert_full(cell.to_string()).0 as f32;
+            let text = match *cell {
+                0.0 | 1.0 if self.has_flags => (*cell == 1.0).to_string(),
+                _ => cell.to_string(),
+            };
+            *cell = self.words.insert_full(text).0 as f32;
         }
         self.worded.iter().for_each(|&(row, word)| cells.values[row * cells.width] = word as f32);
         let distinct = self.words.len();

@@ -121,7 +121,7 @@ impl Series<'_> {
                 }
                 (Cell::Text, text) => {
                     let error = || self.error(row, format!("{text:?} is not a number"));
-                    feature.add_word(row, text, error)?;
+                    *value = feature.add_word(row, text, error)?;
                 }
             }
         }

@@ -6,7 +6,7 @@ use gengap_core::{Result, memory, refuse};
 use gengap_formats::table::{Cell, Row, Table};
 
 use super::columns::Roles;
-use super::feature::{Feature, Strided};
+use super::feature::{Feature, LONGEST_CODE, Strided};
 use super::request::Request;
 use crate::ReadOptions;
 use crate::examples::{Examples, FEWER};
@@ -19,15 +19,21 @@ pub(crate) fn read(
 ) -> Result<Examples> {
     warnings.extend(table.notes().iter().map(|note| (WarningKind::Reading, note.clone())));
     let choice = Roles::of(&table, request, warnings)?;
+    table
+        .check_columns(choice.features.iter().chain(&choice.label).chain(&choice.group).copied())?;
     let mut features: Vec<Feature> =
         (0..choice.features.len()).map(|index| Feature::new(index, request)).collect();
     let reading = &request.options.reading;
     let (strict, path) = (request.options.missing.is_none(), table.path().to_owned());
     let (mut values, mut lines, mut groups) = (Vec::new(), Vec::new(), Vec::new());
     let mut labels = Labels::of_numbers(Vec::new(), 1);
+    let (mut are_plain, mut plain_rows) = (false, 0);
     while let Some(row) = table.next_row_even_if_ragged()? {
         if lines.len() % 1024 == 0 {
             request.observer.check()?;
+        }
+        if lines.len().is_power_of_two() {
+            are_plain = features.iter().all(Feature::is_plain);
         }
         // A ragged row costs the file a few bytes and the inputs a whole row, so this can outrun
         // the reader's own watch on memory.
@@ -46,7 +52,16 @@ pub(crate) fn read(
             groups.extend(choice.group.map(|_| 0));
             continue;
         }
-        for (feature, &column) in features.iter_mut().zip(&choice.features) {
+        let numbers = if reading.na.is_none() { row.numbers() } else { &[] };
+        let is_done =
+            are_plain && !numbers.is_empty() && add_plain(numbers, &choice.features, &mut values);
+        plain_rows += usize::from(is_done);
+        for (feature, &column) in features.iter_mut().zip(&choice.features).take_while(|_| !is_done)
+        {
+            if let Some(&number) = numbers.get(column).filter(|it| !it.is_nan()) {
+                values.push(feature.add_number(number, "", |cause| row.error(column, cause))?);
+                continue;
+            }
             let text = row.text(column);
             values.push(match checked_cell(row, column, reading, strict)? {
                 Cell::Missing => f32::NAN,
@@ -54,8 +69,7 @@ pub(crate) fn read(
                     feature.add_number(it, text, |cause| row.error(column, cause))?
                 }
                 Cell::Text => {
-                    feature.add_word(index, text, || row.error(column, row.complaint(column)))?;
-                    f32::NAN
+                    feature.add_word(index, text, || row.error(column, row.complaint(column)))?
                 }
             });
         }
@@ -66,6 +80,10 @@ pub(crate) fn read(
             );
         }
         if let Some(column) = choice.label {
+            if let Some(&number) = numbers.get(column).filter(|it| !it.is_nan()) {
+                labels.push_plain(number, || row.text(column));
+                continue;
+            }
             let cell = checked_cell(row, column, reading, strict && request.labelled)?;
             labels.push(cell, row.text(column));
         }
@@ -76,13 +94,25 @@ pub(crate) fn read(
     warnings.extend(table.closing_notes().into_iter().map(|note| (WarningKind::Reading, note)));
 
     let (width, mut columns) = (features.len(), Vec::new());
-    for (index, (feature, &column)) in features.into_iter().zip(&choice.features).enumerate() {
+    for (index, (mut feature, &column)) in features.into_iter().zip(&choice.features).enumerate() {
+        feature.numbers += plain_rows;
         let cells = Strided { values: &mut values[index..], width };
         let name = &table.names()[column];
         let settled = feature.settle(name, cells, warnings);
         columns.push(settled.map_err(|error| error.in_file(table.path()))?);
     }
     choice.examples(&table, (columns, values), (labels, groups), lines)
+}
+
+/// Adds a row's inputs at once, if all are numbers that need no note. It says whether they were.
+#[inline]
+fn add_plain(numbers: &[f64], columns: &[usize], values: &mut Vec<f32>) -> bool {
+    let start = values.len();
+    values.extend(columns.iter().map(|&at| numbers[at] as f32));
+    let are_plain =
+        values[start..].iter().fold(true, |all, it| all & (it.abs() < LONGEST_CODE as f32));
+    values.truncate(if are_plain { values.len() } else { start });
+    are_plain
 }
 
 /// The ways past a cell with this text, which stands for no value.

@@ -4,6 +4,7 @@ mod columns;
 mod feature;
 mod from_arrays;
 mod from_frame;
+mod from_images;
 mod from_table;
 mod request;
 
@@ -11,12 +12,14 @@ use crate::backbone::ONLY_TEXT;
 use crate::texts::texts;
 pub(crate) use columns::LABEL_NAMES;
 use gengap_core::bail;
+use gengap_core::model::Column;
 use std::path::{Path, PathBuf};
 
+pub use from_images::image_files;
 use gengap_core::record::Warning;
 use gengap_core::{Error, Fault, Result, nearest, warn};
 use gengap_formats::data_file::DataFile;
-use gengap_formats::{cifar, idx};
+use gengap_formats::{cifar, idx, images};
 pub(crate) use request::Request;
 
 use crate::source::Place;
@@ -92,7 +95,13 @@ impl Request<'_> {
         let names = known.map(|column| &column.name).chain(typed_names);
         let only = |examples| (examples, None);
         let names = Vec::from_iter(names.map(String::as_str));
-        match DataFile::open(typed, self.options.reading.table.dialect()?, &names)? {
+        let mut dialect = self.options.reading.table.dialect()?;
+        let columns = self.known.map_or(&[][..], |known| &known.columns);
+        let index = |column: Option<&Column>| column?.name.parse::<usize>().ok();
+        dialect.features = index(columns.first())
+            .zip(index(columns.last()))
+            .map(|(first, last)| [first.min(1), last]);
+        match DataFile::open(typed, dialect, &names)? {
             DataFile::Table(table) => from_table::read(*table, self, warnings).map(only),
             DataFile::Idx => from_arrays::idx(&idx::Pair::of(typed), self).map(only),
             DataFile::Cifar => from_arrays::cifar(typed, &[typed.to_owned()]).map(only),
@@ -105,7 +114,12 @@ impl Request<'_> {
     fn read_folder(&self, folder: &Path, warnings: &mut Vec<Warning>) -> Result<Splits> {
         let batches = cifar::find(folder);
         if batches.iter().all(Option::is_none) {
-            return self.each(idx::find(folder)?, folder, |pair| from_arrays::idx(&pair, self));
+            return match idx::find(folder)? {
+                [None, None] => {
+                    self.each(images::splits(folder)?, folder, |it| from_images::read(&it, self))
+                }
+                pairs => self.each(pairs, folder, |pair| from_arrays::idx(&pair, self)),
+            };
         }
         let absent = cifar::BATCHES.iter().zip(&batches).filter(|(_, found)| found.is_none());
         let absent: Vec<&str> = absent.map(|(name, _)| *name).collect();
@@ -136,11 +150,7 @@ impl Request<'_> {
             ([_, Some(only)], [false, _]) | ([Some(only), _] | [_, Some(only)], _) => {
                 Ok((read(only)?, None))
             }
-            ([None, None], _) => {
-                let cause = "this folder has no idx files (train-images-idx3-ubyte, …) and no \
-                             CIFAR-10 binary batches (data_batch_1.bin, …)";
-                Err(Error::input(cause).in_file(origin))
-            }
+            ([None, None], _) => Err(Error::input("there are no examples").in_file(origin)),
         }
     }
 }

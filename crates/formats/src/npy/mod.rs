@@ -51,15 +51,15 @@ impl Arrays {
         for member in 0..archive.len() {
             let mut stored = archive.by_index(member).map_err(|error| bad_zip(path, error))?;
             // macOS adds a member with each file's attributes, under that file's ending.
-            let name = stored.name().strip_suffix(".npy").filter(|n| !n.starts_with("__MACOSX/"));
+            let name = stored.name().map_err(|error| bad_zip(path, error))?;
+            let name = name.strip_suffix(".npy").filter(|n| !n.starts_with("__MACOSX/"));
             let Some(name) = name.map(str::to_owned) else { continue };
             let packed = stored.compressed_size().min(source.most);
             let most = stored.size().min(packed.saturating_mul(MAX_DEFLATE_RATIO));
             entries.push(Entry { member, ..checked_entry(path, &name, &mut stored, most)? });
         }
         if entries.is_empty() {
-            let cause = "this zip archive holds no NumPy arrays; unpack it, or if it is a \
-                         workbook, save the sheet as CSV";
+            let cause = "this zip archive holds no NumPy arrays";
             return Err(Error::input(cause).in_file(path));
         }
         Ok(Self { path: path.to_owned(), archive: Some(Mutex::new(archive)), entries })

@@ -24,7 +24,8 @@ const MAX_PICKLE_BYTES: usize = 1 << 30;
 pub(crate) fn read_archive(whole: &Region) -> Result<Option<Contents>> {
     let mut archive = ZipArchive::new(Cursor::new(&**whole))
         .map_err(|_| truncated(whole.file(), "its zip directory is missing"))?;
-    let has = |ending| archive.file_names().any(|name| name.ends_with(ending));
+    let names = Vec::from_iter(archive.file_names().flatten().map(String::from));
+    let has = |ending| names.iter().any(|name| name.ends_with(ending));
     if has("model.weights.h5") {
         bail!("this is a Keras archive; {FROM_KERAS}");
     }
@@ -33,7 +34,7 @@ pub(crate) fn read_archive(whole: &Region) -> Result<Option<Contents>> {
             "this is a program from torch.export; convert it with torch.save(torch.export.load(FILE).state_dict, NEW), or with torch.onnx.export"
         );
     }
-    let roots = archive.file_names().filter_map(|name| name.strip_suffix("data.pkl"));
+    let roots = names.iter().filter_map(|name| name.strip_suffix("data.pkl"));
     let roots = roots.filter(|root| root.is_empty() || root.ends_with('/'));
     let Some(root) = roots.min_by_key(|root| root.len()).map(str::to_owned) else {
         return Ok(None);
@@ -42,8 +43,11 @@ pub(crate) fn read_archive(whole: &Region) -> Result<Option<Contents>> {
     for index in 0..archive.len() {
         let damaged = |cause| Error::input(format!("the archive is damaged: {cause}"));
         let member = archive.by_index_raw(index).map_err(|error| damaged(error.to_string()))?;
-        let Some(name) = member.name().strip_prefix(&root) else { continue };
-        let bytes = whole.part(member.data_start() as usize, member.compressed_size() as usize);
+        let name = member.name().map_err(|error| damaged(error.to_string()))?;
+        let Some(name) = name.strip_prefix(&root) else { continue };
+        let bytes = member
+            .data_start()
+            .and_then(|at| whole.part(at as usize, member.compressed_size() as usize));
         let bytes = bytes.ok_or_else(|| damaged(format!("{name} runs past its end")))?;
         let blob = match member.compression() {
             _ if member.encrypted() => bail!("the archive is encrypted"),

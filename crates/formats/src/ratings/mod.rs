@@ -29,7 +29,7 @@ pub struct Request<'a> {
     pub like: Option<&'a Columns>,
     /// Whether to skip and count the rows that are ragged or lack a value.
     pub drop_missing: bool,
-    pub dialect: Dialect,
+    pub dialect: Dialect<'a>,
 }
 
 /// What reading a file found, beside its rows.

@@ -22,11 +22,13 @@ pub enum Cell {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Marks {
     comma_is_decimal: bool,
-    point_is_decimal: bool,
+    pub point_is_decimal: bool,
 }
 
 impl Marks {
     pub const EITHER: Self = Self { comma_is_decimal: true, point_is_decimal: true };
+
+    pub const POINT: Self = Self { comma_is_decimal: false, point_is_decimal: true };
 
     /// Semicolons separate cells where the comma is the decimal mark, so they speak for it.
     pub fn infer<'a>(cells: impl Iterator<Item = &'a str>, semicolons: bool) -> Self {

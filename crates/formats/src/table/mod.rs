@@ -1,7 +1,8 @@
 //! One streaming reader for tables as people save them: training data, ratings, prediction inputs
 //! and results.
 //!
-//! The encoding, the delimiter, titles and the header are inferred from the first rows. After
+//! In delimited text, the encoding, the delimiter, titles and the header are inferred from the first
+//! rows. Other formats say what their columns are, and give the same rows through one trait. After
 //! that a row costs no allocation, and memory does not grow with the file.
 //!
 //! ```no_run
@@ -14,9 +15,15 @@
 //! # Ok::<(), gengap_core::Error>(())
 //! ```
 
+mod arff;
 mod cell;
+mod json_lines;
 mod layout;
+mod libsvm;
 mod market;
+mod open;
+mod parquet;
+mod records;
 mod sample;
 mod spelling;
 mod split;
@@ -24,6 +31,7 @@ mod split;
 mod tests;
 mod text;
 mod totals;
+mod workbook;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -33,6 +41,7 @@ use gengap_core::{Error, Result, nearest};
 use layout::Layout;
 pub use layout::squeezed;
 use market::Market;
+use records::Records;
 pub use spelling::{folded, is_code};
 pub use split::Delimiter;
 use split::{BadRow, Cells, count_line_breaks, line_at};
@@ -45,9 +54,13 @@ use crate::source::Source;
 
 /// What the user has settled of a table's layout. The rest is inferred.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Dialect {
+pub struct Dialect<'a> {
     pub delimiter: Option<Delimiter>,
     pub header: Option<bool>,
+    /// A workbook's sheet.
+    pub sheet: Option<&'a str>,
+    /// The first and the last feature that training had, which a LIBSVM file need not mention.
+    pub features: Option<[usize; 2]>,
 }
 
 /// An open table, before the row that [`Table::next_row`] gives next.
@@ -55,6 +68,10 @@ pub struct Table {
     path: PathBuf,
     layout: Layout,
     market: Option<Market>,
+    /// What gives the rows, where they are no delimited text.
+    records: Option<Box<dyn Records>>,
+    /// What messages call a row's place.
+    unit: &'static str,
     text: Text,
     /// Where the next row starts in the text, and on which line of the file.
     next: (usize, u64),
@@ -99,20 +116,8 @@ impl Table {
         Ok(table)
     }
 
-    pub(crate) fn new(
-        path: &Path,
-        source: Source,
-        dialect: Dialect,
-        names: &[&str],
-    ) -> Result<Self> {
-        let mut text = Text::new(path, source)?;
-        let (mut rows, mut counted) = (0, 0);
-        while rows < sample::MIN_ROWS && !text.ended && text.lines.len() < MAX_ROW {
-            let lines = text.lines[counted..].split(['\n', '\r']);
-            rows += lines.filter(|line| !line.is_empty() && !line.starts_with(['#', '%'])).count();
-            counted = text.lines.len();
-            text.extend()?;
-        }
+    fn delimited(path: &Path, mut text: Text, dialect: Dialect, names: &[&str]) -> Result<Self> {
+        text.sample()?;
         let inferred = Market::preamble(&text.lines).and_then(|market| match market {
             Some((market, layout)) => Ok((Some(market), layout)),
             None => Ok((None, Layout::infer(&text.lines, dialect, names)?)),
@@ -126,6 +131,8 @@ impl Table {
             path: path.to_owned(),
             layout,
             market,
+            records: None,
+            unit: "line",
             text,
             next,
             cells: Cells::default(),
@@ -133,6 +140,19 @@ impl Table {
             totals: Totals::default(),
             passed: Default::default(),
             empty: Vec::new(),
+        })
+    }
+
+    /// Refuses any of these columns that holds no single values, such as one of lists.
+    pub fn check_columns(&self, mut columns: impl Iterator<Item = usize>) -> Result<()> {
+        let Some(records) = &self.records else { return Ok(()) };
+        columns.try_for_each(|at| match records.unfit(at) {
+            Some(what) => Err(Error::input(format!(
+                "it holds {what}; leave it out with --ignore, or save each part as a column"
+            ))
+            .in_file(&self.path)
+            .at(format!("column {:?}", self.names()[at]))),
+            None => Ok(()),
         })
     }
 
@@ -221,7 +241,16 @@ impl Table {
     /// As [`Self::next_row`], for a caller that asks [`Row::is_ragged`] before it reads a cell.
     #[inline]
     pub fn next_row_even_if_ragged(&mut self) -> Result<Option<Row<'_>>> {
-        let found = if self.market.is_some() { self.advance_in_market() } else { self.advance() };
+        let found = match &mut self.records {
+            Some(records) => {
+                self.cells.blank(self.layout.names.len());
+                let found = records.next(&mut self.cells);
+                self.line = records.place();
+                found.map_err(|error| error.in_file(&self.path))
+            }
+            None if self.market.is_some() => self.advance_in_market(),
+            None => self.advance(),
+        };
         Ok(found?.then_some(Row { table: self }))
     }
 
@@ -356,14 +385,14 @@ impl Table {
     }
 
     fn error(&self, cause: impl Display) -> Error {
-        Error::input(cause).in_file(&self.path).at(format!("line {}", self.line))
+        Error::input(cause).in_file(&self.path).at(format!("{} {}", self.unit, self.line))
     }
 
     /// An error about a cell that was read earlier.
     pub fn error_at(&self, line: u64, column: usize, cause: impl Display) -> Error {
         let place = match self.has_header() {
-            true => format!("line {line}, column {:?}", self.names()[column]),
-            false => format!("line {line}, column {}", column + 1),
+            true => format!("{} {line}, column {:?}", self.unit, self.names()[column]),
+            false => format!("{} {line}, column {}", self.unit, column + 1),
         };
         Error::input(cause).in_file(&self.path).at(place)
     }
@@ -389,7 +418,20 @@ impl<'a> Row<'a> {
 
     #[inline]
     pub fn cell(self, column: usize) -> Cell {
-        self.table.layout.marks.read(self.text(column))
+        match self.numbers().get(column) {
+            Some(&number) if !number.is_nan() => Cell::Number(number),
+            _ => self.table.layout.marks.read(self.text(column)),
+        }
+    }
+
+    /// For each column its number, where that is plainly written and no code; and else NaN. It is
+    /// empty in a table whose points may separate thousands.
+    #[inline]
+    pub fn numbers(self) -> &'a [f64] {
+        let Table { cells, layout, .. } = self.table;
+        let numbers =
+            cells.numbers.get(layout.index_cells..).filter(|_| layout.marks.point_is_decimal);
+        numbers.unwrap_or_default()
     }
 
     /// The cell's finite number, or an error that names the line and the column.

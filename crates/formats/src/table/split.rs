@@ -1,9 +1,12 @@
 //! Cutting one row into cells. The `csv` crate has no `::`, no runs of spaces and no count of
 //! lines that end in CR, so this is done here.
 
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
-const MAX_CELLS: usize = 1 << 20;
+use super::spelling::is_code;
+
+pub(super) const MAX_CELLS: usize = 1 << 20;
 
 /// What separates cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +56,11 @@ pub(super) struct Cells {
     /// Places in the text, or in `unescaped` where the flag is set.
     spans: Vec<(Range<usize>, bool)>,
     unescaped: String,
+    /// Each cell's number where that is plain, and else NaN.
+    pub numbers: Vec<f64>,
+    /// The texts of numbers that came without one, made on demand, and which of them are made.
+    spelt: Vec<OnceCell<String>>,
+    made: RefCell<Vec<usize>>,
 }
 
 /// How far a row reaches.
@@ -99,11 +107,38 @@ impl Cells {
     #[inline]
     pub fn get<'a>(&'a self, text: &'a str, index: usize) -> &'a str {
         let (span, unescaped) = &self.spans[index];
-        if *unescaped { &self.unescaped[span.clone()] } else { &text[span.clone()] }
+        match self.spelt.get(index) {
+            Some(spelt) if !self.numbers[index].is_nan() => spelt.get_or_init(|| {
+                self.made.borrow_mut().push(index);
+                self.numbers[index].to_string()
+            }),
+            _ if *unescaped => &self.unescaped[span.clone()],
+            _ => &text[span.clone()],
+        }
+    }
+
+    /// Makes `width` cells without texts, for a format whose cells have types. It sets every number.
+    #[inline]
+    pub fn blank(&mut self, width: usize) {
+        if self.spelt.len() != width || !self.unescaped.is_empty() {
+            self.spans.clear();
+            self.spans.resize(width, (0..0, true));
+            self.numbers.resize(width, f64::NAN);
+            self.spelt.resize(width, OnceCell::new());
+            self.unescaped.clear();
+        }
+        self.made.get_mut().drain(..).for_each(|index| drop(self.spelt[index].take()));
+    }
+
+    pub fn set_text(&mut self, index: usize, text: &str) {
+        let start = self.unescaped.len();
+        self.unescaped.push_str(text.trim_ascii());
+        (self.spans[index].0, self.numbers[index]) = (start..self.unescaped.len(), f64::NAN);
     }
 
     pub fn swap(&mut self, a: usize, b: usize) {
         self.spans.swap(a, b);
+        self.numbers.swap(a, b);
     }
 
     /// Splits the row that starts at `at`.
@@ -117,8 +152,27 @@ impl Cells {
         let bytes = text.as_bytes();
         self.spans.clear();
         self.unescaped.clear();
+        self.numbers.clear();
         let mut lines = 1;
         loop {
+            // Most cells are numbers, and parsing one finds its end too.
+            if let Delimiter::Byte(own @ (b',' | b';' | b'\t' | b'|')) = delimiter {
+                while let Ok((number, length)) = fast_float2::parse_partial::<f64, _>(&bytes[at..])
+                    && let Some(&next) = bytes.get(at + length)
+                    && (next == own || next == b'\n' || next == b'\r')
+                    && number.is_finite()
+                    && !is_code(&text[at..at + length])
+                    && self.spans.len() + 1 < MAX_CELLS
+                {
+                    self.spans.push((at..at + length, false));
+                    self.numbers.push(number);
+                    if next != own {
+                        return Ok(Extent { next: after_line_break(bytes, at + length), lines });
+                    }
+                    at += length + 1;
+                }
+            }
+            self.numbers.push(f64::NAN);
             let start = delimiter.skip_padding(bytes, at);
             let quoted = match bytes.get(start) {
                 Some(b'"') => self.push_quoted(text, start, delimiter, &mut lines)?,

@@ -168,7 +168,7 @@ fn a_first_row_that_could_be_either_needs_the_option() {
         refused(&text, "line 1: this row could be the header or an example; give --header");
         for (header, count) in [(true, 13), (false, 14)] {
             let (path, dialect) =
-                (Path::new("t"), Dialect { header: Some(header), delimiter: None });
+                (Path::new("t"), Dialect { header: Some(header), ..Dialect::default() });
             let source = Source::new(path, std::io::Cursor::new(text.clone()), u64::MAX).unwrap();
             assert_eq!(
                 drain(Table::new(path, source, dialect, &[]).unwrap()).unwrap().len(),

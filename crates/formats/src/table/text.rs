@@ -8,6 +8,7 @@ use encoding_rs::Decoder;
 use gengap_core::memory::Gauge;
 use gengap_core::{Error, Result, refuse};
 
+use super::sample::MIN_ROWS;
 use crate::diagnosis::unreadable;
 use crate::source::Source;
 
@@ -51,6 +52,22 @@ impl Text {
         }
         text.lines.drain(..text.lines.len() - text.lines.trim_start_matches('\u{feff}').len());
         Ok(text)
+    }
+
+    /// Reads enough rows to judge a table by.
+    pub fn sample(&mut self) -> Result<()> {
+        let (mut rows, mut counted) = (0, 0);
+        while !self.ended && self.lines.len() < MAX_ROW {
+            let lines = self.lines[counted..].split(['\n', '\r']);
+            rows += lines.filter(|line| !line.is_empty() && !line.starts_with(['#', '%'])).count();
+            let is_enough = counted > 0 && rows >= MIN_ROWS;
+            counted = self.lines.len();
+            if is_enough {
+                break;
+            }
+            self.extend()?;
+        }
+        Ok(())
     }
 
     /// Adds at least one line to `lines`, or sets `ended`.
@@ -115,10 +132,14 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String> {
 }
 
 fn refuse_other_formats(head: &[u8]) -> Result<()> {
-    let formats: [(&[u8], &str); 8] = [
-        (b"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"),
-        (b"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"),
-        (b"PAR1\x15", "a Parquet file; save it as CSV"),
+    let formats: [(&[u8], &str); 9] = [
+        (b"ARROW1", "an Arrow or Feather file; save it as Parquet"),
+        (b"PK\x03\x04", "a zip archive or a workbook, which must be a plain file of its own"),
+        (
+            b"\xd0\xcf\x11\xe0",
+            "an xls workbook or an encrypted one; save it as xlsx, without a password",
+        ),
+        (b"PAR1\x15", "Parquet, which must be a plain file of its own"),
         (b"\x89HDF", "an HDF5 file; save it as CSV or npz"),
         (b"\x93NUMPY", "a NumPy array, not a table of text"),
         (b"\xfd7zXZ", "packed with xz; unpack it, or pack it with gzip"),

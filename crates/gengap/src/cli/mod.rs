@@ -140,6 +140,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, worker: Vec<OsString>)
             return if usage.use_stderr() { 2 } else { 0 };
         }
     };
+    terminal::end_when_memory_does();
     let Err(error) = cli.command.run(worker) else { return 0 };
     terminal::say("error", &error.to_string());
     match error.kind() {

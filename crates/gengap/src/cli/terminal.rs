@@ -1,5 +1,6 @@
 //! Standard output and error: results, the progress bar, warnings and Ctrl-C.
 
+use gengap_core::memory;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,11 +20,14 @@ use crate::{Error, Observer, Record, Result, with_threads};
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     let asked = Arc::default();
     let _ = flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&asked));
+    let _ = flag::register(SIGTERM, Arc::clone(&TERMINATED));
     for signal in [SIGINT, SIGTERM] {
         let _ = flag::register(signal, Arc::clone(&asked));
     }
     asked
 });
+
+static TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// The options of every command that computes.
 #[derive(clap::Args, Clone, Debug)]
@@ -109,6 +113,21 @@ pub fn say(label: &str, message: &str) {
     let _ = writeln!(io::stderr(), "{label}: {message}");
 }
 
+/// Ends the command with a message, where an allocation that no estimate foresaw fails.
+pub fn end_when_memory_does() {
+    static LIMIT: LazyLock<String> = LazyLock::new(|| memory::named(memory::limit()));
+    LazyLock::force(&LIMIT);
+    gengap_kernels::HugePages::on_failure(|bytes| {
+        // The first thread to fail keeps the lock, so the others say nothing.
+        let (mut out, limit) = (io::stderr().lock(), &*LIMIT);
+        let _ = writeln!(
+            out,
+            "error: this needs {bytes} bytes more memory than is left, and {limit}; give fewer examples, a smaller model or fewer --threads"
+        );
+        std::process::exit(2)
+    });
+}
+
 struct Terminal {
     quiet: bool,
     draws: bool,
@@ -147,6 +166,10 @@ impl Observer for Terminal {
 
     fn interrupted(&self) -> bool {
         INTERRUPTED.load(Ordering::Relaxed)
+    }
+
+    fn is_terminated(&self) -> bool {
+        TERMINATED.load(Ordering::Relaxed)
     }
 }
 

@@ -51,6 +51,9 @@ pub struct PredictOptions {
     /// What to do about missing values; a dropped row gets an empty prediction
     #[arg(long, value_enum)]
     pub missing: Option<Missing>,
+    /// Scale a folder's images to N × N pixels [default: as in training]
+    #[arg(long, value_name = "N")]
+    pub image_size: Option<usize>,
     /// How to read a table.
     #[command(flatten)]
     #[serde(rename = "+reading")]
@@ -65,6 +68,9 @@ pub struct Predictions {
     pub format: u32,
     /// `None` for a row that is empty, or that `missing` dropped.
     pub predictions: Vec<Option<Prediction>>,
+    /// For a folder of images, each one's file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
     /// What a reader should know before trusting them.
     pub warnings: Vec<String>,
 }
@@ -106,7 +112,11 @@ pub fn predict(
     if options.range.is_some() && !classes.is_empty() {
         bail!("--range is for regression, and this model predicts classes");
     }
+    let input = input.into();
+    let mut files = gengap_data::image_files(input.to_string().as_ref(), options.train_split);
     let mut data = DataOptions::of(input);
+    data.image_size =
+        options.image_size.or_else(|| Some(spec.get("image_size")?.as_u64()? as usize));
     (data.label, data.ignore) = (options.label.clone(), options.ignore.clone());
     (data.normalize, data.missing) = (normalize, options.missing);
     data.reading = options.reading.clone();
@@ -135,7 +145,8 @@ pub fn predict(
     drop(examples);
     let mut found = found.into_iter().flatten();
     let predictions = read.kept.iter().map(|&kept| kept.then(|| found.next())?).collect();
-    Ok(Predictions { format: 1, predictions, warnings: messages(warnings) })
+    files.truncate(if files.len() == read.kept.len() { files.len() } else { 0 });
+    Ok(Predictions { format: 1, predictions, files, warnings: messages(warnings) })
 }
 
 /// Empty in regression.
@@ -179,9 +190,13 @@ impl Predictions {
             .chain((0..outputs).map(name))
             .collect();
         let mut writer = csv::Writer::from_writer(out);
-        writer.write_record(&header).map_err(io_error)?;
-        for prediction in &self.predictions {
-            let cells: Vec<String> = match prediction {
+        writer
+            .write_record(
+                header.iter().map(String::as_str).chain(self.files.first().map(|_| "file")),
+            )
+            .map_err(io_error)?;
+        for (at, prediction) in self.predictions.iter().enumerate() {
+            let mut cells: Vec<String> = match prediction {
                 Some(Prediction { class, outputs }) => {
                     (class.iter().map(|class| inert(class).into()))
                         .chain(outputs.iter().map(f32::to_string))
@@ -189,6 +204,7 @@ impl Predictions {
                 }
                 None => vec![String::new(); header.len()],
             };
+            cells.extend(self.files.get(at).map(|it| inert(it).into()));
             writer.write_record(cells).map_err(io_error)?;
         }
         writer.flush()

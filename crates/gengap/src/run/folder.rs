@@ -208,8 +208,10 @@ impl Folder {
 }
 
 impl Drop for Folder {
-    /// A stage in which nothing was stored goes.
+    /// A stage in which nothing was stored goes. Closing alone would leave the lock to any process that
+    /// was forked meanwhile.
     fn drop(&mut self) {
+        self.marker.iter().for_each(|marker| drop(marker.unlock()));
         if self.path != self.home {
             let _ = fs::remove_dir(&self.path);
         }

@@ -6,7 +6,8 @@ use crate::command::Scratch;
 
 fn certified(record: &Value) -> Vec<(&String, f64)> {
     let measures = record["measures"].as_object().unwrap().iter();
-    let bounds = measures.filter(|(_, entry)| entry["status"] == "certified");
+    let bounds = measures
+        .filter(|(id, entry)| entry["status"] == "certified" && *id != "holdout_certificate");
     bounds.map(|(id, entry)| (id, entry["value"].as_f64().unwrap())).collect()
 }
 

@@ -173,7 +173,7 @@ fn what_cannot_be_certified_is_refused_before_anything_is_written() {
     for (options, words) in refusals {
         scratch.run(&format!("{SMALL} --arch linear {options} --out run")).failed(2, &[words]);
     }
-    scratch.run("certify model.onnx").failed(2, &["--holdout"]);
+    scratch.run("certify .").failed(2, &["--holdout"]);
     assert!(!scratch.path("run").exists());
 }
 

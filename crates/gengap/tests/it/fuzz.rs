@@ -17,7 +17,7 @@ fn each_target_accepts_a_sound_file_and_survives_its_mutations() {
         ("npy", formats("models/same/plain.npz")),
         ("pickle", formats("models/same/legacy.pt")),
         ("gguf", [&b"GGUF\x03\0\0\0"[..], &[1, 0, 1].map(u64::to_le_bytes).concat(), b"w\x02\0\0\0", &[32, 2].map(u64::to_le_bytes).concat(), &[2, 0, 0, 0], &[0; 80]].concat()),
-        ("adapter", [&br#"{"lora_alpha": 2}"#[..], b"\x0c", br#"{"q.lora_A.weight": {"dtype": "F32", "shape": [2, 3]}, "q.lora_B.weight": {"dtype": "F32", "shape": [4, 2]}} "#].concat()),
+        ("adapter", [&br#"{"peft_type": "LORA", "r": 2, "lora_alpha": 2}"#[..], b"\x0c", br#"{"q.lora_A.weight": {"dtype": "F32", "shape": [2, 3]}, "q.lora_B.weight": {"dtype": "F32", "shape": [4, 2]}} "#].concat()),
         ("safetensors", br#"{"0.weight": {"dtype": "F32", "shape": [2, 3]}}"#.to_vec()),
         ("onnx", formats("models/same/scaled.onnx")),
         ("study", read("sweep/s.toml")),

@@ -110,3 +110,30 @@ fn a_network_that_cannot_fit_is_refused() {
         capped(&scratch, &format!("train --data digits --arch {arch} --out run")).failed(2, &[why]);
     }
 }
+
+#[test]
+fn under_any_cap_a_command_finishes_or_names_the_limit() {
+    let scratch = Scratch::new();
+    scratch.json("train --data digits --arch mlp:1500,1500 --epochs 0 --limit 50 --only parameters --out run");
+    let mut statuses = Vec::new();
+    for mebibytes in [80, 90, 100, 110, 125, 600] {
+        for line in [
+            "export run --to run.onnx",
+            "predict run digits --threads 1",
+            "measure run/model.safetensors --only distance --threads 1",
+        ] {
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &format!("ulimit -v {}; exec \"$@\"", mebibytes << 10), "sh"]);
+            shell.arg(env!("CARGO_BIN_EXE_gengap")).args(line.split(' '));
+            let ended =
+                Outcome::of(shell.env("MALLOC_ARENA_MAX", "1").current_dir(scratch.path("")));
+            assert!(
+                ended.status == Some(0)
+                    || ended.status.is_some() && ended.stderr.contains("ulimit -v"),
+                "{line}: {ended:?}"
+            );
+            statuses.push(ended.status);
+        }
+    }
+    assert!(statuses.contains(&Some(0)) && statuses.contains(&Some(2)));
+}

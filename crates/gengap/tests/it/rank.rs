@@ -153,7 +153,7 @@ fn a_report_replaces_only_a_report() {
     scratch.write("notes.txt", "mine");
     scratch.run("report sweep --out notes.txt").failed(2, &["notes.txt", "--out"]);
     assert_eq!(scratch.read("notes.txt"), b"mine");
-    scratch.run("report notes.txt").failed(2, &["notes.txt", "record.json"]);
+    scratch.run("report notes.txt").failed(2, &["notes.txt", "--target"]);
 }
 
 #[test]

@@ -87,10 +87,8 @@ fn every_recipe_gives_verdicts_figures_and_departures_and_resumes() {
             assert!(["holds", "fails", "unclear"].contains(&claim["verdict"].as_str().unwrap()));
             // Networks this small have no margin for the formula to divide by.
             let is_formula = claim["claim"].as_str().unwrap().contains("formula");
-            assert!(
-                is_formula || claim["evidence"].to_string().contains(char::is_numeric),
-                "{claim}"
-            );
+            let evidence = claim.get("whole_range_evidence").unwrap_or(&claim["evidence"]);
+            assert!(is_formula || evidence.to_string().contains(char::is_numeric), "{claim}");
         }
         let departure = "epochs is 3; the paper has";
         assert!(first["departures"].to_string().contains(departure), "{}", first["departures"]);

@@ -91,14 +91,7 @@ fn a_detached_sweep_reattaches_and_submits_nothing_twice() {
         assert_eq!(scratch.json(&format!("{SWEEP} --detach"))["pending"], 2);
     }
     let job = job(&scratch);
-    let mut follower = start(&scratch);
-    let mut said = BufReader::new(follower.stderr.take().unwrap()).lines();
-    assert!(said.next().unwrap().unwrap().contains("reattached"));
-    call("sh", &["-c", &format!("kill -HUP {}", follower.id())]);
-    // Under nohup it would go on, as it should.
-    std::thread::sleep(Duration::from_millis(300));
-    follower.kill().unwrap();
-    follower.wait().unwrap();
+    scratch.run(SWEEP).failed(1, &["reattached", "JobHeldUser", "scontrol release"]);
     let shown = call("squeue", &["-h", "--format=%F|%P|%l|%m|%k", &job]);
     let (id, shown) = shown.trim().split_once('|').unwrap();
     assert_eq!(shown, "other|7:00|300M|a; b");
@@ -110,9 +103,14 @@ fn a_detached_sweep_reattaches_and_submits_nothing_twice() {
 #[test]
 #[ignore = "runs under tools/slurm.sh"]
 fn ctrl_c_cancels_the_jobs_and_a_lost_trial_is_given_up_in_the_end() {
-    let scratch = study("arch = 'mlp:4'\n[slurm]\nextra = '--hold'\nretries = 0");
+    let scratch = study("arch = 'mlp:4'\n[slurm]\nextra = '--begin=now+1hour'\nretries = 0");
     let sweep = start(&scratch);
     let first = job(&scratch);
+    call("sh", &["-c", &format!("kill -TERM {}", sweep.id())]);
+    Outcome::from(sweep.wait_with_output().unwrap()).failed(130, &["go on"]);
+    let mut sweep = start(&scratch);
+    let mut said = BufReader::new(sweep.stderr.as_mut().unwrap()).lines();
+    assert!(said.next().unwrap().unwrap().contains("reattached"));
     call("sh", &["-c", &format!("kill -INT {}", sweep.id())]);
     Outcome::from(sweep.wait_with_output().unwrap()).failed(130, &["cancelled"]);
     assert_eq!(call("squeue", &["-h", &first]), "");
@@ -168,4 +166,20 @@ fn a_list_of_format_2_gives_the_same_trial() {
         scratch.json("measure out/runs/096d61b10be63e16 --only margin")["train"].clone()
     };
     assert_eq!(record(&first), record(&second));
+}
+
+#[test]
+#[ignore = "runs under tools/slurm.sh"]
+fn a_submission_that_timed_out_is_found_and_not_repeated() {
+    let scratch = study("arch = 'mlp:4'");
+    let path = std::env::var("PATH").unwrap();
+    let wrapper =
+        format!("#!/bin/sh\nPATH='{path}' sbatch \"$@\" >/dev/null\n[ $1 = --version ]\n");
+    scratch.write("site/sbatch", wrapper);
+    call("chmod", &["+x", scratch.path("site/sbatch").to_str().unwrap()]);
+    let path = format!("{}:{path}", scratch.path("site").display());
+    let ended = Outcome::of(scratch.command(SWEEP).env("PATH", path));
+    assert_eq!(ended.stderr.matches("submitted job").count(), 1);
+    ended.succeeded();
+    assert_eq!(files(scratch.path("out/slurm"), "out").len(), 1);
 }

@@ -57,7 +57,9 @@ fn a_sensed_matrix_opens() {
     let factors = gengap::completion::open_factors(&scratch.path("run")).unwrap();
     let found: Vec<f64> = (0..6).map(|cell| factors.entry(cell / 2, cell % 2)).collect();
     assert_close(&found, &[2.0, 1.0, -2.0, -1.0, 1.0, 0.5], 0.02);
-    assert_eq!(scratch.json("measure run"), stored(&scratch, "run/record.json"));
+    let mut then = stored(&scratch, "run/record.json");
+    then["findings"] = serde_json::json!([]);
+    assert_eq!(scratch.json("measure run"), then);
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub(crate) trait Eight: Copy {
 }
 
 impl Eight for [f64; 8] {
-    const ROWS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
+    const ROWS: usize = 2;
     const ACROSS: usize = 1;
 
     inlined! {

@@ -1,7 +1,7 @@
 //! One interface over each instruction set's vector of f32.
 
 /// Defines methods whose bodies are intrinsics.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
     ($($($word:ident)+ ($($parameter:tt)*) $(-> $output:ty)? $body:block)*) => {$(
         #[inline(always)]
@@ -20,11 +20,15 @@ macro_rules! inlined {
 }
 
 mod eight;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 pub(crate) use eight::Eight;
+#[cfg(target_arch = "aarch64")]
+pub(crate) use neon::Neon;
 pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86::{Avx2, Avx512};

@@ -1,4 +1,4 @@
-//! Four lanes in plain Rust, which the compiler maps to SSE2 or NEON.
+//! Four lanes in plain Rust, for a CPU that has none of the other vectors.
 
 use std::array::from_fn;
 
@@ -11,7 +11,7 @@ impl Lanes for Portable {
     type Eight = [f64; 8];
 
     const WIDTH: usize = 4;
-    const REGISTERS: usize = if cfg!(target_arch = "aarch64") { 32 } else { 16 };
+    const REGISTERS: usize = 16;
 
     inlined! {
         fn splat(value: f32) -> Self { Self([value; 4]) }
@@ -39,11 +39,7 @@ impl Lanes for Portable {
         fn sqrt(self) -> Self { Self(self.0.map(f32::sqrt)) }
         fn mul_add(self, factor: Self, addend: Self) -> Self {
             // Without the instruction, a fused multiply-add is a slow library call.
-            if cfg!(target_arch = "aarch64") {
-                Self(from_fn(|i| self.0[i].mul_add(factor.0[i], addend.0[i])))
-            } else {
-                self.mul(factor).add(addend)
-            }
+            self.mul(factor).add(addend)
         }
         fn relu(self) -> Self { Self(self.0.map(|value| if value < 0.0 { 0.0 } else { value })) }
         fn flush_below(self, least: Self) -> Self {

@@ -40,7 +40,7 @@ fn a_guarantee_is_rounded_up() {
 }
 
 #[test]
-fn the_table_ends_in_plain_words() {
+fn the_table_starts_with_plain_words() {
     let record = classifier(json!({
         "margin": {"status": "measure", "value": 3.2},
         "spectral_product": {"status": "measure", "log10": 400.0},
@@ -56,6 +56,12 @@ train      1200  0.02000  0.10%
 test        597   0.3100  7.00%
 gap               0.2900  6.90%
 
+The error is 0.10% on the training data and 7.00% on the test data; the gap,
+6.90%, is their difference.
+
+No guarantee is better than guessing. Guessing has an error of 90.00%, and no
+certified bound is lower. For a useful guarantee, see `gengap certify`.
+
 margin  3.200    spectral_product  1.000e400
 
 distance_bound     25.50  certified  vacuous
@@ -64,12 +70,7 @@ three_layer_bound    180  refuted    vacuous
 Skipped path_norm_l2: the graph is unknown
 
 Only a certified bound is a guarantee. A refuted formula is published, but is
-not a bound. Measures are for comparing models and promise nothing.
-
-The error is 0.10% on the training data and 7.00% on the test data; the gap,
-6.90%, is their difference.
-
-No guarantee is better than guessing.";
+not a bound. Measures are for comparing models and promise nothing.";
     assert!(table(&record).starts_with(expected), "{}", table(&record));
 }
 

@@ -14,7 +14,7 @@ use super::setting::PATHS;
 use super::trial::{State, Trial};
 use crate::commands::certify;
 use crate::host::{self, Cluster, Files};
-use crate::run::{CHECKPOINT, Cache, OWN_FILES, RECORD, REPORT, read_record};
+use crate::run::{CHECKPOINT, Cache, OWN_FILES, PROGRESS, RECORD, REPORT, read_record};
 use crate::{Error, Observer, Result};
 
 pub(super) const DASK: (&str, &str) = ("--executor dask", "dask");
@@ -87,7 +87,9 @@ impl Trial {
         }
         match self.state(sweep) {
             State::Unfinished => self.fail(&folder, &Error::failed("its worker sent no result")),
-            ended => remove(&folder.file(CHECKPOINT)).map(|()| ended),
+            ended => {
+                remove(&folder.file(CHECKPOINT)).and(remove(&folder.file(PROGRESS))).map(|()| ended)
+            }
         }
     }
 }

@@ -1,11 +1,27 @@
 //! Slurm's commands. Jobs are known by name, which is on disk before they exist.
 
+use itertools::Itertools;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::ErrorKind::NotFound;
 use std::process::{Command, Stdio};
 
-use crate::{Error, Result};
+use std::time::{Duration, Instant};
+
+use crate::{Error, Observer, Result};
+
+/// How long the controller may stay silent, as it does while it restarts.
+pub(super) const PATIENCE: Duration = Duration::from_secs(900);
+/// The states and the reasons of a task that only a person can start.
+const HOLDS: &[&str] = &[
+    "SPECIAL_EXIT",
+    "REQUEUE_HOLD",
+    "RESV_DEL_HOLD",
+    "JobHeldAdmin",
+    "JobHeldUser",
+    "JobHoldMaxRequeue",
+    "DependencyNeverSatisfied",
+];
 
 /// The states after which a task never runs again.
 const ENDINGS: &[&str] = &[
@@ -18,7 +34,6 @@ const ENDINGS: &[&str] = &[
     "OUT_OF_MEMORY",
     "PREEMPTED",
     "REVOKED",
-    "SPECIAL_EXIT",
     "TIMEOUT",
 ];
 
@@ -44,6 +59,13 @@ pub(super) struct Task {
 pub(super) type Queue = HashMap<(String, usize), Task>;
 
 impl Task {
+    /// Slurm words some reasons freely, as in "launch failed requeued held".
+    pub fn is_held(&self) -> bool {
+        let is_described =
+            self.state == "PENDING" && self.reason.split([' ', '_']).any(|it| it == "held");
+        is_described || [&self.state, &self.reason].iter().any(|it| HOLDS.contains(&it.as_str()))
+    }
+
     pub fn has_ended(&self) -> bool {
         ENDINGS.contains(&self.state.as_str())
     }
@@ -57,11 +79,38 @@ impl Cluster {
         Ok(Self { array_size: array_size(&configuration) })
     }
 
-    /// Gives the job's id.
-    pub(super) fn submit(&self, arguments: &[OsString]) -> Result<String> {
-        let printed = call("sbatch", ["--parsable".into()].iter().chain(arguments))?;
-        let last = printed.trim().lines().last().unwrap_or_default();
-        Ok(last.split(';').next().unwrap_or_default().to_owned())
+    /// Submits the job `name`, and gives its id. sbatch can time out after the job was queued, so a
+    /// failure is repeated, once, only if the queue lacks the job.
+    pub(super) fn submit(
+        &self,
+        name: &str,
+        arguments: &[OsString],
+        observer: &dyn Observer,
+    ) -> Result<String> {
+        let attempt = || {
+            let printed = call("sbatch", ["--parsable".into()].iter().chain(arguments));
+            if let Some(id) = printed.as_deref().ok().and_then(job_id) {
+                return Ok(Ok(id.to_owned()));
+            }
+            let found = self.look_for(name, observer)?;
+            let unknown = |printed: String| {
+                Error::failed(format!("sbatch queued no job, and printed: {}", printed.trim()))
+            };
+            Ok::<_, Error>(found.ok_or_else(|| printed.map_or_else(|error| error, unknown)))
+        };
+        attempt()?.or_else(|_| attempt()?)
+    }
+
+    fn look_for(&self, name: &str, observer: &dyn Observer) -> Result<Option<String>> {
+        let started = Instant::now();
+        loop {
+            std::thread::sleep(Duration::from_secs(1));
+            observer.check()?;
+            match self.queue(&[name]) {
+                Err(_) if started.elapsed() < PATIENCE => {}
+                queue => return Ok(queue?.into_values().next().map(|task| task.job)),
+            }
+        }
     }
 
     /// The tasks of the jobs with these names, as far as Slurm remembers them.
@@ -79,6 +128,12 @@ impl Cluster {
     pub(super) fn cancel(&self, name: &str) -> Result<()> {
         call("scancel", [format!("--name={name}")]).map(drop)
     }
+}
+
+/// The id in the one line of the form `ID` or `ID;CLUSTER`. A site's wrapper may print others.
+fn job_id(printed: &str) -> Option<&str> {
+    let ids = printed.lines().filter_map(|line| line.trim().split(';').next());
+    ids.filter(|id| id.parse::<u64>().is_ok()).exactly_one().ok()
 }
 
 fn array_size(configuration: &str) -> usize {
@@ -159,6 +214,12 @@ mod tests {
     fn a_task_does_not_inherit_the_threads_of_the_job_that_submits_it() {
         let sbatch = command("sbatch");
         assert!(sbatch.get_envs().any(|it| it == ("SLURM_CPUS_PER_TASK".as_ref(), None)));
+    }
+
+    #[test]
+    fn the_id_is_the_one_line_that_is_parsable() {
+        assert_eq!(job_id("Project 45 has 12 hours\n7001;north\nCost: 16\n"), Some("7001"));
+        assert_eq!(job_id("12\n7001\n"), None);
     }
 
     #[test]

@@ -14,18 +14,16 @@ use std::time::{Duration, Instant, SystemTime};
 use batch::Batch;
 pub use batch::work;
 pub use cluster::Cluster;
-use cluster::{Queue, Task};
+use cluster::{PATIENCE, Queue, Task};
 
 use super::SweepOptions;
 use super::sbatch::Settings;
 use super::trial::{State, Trial};
-use crate::run::CHECKPOINT;
+use crate::run::{CHECKPOINT, PROGRESS};
 use crate::{Error, Observer, Result};
 
 /// The pause between two looks at the queue is a tenth of the time so far, within these ends.
 const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
-/// How long the controller may stay silent, as it does while it restarts.
-const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Runs `trials`, and gives the number that are left with the cluster on detaching.
 pub fn run(
@@ -43,6 +41,10 @@ pub fn run(
     let mut follower =
         Follower { cluster, sweep, settings, options, observer, open, batches, said };
     let followed = follower.follow();
+    if followed.is_err() && observer.is_terminated() {
+        observer.note("the jobs go on; the same command follows them again");
+        return Err(Error::interrupted());
+    }
     if followed.is_err() && observer.interrupted() {
         follower.batches.iter().try_for_each(|batch| cluster.cancel(&batch.name))?;
         observer.note("the jobs are cancelled; the same command goes on from their checkpoints");
@@ -138,6 +140,18 @@ impl<'a> Follower<'a> {
         let live: Vec<_> = queue.iter().filter(|(_, task)| !task.has_ended()).collect();
         let names: HashSet<&String> = live.iter().map(|((name, _), _)| name).collect();
         self.batches.retain(|batch| names.contains(&batch.name));
+        let is_blocked = |task: &Task| task.is_held() || task.reason.starts_with("Dependency");
+        if let Some((_, Task { job, state, reason })) = live.iter().find(|(_, task)| task.is_held())
+            && !self.options.detach
+            && unheld.is_empty()
+            && !self.open.is_empty()
+            && live.iter().all(|(_, task)| is_blocked(task))
+        {
+            return Err(Error::failed(format!(
+                "Slurm holds job {job} ({state}: {reason}), so nothing can run. The jobs stay in the queue; \
+                 after `scontrol release {job}` or `scancel {job}`, the same command goes on"
+            )));
+        }
         for (_, Task { job, reason, .. }) in live.iter().filter(|(_, task)| is_stuck(&task.reason))
         {
             self.say_once(format!("job {job} may never start: {reason}"));
@@ -197,9 +211,10 @@ impl<'a> Follower<'a> {
                 options.push(format!("--dependency=afterany:{}", jobs.join(":")));
             }
             let own = batch.write(self.sweep, &self.options.worker)?;
+            let name = batch.name.clone();
             self.batches.push(batch);
             let arguments: Vec<OsString> = options.into_iter().map(Into::into).chain(own).collect();
-            let job = self.cluster.submit(&arguments)?;
+            let job = self.cluster.submit(&name, &arguments, self.observer)?;
             self.observer.note(&format!("submitted job {job} (trials: {})", group.len()));
             before.insert(job);
         }
@@ -208,7 +223,9 @@ impl<'a> Follower<'a> {
     }
 
     fn checkpoint(&self, trial: &Trial) -> Option<SystemTime> {
-        trial.folder(self.sweep).join(CHECKPOINT).metadata().ok()?.modified().ok()
+        let written =
+            |name: &str| trial.folder(self.sweep).join(name).metadata().ok()?.modified().ok();
+        written(CHECKPOINT).max(written(PROGRESS))
     }
 
     fn say_once(&mut self, message: String) {

@@ -1,0 +1,112 @@
+//! Folders of PNG and JPEG files, with a subfolder for each class.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gengap_core::{Error, Result, refuse};
+use image::imageops::{self, FilterType};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
+
+use crate::guard::{damaged, guarded};
+
+const READ: [&str; 4] = ["png", "jpg", "jpeg", "jfif"];
+const NOT_READ: [&str; 10] =
+    ["avif", "bmp", "gif", "heic", "pgm", "ppm", "tif", "tiff", "webp", "dcm"];
+/// Deeper than this, a link has most likely led in a circle.
+const MOST_DEPTH: usize = 16;
+
+/// The folders of the training and the test images, where `folder` has such a pair; else itself.
+pub fn splits(folder: &Path) -> Result<[Option<PathBuf>; 2]> {
+    let all = Vec::from_iter(entries(folder)?.into_iter().filter(|it| it.is_dir()));
+    let find = |names: &[&str]| {
+        let is_named = |path: &Path, name: &str| {
+            path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(name))
+        };
+        names.iter().find_map(|name| all.iter().find(|it| is_named(it, name))).cloned()
+    };
+    let (train, test) =
+        (find(&["train", "training"]), find(&["test", "testing", "val", "valid", "validation"]));
+    // A class may be called "train" too, but then it has no folders in it.
+    let has_classes =
+        train.iter().flat_map(|it| entries(it).unwrap_or_default()).any(|it| it.is_dir());
+    Ok(if has_classes { [train, test] } else { [Some(folder.to_owned()), None] })
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let all = fs::read_dir(folder).and_then(|all| all.map(|it| Ok(it?.path())).collect());
+    let mut all: Vec<PathBuf> = all.map_err(|error| Error::reading(folder, error))?;
+    all.retain(|it| {
+        it.file_name()
+            .is_some_and(|it| !it.as_encoded_bytes().starts_with(b".") && it != "__MACOSX")
+    });
+    all.sort();
+    Ok(all)
+}
+
+/// The images in `folder` and below it, in the order of their paths.
+pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let (mut found, mut left) = (Vec::new(), vec![(folder.to_owned(), 0)]);
+    while let Some((path, depth)) = left.pop() {
+        let is = |all: &[&str]| {
+            path.extension().is_some_and(|own| all.iter().any(|it| own.eq_ignore_ascii_case(it)))
+        };
+        if depth > MOST_DEPTH {
+            refuse!(path, "this lies more than {MOST_DEPTH} folders deep, which is the limit");
+        } else if path.is_dir() {
+            left.extend(entries(&path)?.into_iter().rev().map(|it| (it, depth + 1)));
+        } else if is(&READ) {
+            found.push(path);
+        } else if is(&NOT_READ) {
+            refuse!(path, "only PNG and JPEG images are read; convert this one, or move it away");
+        }
+    }
+    Ok(found)
+}
+
+fn decoding<T>(
+    path: &Path,
+    work: impl FnOnce(Box<dyn ImageDecoder>) -> Result<T, ImageError>,
+) -> Result<T> {
+    let reader = ImageReader::open(path).and_then(ImageReader::with_guessed_format);
+    let reader = reader.map_err(|error| Error::reading(path, error))?;
+    let found = guarded(|| {
+        reader.into_decoder().and_then(|it| work(Box::new(it))).map_err(|error| match error {
+            ImageError::Limits(_) => Error::input("it unpacks to more than the limit of 512 MiB"),
+            ImageError::Unsupported(cause) => {
+                Error::input(format!("only PNG and JPEG images are read: {cause}"))
+            }
+            _ => damaged(error),
+        })
+    });
+    found.map_err(|error| error.in_file(path))
+}
+
+/// The channels, the height and the width of an image once it is upright, from its header.
+pub fn shape(path: &Path) -> Result<[usize; 3]> {
+    decoding(path, |mut decoder| {
+        image::Limits::default().reserve(decoder.total_bytes())?;
+        let (width, height) = decoder.dimensions();
+        let [height, width] =
+            if decoder.orientation()?.to_exif() > 4 { [width, height] } else { [height, width] };
+        Ok([if decoder.color_type().has_color() { 3 } else { 1 }, height as usize, width as usize])
+    })
+}
+
+/// Writes the upright image, without its alpha and scaled to `shape`, channel by channel.
+pub fn read(path: &Path, [channels, height, width]: [usize; 3], out: &mut [u8]) -> Result<()> {
+    let (width, height) = (width as u32, height as u32);
+    let pixels = decoding(path, |mut decoder| {
+        let orientation = decoder.orientation()?;
+        let mut image = DynamicImage::from_decoder(decoder)?;
+        image.apply_orientation(orientation);
+        let image = image.into_rgb8();
+        Ok(match image.dimensions() == (width, height) {
+            true => image,
+            false => imageops::resize(&image, width, height, FilterType::CatmullRom),
+        })
+    })?;
+    for (channel, plane) in out.chunks_exact_mut(out.len() / channels).enumerate() {
+        plane.iter_mut().zip(pixels.pixels()).for_each(|(out, pixel)| *out = pixel[channel]);
+    }
+    Ok(())
+}

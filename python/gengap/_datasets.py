@@ -1,0 +1,31 @@
+"""Hugging Face data sets, as the frames or the arrays that they hold."""
+
+from typing import Any
+
+import numpy as np
+
+from ._arrays import is_a
+
+LABELS = ("label", "labels", "target", "class")
+
+
+def plain(data: Any, label: object = None) -> Any:
+    """A data set of single values as a frame, and one of arrays as (x, y). Else `data`."""
+    if is_a(data, "datasets", "DatasetDict"):
+        raise TypeError(f"this has the splits {list(data)}; give one as data, and another as test")
+    if not is_a(data, "datasets", "Dataset"):
+        return data
+    kinds = {name: type(it).__name__ for name, it in data.features.items()}
+    others = [name for name, kind in kinds.items() if kind not in ("Value", "ClassLabel")]
+    if not others:
+        frame = data.with_format("pandas")[:]
+        return frame.astype({name: str for name in frame if frame[name].dtype == bool})
+    named = [it for it in ([label] if label else LABELS) if it in kinds]
+    inputs = [it for it in others if it not in named[:1]]
+    if len(inputs) != 1:
+        raise ValueError(f"the columns {inputs} hold arrays; keep one, with select_columns")
+    x = data.with_format("numpy", columns=inputs)[:][inputs[0]]
+    if x.dtype == object:
+        raise ValueError(f"the values of {inputs[0]!r} differ in shape; map them to one")
+    y = np.array(data.with_format(None, columns=named[:1])[:][named[0]]) if named else None
+    return x, y
