@@ -56,6 +56,10 @@ def few_and_noisy(train: Pair, test: Pair, random: np.random.Generator) -> dict[
     return {"data": wide[0], "test": wide[1], **TO_THE_END}
 
 
+def noisy(train: Pair, test: Pair, random: np.random.Generator) -> dict[str, Any]:
+    return {"data": flipped(train, 0.2, random)}
+
+
 def copied(train: Pair, test: Pair, random: np.random.Generator) -> dict[str, Any]:
     extra = rows(train, slice(len(test[1]) // 10))
     return {"test": tuple(np.concatenate(it) for it in zip(test, extra, strict=True))}
@@ -93,13 +97,13 @@ PLANTS: dict[str, tuple[str, Plant]] = {
     "60 test examples": ("small_test_set", lambda a, b, _: {"test": rows(b, slice(60))}),
     "a fifth of the training labels changed": (
         "mislabelled",
-        lambda a, b, random: {"data": flipped(a, 0.2, random)},
+        noisy,
     ),
     "the same, and trained to fit them": (
         "memorization",
         lambda a, b, random: {"data": flipped(rows(a, slice(2000)), 0.2, random), **TO_THE_END},
     ),
-    "heavy weight decay": ("miscalibration", lambda *_: {"weight_decay": 0.07}),
+    "a fifth changed, which makes it too modest on clean labels": ("miscalibration", noisy),
 }
 
 

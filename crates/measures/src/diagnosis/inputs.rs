@@ -9,7 +9,7 @@ use super::{Side, class_counts, percent};
 
 /// How many examples of a set, and how many of their inputs, are looked at.
 const SAMPLE: usize = 1000;
-const MOST_INPUTS: usize = 500;
+const MOST_INPUTS: usize = 1000;
 const MOST_PIXELS: usize = 64;
 
 /// The places of a random sample, and its inputs.
@@ -54,7 +54,7 @@ fn by_column(
 pub fn repeats(leaked: usize, test: Option<&Side>) -> Option<Finding> {
     (100 * leaked > test?.scores.examples).then(|| Finding::new(
         FindingKind::Leakage,
-        format!("{leaked} of the test examples that were given repeat training examples, or are of their groups. Any other tool would score the model too well on this split."),
+        format!("{leaked} of the test examples that were given repeat training examples, or are of their groups. Counting them would flatter the model."),
         "Split the data again, with each example and each group on one side only.",
     ))
 }
@@ -80,7 +80,7 @@ pub fn giveaway(train: &Side, columns: &[Column]) -> Option<Finding> {
     }
     all.sort_by(|a, b| a.0.total_cmp(&b.0));
     let [(least, name), (next, _), ..] = &all[..] else { return None };
-    (*least < 0.2 && *next > 0.5 && unlike(&random) >= 20.0 * f64::from(train.targets.classes().is_some())).then(|| Finding::new(
+    ((*least < 0.2 && *next > 0.5 || *least < 0.03 && *next > 0.15) && unlike(&random) >= 20.0 * f64::from(train.targets.classes().is_some())).then(|| Finding::new(
         FindingKind::Leakage,
         format!("By itself, {name} settles {} of the label, and no other input settles over {}.", percent(1.0 - least), percent((1.0 - next).max(0.0))),
         "Check whether it is known at the time of a prediction. If it was recorded after the label, or made from it, leave it out with --ignore: every score and guarantee here is for data that has it.",

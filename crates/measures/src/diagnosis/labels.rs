@@ -10,7 +10,7 @@ use crate::certificate::times;
 /// How many examples ask for their neighbours, among how many, and how many each gets.
 const ASKING: usize = 600;
 const AMONG: usize = 3000;
-const NEIGHBOURS: usize = 5;
+const NEIGHBOURS: usize = 21;
 
 pub fn imbalance(train: &Side, test: Option<&Side>) -> Option<Finding> {
     let (counts, scored) = (class_counts(train.targets), test.unwrap_or(train));
@@ -40,7 +40,9 @@ fn flat_noise(mut verdicts: Vec<(f64, bool)>, constant: f64) -> Option<f64> {
     let surest = &verdicts[..verdicts.len() / 3];
     let (noise, all) = (share(surest), share(&verdicts));
     let least = noise - 1.5 * (noise / surest.len() as f64).sqrt();
-    (least > 0.025 && least > 0.3 * all && noise > 0.45 * all && all < 0.55 * constant)
+    // Where errors are many, overlap reaches the surest too.
+    let flatness = if all < 0.4 * constant { 0.45 } else { 0.65 };
+    (least > 0.025 && least > 0.3 * all && noise > flatness * all && all < 0.7 * constant)
         .then_some(noise)
 }
 

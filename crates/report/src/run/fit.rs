@@ -62,7 +62,7 @@ fn error(record: &Record) -> Html {
     );
     figure(
         "Error by epoch",
-        "The share of training examples that were misclassified as each epoch met them.",
+        "The share of training examples that were misclassified as each epoch met them, and that of the same test sample after it.",
         plot,
     )
 }
