@@ -1,7 +1,8 @@
 """Every layer's spectrum and tail exponent on pretrained models, against WeightWatcher.
 
 gengap's time is that of the whole command, from the file. WeightWatcher's is that of `analyze()`
-alone, with the model already loaded. Memory is the peak of each process.
+alone, with the model already loaded. Memory is the peak of each process. Each model has a second
+row, in which both also set every layer against its shuffled entries.
 """
 
 import json
@@ -18,7 +19,7 @@ from huggingface_hub import hf_hub_download
 MODELS = {"resnet18": "timm/resnet18.a1_in1k", "distilgpt2": "distilbert/distilgpt2"}
 
 
-def analyze(name: str, out: Path) -> None:
+def analyze(name: str, out: Path, shuffles: bool) -> None:
     """Writes WeightWatcher's seconds, each layer's exponent and tail size, and their means."""
     import weightwatcher
 
@@ -32,7 +33,7 @@ def analyze(name: str, out: Path) -> None:
         model = transformers.AutoModelForCausalLM.from_pretrained(MODELS[name])
     watcher = weightwatcher.WeightWatcher(model=model)
     tables: list[Any] = []
-    seconds = harness.seconds(lambda: tables.append(watcher.analyze()))
+    seconds = harness.seconds(lambda: tables.append(watcher.analyze(randomize=shuffles)))
     layers = {row.longname: [row.alpha, row.num_pl_spikes] for row in tables[0].itertuples()}
     means = {"power_law_alpha": tables[0].alpha, "weighted_alpha": tables[0].alpha_weighted}
     means = {measure: column.mean() for measure, column in means.items()}
@@ -56,15 +57,16 @@ def agreement(ours: list[Any], theirs: dict[str, list[float]]) -> str:
     return f"{len(apart)} exponents within {max(apart):.0e}"
 
 
-def compare(name: str, rounds: int) -> Figure:
+def compare(name: str, rounds: int, shuffles: bool) -> Figure:
+    only = [] if shuffles else ["--only", "power_law_alpha,weighted_alpha"]
     weights = hf_hub_download(MODELS[name], "model.safetensors")
     one_thread = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "MKL", "OPENBLAS")}
     ours, theirs = [], []
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "analysis.json"
         for _ in range(rounds):
-            ours.append(harness.gengap("measure", weights, "--threads", 1, "--json"))
-            done = harness.run([sys.executable, __file__, name, out], one_thread)
+            ours.append(harness.gengap("measure", weights, *only, "--threads", 1, "--json"))
+            done = harness.run([sys.executable, __file__, name, out, int(shuffles)], one_thread)
             analysis = json.loads(out.read_text())
             theirs.append((analysis["seconds"], done.peak_bytes))
     best = min(ours, key=lambda done: done.seconds)
@@ -72,13 +74,14 @@ def compare(name: str, rounds: int) -> Figure:
     for measure, mean in analysis["means"].items():
         print(f"  {measure}: {record['measures'][measure]['value']:.4f}, against {mean:.4f}")
     remark = agreement(record["layers"], analysis["layers"])
-    return Figure(f"`{MODELS[name]}`", best.seconds, 1, peer, "", best.peak_bytes, remark)
+    work = f"`{MODELS[name]}`" + (", with shuffles" if shuffles else "")
+    return Figure(work, best.seconds, 1, peer, "", best.peak_bytes, remark)
 
 
 def figures(rounds: int) -> Iterator[Figure]:
-    return (compare(name, rounds) for name in MODELS)
+    return (compare(name, rounds, shuffles) for name in MODELS for shuffles in (False, True))
 
 
 # WeightWatcher runs in a process of its own, which shows its memory.
 if __name__ == "__main__":
-    analyze(sys.argv[1], Path(sys.argv[2]))
+    analyze(sys.argv[1], Path(sys.argv[2]), sys.argv[3] == "1")

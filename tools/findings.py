@@ -118,7 +118,7 @@ def raised(pair: Pair, seed: int, plant: Plant | None = None) -> set[str]:
     return {it.kind for it in run.findings}
 
 
-def main(seeds: int, mnist: str | None) -> None:
+def main(seeds: int, mnist: str | None = None) -> None:
     data = sets(mnist)
     alarms = Counter(
         it for pair in data.values() for seed in range(4 * seeds) for it in raised(pair, seed)
@@ -134,4 +134,4 @@ def main(seeds: int, mnist: str | None) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), *sys.argv[2:3] or [None])
+    main(int(sys.argv[1]), *sys.argv[2:3])

@@ -153,7 +153,13 @@ def results(
     }
     options |= {"label": None if loss else "(label)", "ignore": None}
     if loss is not None:
-        return {name: array(loss(_run(it, examples.x), examples.y)) for name, it in models.items()}
+        options["range"] = options["range"] if has_range else (0, 1)
+        losses = {
+            name: array(loss(_run(it, examples.x), examples.y)) for name, it in models.items()
+        }
+        if any(it.ndim == 0 for it in losses.values()):
+            raise ValueError("loss must give one value for each example, and not their mean")
+        return losses
     columns = {name: examples.predictions(it, is_class) for name, it in models.items()}
     return columns | {"(label)": examples.y}
 

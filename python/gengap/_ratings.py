@@ -52,6 +52,7 @@ class Ratings:
     ) -> None:
         self.drops_missing = drops_missing
         self.names: list[str] = []
+        parts: list[Any]
         wanted = columns.split(",") if isinstance(columns, str) else list(map(str, columns or []))
         if is_frame(ratings := plain(ratings)):
             is_polars = is_a(ratings, "polars", "DataFrame")

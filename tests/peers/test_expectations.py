@@ -168,12 +168,12 @@ def test_one_shard_is_not_the_model(name, tmp_path):
     assert gengap(".", "measure .")["measures"]["parameters"]["value"] == 128
 
 
-def test_zeros_round_a_max_pool_are_run_where_they_cannot_win():
+def test_zeros_round_a_max_pool_win_where_the_values_are_negative():
     def net(activation):
         pooled = [nn.ZeroPad2d(1), nn.MaxPool2d(3, 2), nn.Flatten()]
         return nn.Sequential(nn.Conv2d(1, 4, 3, padding=1), activation, *pooled, nn.Linear(64, 3))
 
     export(rectified := net(nn.ReLU()), x := torch.randn(9, 1, 8, 8))
     check_outputs(rectified(x))
-    export(net(nn.Tanh()), x)
-    assert "Pad" in refusal("predict net.onnx x.npy")
+    export(signed := net(nn.Tanh()), x)
+    check_outputs(signed(x))

@@ -119,6 +119,11 @@ def test_libsvm_is_the_dense_table_whichever_features_a_test_file_mentions():
     dump_svmlight_file(x, y, "new.svm", comment="without the ends")
     run = gengap.train("t.svm", "linear", **QUICK)
     np.testing.assert_array_equal(run.outputs("new.svm"), run.outputs(x))
+    for name, from_zero in [("zero.svm", True), ("one.svm", False)]:
+        dump_svmlight_file(np.random.default_rng(0).random(x.shape), y, name, zero_based=from_zero)
+    for data, test in [("zero.svm", "one.svm"), ("one.svm", "zero.svm")]:
+        with pytest.raises(ValueError, match="count from"):
+            gengap.train(data, "linear", test=test, **QUICK)
 
 
 def test_ratings_and_runs_come_in_any_format():
@@ -154,10 +159,12 @@ def test_what_cannot_be_read_is_refused_with_the_option_that_settles_it(table):
             file.write_table(pa.table({"a": pa.nulls(2**26)}), 2**26)
     with zipfile.ZipFile("two.zip", "w") as archive:
         archive.writestr("a.csv", "1,2"), archive.writestr("b.csv", "1,2")
+    Path("n.jsonl").write_text('{"a": NaN, "label": 1}\n{"a": 2, "label": 0}\n')
     Path("q.svm").write_text("1 qid:1 1:0.5\n2 qid:1 2:0.5\n")
     Path("w.arff").write_text("@relation r\n@attribute a real\n@attribute b {x,y}\n@data\n1,z\n")
     causes = {"two.xlsx": "sheet", "nested.parquet": "tags.*ignore", "nested.jsonl": "tags.*ignore"}
     causes |= {"whole.json": "JSON Lines", "brotli.parquet": "Brotli", "cut.parquet": "cut short"}
+    causes |= {"n.jsonl": "not NaN"}
     causes |= {"bomb.parquet": "limit", "two.zip": "2 files", "q.svm": "qid", "w.arff": "line 5"}
     for file, cause in causes.items():
         with pytest.raises(ValueError, match=f"{file}.*{cause}"):

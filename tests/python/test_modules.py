@@ -136,11 +136,11 @@ def test_pytorch_supplies_no_measure_that_differs_from_the_engines(digits):
     own = gengap.measure(model, data, test=test, **options)
     supplied = gengap.measure(model, "digits.npz", engine="torch", batch_size=7, **options)
     check_certificate(supplied)
-    del supplied.measures["holdout_certificate"]
     valued = {name: it.value for name, it in supplied.measures.items() if not it.skipped}
     assert {"margin", "co_adaptation", "spectral_complexity_init"} <= valued.keys()
     assert valued == pytest.approx({name: own.measures[name].value for name in valued}, 1e-4)
-    assert supplied.gap == pytest.approx(own.gap, 1e-4)
+    for name, value in own.gap.items():
+        assert supplied.gap[name] == pytest.approx(value, 1e-4)
     with pytest.raises(ValueError, match="need a network that gengap runs"):
         gengap.measure(model, data, engine="torch", normalize="standard")
 
@@ -159,7 +159,9 @@ def test_a_graph_that_gengap_cannot_run_keeps_its_margins(ending, digits):
     seen = tuple(np.concatenate([a[:90], b[:10]]) for a, b in zip(data, test, strict=True))
     with pytest.raises(ValueError, match="90 of the 100 held-out examples repeat"):
         gengap.certify(whole, seen, data=data, batch_size=9)
-    assert gengap.measure(whole, data, test=seen).measures["holdout_certificate"].value is None
+    rest = gengap.measure(whole, data, test=seen)
+    assert rest.test.examples == 10
+    check_certificate(rest)
 
 
 @pytest.mark.parametrize(
@@ -257,7 +259,7 @@ def test_the_module_and_the_random_state_are_untouched(engine, dtype, digits):
 
 def test_slips_with_a_module_are_named(digits):
     (x, y), model = digits[0], mlp()
-    with pytest.raises(ValueError, match=r"'0.weight' has shape \[24, 3\].*\[24, 64\]"):
+    with pytest.raises(ValueError, match=r"0.weight.*shape \[24, 3\].*\[24, 64\]"):
         gengap.measure(model, init={**mlp().state_dict(), "0.weight": torch.zeros(24, 3)})
     with pytest.raises(ValueError, match="cannot run on a batch of shape"):
         gengap.measure(model, (x[:, :9], y))

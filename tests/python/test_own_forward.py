@@ -250,7 +250,7 @@ def test_examples_are_told_apart_by_their_inputs_and_not_by_their_units():
     data, test = ((torch.randn(80, 5), torch.arange(80) % 2) for _ in range(2))
     record = measured(dead, data, ["holdout_certificate"], test=test, engine="torch")
     assert (record.train.examples, record.test.examples) == (80, 80)
-    assert record.measures["holdout_certificate"].details.repeats == 0
+    assert record.measures["holdout_certificate"].details.examples == 80
 
 
 def test_padding_hides_no_training_example():

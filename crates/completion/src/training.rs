@@ -97,16 +97,20 @@ pub fn train(
     if let Some(kept) = observer.kept(FITTING) {
         kept.fill(learner.state())?;
         history = kept.history;
+        (train, test) = (learner.on_training(), learner.on_held_out());
         steps.inspect(|_| {
             (0..history.len()).for_each(|pass| learner.skip_descent(&mut order(pass)))
         });
     }
-    for pass in history.len()..epochs {
+    for pass in history.len()..=epochs {
         observer.keep(FITTING, Some(pass), &mut || Snapshot {
             history: history.clone(),
             numbers: Vec::new(),
             tensors: learner.state().into_iter().map(|it| it.to_vec()).collect(),
         })?;
+        if pass == epochs {
+            break;
+        }
         let started = Instant::now();
         let mut now = strength;
         let sampled = steps.map(|steps| learner.descend(strength, steps, &mut order(pass)));

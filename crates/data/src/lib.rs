@@ -41,6 +41,7 @@ mod tests;
 mod texts;
 mod twins;
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 
 pub use certifying::{Sharing, Split};
@@ -123,6 +124,18 @@ impl Data {
             }
             Some(_) => self.no_gap.map(str::to_owned),
         }
+    }
+
+    /// Whether the test examples may be near copies of some that an `earlier` run was trained on.
+    /// They cannot be if that run tested on them too.
+    pub fn may_repeat(&self, earlier: Option<&Seen>) -> bool {
+        let tested: HashSet<u64> =
+            earlier.iter().flat_map(|it| keys::inputs_of(&it.test)).collect();
+        self.is_checked && !keys::inputs_of(&self.seen.test).iter().all(|it| tested.contains(it))
+    }
+
+    pub fn tests_near_copies_of(&self, other: &Self) -> bool {
+        self.test.iter().any(|test| twins::have_twins(test, Some(&other.train)))
     }
 
     /// The training examples with all their labels drawn anew.

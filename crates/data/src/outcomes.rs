@@ -1,15 +1,15 @@
 //! A table with a row for each example and a column for each predictor, as each one's losses.
 
-use std::collections::HashMap;
-
+use gengap_core::options::to_spec;
 use gengap_core::record::{Warning, WarningKind};
-use gengap_core::{Observer, Result, refuse, warn};
-use gengap_formats::table::{Cell, folded};
+use gengap_core::{Observer, Result, bail, refuse, warn};
+use gengap_formats::table::Cell;
+use hashbrown::HashMap;
 
 use crate::keys::group_of;
-use crate::read::LABEL_NAMES;
-use crate::sheet::{Complaint, Entry, Sheet};
-use crate::{DataOptions, Source};
+use crate::sheet::{Complaint, Entry, LABEL_NAMES, Sheet};
+use crate::spelling::unified;
+use crate::{DataOptions, Source, Spelling};
 
 /// What the predictors' columns hold.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,32 +33,56 @@ pub struct Outcomes {
     pub warnings: Vec<Warning>,
 }
 
-/// Numbers the classes of a table, whatever their letter case.
+/// Beyond this, a float no longer tells whole numbers apart.
+const LARGEST_WHOLE: f64 = 9e15;
+/// The options that mean something for such a table, besides those for reading it.
+const APPLY: [&str; 8] =
+    ["data", "test", "label", "ignore", "group", "task", "missing", "allow_repeats"];
+
+/// Numbers the spellings of a table's classes as they are met.
 #[derive(Default)]
-struct Classes {
+struct Spellings {
     numbers: HashMap<u64, usize>,
     texts: HashMap<String, usize>,
-    /// How often each is the label.
+    /// How often each was met.
     counts: Vec<usize>,
 }
 
-impl Classes {
-    fn of(&mut self, entry: &Entry) -> usize {
-        let next = self.counts.len();
-        let class = match entry.cell {
-            Cell::Number(number) => *self.numbers.entry((number + 0.0).to_bits()).or_insert(next),
-            _ => self.texts.get(&*entry.text()).copied().unwrap_or_else(|| {
-                let class = match &*folded(&entry.text()) {
-                    flag @ ("false" | "true") => {
-                        *self.numbers.entry(f64::from(flag == "true").to_bits()).or_insert(next)
-                    }
-                    word => *self.texts.entry(word.to_owned()).or_insert(next),
-                };
-                *self.texts.entry(entry.text().into()).or_insert(class)
-            }),
+impl Spellings {
+    fn of(&mut self, entry: &Entry) -> Result<usize, String> {
+        let (next, is) = (self.counts.len(), |word| entry.text().eq_ignore_ascii_case(word));
+        let number = match entry.cell {
+            Cell::Number(it) if it.fract() != 0.0 => {
+                return Err(format!(
+                    "{} is no class; give classes and not their probabilities, or for a regression give --range",
+                    entry.text()
+                ));
+            }
+            Cell::Number(it) if it.abs() < LARGEST_WHOLE => Some(it + 0.0),
+            Cell::Number(_) if !entry.has_text() => {
+                return Err("this class is too large a number; give the classes as text".to_owned());
+            }
+            _ => (is("true") || is("false")).then(|| f64::from(is("true"))),
         };
-        self.counts.resize(next.max(class + 1), 0);
-        class
+        let place = match number {
+            Some(number) => *self.numbers.entry(number.to_bits()).or_insert(next),
+            None => *self.texts.entry_ref(&*entry.text()).or_insert(next),
+        };
+        self.counts.resize(next.max(place + 1), 0);
+        self.counts[place] += 1;
+        Ok(place)
+    }
+
+    /// For each spelling, the one that stands for its class, by the rule of training.
+    fn classes(&self, rule: Option<Spelling>) -> Result<Vec<usize>> {
+        let mut texts =
+            Vec::from_iter(self.texts.iter().map(|(text, &at)| (&**text, self.counts[at])));
+        texts.sort_unstable();
+        let mut classes = Vec::from_iter(0..self.counts.len());
+        for ((text, _), chosen) in texts.iter().zip(unified(&texts, &[], rule)?) {
+            classes[self.texts[*text]] = self.texts[&chosen];
+        }
+        Ok(classes)
     }
 }
 
@@ -71,6 +95,14 @@ pub fn outcomes(
     options: &DataOptions,
     observer: &dyn Observer,
 ) -> Result<Outcomes> {
+    let reading = to_spec(&options.reading);
+    let is_idle = |name: &&String| !APPLY.contains(&name.as_str()) && !reading.contains_key(*name);
+    if let Some(name) = options.spec().keys().find(is_idle) {
+        bail!(
+            "--{} is for a network's examples, and these are a predictor's results",
+            name.replace('_', "-")
+        );
+    }
     let typed = chosen.iter().chain(&options.label).chain(&options.group).chain(&options.ignore);
     let mut sheet =
         Sheet::open(source, &options.reading.table, &Vec::from_iter(typed.map(String::as_str)))?;
@@ -124,34 +156,43 @@ pub fn outcomes(
         )),
     };
     let (mut losses, mut groups, mut dropped) = (vec![Vec::new(); count], Vec::new(), 0);
-    let (mut classes, mut predicted, mut moments) =
-        (Classes::default(), vec![HashMap::new(); count], [0.0; 2]);
+    let (mut spellings, mut labels, mut moments) = (Spellings::default(), Vec::new(), [0.0; 2]);
     sheet.each(&columns, observer, |_, cells| {
         let is_missing = |it: &Entry| options.reading.meaning(it.cell, &it.text()) == Cell::Missing;
         match cells.iter().position(|it| !matches!(it.cell, Cell::Number(_)) && is_missing(it)) {
             // To drop a predictor's failures would flatter it.
-            Some(at) if at < count => return Err((at, "a predictor has nothing here; fill in its worst loss, or a wrong class".to_owned())),
+            Some(at) if at < count => {
+                return Err((
+                    at,
+                    "a predictor has nothing here; fill in its worst loss, or a wrong class"
+                        .to_owned(),
+                ));
+            }
             Some(_) if options.missing.is_some() => dropped += 1,
-            Some(at) => return Err((at, "a value is missing; give --missing drop-rows to go on".to_owned())),
+            Some(at) => {
+                return Err((
+                    at,
+                    "a value is missing; give --missing drop-rows to go on".to_owned(),
+                ));
+            }
             None => {
                 groups.extend(group.and_then(|_| group_of(&cells[cells.len() - 1].text())));
                 let is_class = label.is_some() && range.is_none();
-                let has_fraction = |it: &Entry| matches!(it.cell, Cell::Number(it) if it.fract() != 0.0);
-                if let Some(at) = cells.iter().take(count + 1).position(has_fraction).filter(|_| is_class) {
-                    return Err((at, format!("{} is no class; give classes and not their probabilities, or for a regression give --range", cells[at].text())));
-                }
-                let class = is_class.then(|| classes.of(&cells[count]));
-                let target = (label.is_some() && !is_class).then(|| number(cells, count, true)).transpose()?;
-                class.inspect(|&class| classes.counts[class] += 1);
-                target.inspect(|it| moments = [moments[0] + (it - low), moments[1] + (it - low).powi(2)]);
+                let mut class = |at| spellings.of(&cells[at]).map_err(|cause| (at, cause));
+                labels.extend(is_class.then(|| class(count)).transpose()?);
+                let target = (label.is_some() && !is_class)
+                    .then(|| number(cells, count, true))
+                    .transpose()?;
+                target.inspect(|it| {
+                    moments = [moments[0] + (it - low), moments[1] + (it - low).powi(2)]
+                });
                 for (at, losses) in losses.iter_mut().enumerate() {
-                    losses.push(match (class, target) {
-                        (Some(class), _) => {
-                            let own = classes.of(&cells[at]);
-                            *predicted[at].entry(own).or_insert(0) += 1;
-                            f64::from(own != class)
+                    losses.push(match target {
+                        // It becomes an error once all spellings are known.
+                        _ if is_class => class(at)? as f64,
+                        Some(target) => {
+                            (number(cells, at, false)?.clamp(low, high) - target).powi(2)
                         }
-                        (_, Some(target)) => (number(cells, at, false)?.clamp(low, high) - target).powi(2),
                         _ => number(cells, at, true)?,
                     });
                 }
@@ -162,9 +203,31 @@ pub fn outcomes(
     let Some(rows @ 1..) = losses.first().map(Vec::len) else {
         refuse!(path, "it has no rows, or no predictor's column")
     };
-    for (name, predicted) in names.iter().zip(&predicted) {
-        let strange: usize =
-            predicted.iter().filter(|it| classes.counts[*it.0] == 0).map(|it| it.1).sum();
+    if let (None, Some(&line)) = (label, sheet.table.empty_rows().first()) {
+        let cause =
+            "there is no loss here; fill in the worst loss, or delete the line if it is no example";
+        return Err(sheet.table.error_at(line, columns[0], cause));
+    }
+    let says_loss =
+        |name: &String| ["loss", "err", "wrong"].iter().any(|it| name.to_lowercase().contains(it));
+    let are_flags = || losses.iter().flatten().all(|&it| it == 0.0 || it == 1.0);
+    if label.is_none() && range.is_none() && !names.iter().all(says_loss) && are_flags() {
+        refuse!(
+            path,
+            "it holds only 0 and 1; if those are predictions name the labels with --label, and if they are losses give --range 0,1"
+        );
+    }
+    let classes =
+        spellings.classes(options.reading.spelling).map_err(|error| error.in_file(&path))?;
+    let mut is_known = vec![false; classes.len()];
+    labels.iter().for_each(|&it| is_known[classes[it]] = true);
+    for (name, losses) in names.iter().zip(&mut losses) {
+        let mut strange = 0;
+        for (loss, &label) in losses.iter_mut().zip(&labels) {
+            let own = classes[*loss as usize];
+            strange += usize::from(!is_known[own]);
+            *loss = f64::from(own != classes[label]);
+        }
         if 10 * strange > rows {
             refuse!(
                 path,
@@ -182,7 +245,7 @@ pub fn outcomes(
         (None, _) => (Outcome::Loss([low, high]), None),
         (_, Some(range)) => (Outcome::Value(range), Some(square - mean * mean)),
         _ => {
-            let count = classes.counts.iter().filter(|&&it| it > 0).count().max(2);
+            let count = is_known.iter().filter(|&&it| it).count().max(2);
             (Outcome::Class(count), Some(1.0 - 1.0 / count as f64))
         }
     };

@@ -8,6 +8,8 @@ use gengap_formats::table::{Cell, Table};
 use crate::source::{Cells, Layout, Place};
 use crate::{Source, TableOptions};
 
+/// In order of preference: in `x,y,label`, `y` is a feature.
+pub(crate) const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];
 const NO_TABLE: &str = "a table is needed here, and these are arrays";
 
 pub(crate) struct Sheet<'a> {
@@ -23,6 +25,10 @@ pub(crate) struct Entry<'a> {
 }
 
 impl Entry<'_> {
+    pub fn has_text(&self) -> bool {
+        !self.text.is_empty()
+    }
+
     pub fn text(&self) -> Cow<'_, str> {
         match self.cell {
             Cell::Number(number) if self.text.is_empty() => number.to_string().into(),

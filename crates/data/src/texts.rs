@@ -8,8 +8,7 @@ use gengap_formats::table::{Cell, folded};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::read::LABEL_NAMES;
-use crate::sheet::Sheet;
+use crate::sheet::{LABEL_NAMES, Sheet};
 use crate::{DataOptions, Examples, Source};
 
 #[derive(Default, Serialize)]

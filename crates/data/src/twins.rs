@@ -174,26 +174,30 @@ impl Cells {
 /// By distance in the inputs that are continuous.
 fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
     let (among, width) = (others.unwrap_or(probes), probes.width());
-    let (Inputs::Floats(own), Inputs::Floats(all)) = (probes.inputs(), among.inputs()) else {
-        return false;
-    };
+    let own = |at| value_at(probes, at);
     let (count, neighbours) = (among.examples(), (among.examples() / GROUPS).min(500) + 6);
+    if count < 2 * GROUPS || among.width() != width {
+        return false;
+    }
     let spaced = (0..width).step_by(width.div_ceil(8 * INPUTS.end()));
-    let scales = spaced.filter_map(|input| {
-        scale(&all[input..], width).map(|(it, is_fine)| ((input, it), is_fine))
-    });
+    let scales =
+        spaced.filter_map(|input| scale(among, input).map(|(it, is_fine)| ((input, it), is_fine)));
     let (scales, fine): (Vec<(usize, f32)>, Vec<bool>) = scales.take(*INPUTS.end()).unzip();
     // On a coarse grid, lines are common.
     let is_fine = fine.iter().filter(|&&is_fine| is_fine).count() >= *INPUTS.start();
-    if !INPUTS.contains(&scales.len()) || count < 2 * GROUPS || among.width() != width {
+    // In two or three inputs only a wide jump shows anything, and ties would mimic that.
+    let are_few = !INPUTS.contains(&scales.len());
+    if are_few && (scales.len() < 2 || fine.contains(&false)) {
         return false;
     }
-    let column = |&(input, _): &(usize, f32)| all[input..].iter().step_by(width).copied().collect();
+    let column = |&(input, _): &(usize, f32)| {
+        (0..count).map(|row| value_at(among, row * width + input)).collect()
+    };
     let columns: Vec<Vec<f32>> = scales.iter().map(column).collect();
     let has_twin = |&probe: &usize| {
         let mut squares = vec![0.0_f32; count];
         for (&(input, scale), column) in scales.iter().zip(&columns) {
-            let value = own[probe * width + input];
+            let value = own(probe * width + input);
             let pairs = squares.iter_mut().zip(column);
             pairs.for_each(|(square, other)| *square += ((value - other) / scale).powi(2));
         }
@@ -211,11 +215,11 @@ fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
             close.take(LINE_NEIGHBOURS).filter_map(|it| squares.iter().position(|&own| own == it));
         let towards = |at: usize| {
             let apart = |(&(input, scale), column): (&(usize, f32), &Vec<f32>)| {
-                f64::from((column[at] - own[probe * width + input]) / scale / squares[at].sqrt())
+                f64::from((column[at] - own(probe * width + input)) / scale / squares[at].sqrt())
             };
             scales.iter().zip(&columns).map(apart).collect()
         };
-        nearest.windows(6).any(|near| jumps(near, JUMP))
+        !are_few && nearest.windows(6).any(|near| jumps(near, JUMP))
             || wide.windows(6).any(|near| near[0] > 0.0 && jumps(near, WIDE_JUMP))
             || is_fine && has_line(&Vec::from_iter(close.map(towards)))
     };
@@ -236,12 +240,13 @@ fn has_line(directions: &[Vec<f64>]) -> bool {
     sines.get(sines.len() / 2).is_some_and(|&usual| usual > 0.3 && sines[0] < 0.02 * usual.powi(10))
 }
 
-/// The range of the middle half of every `width`th value, unless some values are common; and whether
+/// The range of the middle half of an input's values, unless some values are common; and whether
 /// they take very many values.
-fn scale(values: &[f32], width: usize) -> Option<(f32, bool)> {
-    let (count, mut stream) = (values.len().div_ceil(width), stream(0, "twins", 1));
+fn scale(data: &Dataset, input: usize) -> Option<(f32, bool)> {
+    let (count, mut stream) = (data.examples(), stream(0, "twins", 1));
     let at = |place| if count <= 512 { place } else { stream.random_range(0..count) };
-    let mut some: Vec<f32> = (0..count.min(512)).map(at).map(|row| values[row * width]).collect();
+    let mut some: Vec<f32> =
+        (0..count.min(512)).map(at).map(|row| value_at(data, row * data.width() + input)).collect();
     some.sort_unstable_by(f32::total_cmp);
     let commonest = some.chunk_by(|a, b| a == b).map(<[f32]>::len).max()?;
     let range = some[3 * some.len() / 4] - some[some.len() / 4];
@@ -285,6 +290,30 @@ mod tests {
     fn a_few_large_groups_are_found_where_they_are_far_tighter_than_clusters() {
         assert!(have_twins(&examples([12, 50, 12, 12], 0.002, 0), None));
         assert!(!have_twins(&examples([12, 50, 12, 12], 0.1, 0), None));
+    }
+
+    #[test]
+    fn tight_copies_are_found_in_two_inputs() {
+        assert!(have_twins(&examples([150, 6, 2, 2], 1e-4, 0), None));
+        assert!((0..10).all(|seed| !have_twins(&examples([1, 900, 2, 2], 1.0, seed), None)));
+    }
+
+    #[test]
+    fn an_image_is_the_twin_of_its_lossy_copy() {
+        let images = |which: u64, noise: f64| {
+            let (mut scene, mut loss) = (stream(which, "scenes", 0), stream(0, "loss", 0));
+            let pixel = |_| (128.0 + 30.0 * normal(&mut scene) + noise * normal(&mut loss)) as u8;
+            let inputs =
+                Inputs::Bytes { values: (0..150 * 192).map(pixel).collect(), divisor: 255.0 };
+            Dataset::new(
+                vec![3, 8, 8],
+                inputs,
+                Targets::Values { values: vec![0.0; 150], width: 1 },
+            )
+            .unwrap()
+        };
+        assert!(lie_close(&images(0, 8.0), Some(&images(0, 0.0))));
+        assert!(!have_twins(&images(1, 8.0), Some(&images(0, 0.0))));
     }
 
     #[test]

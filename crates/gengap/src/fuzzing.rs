@@ -29,7 +29,11 @@ pub fn study(file: &Path) -> Result<()> {
 
 /// Reads every weight of a model file, and gives its network if it has one.
 pub fn model(file: &Path, arch: Option<&str>) -> Result<Option<Model>> {
-    match stored::open(file, arch)?.with_init(Some(file))?.content {
+    let opened = stored::open(file, arch)?;
+    // An adapter cannot be its own base.
+    let is_adapter =
+        matches!(&opened.content, Content::Weights { layers, .. } if layers.are_updates());
+    match opened.with_init(Some(file).filter(|_| !is_adapter))?.content {
         Content::Network(model) => Ok(Some(model)),
         Content::Weights { layers, .. } => {
             (0..layers.count()).try_for_each(|index| layers.load(index).map(drop)).map(|()| None)

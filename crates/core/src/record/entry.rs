@@ -40,6 +40,7 @@ impl fmt::Display for Status {
 /// A measure's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
+#[expect(clippy::large_enum_variant, reason = "most entries are measured")]
 pub enum Entry {
     /// It could not be computed.
     Skipped {

@@ -11,9 +11,7 @@ use gengap_formats::table::Table;
 use super::request::Request;
 use crate::examples::{Examples, TableFacts};
 use crate::labels::Labels;
-
-/// In order of preference: in `x,y,label`, `y` is a feature.
-pub(crate) const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];
+use crate::sheet::LABEL_NAMES;
 
 pub(crate) struct Roles {
     /// The table's columns, in the order of the inputs.

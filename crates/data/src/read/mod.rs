@@ -10,7 +10,6 @@ mod request;
 
 use crate::backbone::ONLY_TEXT;
 use crate::texts::texts;
-pub(crate) use columns::LABEL_NAMES;
 use gengap_core::bail;
 use gengap_core::model::Column;
 use std::path::{Path, PathBuf};

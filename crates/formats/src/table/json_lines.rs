@@ -1,7 +1,7 @@
 //! JSON Lines: an object on each line, whose keys are the columns.
 
 use chrono::NaiveDateTime;
-use gengap_core::{Result, bail};
+use gengap_core::{Error, Result, bail};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
@@ -37,6 +37,10 @@ pub(super) fn open(mut text: Text) -> Result<Opened> {
         let column = columns.entry(key).or_default();
         column.is_nested |= value.is_array() || value.is_object();
         column.has_hours |= value.as_str().and_then(time).is_some_and(|it| !is_midnight(it));
+    }
+    let is_whole = |line: &&str| line.starts_with('{') && line.trim_end().ends_with('}');
+    if let Some(Err(cause)) = sampled(&text, '#').next().filter(is_whole).map(object) {
+        return Err(Error::input(cause).at("the first line"));
     }
     if columns.values().all(|it| it.is_nested) {
         bail!(

@@ -50,11 +50,22 @@ pub(super) fn open(mut text: Text, known: Option<[usize; 2]>) -> Result<Opened> 
         text.extend()?;
     }
     let (mut rows, [mut first, mut last]) = (0_usize, known.unwrap_or([1, 0]));
+    let mut has_zero = false;
     for line in sampled(&text, '#') {
         rows += 1;
         for (index, _) in words(line).filter_map(pair) {
             (first, last) = (first.min(index), last.max(index));
+            has_zero |= index == 0;
         }
+    }
+    match known {
+        Some([1, _]) if has_zero => {
+            bail!("its features count from 0, and training's from 1; save both alike")
+        }
+        Some([0, most]) if !has_zero && last == most + 1 => {
+            bail!("its features count from 1, and training's from 0; save both alike")
+        }
+        _ => {}
     }
     if last >= MAX_CELLS {
         bail!("it has a feature {last}, and the limit is {MAX_CELLS} columns");

@@ -218,7 +218,7 @@ impl Table {
                 skipped + names.len()
             ),
             (None, Err(_)) if !self.has_header() => format!(
-                "there is no header, so no column {typed:?}; give a position from 1 to {}",
+                "there is no header, so no column {typed:?}; give a position from 1 to {}, or --header yes",
                 names.len()
             ),
             (None, Err(_)) => {

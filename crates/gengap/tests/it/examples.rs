@@ -159,6 +159,20 @@ fn what_the_initial_weights_were_trained_on_is_no_test_set_and_no_holdout() {
 }
 
 #[test]
+fn nor_is_a_rounded_copy_of_it() {
+    let (scratch, mut own, _) = memorized("");
+    own.iter_mut().flat_map(|row| &mut row.0).for_each(|it| *it = (*it * 100.0).round() / 100.0);
+    scratch.write("b.csv", table(&own));
+    let tune = format!("{TRAIN} --epochs 1 --init run --data b.csv --seed 1 --out tuned");
+    scratch.run(&tune).failed(2, &["near copies"]);
+    std::fs::remove_file(scratch.path("a.csv")).unwrap();
+    let record = scratch.json(&format!("{tune} --only holdout_certificate"));
+    assert!(
+        record["measures"]["holdout_certificate"]["skipped"].as_str().unwrap().contains("--init")
+    );
+}
+
+#[test]
 fn a_studys_best_run_pays_for_the_choice_on_the_test_file_that_chose_it() {
     let scratch = Scratch::new();
     (0..)

@@ -42,6 +42,30 @@ fn bad_tables_of_results_are_refused_with_the_cause() {
 }
 
 #[test]
+fn nothing_in_a_table_of_results_is_dropped_merged_or_ignored_in_silence() {
+    let scratch = Scratch::new();
+    scratch.write("l.csv", rows("loss", 50, |at| ["0.25", "\"\""][at % 2].into()));
+    scratch.run("certify l.csv").failed(2, &["line 3", "no loss"]);
+    scratch.write("p.csv", rows("churn,a,b", 50, |at| ["0,0,1", "1,0,1"][at % 2].into()));
+    for line in ["compare p.csv", "certify p.csv --columns a"] {
+        scratch.run(line).failed(2, &["--label", "--range 0,1"]);
+    }
+    for option in ["--classes", "--limit"] {
+        scratch.run(&format!("compare p.csv --label churn {option} 1")).failed(2, &[option]);
+    }
+    // Each class is taken for the other in half of its rows.
+    for ([a, b], more) in
+        [(["b", "B"], "--spelling exact"), (["1234567890123456001", "1234567890123456002"], "")]
+    {
+        let row = |at: usize| format!("{},{}", [a, b][at % 2], [a, b][at / 2 % 2]);
+        scratch.write("c.csv", rows("y,model", 100, row));
+        let line = "certify c.csv --label y --header yes";
+        assert_eq!(scratch.json(&format!("{line} {more}"))["test"]["error"], 0.5);
+        assert_eq!(scratch.run(line).status, Some(if more.is_empty() { 0 } else { 2 }));
+    }
+}
+
+#[test]
 fn a_paired_interval_tells_apart_what_the_separate_ones_cannot() {
     let (scratch, draws) = (Scratch::new(), &mut stream(0, "paired", 0));
     let table = rows("user,a,<b>", 3000, |at| {
@@ -49,7 +73,7 @@ fn a_paired_interval_tells_apart_what_the_separate_ones_cannot() {
         format!("u{},{},{}", at / 30, u8::from(point < 0.2), u8::from(point < 0.225))
     });
     scratch.write("l.csv", table);
-    let found = scratch.json("compare l.csv --ignore user --out c");
+    let found = scratch.json("compare l.csv --range 0,1 --ignore user --out c");
     let (models, pair) = (&found["models"], &found["pairs"][0]);
     assert!(number(&models[0]["upper"]) > number(&models[1]["lower"]));
     assert!(number(&pair["lower"]) < -0.025 && (-0.025..0.0).contains(&number(&pair["upper"])));
@@ -57,7 +81,7 @@ fn a_paired_interval_tells_apart_what_the_separate_ones_cannot() {
     assert!((number(&pair["difference"]) - difference).abs() < 1e-12);
     let page = String::from_utf8(scratch.read("c/report.html")).unwrap();
     assert!(page.contains("<svg") && page.contains("&lt;b&gt;"));
-    let grouped = scratch.json("compare l.csv --group user");
+    let grouped = scratch.json("compare l.csv --range 0,1 --group user");
     assert_eq!(grouped["groups"], 100);
     assert!(number(&grouped["pairs"][0]["upper"]) > number(&pair["upper"]));
 }

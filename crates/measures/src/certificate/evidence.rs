@@ -11,7 +11,7 @@ pub enum Evidence {
     /// A fixed classifier's errors on examples that it never saw.
     Binomial { examples: usize, errors: usize, delta: f64 },
     /// A fixed predictor's losses from `low` to `high`, on such examples or groups of them. The
-    /// `limit` is what betting on each loss in turn gives.
+    /// `limit` is what betting on the losses gives.
     Betting { examples: usize, mean: f64, low: f64, high: f64, limit: f64, delta: f64 },
     /// How often a classifier differs from one whose error is at most `certified`, and the `limit`
     /// on that rate.

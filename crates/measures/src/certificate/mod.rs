@@ -62,14 +62,14 @@ pub const CERTIFICATES: &[About] = &[
         family: FAMILY,
         summary: "Error of a fixed model, from examples that it never saw",
         formula: "the 1 − δ quantile of Beta(k + 1, n − k), for k errors on n examples. For any other \
-                  bounded loss, and for the mean losses of groups: the least m at which the capital \
-                  Π(1 + λ_i·(m − x_i)) reaches 1/δ, with the losses x_i scaled to run from 0 to 1",
+                  bounded loss, and for the mean losses of groups: the least m at which the mean over eight bets λ of \
+                  Π(1 + λ·(m − x_i)) reaches 1/δ, with the losses x_i scaled to run from 0 to 1",
         source: "The exact binomial bound of Clopper and Pearson 1934; the betting bound of \
                  Waudby-Smith and Ramdas 2024",
         status: Status::Certified,
         notes: "Computed from the test examples of a run, by `gengap certify MODEL --holdout`, and \
                 for the mean of a learned prior. Squared error is certified only with --range, for \
-                predictions clipped to it. docs/bounds.md has the bets λ_i.",
+                predictions clipped to it. docs/bounds.md has the bets.",
     },
     About {
         id: DISAGREEMENT,

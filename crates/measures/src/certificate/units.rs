@@ -1,6 +1,5 @@
 //! A predictor's losses on independent units, which are examples or groups of them.
 
-use gengap_core::random::{SliceRandom, stream};
 use gengap_core::{Result, bail};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -28,7 +27,7 @@ impl Scale {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Units {
-    /// In a seeded random order, which is the same for any two predictors on the same examples.
+    /// In an order which is the same for any two predictors on the same examples.
     losses: Vec<f64>,
     scale: Scale,
 }
@@ -53,7 +52,6 @@ impl Units {
                 Scale::Between(scale.ends()),
             );
         }
-        losses.shuffle(&mut stream(0, "order of bets", 0));
         Ok(Self { losses, scale })
     }
 
@@ -110,7 +108,7 @@ impl Units {
 
 #[cfg(test)]
 mod tests {
-    use gengap_core::random::{Rng, Stream};
+    use gengap_core::random::{Rng, Stream, stream};
 
     use super::*;
 

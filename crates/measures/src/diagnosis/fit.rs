@@ -27,7 +27,8 @@ pub fn overfitting(train: &Side, test: &Side, constant: f64, history: &[Epoch]) 
         .map_or(test.loss() * (1.0 - 2.8 / (test.units() as f64).sqrt()), |it| it[0]);
     let is_wide = least - train.loss() > 0.06 * constant && test.loss() > 1.5 * train.loss();
     let losses = history.iter().filter_map(|it| Some((it.epoch, it.test_loss?)));
-    let (best, last) = (losses.clone().min_by(|a, b| a.1.total_cmp(&b.1)), losses.last());
+    let (best, last) =
+        (losses.clone().min_by(|a, b| a.1.total_cmp(&b.1)), losses.clone().next_back());
     let turn = best.zip(last).filter(|(best, last)| last.1 > 1.1 * best.1);
     let turn = turn
         .map(|(best, last)| format!(" The test loss was least at epoch {} of {}.", best.0, last.0));

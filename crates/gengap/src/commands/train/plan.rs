@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gengap_core::model::{Architecture, Graph, Layer, Model, Node, Preprocessing};
 use gengap_core::{Dataset, Targets, bail, memory};
-use gengap_data::{Data, Seen, places};
+use gengap_data::{Data, DataOptions, Seen, own_examples, places};
 use gengap_kernels::{Activations, Kernel};
 use gengap_train::{DROPOUT_RATES, Settings, Validation};
 use serde_json::json;
@@ -14,7 +14,7 @@ use super::TrainOptions;
 use super::target_scale::TargetScale;
 use crate::run::{Cost, EXAMPLES, Folder, Outline, run_id};
 use crate::stored::fingerprint;
-use crate::{Dropout, Error, Loss, Result, stored};
+use crate::{Dropout, Error, Loss, Result, Silent, stored};
 
 const TOO_LARGE: &str = "choose a smaller --arch or --batch-size";
 
@@ -43,6 +43,8 @@ pub(crate) struct Plan {
     pub(super) init_is_foreign: bool,
     /// Whether its test examples also choose among other runs.
     pub(super) is_in_study: bool,
+    /// Whether nothing shows that `--init` saw no near copies of the test examples.
+    pub(super) may_have_seen_test: bool,
 }
 
 impl Plan {
@@ -100,6 +102,10 @@ impl Plan {
             options.init.as_ref().map(|file| stored::read_init(file, &layers)).transpose()?;
         let earlier = options.init.as_deref().map(|file| earlier_training(file, &data));
         let earlier = earlier.transpose()?.flatten();
+        let may_have_seen_test = match options.init.as_ref().zip(earlier.as_ref()) {
+            Some((file, (_, seen))) => !are_fresh(file, seen.as_ref(), &data)?,
+            None => false,
+        };
         let init_is_foreign = options.init.as_deref().is_some_and(|file| !stored::was_drawn(file));
         let start = init.as_ref().map(|layers| fingerprint(layers)).transpose()?;
         let target_scale = TargetScale::of(train.targets(), !options.no_bias)
@@ -141,6 +147,7 @@ impl Plan {
             earlier,
             init_is_foreign,
             is_in_study: false,
+            may_have_seen_test,
         })
     }
 
@@ -201,4 +208,24 @@ fn earlier_training(init: &Path, data: &Data) -> Result<Option<(Preprocessing, O
         return Err(Error::input(cause).in_file(init));
     }
     Ok(Some((earlier, seen)))
+}
+
+/// Whether the test examples are known to be no near copies of those that trained `init`.
+fn are_fresh(init: &Path, seen: Option<&Seen>, data: &Data) -> Result<bool> {
+    if !data.may_repeat(seen) {
+        return Ok(true);
+    }
+    let examples = || {
+        let mut run = stored::open(if init.is_dir() { init } else { init.parent()? }, None).ok()?;
+        let (record, (model, _)) = (run.record.take()?, run.into_network().ok()?);
+        let found = own_examples(&DataOptions::default(), &model, (&record, Some(seen?)), &Silent);
+        Some((found.ok()?, model.preprocessing.init_was_trained))
+    };
+    let Some((earlier, has_ancestor)) = examples() else { return Ok(false) };
+    if data.tests_near_copies_of(&earlier) {
+        let cause = "these weights were trained on near copies of the test examples; give other \
+                     examples as --test, or --allow-repeats if they are independent";
+        return Err(Error::input(cause).in_file(init));
+    }
+    Ok(!has_ancestor)
 }
