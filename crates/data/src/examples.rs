@@ -1,6 +1,6 @@
 //! Examples as their source holds them, before any preprocessing.
 
-use crate::keys::group_of;
+use crate::group_ids::group_of;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

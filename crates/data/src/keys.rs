@@ -1,7 +1,7 @@
 //! Short hashes by which an example is known again, in any file and at any place.
 
 use gengap_core::{Inputs, Targets};
-use gengap_formats::table::{Cell, folded};
+use gengap_formats::table::folded;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -21,17 +21,6 @@ impl Key {
 
 pub fn inputs_of(keys: &[Key]) -> Vec<u64> {
     keys.iter().map(|key| key.input()).collect()
-}
-
-/// The hash of a group's id, however that is spelt: `7`, `7.0` and `007` are one group. Groups that
-/// are merged by mistake only make a bound looser.
-pub fn group_of(id: &str) -> Option<u64> {
-    let is_long = id.trim().len() > 15;
-    match Cell::of(id) {
-        Cell::Missing if id.trim().is_empty() => None,
-        Cell::Number(number) if !is_long => Some(xxh3_64(&(number + 0.0).to_le_bytes())),
-        _ => Some(xxh3_64(folded(id).as_bytes())),
-    }
 }
 
 impl Examples {

@@ -10,6 +10,7 @@ mod encode;
 mod encoded;
 mod examples;
 mod fit_to_model;
+mod group_ids;
 mod held_out;
 mod hidden_groups;
 mod http;

@@ -6,7 +6,7 @@ use gengap_core::{Observer, Result, bail, refuse, warn};
 use gengap_formats::table::Cell;
 use hashbrown::HashMap;
 
-use crate::keys::group_of;
+use crate::group_ids::group_of;
 use crate::sheet::{Complaint, Entry, LABEL_NAMES, Sheet};
 use crate::spelling::unified;
 use crate::{DataOptions, Source, Spelling};

@@ -220,7 +220,7 @@ impl Call<'_> {
         let kept = || predictions.iter().flatten();
         let classes: Vec<&String> = kept().filter_map(|found| found.class.as_ref()).collect();
         let outputs: Vec<f32> = kept().flat_map(|found| &found.outputs).copied().collect();
-        let is_kept: Vec<u8> = predictions.iter().map(|found| found.is_some().into()).collect();
+        let is_kept: Vec<u8> = predictions.iter().map(|found| u8::from(found.is_some())).collect();
         let arrays = self.caller.ask(move |py| {
             let arrays =
                 [packed(py, &is_kept, |byte| [byte])?, packed(py, &outputs, f32::to_ne_bytes)?];

@@ -1,6 +1,6 @@
 //! Examples that their owner copies out on request: arrays, or a data frame's columns.
 
-use crate::keys::group_of;
+use crate::group_ids::group_of;
 use std::fmt;
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! Examples from the rows of a table.
 
-use crate::keys::group_of;
+use crate::group_ids::group_of;
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Result, memory, refuse};
 use gengap_formats::table::{Cell, Row, Table};

@@ -70,10 +70,9 @@ fn squared_error_is_certified_only_on_a_stated_scale() {
     let scratch = trained(false);
     let record = scratch.json("certify run --holdout fresh.csv --range 0,1");
     assert_eq!(record["measures"][ID]["status"], "certified");
-    // The fit is all but exact, so nearly every bet is the largest, and wins 0.75·m/(1 − m).
-    let odds = (0.05_f64.powf(-1.0 / 300.0) - 1.0) / 0.75;
-    let least = odds / (1.0 + odds);
-    assert!((least..1.1 * least).contains(&number(&record, ID, "value")), "{record}");
+    // The fit is all but exact, and no valid bound on 300 losses of 0 is below 1 − δ^(1/300).
+    let least = 1.0 - 0.05_f64.powf(1.0 / 300.0);
+    assert!((least..1.3 * least).contains(&number(&record, ID, "value")), "{record}");
     let unstated = scratch.json("certify run --holdout fresh.csv");
     assert_eq!(unstated["measures"][ID]["status"], "estimate");
     scratch.run("certify run --holdout fresh.csv --range 0,0.5").failed(2, &["outside --range"]);

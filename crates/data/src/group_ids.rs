@@ -1,0 +1,15 @@
+//! What identifies a patient, user or document.
+
+use gengap_formats::table::{Cell, folded};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// The hash of a group's id, however that is spelt: `7`, `7.0` and `007` are one group. Groups that
+/// are merged by mistake only make a bound looser.
+pub fn group_of(id: &str) -> Option<u64> {
+    let is_long = id.trim().len() > 15;
+    match Cell::of(id) {
+        Cell::Missing if id.trim().is_empty() => None,
+        Cell::Number(number) if !is_long => Some(xxh3_64(&(number + 0.0).to_le_bytes())),
+        _ => Some(xxh3_64(folded(id).as_bytes())),
+    }
+}
