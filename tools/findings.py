@@ -124,6 +124,7 @@ def main(seeds: int, mnist: str | None = None) -> None:
         it for pair in data.values() for seed in range(4 * seeds) for it in raised(pair, seed)
     )
     print(f"| finding | planted | {' | '.join(data)} | of {4 * seeds * len(data)} healthy runs |")
+    print("| --- " * (len(data) + 3) + "|")
     for name, (kind, plant) in PLANTS.items():
         counts = [
             sum(kind in raised(it, seed, plant) for seed in range(seeds)) for it in data.values()

@@ -17,7 +17,7 @@ uv pip install --quiet --python .venv -r tests/peers/requirements.txt -r tests/p
 installing=$!
 
 # The extension is built with the tests' own profile and features, so that nothing compiles twice.
-step cargo build --workspace --all-features --all-targets
+step cargo build --workspace --all-features --lib --bins --tests --examples
 step wait $installing
 built=$(cd "${CARGO_TARGET_DIR:-target}/debug" && pwd)
 ending=$([[ $OSTYPE == darwin* ]] && echo dylib || echo so)

@@ -256,7 +256,9 @@ class Runner:
 
         def keep(layer: Any, _: Any, given: Tensor) -> None:
             if given.shape[-1:] == (head.in_features,):
-                dropped[:] = [(layer.p, given.clone())]
+                # One that drops the same values again adds to the rate.
+                earlier = sum(p for p, it in dropped if same(it, given) or same(it.relu(), given))
+                dropped[:] = [(earlier + layer.p - earlier * layer.p, given.clone())]
 
         with ExitStack() as hooks:
             for layer in dropouts:

@@ -168,6 +168,13 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
     examples = Examples.of(options.pop("holdout"), options, options.pop("groups", None), True)
     if options.get("data") is not None:
         trained = Examples.of(options["data"], options, options.get("data_groups"), True)
+        if is_frame(trained.x) and is_frame(examples.x):
+            if others := set(trained.x.columns) ^ set(examples.x.columns):
+                raise ValueError(
+                    f"only one of data and holdout has the columns {sorted(map(str, others))}, so "
+                    "their rows cannot be compared; give both the same columns"
+                )
+            trained.x = trained.x[list(examples.x.columns)]
         options |= {"data": trained.compared(), "data_groups": trained.groups}
     # gengap's own estimators know their training examples.
     options |= {

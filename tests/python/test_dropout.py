@@ -121,3 +121,9 @@ def test_the_module_replaces_dropout_and_is_measured(digits):
     model(torch.tensor(x))
     with pytest.raises(RuntimeError, match="penalty"):
         model(torch.tensor(x))
+
+
+def test_two_dropouts_in_a_row_have_one_rate(digits):
+    plain = network(64, 16, 10)
+    model = nn.Sequential(*plain[:2], nn.Dropout(0.5), nn.Dropout(0.2), plain[2])
+    assert gengap.measure(model, digits[0], engine="torch").spec["dropout"] == pytest.approx(0.6)

@@ -116,3 +116,13 @@ def test_a_language_models_bounds_are_on_the_means_over_documents():
     found = record.measures["cross_entropy_certificate"]
     assert found.details["mean"] == pytest.approx(loss, 1e-5) and loss < found.value < loss + 0.5
     assert bound(record) > 0.9 and gengap.verify("c").verified
+
+
+def test_training_rows_are_known_in_any_order_of_columns():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(200, 4)), columns=list("dcba"))
+    y, model = random.integers(2, size=200), lambda it: (it["a"] > 0).astype(int)
+    with pytest.raises(ValueError, match="repeat"):
+        gengap.certify(model, holdout=(frame.sort_index(axis=1), y), data=(frame, y))
+    with pytest.raises(ValueError, match="same columns"):
+        gengap.certify(model, holdout=(frame.rename(columns={"d": "e"}), y), data=(frame, y))

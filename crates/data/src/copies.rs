@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use gengap_core::Targets;
 use gengap_core::random::{Rng, stream};
+use itertools::Itertools;
 use statrs::distribution::{DiscreteCDF, Poisson};
 
 use crate::Examples;
@@ -19,6 +20,9 @@ const SAMPLE: usize = 2000;
 /// How many pairs of rows show how common near ones are, for each of at most this many classes.
 const PAIRS: usize = 50_000;
 const MOST_CLASSES: usize = 20;
+/// An input with at least this many rows is a crowd. A few may have arisen by chance.
+const CROWD: usize = 10;
+const MOST_CROWDS: usize = 5;
 
 /// Whether more of these examples repeat another's input than independent draws would have.
 pub(crate) fn has_copies(examples: &Examples, keys: &[Key], targets: &Targets) -> bool {
@@ -27,7 +31,9 @@ pub(crate) fn has_copies(examples: &Examples, keys: &[Key], targets: &Targets) -
     for (place, key) in keys.iter().enumerate() {
         groups.entry(key.input()).or_insert((place, 0)).1 += 1;
     }
-    if ((keys.len() - groups.len()) as f64) < NEGLIGIBLE * keys.len() as f64 {
+    let are_few = |repeats: usize| (repeats as f64) < NEGLIGIBLE * keys.len() as f64;
+    let repeats = keys.len() - groups.len();
+    if are_few(repeats) || are_few(repeats - in_mixed_crowds(keys)) {
         return false;
     }
     let mut groups: Vec<(u64, (usize, usize))> = groups.into_iter().collect();
@@ -48,6 +54,38 @@ pub(crate) fn has_copies(examples: &Examples, keys: &[Key], targets: &Targets) -
     let is_natural = is_usual(2.0 * independent)
         || is_usual(16.0 * dependent) && near_misses_abound(examples, &groups);
     !is_natural || is_multiplied(keys, targets) || is_oversampled(examples, keys, targets)
+}
+
+/// The repeats of the few commonest inputs whose labels vary. Copies would share one label, so these
+/// are common cases, such as customers whose inputs are all zero.
+fn in_mixed_crowds(keys: &[Key]) -> usize {
+    let sorted = Vec::from_iter(keys.iter().copied().sorted_unstable());
+    let is_mixed = |same: &&[Key]| {
+        same.len() >= CROWD && same.chunk_by(Key::eq).all(|it| 20 * it.len() <= 19 * same.len())
+    };
+    let crowds = sorted.chunk_by(|a, b| a.input() == b.input()).filter(is_mixed);
+    crowds.map(|it| it.len() - 1).k_largest(MOST_CROWDS).sum()
+}
+
+/// The rows of an input that is far commoner than most of its class, if there is one. It may be a
+/// common case, and to count it once would then change the distribution.
+pub(crate) fn lopsided(keys: &[Key], targets: &Targets) -> Option<usize> {
+    let sorted = by_class(keys, targets);
+    let largest = |class: &[(u32, Key)]| {
+        let sizes = class.chunk_by(|a, b| a.1.input() == b.1.input()).map(<[_]>::len);
+        let sizes = Vec::from_iter(sizes.sorted_unstable());
+        sizes.last().copied().filter(|&most| most >= CROWD.max(8 * sizes[sizes.len() / 2]))
+    };
+    let most = sorted.chunk_by(|a, b| a.0 == b.0).filter_map(largest).max();
+    most.filter(|&it| it as f64 >= NEGLIGIBLE * keys.len() as f64)
+}
+
+fn by_class(keys: &[Key], targets: &Targets) -> Vec<(u32, Key)> {
+    let class = |place: usize| match targets {
+        Targets::Classes { labels, .. } => labels[place],
+        Targets::Values { .. } => 0,
+    };
+    (0..keys.len()).map(|at| (class(at), keys[at])).sorted_unstable().collect()
 }
 
 fn pairs(count: usize) -> usize {
@@ -129,13 +167,7 @@ fn is_oversampled(examples: &Examples, keys: &[Key], targets: &Targets) -> bool 
 /// Whether every example of some class is there a multiple of the same number of times, as in a file
 /// that was appended to itself. Chance does that to 20 examples less than once in a million.
 fn is_multiplied(keys: &[Key], targets: &Targets) -> bool {
-    let class = |place: usize| match targets {
-        Targets::Classes { labels, .. } => labels[place],
-        Targets::Values { .. } => 0,
-    };
-    let mut sorted: Vec<(u32, Key)> = (0..keys.len()).map(|at| (class(at), keys[at])).collect();
-    sorted.sort_unstable();
-    sorted.chunk_by(|a, b| a.0 == b.0).any(|class| {
+    by_class(keys, targets).chunk_by(|a, b| a.0 == b.0).any(|class| {
         let sizes: Vec<usize> = class.chunk_by(|a, b| a == b).map(<[_]>::len).collect();
         let least = sizes.iter().copied().min().unwrap_or(1);
         sizes.len() >= 20 && (2..=least).any(|by| sizes.iter().all(|size| size % by == 0))

@@ -210,6 +210,20 @@ pub fn outcomes(
     }
     let says_loss =
         |name: &String| ["loss", "err", "wrong"].iter().any(|it| name.to_lowercase().contains(it));
+    let says_score = |name: &&String| {
+        let is_score = |word: &str| {
+            ["acc", "accuracy", "f1", "auc", "correct", "reward", "precision", "recall"]
+                .contains(&word)
+        };
+        !says_loss(name)
+            && name.to_lowercase().split(|it: char| !it.is_alphanumeric()).any(is_score)
+    };
+    if let Some(name) = names.iter().find(says_score).filter(|_| label.is_none()) {
+        refuse!(
+            path,
+            "column {name:?} seems to hold scores, of which more is better; give losses, such as 1 − score, under a name with \"loss\" in it"
+        );
+    }
     let are_flags = || losses.iter().flatten().all(|&it| it == 0.0 || it == 1.0);
     if label.is_none() && range.is_none() && !names.iter().all(says_loss) && are_flags() {
         refuse!(
@@ -237,6 +251,13 @@ pub fn outcomes(
     }
     let mut warnings =
         Vec::from_iter(sheet.notes().into_iter().map(|it| (WarningKind::Reading, it)));
+    if let merged @ 1.. = (0..classes.len()).filter(|&at| classes[at] != at).count() {
+        warn!(
+            warnings,
+            Reading,
+            "other spellings of a class ({merged}) count as that class; --spelling exact keeps them apart"
+        );
+    }
     if dropped > 0 {
         warn!(warnings, Missing, "dropped {dropped} rows for missing values");
     }

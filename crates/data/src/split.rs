@@ -7,7 +7,7 @@ use gengap_core::random::{Stream, permutation, stream};
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Result, Targets, warn};
 
-use crate::copies::has_copies;
+use crate::copies::{has_copies, lopsided};
 use crate::keys::{Key, inputs_of};
 use crate::repeats::Repeats;
 use crate::seen::{Seen, distinct, overlap};
@@ -98,7 +98,14 @@ impl Part {
     }
 
     /// Keeps one example of each input. Which one is left to chance, since their labels may differ.
-    fn count_once(&mut self, warnings: &mut Vec<Warning>) {
+    fn count_once(&mut self, warnings: &mut Vec<Warning>) -> Result<()> {
+        if let Some(rows) = lopsided(&self.keys, &self.targets) {
+            return Err(self.examples.error(format!(
+                "{rows} of its {} examples have the same inputs, and may be a common case or \
+                 copies; remove them if they are copies, and {IF_NATURAL}",
+                self.keys.len()
+            )));
+        }
         let (count, mut met) = (self.places.len(), HashSet::new());
         let mut order = permutation(count, &mut stream(0, "copy to keep", 0));
         order.retain(|&index| met.insert(self.keys[self.places[index]].input()));
@@ -110,6 +117,7 @@ impl Part {
              {IF_NATURAL}"
         );
         self.keep(order);
+        Ok(())
     }
 
     /// Moves a random `fraction` of the examples, and at least one, to a new part.
@@ -259,7 +267,7 @@ pub(crate) fn divide(
         Purpose::Holdout => {
             let last = parts.len() - 1;
             if copied[last] {
-                parts[last].count_once(warnings);
+                parts[last].count_once(warnings)?;
             }
             if is_checked {
                 parts[last].examples.check_groups(options, copied[last])?;
@@ -268,7 +276,7 @@ pub(crate) fn divide(
         }
     };
     if copied.get(1) == Some(&true) {
-        parts[1].count_once(warnings);
+        parts[1].count_once(warnings)?;
     }
     let is_new = matches!(purpose, Purpose::Train | Purpose::Certify);
     let is_split = parts.len() > 1
@@ -294,7 +302,7 @@ pub(crate) fn divide(
         // With nothing to split, copies are the user's way to weigh the training examples.
         found.has_copies = copied[0] && fraction.is_none() && !matches!(purpose, Purpose::Certify);
         if copied[0] && !found.has_copies {
-            parts[0].count_once(warnings);
+            parts[0].count_once(warnings)?;
         }
         let test = fraction.map(|fraction| parts[0].hold_out(fraction, seed)).transpose()?;
         let is_needed = parts.len() == 1;

@@ -175,7 +175,8 @@ impl Feature {
         let looks_like_ids = distinct > MAX_CATEGORIES
             || (distinct > FEW_CATEGORIES && 2 * distinct > all)
             || (distinct == all && all > 5);
-        let example = self.words.first().map_or("", String::as_str);
+        let example =
+            String::from_iter(self.words.first().iter().flat_map(|it| it.chars()).take(40));
         let is_amount = |text: &String| {
             let bare = text.trim_matches(|c: char| "$€£¥% ".contains(c));
             bare != text && matches!(Cell::of(bare), Cell::Number(_))
@@ -192,7 +193,12 @@ impl Feature {
             _ if looks_like_ids => {
                 return refuse(format!(
                     "it looks like an id, with {distinct} different texts such as {example:?} in \
-                     {all} rows; leave it out with --ignore"
+                     {all} rows; {}leave it out with --ignore",
+                    if 10 * distinct < 9 * all {
+                        "name it with --group if its rows belong together, or "
+                    } else {
+                        ""
+                    }
                 ));
             }
             _ => {

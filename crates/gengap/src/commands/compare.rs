@@ -132,7 +132,7 @@ pub fn compare_models(
         quantity: "error",
         warnings: Vec::new(),
     };
-    let (mut first, mut records, mut tries) = (None, Vec::new(), 1);
+    let (mut first, mut label, mut records, mut tries) = (None, None, Vec::new(), 1);
     for (name, file) in models {
         let opened = Opened::new(file, &terms, observer)
             .map_err(|error| error.reworded(|cause| format!("for {name}, {cause}")))?;
@@ -151,6 +151,16 @@ pub fn compare_models(
                 "it keeps other rows than {} does; give rows that are complete and distinct for both",
                 models[0].0
             );
+        }
+        if let Some(own) = &opened.model.preprocessing.label {
+            let targets = opened.held.examples.targets();
+            let (other, expected) = label.get_or_insert_with(|| (own.clone(), targets.clone()));
+            if own != other && targets != expected {
+                refuse!(
+                    file,
+                    "it predicts the column {own:?}, and an earlier model predicts {other:?}"
+                );
+            }
         }
         let (own, scale) =
             losses_of(&*opened.model.on(&opened.held.examples), options.range, observer)?;

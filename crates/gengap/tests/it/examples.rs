@@ -202,3 +202,18 @@ fn a_run_of_format_1_needs_its_own_examples_for_a_holdout() {
         .failed(2, &["training examples are needed", "--data"]);
     scratch.run("certify run --holdout fresh.csv --data moved.csv").succeeded();
 }
+
+#[test]
+fn a_common_case_is_not_counted_once() {
+    let (scratch, mut own) = (Scratch::new(), rows(400, 0));
+    own[..200].iter_mut().for_each(|row| row.0.fill(0.0));
+    scratch.write("mixed.csv", table(&own));
+    let record = scratch.json(&format!("{TRAIN} --data mixed.csv --out mixed"));
+    assert_eq!([&record["train"]["examples"], &record["test"]["examples"]], [320, 80]);
+    let first = own[0].clone();
+    own[..200].fill(first);
+    scratch.write("same.csv", table(&own));
+    scratch
+        .run(&format!("{TRAIN} --data same.csv --out same"))
+        .failed(2, &["200 of", "--allow-repeats"]);
+}

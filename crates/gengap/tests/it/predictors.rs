@@ -50,6 +50,8 @@ fn nothing_in_a_table_of_results_is_dropped_merged_or_ignored_in_silence() {
     for line in ["compare p.csv", "certify p.csv --columns a"] {
         scratch.run(line).failed(2, &["--label", "--range 0,1"]);
     }
+    scratch.write("f.csv", rows("f1_old,f1_new", 50, |_| "0.2,0.8".into()));
+    scratch.run("compare f.csv").failed(2, &["more is better"]);
     for option in ["--classes", "--limit"] {
         scratch.run(&format!("compare p.csv --label churn {option} 1")).failed(2, &[option]);
     }
@@ -134,4 +136,26 @@ fn disagreement_certifies_a_network_that_saw_every_label() {
     let compared = scratch.json("compare run c --data digits --out both");
     let test = &scratch.json(&format!("train {fit} --seed 1 --out run"))["test"];
     assert_eq!(compared["models"][0]["mean"], test["error"]);
+}
+
+#[test]
+fn models_of_different_columns_are_neither_compared_nor_certified_by_one_another() {
+    let (scratch, draws) = (Scratch::new(), &mut stream(0, "two labels", 0));
+    for file in ["old.csv", "new.csv"] {
+        let row = |_| {
+            let [a, b] = [(); 2].map(|()| normal(draws));
+            format!("{a},{b},{},{}", u8::from(a > 0.0), u8::from(a + b > 0.0))
+        };
+        scratch.write(file, rows("a,b,fraud,churn", 200, row));
+    }
+    for [own, other] in [["fraud", "churn"], ["churn", "fraud"]] {
+        scratch.json(&format!(
+            "train --data old.csv --label {own} --ignore {other} --arch linear --out {own}"
+        ));
+    }
+    for line in
+        ["compare churn fraud --data new.csv", "certify churn --via fraud --unlabeled new.csv"]
+    {
+        scratch.run(line).failed(2, &["predicts the column"]);
+    }
 }

@@ -235,3 +235,19 @@ fn two_models_of_one_name_are_neither_seeds_nor_a_ranking() {
     assert!(table.contains("large") && table.contains("No measure can be ranked"), "{table}");
     assert!(!table.contains("over seeds"));
 }
+
+#[test]
+fn a_loggers_gap_has_the_sign_and_the_unit_of_its_scores() {
+    let scratch = Scratch::new();
+    let rank = |header: &str, train: f64, test: f64| {
+        let row = |at: i32| format!("{at},{train},{}\n", test - f64::from(at) / 100.0);
+        scratch.write("r.csv", format!("depth,{header}\n{}", String::from_iter((1..9).map(row))));
+        "rank r.csv"
+    };
+    for (header, score) in
+        [("train_neg_log_loss,test_neg_log_loss", -0.1), ("accuracy,val_accuracy", 0.9)]
+    {
+        assert_eq!(scratch.json(rank(header, score, score))["ranking"][0]["kendall_tau"], 1.0);
+    }
+    scratch.run(rank("train_acc,val_acc", 90.0, 0.9)).failed(2, &["percent"]);
+}

@@ -101,7 +101,7 @@ pub fn leader(ranking: Option<&Ranking>) -> (String, String) {
     let rivals =
         others.iter().filter(|other| other.difference_to_best.is_some_and(|[_, high]| high >= 0.0));
     explanation += &match (Vec::from_iter(rivals).as_slice(), others.first()) {
-        ([], Some(next)) if low.is_some() => {
+        ([], Some(next)) if low.is_some_and(|it| it > 0.0) => {
             format!(", and it is clearly better than the next, {}.", next.measure)
         }
         ([], _) => ".".to_owned(),

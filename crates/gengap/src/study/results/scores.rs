@@ -108,10 +108,21 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         (&["loss"], 1.0),
     ];
     kinds.into_iter().find_map(|(kind, sign)| {
-        Some((
-            only(&["train", "training"], kind)?,
+        // Keras gives the training score no prefix.
+        let bare = names.iter().position(|it| kind.contains(&&*it.to_lowercase()));
+        let (train, test) = (
+            only(&["train", "training"], kind).or(bare)?,
             only(&["test"], kind).or_else(|| only(HELD_OUT, kind))?,
-            sign,
-        ))
+        );
+        // scikit-learn negates its errors, so that more is better.
+        let [one, other] = [train, test].map(|at| has_word(&names[at], &[&["neg"]]));
+        (train != test && one == other).then_some((train, test, if one { -sign } else { sign }))
     })
+}
+
+/// Whether one of two shares is in percent, and the other is not.
+pub fn differ_in_unit(one: &Column, other: &Column) -> bool {
+    let [a, b] = [one, other].map(|it| ends(it.values.iter().copied().filter(|it| it.is_finite())));
+    has_word(&one.name, &[&["acc", "accuracy"]])
+        && (a[0] > 1.0 && b[1] <= 1.0 || b[0] > 1.0 && a[1] <= 1.0)
 }

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::rows::STATUS;
-use super::scores::{gap_columns, mixes_tasks, names_both_tasks};
+use super::scores::{differ_in_unit, gap_columns, mixes_tasks, names_both_tasks};
 use crate::{Error, Result};
 
 /// What people type for a result that they lack, beside what any table may have.
@@ -127,6 +127,10 @@ pub fn read_table(
         && let Some(own) = results.measures.iter().position(|it| it.name == names[train])
     {
         let (train, gaps) = (results.measures.remove(own), &results.scores[0].values);
+        if differ_in_unit(&train, &results.scores[0]) {
+            let cause = format!("only one of {:?} and {:?} is in percent", train.name, names[test]);
+            return Err(Error::input(cause).in_file(path));
+        }
         let values =
             gaps.iter().zip(&train.values).map(|(test, train)| sign * (test - train)).collect();
         results
