@@ -88,7 +88,7 @@ def _class(name: str, kind: type) -> Iterator[str]:
         for method in (it.name for it in written.body if isinstance(it, ast.FunctionDef)):
             member = inspect.getattr_static(kind, method)
             # Results are made by the package's functions, and never by a user.
-            if method == "__init__" and kind.__module__.startswith("gengap._"):
+            if method == "__init__" and name == f"gengap.{kind.__name__}":
                 continue
             if not method.startswith("_") or method in ("__init__", "__fspath__"):
                 is_function = inspect.isfunction(member)

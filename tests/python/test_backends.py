@@ -77,7 +77,9 @@ def test_derivatives_are_autograds(images, engine):
 def test_every_measure_is_the_same_through_both(images, network):
     start = trained(model := NETWORKS[network](), *images)
     native, supplied = (
-        gengap.measure(model, images, init=start, all=True, dropout=0.5, engine=it, quiet=True)
+        gengap.measure(
+            model, images, init=start, all=True, tolerance=0.1, dropout=0.5, engine=it, quiet=True
+        )
         for it in ENGINES
     )
     assert supplied.train == pytest.approx(native.train, rel=1e-4)

@@ -1,6 +1,6 @@
 //! The weight matrices of a model file whose graph is unknown, read one at a time.
 //!
-//! [`Weights::new`] is the one place that decides what is a layer and which way it lies, for a file,
+//! `Weights::new` is the one place that decides what is a layer and which way it lies, for a file,
 //! a state dict and a live module alike.
 
 mod adapted;
