@@ -174,12 +174,13 @@ fn a_submission_that_timed_out_is_found_and_not_repeated() {
     let scratch = study("arch = 'mlp:4'");
     let path = std::env::var("PATH").unwrap();
     let wrapper =
-        format!("#!/bin/sh\nPATH='{path}' sbatch \"$@\" >/dev/null\n[ $1 = --version ]\n");
+        format!("#!/bin/sh\nPATH='{path}' sbatch \"$@\" >>\"$0.said\"\n[ $1 = --version ]\n");
     scratch.write("site/sbatch", wrapper);
     call("chmod", &["+x", scratch.path("site/sbatch").to_str().unwrap()]);
     let path = format!("{}:{path}", scratch.path("site").display());
     let ended = Outcome::of(scratch.command(SWEEP).env("PATH", path));
     assert_eq!(ended.stderr.matches("submitted job").count(), 1);
     ended.succeeded();
-    assert_eq!(files(scratch.path("out/slurm"), "out").len(), 1);
+    let said = String::from_utf8(scratch.read("site/sbatch.said")).unwrap();
+    assert_eq!(said.lines().filter(|line| line.parse::<u64>().is_ok()).count(), 1, "{said}");
 }
