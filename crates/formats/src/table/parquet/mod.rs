@@ -64,6 +64,9 @@ pub(super) fn open(path: &Path) -> Result<Opened> {
     let rows: u128 = groups.iter().map(|it| u128::from(it.num_rows().unsigned_abs())).sum();
     let pages: u128 = chunks().map(|it| u128::from(it.uncompressed_size().unsigned_abs())).sum();
     check_unpacked(pages.max(4 * rows * columns.len() as u128), path)?;
+    // Once it has freed a block this large, glibc keeps the pages' buffers between row groups. To
+    // fault them in anew takes a third of the time.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(30 << 20)));
     let names = columns.iter().map(|it| it.name.clone()).collect();
     let (numbers, worded) = Default::default();
     Ok((
