@@ -8,8 +8,17 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 DOCS = Path(__file__).parent.parent / "docs"
+
+
+def verdict(claim: dict[str, Any]) -> str:
+    """With the verdict over the whole range, and the evidence against a claim that fails."""
+    whole = claim.get("whole_range")
+    aside = f" (whole range: {whole})" if whole else ""
+    evidence = f". {claim['evidence']}" if claim["verdict"] == "fails" else ""
+    return f"**{claim['verdict']}**{aside}{evidence}"
 
 
 def results(folder: Path) -> tuple[str, str]:
@@ -21,9 +30,9 @@ def results(folder: Path) -> tuple[str, str]:
         f"gengap reproduce {recipe} --scale {scale} --out {recipe}",
         "```",
         "",
-        f"| claim | verdict at {scale} scale | evidence, from {found['trials']} runs |",
-        "| --- | --- | --- |",
-        *(f"| {c['claim']} | **{c['verdict']}** | {c['evidence']} |" for c in found["claims"]),
+        f"| claim, from {found['trials']} runs | verdict |",
+        "| --- | --- |",
+        *(f"| {claim['claim']} | {verdict(claim)} |" for claim in found["claims"]),
     ]
     lines += [f"\nWarning: {warning}." for warning in found["warnings"]]
     (DOCS / "figures").mkdir(exist_ok=True)
@@ -33,7 +42,7 @@ def results(folder: Path) -> tuple[str, str]:
         copy = Path(shutil.copy(folder / "figures" / name, DOCS / "figures"))
         title = re.findall("<title>(.*?)</title>", copy.read_text(encoding="utf-8"))[0]
         lines += ["", f"![{title}](figures/{name})"]
-    lines += ["", "Departures from the paper:", "", *(f"- {d}" for d in found["departures"])]
+    lines += ["", " ".join(["Departures from the paper:", *found["departures"]])]
     return recipe, "\n".join(lines)
 
 
