@@ -153,6 +153,11 @@ impl DataOptions {
         spec
     }
 
+    /// The first option that was given and does not apply, as it is typed. `applies` takes its key.
+    pub fn idle(&self, applies: impl Fn(&str) -> bool) -> Option<String> {
+        self.spec().keys().find(|name| !applies(name)).map(|name| name.replace('_', "-"))
+    }
+
     /// Refuses values that no data could suit, and gives the source.
     pub fn check(&self) -> Result<&Source> {
         require_share("test-fraction", self.test_fraction)?;

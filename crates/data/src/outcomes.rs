@@ -7,7 +7,7 @@ use gengap_formats::table::Cell;
 use hashbrown::HashMap;
 
 use crate::group_ids::group_of;
-use crate::sheet::{Complaint, Entry, LABEL_NAMES, Sheet};
+use crate::sheet::{Complaint, Dropped, Entry, LABEL_NAMES, Sheet};
 use crate::spelling::unified;
 use crate::{DataOptions, Source, Spelling};
 
@@ -96,12 +96,8 @@ pub fn outcomes(
     observer: &dyn Observer,
 ) -> Result<Outcomes> {
     let reading = to_spec(&options.reading);
-    let is_idle = |name: &&String| !APPLY.contains(&name.as_str()) && !reading.contains_key(*name);
-    if let Some(name) = options.spec().keys().find(is_idle) {
-        bail!(
-            "--{} is for a network's examples, and these are a predictor's results",
-            name.replace('_', "-")
-        );
+    if let Some(name) = options.idle(|name| APPLY.contains(&name) || reading.contains_key(name)) {
+        bail!("--{name} is for a network's examples, and these are a predictor's results");
     }
     let typed = chosen.iter().chain(&options.label).chain(&options.group).chain(&options.ignore);
     let mut sheet =
@@ -155,7 +151,8 @@ pub fn outcomes(
             ),
         )),
     };
-    let (mut losses, mut groups, mut dropped) = (vec![Vec::new(); count], Vec::new(), 0);
+    let (mut losses, mut groups, mut dropped) =
+        (vec![Vec::new(); count], Vec::new(), Dropped::default());
     let (mut spellings, mut labels, mut moments) = (Spellings::default(), Vec::new(), [0.0; 2]);
     sheet.each(&columns, observer, |_, cells| {
         let is_missing = |it: &Entry| options.reading.meaning(it.cell, &it.text()) == Cell::Missing;
@@ -168,13 +165,7 @@ pub fn outcomes(
                         .to_owned(),
                 ));
             }
-            Some(_) if options.missing.is_some() => dropped += 1,
-            Some(at) => {
-                return Err((
-                    at,
-                    "a value is missing; give --missing drop-rows to go on".to_owned(),
-                ));
-            }
+            Some(at) => dropped.add(at, options)?,
             None => {
                 groups.extend(group.and_then(|_| group_of(&cells[cells.len() - 1].text())));
                 let is_class = label.is_some() && range.is_none();
@@ -258,9 +249,7 @@ pub fn outcomes(
             "other spellings of a class ({merged}) count as that class; --spelling exact keeps them apart"
         );
     }
-    if dropped > 0 {
-        warn!(warnings, Missing, "dropped {dropped} rows for missing values");
-    }
+    warnings.extend(dropped.note().map(|it| (WarningKind::Missing, it)));
     let [mean, square] = moments.map(|it| it / rows as f64);
     let (kind, trivial) = match (label, range) {
         (None, _) => (Outcome::Loss([low, high]), None),

@@ -6,7 +6,7 @@ use gengap_core::{Error, Observer, Result, bail};
 use gengap_formats::table::{Cell, Table};
 
 use crate::source::{Cells, Layout, Place};
-use crate::{Source, TableOptions};
+use crate::{DataOptions, Source, TableOptions};
 
 /// In order of preference: in `x,y,label`, `y` is a feature.
 pub(crate) const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];
@@ -39,6 +39,25 @@ impl Entry<'_> {
 
 /// What is wrong with the cell at this place among the columns that are read.
 pub(crate) type Complaint = (usize, String);
+
+/// Counts the rows that `--missing` leaves out.
+#[derive(Default)]
+pub(crate) struct Dropped(usize);
+
+impl Dropped {
+    /// Drops a row that lacks the cell at this place, if the options allow that.
+    pub fn add(&mut self, at: usize, options: &DataOptions) -> Result<(), Complaint> {
+        if options.missing.is_none() {
+            return Err((at, "a value is missing; give --missing drop-rows to go on".to_owned()));
+        }
+        self.0 += 1;
+        Ok(())
+    }
+
+    pub fn note(&self) -> Option<String> {
+        (self.0 > 0).then(|| format!("dropped {} rows for missing values", self.0))
+    }
+}
 
 impl<'a> Sheet<'a> {
     /// `expected` are names that its header may have.

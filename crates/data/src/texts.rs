@@ -8,7 +8,7 @@ use gengap_formats::table::{Cell, folded};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::sheet::{LABEL_NAMES, Sheet};
+use crate::sheet::{Dropped, LABEL_NAMES, Sheet};
 use crate::{DataOptions, Examples, Source};
 
 #[derive(Default, Serialize)]
@@ -53,7 +53,7 @@ pub fn texts(
             refuse!(table.path(), "its columns are {:?}; name the text with --text", table.names());
         }
     }
-    let (mut found, mut dropped, count) = (Texts::default(), 0, columns.len());
+    let (mut found, mut dropped, count) = (Texts::default(), Dropped::default(), columns.len());
     columns.extend(label.into_iter().chain(group));
     sheet.each(&columns, observer, |line, cells| {
         let is_lacking = |at: &usize| {
@@ -61,13 +61,7 @@ pub fn texts(
                 || (*at == count && label.is_some() && cells[*at].cell == Cell::Missing)
         };
         match (0..cells.len()).find(is_lacking) {
-            Some(_) if options.missing.is_some() => dropped += 1,
-            Some(at) => {
-                return Err((
-                    at,
-                    "a value is missing; give --missing drop-rows to go on".to_owned(),
-                ));
-            }
+            Some(at) => dropped.add(at, options)?,
             None => {
                 found.texts.push(cells[..count].iter().map(|it| it.text().into()).collect());
                 found.labels.extend(label.map(|_| (line, cells[count].text().into())));
@@ -77,9 +71,7 @@ pub fn texts(
         Ok(())
     })?;
     found.warnings = sheet.notes();
-    found
-        .warnings
-        .extend((dropped > 0).then(|| format!("dropped {dropped} rows for missing values")));
+    found.warnings.extend(dropped.note());
     Ok(found)
 }
 

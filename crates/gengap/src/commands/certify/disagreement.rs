@@ -140,17 +140,6 @@ pub fn certify_disagreement(
         .in_file(model)
     };
 
-    let check_label = |own: Option<&String>| match own.zip(other.model.preprocessing.label.as_ref())
-    {
-        Some((own, other)) if folded(own) != folded(other) => {
-            refuse!(
-                model,
-                "it predicts the column {own:?}, and the certified network predicts {other:?}"
-            )
-        }
-        _ => Ok(()),
-    };
-
     let mut record = Record::new("certify");
     let own: Vec<Option<usize>> = match &options.predictions {
         Some(all) => {
@@ -168,7 +157,14 @@ pub fn certify_disagreement(
                 .collect::<Option<Vec<_>>>()
                 .filter(|it| it.len() == classes.len());
             let places = places.ok_or_else(|| differ(&names))?;
-            check_label(own.model.preprocessing.label.as_ref())?;
+            if let [Some(own), Some(other)] = [&own, &other].map(|it| &it.model.preprocessing.label)
+                && folded(own) != folded(other)
+            {
+                refuse!(
+                    model,
+                    "it predicts the column {own:?}, and the certified network predicts {other:?}"
+                );
+            }
             if own.held.rows != other.held.rows {
                 bail!(
                     "the two networks keep different rows of --unlabeled; give rows that are complete and distinct for both"

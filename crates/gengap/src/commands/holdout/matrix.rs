@@ -33,8 +33,7 @@ pub fn certify(
     observer: &dyn Observer,
 ) -> Result<Measurement> {
     let (data, mut options): (&DataOptions, _) = (&options.data, options.clone());
-    if let Some(name) = data.spec().keys().find(|name| !FOR_RATINGS.contains(&name.as_str())) {
-        let name = name.replace('_', "-");
+    if let Some(name) = data.idle(|name| FOR_RATINGS.contains(&name)) {
         bail!("--{name} is for networks, and this is a completed matrix");
     }
     let (file, dialect) = (options.holdout.to_string(), data.reading.table.dialect()?);
