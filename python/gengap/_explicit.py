@@ -4,6 +4,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 
 def dropout_regularizer(
@@ -63,6 +64,8 @@ class ExplicitDropout(nn.Dropout):
         # In a tuple the head is no submodule, so the model's state dict stays as it was.
         self._head, self.loss = (head,), loss
         self._terms: list[Tensor] = []
+        # A hook that stays on the head from a forward pass until the head has run.
+        self._watch: RemovableHandle | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training and torch.is_grad_enabled():
@@ -72,8 +75,23 @@ class ExplicitDropout(nn.Dropout):
             head = self._head[0]
             logits = head(input) if self.loss == "cross-entropy" else None
             self._terms.append(dropout_regularizer(input, head.weight, self.p, logits))
+            if not torch.compiler.is_compiling():
+                self._unwatch()
+                self._watch = head.register_forward_pre_hook(self._unwatch)
         return input
+
+    def _unwatch(self, *_: object) -> None:
+        if self._watch:
+            self._watch.remove()
+        self._watch = None
 
     def penalty(self) -> Tensor:
         """The term of the latest forward pass. It is 0 in `eval()` and without gradients."""
+        if self._watch:
+            self._unwatch()
+            self._terms.clear()
+            raise RuntimeError(
+                "the head that this layer was given has not run after it; if the head was "
+                "replaced, make a new ExplicitDropout for the new one"
+            )
         return self._terms.pop() if self._terms else self._head[0].weight.new_zeros(())

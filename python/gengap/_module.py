@@ -7,6 +7,7 @@ Otherwise PyTorch is the back end, and the measures that need the graph are skip
 import copy
 import json
 import pickle
+import time
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -301,14 +302,20 @@ class Examination:
         options = {name: self.options.get(name) for name in ("only", "all")} | {"model": export}
         # No export has only some of the parameters.
         size = sum(it.numel() for it in own) * (len(own) == len(self.parameters)), squares
-        (ids, needs_data), _ = call("folded", options, {"size": size})
+        (ids, needs_data, usual), _ = call("folded", options, {"size": size})
         if ids:
-            other = copy.copy(self)
+            other, started = copy.copy(self), time.monotonic()
+            given = self.options.get("budget")
+            budget = usual if given is None else given
             other.facts = Facts(self.facts.name, self.facts.init_name)
-            other.options = self.options | {"only": ids, "out": None, "overwrite": None}
+            other.options = self.options | {"only": ids, "budget": budget}
+            other.options |= {"out": None, "overwrite": None}
             with warnings.catch_warnings(action="ignore", category=GengapWarning):
                 supplied = other._supplied(runner) if needs_data else {}
                 self.facts.own = json.dumps(other._by_weights(supplied))
+            if budget is not None:
+                left = budget - (time.monotonic() - started) / 60
+                self.options["budget"] = max(round(left, 1), min(budget, 0.1))
 
     def _supplied(self, runner: Runner) -> dict[str, Pieces]:
         """Each set with keys in place of its inputs, by which the back end knows them."""

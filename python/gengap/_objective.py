@@ -152,6 +152,10 @@ class MultiLabel(Objective):
 
     task = "multi-label"
 
+    def labels(self, inputs: Any, labels: Any) -> Tensor:
+        found = super().labels(inputs, labels)
+        return found[:, None] if found.ndim == 1 else found
+
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         _check_shape(outputs.shape, labels)
         labels = labels.to(outputs)
@@ -227,6 +231,11 @@ def choose(
         return SoftLabels()
     if task == "causal-lm" or given is None and outputs.ndim == 3 and is_language_model(module):
         return Tokens("causal-lm", -1)
+    if task is None and labels is not None and outputs[0].numel() == 1 and _are_smoothed(labels):
+        raise ValueError(
+            "the labels take two values that sum to 1, so they could be smoothed classes or "
+            'quantities; give task="multi-label" for a logit, or task="regression"'
+        )
     if labels is None or labels.ndim < 2:
         if task == "tokens":
             raise ValueError('task="tokens" needs labels with a class for each token')
@@ -312,6 +321,11 @@ def _are_distributions(labels: Tensor) -> bool:
     slack = min(0.006 * labels.shape[1], 0.2)
     is_near = (labels.double().sum(1) - 1).abs() < slack
     return labels.shape[1] > 1 and bool((labels >= 0).all() and is_near.all())
+
+
+def _are_smoothed(labels: Tensor) -> bool:
+    values = labels.double().unique()
+    return len(values) == 2 and bool(0 < values[0] < 0.5 and abs(values.sum() - 1) < 1e-3)
 
 
 def _check_shape(wanted: torch.Size, labels: Tensor) -> None:

@@ -86,6 +86,7 @@ class Measuring(Choosing, total=False):
 
 
 class MeasureOptions(Measuring, total=False):
+    budget: float | None
     arch: str | None
     dropout: float | None
     example: Any

@@ -174,3 +174,18 @@ def test_weight_normalization_has_the_curvature_of_its_formula():
     top = np.linalg.eigvalsh(hessian_of(loss, [bias, length, direction]))[-1]
     found = gengap.measure(model, (x, y), only=["hessian_top"], quiet=True)
     assert found.measures["hessian_top"].value == pytest.approx(top, 1e-4)
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_a_budget_decides_what_is_measured_and_no_value(engine):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Linear(6, 3)).eval()
+    data = torch.randn(50, 4), torch.randint(3, (50,))
+    only = ["hessian_top", "weight_norm"]
+    free, ample, spent = (
+        gengap.measure(model, data, only=only, engine=engine, budget=it).measures
+        for it in (None, 60, 1e-9)
+    )
+    assert free["hessian_top"].value == ample["hessian_top"].value
+    assert "budget" in spent["hessian_top"].skipped
+    assert spent["weight_norm"].value == free["weight_norm"].value

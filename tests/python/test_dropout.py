@@ -127,3 +127,14 @@ def test_two_dropouts_in_a_row_have_one_rate(digits):
     plain = network(64, 16, 10)
     model = nn.Sequential(*plain[:2], nn.Dropout(0.5), nn.Dropout(0.2), plain[2])
     assert gengap.measure(model, digits[0], engine="torch").spec["dropout"] == pytest.approx(0.6)
+
+
+def test_a_replaced_head_is_noticed():
+    head = nn.Linear(4, 3)
+    model = nn.Sequential(ExplicitDropout(0.3, head), nn.Linear(4, 2))
+    model(torch.ones(5, 4))
+    with pytest.raises(RuntimeError, match="replaced"):
+        model[0].penalty()
+    model[1] = head
+    model(torch.ones(5, 4))
+    assert model[0].penalty() > 0 and not head._forward_pre_hooks

@@ -336,3 +336,10 @@ def test_a_name_is_downloaded_into_the_cache_that_huggingface_hub_reads(tmp_path
         if blob.stat().st_size > 10_000:
             blob.symlink_to(blob.rename(tmp_path / "hub/blobs" / blob.name))
     assert run("lab/tiny", GENGAP_OFFLINE="1").stdout == run("lab/tiny").stdout == first.stdout
+
+
+def test_an_adapter_on_a_tied_head_counts_in_the_distance():
+    base = tiny("GPT2LMHeadModel")
+    model, updates = adapted(base, target_modules=["c_attn", "lm_head"])
+    found = gengap.measure(model, init=base, only=["distance"]).measures["distance"].value
+    assert found == pytest.approx(sum(it.square().sum().item() for it in updates.values()) ** 0.5, 1e-4)

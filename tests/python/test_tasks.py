@@ -259,3 +259,23 @@ def test_a_log_sigmoid_is_left_off():
     for end in (nn.LogSigmoid(), Logged()):
         record = gengap.measure(nn.Sequential(layer, end), (x, y), only=["margin"], quiet=True)
         assert record.train.loss == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_one_output_that_was_fitted_to_0_and_1_is_no_logit(engine):
+    x, model = torch.randn(300, 3), nn.Linear(3, 1)
+    y = (x[:, 0] > 0).long()
+    model.load_state_dict({"weight": torch.tensor([[0.4, 0, 0]]), "bias": torch.tensor([0.5])})
+    with pytest.raises(ValueError, match="no logit"):
+        gengap.measure(model, (x, y), engine=engine)
+    nn.init.zeros_(model.bias)
+    assert gengap.measure(model, (x, y), engine=engine, only=["margin"]).train.error == 0
+
+
+def test_smoothed_labels_on_one_output_need_their_task():
+    x, model = torch.randn(40, 3), nn.Linear(3, 1)
+    y = 0.1 + 0.8 * (x[:, 0] > 0)
+    with pytest.raises(ValueError, match="smoothed"):
+        gengap.measure(model, (x, y))
+    found = gengap.measure(model, (x, y), task="multi-label", only=["parameters"]).train.loss
+    assert found == pytest.approx(F.binary_cross_entropy_with_logits(model(x)[:, 0], y).item(), 1e-5)

@@ -57,6 +57,8 @@ pub(crate) struct TableFacts {
     pub label: Option<String>,
     pub label_position: Option<usize>,
     pub ignored: Option<usize>,
+    /// Ignored columns that may name groups, with each row's number, or a hash of its text.
+    pub ids: Vec<(String, Vec<f64>)>,
     /// Each row's line in the file; empty for a data frame.
     pub lines: Vec<u64>,
     /// The lines that take a row's place in a spreadsheet and hold no example.

@@ -13,3 +13,12 @@ pub fn group_of(id: &str) -> Option<u64> {
         _ => Some(xxh3_64(folded(id).as_bytes())),
     }
 }
+
+/// A cell of a column that may name groups, as a number that keeps the order of numbers.
+pub(crate) fn id_of(cell: Cell, text: &str) -> f64 {
+    match cell {
+        Cell::Missing => f64::NAN,
+        Cell::Number(number) if text.len() <= 15 || number.fract() != 0.0 => number,
+        _ => (xxh3_64(text.trim().as_bytes()) >> 11) as f64,
+    }
+}

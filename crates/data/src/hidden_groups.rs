@@ -47,8 +47,13 @@ impl Examples {
         let rows =
             Vec::from_iter(self.rows.iter().copied().filter(|&row| !has_copies || is_new(row)));
         let share = self.rows.len().div_ceil(SAMPLE) as u64;
+        // Ignored columns are numbered on from the inputs.
+        let ids = self.table.as_ref().map_or(&[][..], |it| &it.ids);
+        let ignored = |column: usize| ids.get(column.checked_sub(self.width())?);
         let names_groups = |&column: &usize| {
-            let cells = rows.iter().map(|&row| (self.number(row, column), row));
+            let value =
+                |row| ignored(column).map_or_else(|| self.number(row, column), |it| it.1[row]);
+            let cells = rows.iter().map(|&row| (value(row), row));
             let cells = cells.filter(|it| {
                 !it.0.is_nan() && (share == 1 || xxh3_64(&it.0.to_le_bytes()).is_multiple_of(share))
             });
@@ -77,13 +82,16 @@ impl Examples {
                 && (between - within) * (repeated.len() as f64).sqrt() > 1.2
         };
         let is_kept = |at: &usize| self.table.as_ref().is_some_and(|it| it.kept.contains(at));
-        let Some(column) =
-            (0..self.width()).into_par_iter().filter(|at| !is_kept(at)).find_first(names_groups)
+        let Some(column) = (0..self.width() + ids.len())
+            .into_par_iter()
+            .filter(|at| !is_kept(at))
+            .find_first(names_groups)
         else {
             return Ok(());
         };
         let name =
-            self.columns().get(column).map_or((column + 1).to_string(), |it| it.name.clone());
+            ignored(column).map(|it| &it.0).or(self.columns().get(column).map(|it| &it.name));
+        let name = name.cloned().unwrap_or((column + 1).to_string());
         Err(self.error(format!(
             "each of its many values has a label of its own, as a customer's or a store's rows have, so a \
              random split would test on groups that were trained on; name the groups with --group; {IF_NATURAL}"

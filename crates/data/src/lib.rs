@@ -41,6 +41,7 @@ mod split;
 mod tests;
 mod texts;
 mod twins;
+mod windows;
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
@@ -84,6 +85,8 @@ pub struct Data {
     pub rows: [Vec<usize>; 2],
     /// Whether nobody has vouched that the examples are independent.
     is_checked: bool,
+    /// Whether the test examples are overlapping windows.
+    tests_windows: bool,
     /// Why the scores on `train` and `test` make no gap, if they do not.
     no_gap: Option<&'static str>,
     /// Whether the labels were taken as the indices of an imported model's classes.
@@ -120,6 +123,9 @@ impl Data {
             |test| self.is_checked && !self.sampling.grouped && twins::have_twins(test, None);
         match &self.test {
             None => Some("needs examples that the model never saw; give --test".to_owned()),
+            Some(_) if self.tests_windows => {
+                Some(format!("{}; {}", windows::OVERLAPPING, split::IF_NATURAL))
+            }
             Some(test) if is_grouped(test) => {
                 Some(format!("{}; {}", split::GROUPED, split::IF_NATURAL))
             }
@@ -171,6 +177,7 @@ impl Data {
             seen: self.seen.clone(),
             rows: Default::default(),
             is_checked: self.is_checked,
+            tests_windows: false,
             no_gap: self.no_gap,
             has_indices: self.has_indices,
             warnings: Vec::new(),

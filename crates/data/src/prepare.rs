@@ -136,7 +136,7 @@ impl Loaded {
             grouped,
             groups: seen.groups.clone(),
             leaked: division.leaked,
-            dependent,
+            dependent: dependent || division.are_windows[0],
         };
         Ok(Data {
             train,
@@ -146,6 +146,7 @@ impl Loaded {
             seen,
             rows,
             is_checked: division.is_checked,
+            tests_windows: division.are_windows[1],
             no_gap,
             has_indices,
             warnings,

@@ -11,6 +11,7 @@ use crate::copies::{has_copies, lopsided};
 use crate::keys::{Key, inputs_of};
 use crate::repeats::Repeats;
 use crate::seen::{Seen, distinct, overlap};
+use crate::windows::OVERLAPPING;
 use crate::{DataOptions, Examples, Source, is_named};
 
 const TEST_FRACTION: f64 = 0.2;
@@ -233,6 +234,8 @@ pub(crate) struct Division {
     pub tests_training: bool,
     /// How many test examples were left out for what they share with training examples.
     pub leaked: usize,
+    /// Whether the training and the test examples are each overlapping windows.
+    pub are_windows: [bool; 2],
     /// Whether the examples are the user's own, which nobody has vouched for.
     pub is_checked: bool,
 }
@@ -260,6 +263,14 @@ pub(crate) fn divide(
         .map(|part| !options.allow_repeats && !part.is_named && part.has_copies())
         .collect();
     found.copied = copied.contains(&true);
+    let is_ungrouped = is_checked && parts[0].examples.groups.is_empty();
+    for (are_windows, part) in found.are_windows.iter_mut().zip(&*parts) {
+        *are_windows = is_ungrouped && part.examples.overlap(&part.examples);
+    }
+    let refuse_windows = |part: &Part, remedy: &str| {
+        Err(part.examples.error(format!("{OVERLAPPING}; {remedy}; {IF_NATURAL}")))
+    };
+    let apart = "keep windows that do not overlap, or name the recordings with --group";
     let seen = match purpose {
         Purpose::Measure(seen) => seen,
         Purpose::Recall(seen) => Some(seen),
@@ -268,6 +279,9 @@ pub(crate) fn divide(
             let last = parts.len() - 1;
             if copied[last] {
                 parts[last].count_once(warnings)?;
+            }
+            if found.are_windows[last] {
+                return refuse_windows(&parts[last], apart);
             }
             if is_checked {
                 parts[last].examples.check_groups(options, copied[last])?;
@@ -284,6 +298,18 @@ pub(crate) fn divide(
         || matches!(purpose, Purpose::Certify);
     if is_checked && is_split && !matches!(purpose, Purpose::Recall(_)) {
         parts[parts.len() - 1].examples.check_groups(options, found.copied)?;
+    }
+    let is_crossed = match &parts[..] {
+        [train, test] => is_ungrouped && test.examples.overlap(&train.examples),
+        _ => is_split && found.are_windows[0],
+    };
+    if found.are_windows[0] && matches!(purpose, Purpose::Certify) {
+        return refuse_windows(&parts[0], apart);
+    } else if is_crossed && !matches!(purpose, Purpose::Recall(_)) {
+        let remedy = "give a later stretch as --test, or name the recordings with --group";
+        return refuse_windows(&parts[parts.len() - 1], remedy);
+    } else if parts.len() == 1 {
+        found.are_windows[1] = found.are_windows[0];
     }
     if let Purpose::Recall(seen) = purpose {
         recall(parts, seen, options)?;

@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 use crate::lanes::{self, Lanes};
 
 const SETTING: &str = "GENGAP_KERNEL";
+/// Raised by every change to the order of a kernel's sums.
+const REVISION: u32 = 2;
 
 /// An instruction set that this CPU is known to have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +83,11 @@ impl Kernel {
             Set::Neon => "neon",
             Set::Portable => "portable",
         }
+    }
+
+    /// Equal for two kernels only if they round alike, so that one may finish the other's work.
+    pub fn rounding(self) -> String {
+        format!("{} {REVISION}", self.name())
     }
 
     /// The number of f32 values in a vector.

@@ -46,14 +46,24 @@ vectorize! {
     /// [`relu`] in place.
     pub fn rectify(values: &mut [f32]) {
         for value in values {
-            *value = if *value < 0.0 { 0.0 } else { *value };
+            // Adding zero keeps the compiler from a masked store, which is slow on AMD.
+            *value = if *value < 0.0 { 0.0 } else { *value + 0.0 };
         }
     }
 
     /// [`gate`] in place.
     pub fn relu_backward(gates: &[f32], values: &mut [f32]) {
         for (value, &gate) in values.iter_mut().zip(gates) {
-            *value = if gate > 0.0 { *value } else { 0.0 };
+            // As in `rectify`.
+            *value = if gate > 0.0 { *value + 0.0 } else { 0.0 };
+        }
+    }
+
+    /// Replaces `gates` by `factor · values` where they are positive, and by 0 elsewhere.
+    pub fn gate_in_place(factor: f32, values: &[f32], gates: &mut [f32]) {
+        for (gate, &value) in gates.iter_mut().zip(values) {
+            let scaled = factor * value;
+            *gate = if *gate > 0.0 { scaled } else { 0.0 };
         }
     }
 
@@ -64,12 +74,13 @@ vectorize! {
         }
     }
 
-    /// Where `values` beats `best`, or is NaN, takes it and sets `winners` to `index`.
+    /// Where `values` beats `best`, or is NaN, takes it and raises `winners` to `index`.
     pub fn keep_greater(values: &[f32], index: u32, best: &mut [f32], winners: &mut [u32]) {
         for ((best, winner), &value) in best.iter_mut().zip(winners).zip(values) {
             let wins = (value > *best) | value.is_nan();
-            *best = if wins { value } else { *best };
-            *winner = if wins { index } else { *winner };
+            // As in `rectify`.
+            *best = if wins { value } else { *best + 0.0 };
+            *winner = (*winner).max(if wins { index } else { 0 });
         }
     }
 

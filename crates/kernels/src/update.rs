@@ -56,6 +56,38 @@ impl Update {
         Kernel::current().run(Apply { update: self, gradient, weights, moments });
     }
 
+    /// Moves a row of whole vectors, with the rule chosen once for all of them.
+    ///
+    /// # Safety
+    /// As for [`Self::step`], for each vector, and the row's weights must be ours to write.
+    #[inline(always)]
+    pub(crate) unsafe fn step_row<L: Lanes, const VECTORS: usize>(
+        self,
+        gradient: [L; VECTORS],
+        weights: *mut f32,
+        (moments, apart): (*mut f32, usize),
+    ) {
+        macro_rules! row {
+            () => {
+                for (vector, gradient) in gradient.into_iter().enumerate() {
+                    let [weights, moments] =
+                        [weights, moments].map(|it| it.wrapping_add(vector * L::WIDTH));
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        self.step(L::load(weights), gradient, (moments, apart), L::WIDTH)
+                            .store(weights)
+                    };
+                }
+            };
+        }
+        // Each arm is compiled for its own rule.
+        match self {
+            Self::Sgd { .. } => row!(),
+            Self::Momentum { .. } => row!(),
+            Self::Adam { .. } => row!(),
+        }
+    }
+
     /// The new weights of one vector. Its moments lie `moments_apart` from each other.
     ///
     /// # Safety

@@ -156,7 +156,8 @@ impl Shared for Overlap {
         if classes.len() < 2 {
             return skip("needs training examples of two classes");
         }
-        let mut workers = Workers::new("class overlap", &*backend, context.observer)?;
+        let mut workers =
+            Workers::new("class overlap", &*backend, context.observer, context.budget)?;
         workers.expect(2 * classes.len());
         let mut clusters = Vec::new();
         for members in &classes {

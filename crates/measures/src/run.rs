@@ -12,6 +12,16 @@ use crate::context::fill_scores;
 use crate::layers::LayerNorms;
 use crate::{Context, Cost, Measure, Options, Skip, Subject, find, registry};
 
+/// The costly measures that come first, since they give the most for a short budget.
+const FIRST: [&str; 6] = [
+    "davies_bouldin",
+    "fisher_rao",
+    "gradient_noise",
+    "hessian_trace",
+    "mixup_error",
+    "hessian_top",
+];
+
 /// Fills `record`'s scores, classes, margin histograms, layers and measures. A measure that it has
 /// already is not computed again.
 ///
@@ -25,6 +35,11 @@ pub fn measure(
 ) -> Result<()> {
     check(options)?;
     subject.check()?;
+    if let Some(minutes) = options.budget.filter(|_| subject.examples()[0].is_some()) {
+        observer.note(&format!(
+            "measuring has a --budget of {minutes} min, and skips each costly measure that would not end in it"
+        ));
+    }
     let context =
         Context::new(subject, options, chosen(options).map(|it| it.needs).collect(), observer);
     record.classes = context.classes().ok();
@@ -36,12 +51,17 @@ pub fn measure(
         Err(Skip::Because(_)) => Vec::new(),
     };
     let mut known = std::mem::take(&mut record.measures);
-    for measure in chosen(options) {
+    let mut queue = Vec::from_iter(chosen(options));
+    queue.sort_by_key(|it| {
+        (it.cost != Cost::Cheap, FIRST.iter().position(|&id| id == it.id).unwrap_or(FIRST.len()))
+    });
+    for measure in queue {
         observer.check()?;
         let known = known.swap_remove(measure.id);
         let entry = known.map_or_else(|| entry(measure, &context, record), Ok)?;
         record.measures.insert(measure.id.to_owned(), entry);
     }
+    record.measures.sort_by_cached_key(|id, _| registry().position(|it| it.id == id));
     Ok(())
 }
 
@@ -54,8 +74,11 @@ pub fn values(
 ) -> Result<IndexMap<String, f64>> {
     let is_known = |it: &&Measure| it.status == Status::Measure && record.value(it.id).is_some();
     let wanted = Vec::from_iter(registry().filter(is_known));
-    let options =
-        &Options { only: wanted.iter().map(|it| it.id.to_owned()).collect(), ..options.clone() };
+    let options = &Options {
+        only: wanted.iter().map(|it| it.id.to_owned()).collect(),
+        budget: None,
+        ..options.clone()
+    };
     let context =
         Context::new(subject, options, wanted.iter().map(|it| it.needs).collect(), observer);
     let mut found = IndexMap::new();
@@ -117,6 +140,7 @@ pub fn check(options: &Options) -> Result<()> {
     require("margin", options.margin, "a positive number", |it| it.is_finite() && it > 0.0)?;
     require("tolerance", options.tolerance, "from 1e-6 to 0.5", |it| (1e-6..=0.5).contains(&it))?;
     require("eigenvalues", options.eigenvalues, "from 1 to 100", |it| (1..=100).contains(&it))?;
+    require("budget", options.budget, "a positive number of minutes", |it| it > 0.0)?;
     require_terms(options.delta, options.range)?;
     require_share("dropout", options.dropout)?;
     options

@@ -54,6 +54,8 @@ pub struct Options {
     pub sampling: Sampling,
     /// The relative error at which a sampled or iterative measure stops.
     pub tolerance: Option<f64>,
+    /// The minutes within which measuring ends. A costly measure that would not is skipped.
+    pub budget: Option<f64>,
     /// How many of the Hessian's top eigenvalues to find.
     pub eigenvalues: Option<usize>,
     /// Whether the back end has a loss of its own.

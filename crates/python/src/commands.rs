@@ -159,7 +159,7 @@ impl Call<'_> {
                     (self.path("model")?, self.read("size", |size| size.extract())?);
                 let ((count, squares), options) = (size.unwrap_or_default(), self.options()?);
                 match count > 0 && bindings::has_parameters(&model, count, squares)? {
-                    true => json(&([""; 0], false))?,
+                    true => json(&([""; 0], false, ()))?,
                     false => json(&bindings::in_parameters(&options)?)?,
                 }
             }

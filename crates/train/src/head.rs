@@ -3,7 +3,7 @@
 use gengap_core::model::Layer;
 use gengap_core::random::stream;
 use gengap_core::{Loss, Targets, margin};
-use gengap_kernels::pointwise::add_rows;
+use gengap_kernels::pointwise::{add_rows, gate_in_place};
 use gengap_kernels::{
     Activations, Buffer, Operand, Start, Target, Team, Update, product, vectorized,
 };
@@ -170,9 +170,7 @@ impl Head {
                     }
                 }
                 // A dropped unit is zero, like one that ReLU turned off.
-                for (&gradient, feature) in gradient.iter().zip(features) {
-                    *feature = if *feature > 0.0 { scale * gradient } else { 0.0 };
-                }
+                gate_in_place(scale, gradient, features);
             }
         });
     }

@@ -13,11 +13,16 @@ use crate::examples::{Examples, TableFacts};
 use crate::labels::Labels;
 use crate::sheet::LABEL_NAMES;
 
+/// So many ignored columns are read, to see whether they name groups.
+const MOST_IDS: usize = 16;
+
 pub(crate) struct Roles {
     /// The table's columns, in the order of the inputs.
     pub features: Vec<usize>,
     pub label: Option<usize>,
     pub group: Option<usize>,
+    /// Ignored columns that may name groups, with the id of each row, which the reader adds.
+    pub ids: Vec<(usize, Vec<f64>)>,
     /// The label's place among the columns that are not ignored.
     label_position: Option<usize>,
     /// How many columns are ignored, if any are.
@@ -41,6 +46,11 @@ impl Roles {
                 Err(error) => return Err(error),
             }
         }
+        let is_checked =
+            request.labelled && request.options.group.is_none() && !request.options.allow_repeats;
+        let ids = (0..free.len())
+            .filter(|&at| is_checked && !free[at] && table.check_columns([at].into_iter()).is_ok());
+        let ids = ids.take(MOST_IDS).map(|at| (at, Vec::new())).collect();
         let group =
             request.options.group.as_deref().map(|typed| table.column(typed)).transpose()?;
         // A finished model may read the group's column as a feature too.
@@ -76,7 +86,7 @@ impl Roles {
             !(request.labelled || is_named) && request.options.label.is_none() && label.is_some();
         let spare = known.filter(|_| is_spare).map(|known| known.classes.clone());
         let label = label.filter(|_| request.labelled || is_guess || spare.is_some());
-        Ok(Self { features, label, group, label_position, ignored, is_guess, spare, kept })
+        Ok(Self { features, label, group, ids, label_position, ignored, is_guess, spare, kept })
     }
 
     /// The examples of `table`, once the chosen columns are read.
@@ -89,10 +99,11 @@ impl Roles {
     ) -> Result<Examples> {
         let shape = [values.len() / columns.len(), columns.len()];
         let mut examples = Examples::new(table.path(), &shape, Inputs::Floats(values))?;
-        let Self { label, label_position, ignored, spare, kept, .. } = self;
+        let Self { label, label_position, ignored, spare, kept, ids, .. } = self;
+        let ids = ids.into_iter().map(|(at, ids)| (table.names()[at].clone(), ids)).collect();
         let label = label.filter(|_| table.has_header()).map(|at| table.names()[at].clone());
         let gaps = table.empty_rows().to_vec();
-        let facts = TableFacts { columns, label, label_position, ignored, lines, gaps, kept };
+        let facts = TableFacts { columns, label, label_position, ignored, ids, lines, gaps, kept };
         (examples.table, examples.groups) = (Some(Arc::new(facts)), groups.into());
         if self.label.is_some() {
             examples = examples.labelled(labels)?;

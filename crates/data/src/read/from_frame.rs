@@ -1,6 +1,6 @@
 //! Examples that their owner copies out on request: arrays, or a data frame's columns.
 
-use crate::group_ids::group_of;
+use crate::group_ids::{group_of, id_of};
 use std::fmt;
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ impl Borrowed {
             Layout::Frame { names, rows, column } => (names, *rows, column),
         };
         let table = Table::of_names(&self.name, names.clone())?;
-        let choice = Roles::of(&table, request, warnings)?;
+        let mut choice = Roles::of(&table, request, warnings)?;
         let width = choice.features.len();
         if rows == 0 {
             refuse!(&self.name, "the table has no rows of data");
@@ -62,6 +62,10 @@ impl Borrowed {
             .group
             .map(|column| read(column, true)?.groups(rows).map_err(in_frame))
             .transpose()?;
+        // An ignored column may hold anything, and what cannot be read names no groups.
+        choice.ids.retain_mut(|(column, ids)| {
+            read(*column, false).and_then(|it| it.ids(rows)).map(|found| *ids = found).is_ok()
+        });
         choice.examples(&table, (columns, values), (labels, groups.unwrap_or_default()), Vec::new())
     }
 }
@@ -108,6 +112,10 @@ impl Series<'_> {
             group_of(&id).ok_or_else(|| self.error(row, "the group is missing"))
         };
         (0..rows).map(group).collect()
+    }
+
+    fn ids(&self, rows: usize) -> Result<Vec<f64>> {
+        (0..rows).map(|row| self.cell(row).map(|(cell, text)| id_of(cell, text))).collect()
     }
 
     fn fill(&self, feature: &mut Feature, into: &mut Strided) -> Result<()> {

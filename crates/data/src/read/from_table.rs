@@ -1,6 +1,6 @@
 //! Examples from the rows of a table.
 
-use crate::group_ids::group_of;
+use crate::group_ids::{group_of, id_of};
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Result, memory, refuse};
 use gengap_formats::table::{Cell, Row, Table};
@@ -18,7 +18,7 @@ pub(crate) fn read(
     warnings: &mut Vec<Warning>,
 ) -> Result<Examples> {
     warnings.extend(table.notes().iter().map(|note| (WarningKind::Reading, note.clone())));
-    let choice = Roles::of(&table, request, warnings)?;
+    let mut choice = Roles::of(&table, request, warnings)?;
     table
         .check_columns(choice.features.iter().chain(&choice.label).chain(&choice.group).copied())?;
     let mut features: Vec<Feature> =
@@ -43,6 +43,13 @@ pub(crate) fn read(
         }
         let index = lines.len();
         lines.push(row.line());
+        for (column, ids) in &mut choice.ids {
+            ids.push(if row.is_ragged() {
+                f64::NAN
+            } else {
+                id_of(row.cell(*column), row.text(*column))
+            });
+        }
         if row.is_ragged() {
             if strict {
                 return Err(row.ragged_error());

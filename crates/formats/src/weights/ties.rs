@@ -13,7 +13,16 @@ const MOST_COMPARED: usize = 8;
 impl Weights {
     /// Keeps only the first of each set of tied matrices: those that are one stored tensor, and the
     /// copies of an embedding. Other equal matrices may be layers that started alike.
-    pub fn without_ties(mut self) -> Result<Self> {
+    pub fn without_ties(self) -> Result<Self> {
+        self.without_ties_but(&[])
+    }
+
+    /// The same, but the `untied` layers stay, whatever prefix their names have.
+    pub fn without_ties_but(mut self, untied: &[&str]) -> Result<Self> {
+        let is_within = |short: &str, long: &str| {
+            long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
+        let stays = |own: &str| untied.iter().any(|it| is_within(own, it) || is_within(it, own));
         let all = std::mem::take(&mut self.matrices);
         let mut embeddings: HashMap<&[usize], Vec<usize>> = HashMap::new();
         for (at, matrix) in all.iter().enumerate().filter(|it| names::is_embedding(&it.1.name)) {
@@ -28,7 +37,7 @@ impl Weights {
                     first = other;
                 }
             }
-            if first == at {
+            if first == at || stays(&matrix.name) {
                 self.matrices.push(matrix.clone());
             } else {
                 let reason = format!("they are tied to {:?}, which counts once", all[first].name);

@@ -42,14 +42,14 @@ pub fn has_parameters(file: &Path, count: usize, squares: f64) -> Result<bool> {
         && (own - squares).abs() <= 1e-6 * own)
 }
 
-/// Those of the measures that `options` ask for which depend on the parametrization, and whether
-/// any of them runs the network.
-pub fn in_parameters(options: &MeasureOptions) -> Result<(Vec<&'static str>, bool)> {
-    let options = options.checked(None, 0)?;
+/// Those of the measures that `options` ask for which depend on the parametrization, whether
+/// any of them runs the network, and the minutes that they have by default.
+pub fn in_parameters(options: &MeasureOptions) -> Result<(Vec<&'static str>, bool, Option<f64>)> {
+    let (budget, options) = (options.usual_budget(), options.checked(None, 0)?);
     let found = || chosen(&options).filter(|measure| measure.in_parameters);
     let needs_data =
         found().flat_map(|it| it.needs).any(|need| matches!(need, Need::Data | Need::Classes));
-    Ok((found().map(|measure| measure.id).collect(), needs_data))
+    Ok((found().map(|measure| measure.id).collect(), needs_data, budget))
 }
 
 impl Module {

@@ -79,6 +79,11 @@ impl MeasureOptions {
         gengap_measures::check(&options).map(|()| options)
     }
 
+    /// The minutes that `measure` has without `--budget`.
+    pub(crate) fn usual_budget(&self) -> Option<f64> {
+        (self.all && self.only.is_empty()).then_some(10.0)
+    }
+
     /// The settings for a record's `spec`. Those that were not given are left out, but for `delta`.
     pub(crate) fn spec(&self) -> Map<String, Value> {
         to_spec(json!({

@@ -32,12 +32,12 @@ struct State {
 
 impl<'a> Resuming<'a> {
     pub fn new(folder: &Folder, id: &str, observer: &'a dyn Observer) -> Self {
-        let (file, key) = (folder.file(PROGRESS), format!("{id} {:?}", Kernel::current()));
+        let (file, key) = (folder.file(PROGRESS), format!("{id} {}", Kernel::current().rounding()));
         let stages = Safetensors::open(&file).ok().and_then(|file| read(&file, &key));
         match &stages {
             Some(_) => observer.note("going on from the checkpoint"),
             None if file.exists() => observer.note(
-                "starting again, because the checkpoint is damaged or is of another kind of CPU",
+                "starting again, because the checkpoint is damaged or is of another kind of CPU or version of gengap",
             ),
             None => {}
         }

@@ -106,7 +106,9 @@ pub fn of_weights(
             Box::new(picked(&model.layers, &find(&model.layers)?, layers))
         }
         Imported::Weights { weights, .. } => {
-            let weights = weights.without_ties()?;
+            // A fine-tune may have parted two layers that started as one.
+            let own = Vec::from_iter((0..layers.count()).map(|at| layers.name(at)));
+            let weights = weights.without_ties_but(&own)?;
             Box::new(weights.select(&find(&weights)?, layers))
         }
     })

@@ -217,3 +217,44 @@ fn a_common_case_is_not_counted_once() {
         .run(&format!("{TRAIN} --data same.csv --out same"))
         .failed(2, &["200 of", "--allow-repeats"]);
 }
+
+#[test]
+fn overlapping_windows_are_split_by_time_alone_and_give_no_guarantee() {
+    let (scratch, moments) = (Scratch::new(), rows(430, 0));
+    let window = |some: &[Row]| (some.iter().map(|it| it.0[0]).collect(), some[0].1);
+    let all: Vec<Row> = moments.windows(30).map(window).collect();
+    let mixed = shuffled(&all, &mut stream(0, "windows", 0));
+    let parts = [&all[..], &all[..270], &all[300..], &mixed[..300], &mixed[300..]];
+    for (name, part) in ["all", "early", "late", "most", "rest"].into_iter().zip(parts) {
+        scratch.write(&format!("{name}.csv"), table(part));
+    }
+    for data in ["all.csv", "most.csv --test rest.csv"] {
+        scratch
+            .run(&format!("{TRAIN} --data {data} --out run"))
+            .failed(2, &["overlapping windows"]);
+    }
+    let record = scratch.json(&format!("{TRAIN} --data early.csv --test late.csv --out run"));
+    assert!(record["gap"].is_object() && least_certified(&record) == 1.0, "{record}");
+    for line in
+        ["certify run --holdout late.csv", "certify --data all.csv --arch mlp:8 --out other"]
+    {
+        scratch.run(line).failed(2, &["overlapping windows"]);
+    }
+}
+
+#[test]
+fn an_ignored_column_still_shows_its_groups() {
+    let (scratch, mut own) = (Scratch::new(), rows(400, 0));
+    for (name, size) in [("visits.csv", 8), ("people.csv", 1)] {
+        let labels = Vec::from_iter(own.iter().map(|row| row.1));
+        for (at, row) in own.iter_mut().enumerate() {
+            (row.0[0], row.1) = ((at / size) as f64, labels[at / size * size]);
+        }
+        scratch.write(name, table(&own));
+    }
+    let line = |options: &str| format!("{TRAIN} --overwrite --out run --data {options}");
+    scratch.run(&line("visits.csv --ignore x0")).failed(2, &["\"x0\"", "--group"]);
+    for options in ["visits.csv --group x0", "people.csv --ignore x0"] {
+        scratch.run(&line(options)).succeeded();
+    }
+}

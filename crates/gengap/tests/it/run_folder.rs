@@ -154,7 +154,9 @@ fn a_checkpoint_of_format_1_is_gone_on_from() {
     let stored = std::fs::read(fixture("run-1/finished/record.json")).unwrap();
     let stored: Value = serde_json::from_slice(&stored).unwrap();
     let outcome = Scratch::with("run-1/unfinished").run(&format!("{STORED} --json"));
-    assert!(outcome.stderr.contains("going on from step"), "{}", outcome.stderr);
+    for words in ["going on from step", "differ in rounding"] {
+        assert!(outcome.stderr.contains(words), "{}", outcome.stderr);
+    }
     let resumed: Value = serde_json::from_str(&outcome.succeeded()).unwrap();
     assert_close(&resumed["test"]["loss"], &stored["test"]["loss"]);
 }

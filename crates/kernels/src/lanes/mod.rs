@@ -121,22 +121,51 @@ pub(crate) trait Lanes: Copy {
         rows
     }
 
+    /// The sums of neighbouring lanes of `self`, and then of `other`.
+    #[inline(always)]
+    fn fold(self, other: Self) -> Self {
+        let (even, odd) = self.unzip(other);
+        even.add(odd)
+    }
+
+    /// The first lanes after folding it onto itself until it holds `COUNT` sums.
+    #[inline(always)]
+    fn totals<const COUNT: usize>(mut self) -> [f32; COUNT] {
+        for _ in 0..(Self::WIDTH / COUNT).ilog2() {
+            self = self.fold(self);
+        }
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: no vector has more lanes than this.
+        unsafe { self.store(lanes.as_mut_ptr()) };
+        std::array::from_fn(|lane| lanes[lane])
+    }
+
+    /// The sum of its lanes.
+    #[inline(always)]
+    fn total(self) -> f32 {
+        self.totals::<1>()[0]
+    }
+
+    /// The sum of each vector's lanes.
+    #[inline(always)]
+    fn four_totals([a, b, c, d]: [Self; 4]) -> [f32; 4] {
+        a.fold(b).fold(c.fold(d)).totals()
+    }
+
     /// Lane `i` of the result is the sum of vector `i`'s lanes.
     /// # Safety
     /// `WIDTH` vectors must be readable at `from`.
     #[inline(always)]
     unsafe fn sums(from: *const f32) -> Self {
-        let mut rows = [Self::zero(); MOST_LANES];
+        let mut rows = [Self::zero(); 2 * MOST_LANES];
         for (index, row) in rows.iter_mut().enumerate().take(Self::WIDTH) {
             // SAFETY: the caller's promise.
             *row = unsafe { Self::load(from.add(index * Self::WIDTH)) };
         }
-        for round in 1..=Self::WIDTH.ilog2() {
-            for pair in 0..Self::WIDTH >> round {
-                let (even, odd) = rows[2 * pair].unzip(rows[2 * pair + 1]);
-                rows[pair] = even.add(odd);
-            }
+        // One flat loop, which the compiler unrolls: each sum of a pair joins the end of the queue.
+        for pair in 0..Self::WIDTH - 1 {
+            rows[Self::WIDTH + pair] = rows[2 * pair].fold(rows[2 * pair + 1]);
         }
-        rows[0]
+        rows[2 * Self::WIDTH - 2]
     }
 }

@@ -64,6 +64,19 @@ impl Avx2 {
             let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
             _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), lanes)
         }
+        // In each half, [a₀ + a₂, b₀ + b₂, a₁ + a₃, b₁ + b₃]. Sums of neighbours would be compiled to
+        // `vhaddps`, which is slow.
+        fn pair_sums(self, other: Self) -> Self {
+            Self(_mm256_add_ps(_mm256_unpacklo_ps(self.0, other.0), _mm256_unpackhi_ps(self.0, other.0)))
+        }
+        // In each half, [a₀ + a₂, a₁ + a₃, b₀ + b₂, b₁ + b₃].
+        fn quad_sums(self, other: Self) -> Self {
+            let crossed = _mm256_shuffle_ps::<0b01_00_11_10>(self.0, other.0);
+            Self(_mm256_add_ps(_mm256_blend_ps::<0xcc>(self.0, other.0), crossed))
+        }
+        fn halves_added(self) -> __m128 {
+            _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0))
+        }
         fn middle_pairs_swapped(lanes: __m256) -> Self {
             Self(_mm256_castpd_ps(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_castps_pd(lanes))))
         }
@@ -115,5 +128,22 @@ impl Lanes for Avx2 {
             )
         }
         fn prefetch(at: *const f32) { _mm_prefetch::<_MM_HINT_T1>(at.cast()) }
+        // Shuffles across a vector's halves are slow, and each of these needs only one.
+        fn total(self) -> f32 {
+            let four = self.halves_added();
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        }
+        fn four_totals(rows: [Self; 4]) -> [f32; 4] {
+            let sums = rows[0].pair_sums(rows[1]).quad_sums(rows[2].pair_sums(rows[3]));
+            std::mem::transmute::<__m128, [f32; 4]>(sums.halves_added())
+        }
+        unsafe fn sums(from: *const f32) -> Self {
+            let [a, b, c, d, e, f, g, h] = Self::load_row::<8>(from);
+            let low = a.pair_sums(b).quad_sums(c.pair_sums(d)).0;
+            let high = e.pair_sums(f).quad_sums(g.pair_sums(h)).0;
+            let crossed = _mm256_permute2f128_ps::<0x21>(low, high);
+            Self(_mm256_add_ps(_mm256_blend_ps::<0xf0>(low, high), crossed))
+        }
     }
 }

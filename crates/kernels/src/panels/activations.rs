@@ -99,12 +99,6 @@ impl Activations {
         self.nonzeros.unwrap_or(0)
     }
 
-    /// Whether tiles that skip nothing are the faster. A visit to a nonzero value costs about half as
-    /// much again as its place in a tile.
-    pub(super) fn is_dense(&self) -> bool {
-        3 * self.nonzeros() > 2 * self.examples * self.width
-    }
-
     /// For each example, which of inputs `WORD · word…` are not zero.
     #[inline(always)]
     pub(super) fn masks_of_examples(&self, word: usize) -> &[u64] {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::activations::{Bits, WORD};
+use super::packed::{IN_PLACE, PACKED, PACKING, Packed};
 use super::{Activations, Layout};
 use crate::Update;
 use crate::buffer::Parted;
@@ -15,7 +16,7 @@ const RING: usize = 2 * WORD;
 const AHEAD: usize = 4;
 /// So many rows meet one word of examples before the next, while its gradients are in the
 /// first-level cache.
-const GROUP: usize = 16;
+const GROUP: usize = 32;
 
 /// Built only by `PanelLayer::backward`, which checks the shapes and gives each job its own rows
 /// or its own panels.
@@ -34,9 +35,9 @@ pub(super) struct Backward<'a> {
     pub scratch: &'a mut [f32],
 }
 
-/// One panel of `d_output`, the ring, and a gradient for each input that may be nonzero.
+/// One panel of `d_output`, the ring, and a gradient and a value for each input that may be nonzero.
 pub(super) fn scratch_len(layout: Layout, examples: usize, rows: usize) -> usize {
-    examples * layout.width + RING * MOST_LANES + examples * rows + MOST_LANES
+    examples * layout.width + RING * MOST_LANES + 2 * examples * rows + MOST_LANES
 }
 
 impl Job for Backward<'_> {
@@ -44,25 +45,33 @@ impl Job for Backward<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(mut self) {
-        for panel in self.panels.clone() {
-            match (self.layout.vectors, self.needs_input_grad) {
-                (2, false) => self.panel::<L, 2, false>(panel),
-                (4, false) => self.panel::<L, 4, false>(panel),
-                (_, false) => self.panel::<L, 8, false>(panel),
-                (2, true) => self.panel::<L, 2, true>(panel),
-                (4, true) => self.panel::<L, 4, true>(panel),
-                (_, true) => self.panel::<L, 8, true>(panel),
-            }
-        }
         if self.needs_input_grad {
+            self.panels::<L, true>();
             self.spread();
+        } else {
+            self.panels::<L, false>();
         }
     }
 }
 
 impl Backward<'_> {
     #[inline(always)]
-    fn panel<L: Lanes, const VECTORS: usize, const INPUT_GRAD: bool>(&mut self, panel: usize) {
+    fn panels<L: Lanes, const INPUT_GRAD: bool>(&mut self) {
+        for panel in self.panels.clone() {
+            match self.layout.vectors {
+                2 => self.panel::<L, 2, INPUT_GRAD, IN_PLACE>(panel),
+                4 => self.panel::<L, 4, INPUT_GRAD, IN_PLACE>(panel),
+                _ if panel == self.panels.start => self.panel::<L, 8, INPUT_GRAD, PACKING>(panel),
+                _ => self.panel::<L, 8, INPUT_GRAD, PACKED>(panel),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn panel<L: Lanes, const VECTORS: usize, const INPUT_GRAD: bool, const SOURCE: u8>(
+        &mut self,
+        panel: usize,
+    ) {
         let (width, update, apart) = (VECTORS * L::WIDTH, self.update, self.layout.len());
         let (values, stride) = (self.values.0, self.input.stride());
         let (deltas, rest) = self.scratch.split_at_mut(self.input.examples() * width);
@@ -71,6 +80,9 @@ impl Backward<'_> {
             delta.copy_from_slice(&row[panel * width..][..width]);
         }
         let (ring, totals) = rest.split_at_mut(RING * MOST_LANES);
+        let (totals, packed) =
+            totals.split_at_mut(self.input.examples() * self.rows.len() + MOST_LANES);
+        let mut packed = Packed::<SOURCE>(packed.as_mut_ptr());
         let mut dots = Dots {
             ring: ring.as_mut_ptr(),
             totals: totals.as_mut_ptr(),
@@ -87,7 +99,7 @@ impl Backward<'_> {
             let coming = if word + 1 < words { (word + 1) * WORD * stride } else { GROUP };
             let coming = values.wrapping_add(coming + inputs.start);
             for (input, partial) in inputs.zip(&mut partial) {
-                for example in 0..WORD / GROUP {
+                for example in 0..if SOURCE == PACKED { 0 } else { WORD / GROUP } {
                     L::prefetch(
                         coming.wrapping_add((input % GROUP * WORD / GROUP + example) * stride),
                     );
@@ -97,7 +109,7 @@ impl Backward<'_> {
                     (self.weights.0.wrapping_add(at), self.moments.0.wrapping_add(at));
                 for line in (AHEAD * width..(AHEAD + 1) * width).step_by(16) {
                     L::prefetch(weights.wrapping_add(line));
-                    if update.moments() > 0 {
+                    if update.moments() > 0 && word + 1 == words {
                         L::prefetch(moments.wrapping_add(line));
                     }
                 }
@@ -108,7 +120,7 @@ impl Backward<'_> {
                     let mut gradient = if word == 0 { [L::zero(); VECTORS] } else { *partial };
                     let values = values.add(word * WORD * stride + input);
                     for bit in Bits(self.input.masks_of_input(input)[word]) {
-                        let value = L::splat(*values.add(bit * stride));
+                        let value = L::splat(packed.next(values.add(bit * stride)));
                         let delta = L::load_row::<VECTORS>(deltas.add(bit * width));
                         // Two chains, because one would be too slow a wait for the CPU to hide.
                         let mut dot = [row[0].mul(delta[0]), row[1].mul(delta[1])];
@@ -130,12 +142,7 @@ impl Backward<'_> {
                         *partial = gradient;
                         continue;
                     }
-                    for vector in 0..VECTORS {
-                        let moments = (moments.wrapping_add(vector * L::WIDTH), apart);
-                        gradient[vector] =
-                            update.step(row[vector], gradient[vector], moments, L::WIDTH);
-                    }
-                    L::store_row(gradient, weights);
+                    update.step_row(gradient, weights, (moments, apart));
                 }
             }
         }

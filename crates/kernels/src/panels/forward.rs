@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::activations::{Bits, WORD};
+use super::packed::{IN_PLACE, PACKED, PACKING, Packed};
 use super::{Activations, Layout, MOST_PANEL};
 use crate::buffer::Parted;
 use crate::dispatch::Job;
@@ -19,6 +20,8 @@ pub(super) struct Forward<'a> {
     pub panels: Range<usize>,
     /// A panel's width for each example.
     pub sums: &'a mut [f32],
+    /// Room for the input's values that are not zero, in the order of the visits.
+    pub packed: &'a mut [f32],
 }
 
 impl Job for Forward<'_> {
@@ -28,9 +31,10 @@ impl Job for Forward<'_> {
     fn run<L: Lanes>(mut self) {
         for panel in self.panels.clone() {
             match self.layout.vectors {
-                2 => self.panel::<L, 2>(panel),
-                4 => self.panel::<L, 4>(panel),
-                _ => self.panel::<L, 8>(panel),
+                2 => self.panel::<L, 2, IN_PLACE>(panel),
+                4 => self.panel::<L, 4, IN_PLACE>(panel),
+                _ if panel == self.panels.start => self.panel::<L, 8, PACKING>(panel),
+                _ => self.panel::<L, 8, PACKED>(panel),
             }
         }
     }
@@ -47,32 +51,34 @@ impl Forward<'_> {
     }
 
     #[inline(always)]
-    fn panel<L: Lanes, const VECTORS: usize>(&mut self, panel: usize) {
+    fn panel<L: Lanes, const VECTORS: usize, const SOURCE: u8>(&mut self, panel: usize) {
         let width = VECTORS * L::WIDTH;
         let (values, stride) = (self.input.values().as_ptr(), self.input.stride());
         let bias = self.bias_of(panel);
         let words = self.layout.inputs.div_ceil(WORD);
+        let mut packed = Packed::<SOURCE>(self.packed.as_mut_ptr());
         // One word's rows of the panel stay in the first-level cache while every example passes.
         for word in 0..words {
             let rows = self.weights[self.layout.offset(panel, word * WORD)..].as_ptr();
+            let (start, step) =
+                if word == 0 { (bias.as_ptr(), 0) } else { (self.sums.as_ptr(), width) };
             for (example, &mask) in self.input.masks_of_examples(word).iter().enumerate() {
                 if example < WORD {
                     for line in (0..width).step_by(16) {
                         L::prefetch(rows.wrapping_add((WORD + example) * width + line));
                     }
                 }
-                for line in (0..WORD).step_by(16) {
+                for line in (0..if SOURCE == PACKED { 0 } else { WORD }).step_by(16) {
                     L::prefetch(values.wrapping_add(example * stride + (word + 1) * WORD + line));
                 }
                 // SAFETY: a mask's bits name real inputs, `sums` has a row for each example, and
                 // the output's rows are padded to whole panels, of which this one is ours alone.
                 unsafe {
                     let kept = self.sums.as_mut_ptr().add(example * width);
-                    let mut sums =
-                        L::load_row::<VECTORS>(if word == 0 { bias.as_ptr() } else { kept });
+                    let mut sums = L::load_row::<VECTORS>(start.add(example * step));
                     let values = values.add(example * stride + word * WORD);
                     for bit in Bits(mask) {
-                        let value = L::splat(*values.add(bit));
+                        let value = L::splat(packed.next(values.add(bit)));
                         let row = L::load_row::<VECTORS>(rows.add(bit * width));
                         for vector in 0..VECTORS {
                             sums[vector] = value.mul_add(row[vector], sums[vector]);

@@ -11,6 +11,7 @@ mod activations;
 mod backward;
 mod dense;
 mod forward;
+mod packed;
 mod planes;
 
 pub use activations::Activations;
@@ -44,6 +45,13 @@ impl Layout {
     /// Where the row of one input starts in a panel.
     fn offset(&self, panel: usize, input: usize) -> usize {
         (panel * self.inputs + input) * self.width
+    }
+
+    /// Whether tiles that skip nothing are the faster. A visit to a nonzero value costs about half
+    /// as much again as its place in a tile, but only a fifth more in AVX2's widest panels.
+    fn is_dense(&self, input: &Activations) -> bool {
+        let sixths = if (self.vectors, self.width) == (8, 64) { 5 } else { 4 };
+        6 * input.nonzeros() > sixths * input.examples() * self.inputs
     }
 
     fn len(&self) -> usize {
@@ -119,11 +127,13 @@ impl PanelLayer {
         input.index(kernel);
         output.resize(input.examples());
         let shares = team.shares(input.nonzeros() * layout.outputs).min(layout.panels());
-        let (input, weights) = (&*input, &*self.weights);
+        let (dense, input, weights) = (layout.is_dense(input), &*input, &*self.weights);
         let (output_stride, output) = (output.stride(), Parted(output.values_mut().as_mut_ptr()));
         team.run(shares, &|task| {
             let panels = share(layout.panels(), shares, task);
-            with_scratch(input.examples().max(dense::BLOCK) * layout.width, |sums| {
+            let sums = input.examples().max(dense::BLOCK) * layout.width;
+            with_scratch(sums + input.nonzeros(), |scratch| {
+                let (sums, packed) = scratch.split_at_mut(sums);
                 let job = forward::Forward {
                     layout,
                     weights,
@@ -133,8 +143,9 @@ impl PanelLayer {
                     output_stride,
                     panels,
                     sums,
+                    packed,
                 };
-                if input.is_dense() { kernel.run(Dense(job)) } else { kernel.run(job) }
+                if dense { kernel.run(Dense(job)) } else { kernel.run(job) }
             });
         });
     }
@@ -155,7 +166,8 @@ impl PanelLayer {
         assert!(input.is_indexed() && input.width() == layout.inputs);
         assert!(d_output.width() == layout.outputs && d_output.examples() == examples);
         assert_eq!(self.moments.len(), update.moments() * layout.len());
-        let (shares, dense) = (team.shares(input.nonzeros() * layout.outputs), input.is_dense());
+        let (shares, dense) =
+            (team.shares(input.nonzeros() * layout.outputs), layout.is_dense(input));
         let [weights, moments, values] = [&mut self.weights, &mut self.moments, input.values_mut()]
             .map(|part| Parted(part.as_mut_ptr()));
         let input = &*input;
@@ -235,7 +247,7 @@ mod tests {
                 let (mut input, mut output) = (filled(&x, inputs), Activations::new(outputs, n));
                 layer.forward(&team, &mut input, Some(&bias), &mut output);
                 let update = Update::Momentum { rate: 0.5, decay: 0.25, momentum: 0.75 };
-                assert!(n == 1 || input.is_dense() == (zeros == 11));
+                assert!(n == 1 || layer.layout.is_dense(&input) == (zeros == 11));
                 layer.backward(&team, &mut input, &filled(&d, outputs), update, needs_input_grad);
                 let flat =
                     |activations: &Activations| activations.rows().flatten().copied().collect();

@@ -90,22 +90,26 @@ impl<const TO_PLANES: bool> Job for Move<TO_PLANES> {
         let Shape { examples, channels, positions, stride } = self.shape;
         let (plane, lines) = (examples * channels, self.examples.len() * channels);
         let planes = self.planes.wrapping_add(self.examples.start * channels);
-        // A line is one channel of one example: a run in the rows, and a column in the planes.
-        let (mut example, mut channel) = (0, 0);
-        for line in (0..lines).step_by(L::WIDTH) {
-            let mut runs = [self.rows; MOST_LANES];
-            for run in runs.iter_mut().take(L::WIDTH) {
-                *run = self.rows.wrapping_add(example * stride + channel * positions);
-                (example, channel) =
-                    if channel + 1 < channels { (example, channel + 1) } else { (example + 1, 0) };
-            }
-            for position in (0..positions).step_by(L::WIDTH) {
+        // Planes are often a power of two apart and share few sets of the cache, so each is taken in one run.
+        for position in (0..positions).step_by(L::WIDTH) {
+            // A line is one channel of one example: a run in the rows, and a column in the planes.
+            let (mut example, mut channel) = (0, 0);
+            for line in (0..lines).step_by(L::WIDTH) {
+                let mut runs = [self.rows; MOST_LANES];
+                for run in runs.iter_mut().take(L::WIDTH) {
+                    *run = self.rows.wrapping_add(example * stride + channel * positions);
+                    (example, channel) = if channel + 1 < channels {
+                        (example, channel + 1)
+                    } else {
+                        (example + 1, 0)
+                    };
+                }
                 let size = [L::WIDTH.min(lines - line), L::WIDTH.min(positions - position)];
                 let run = |index: usize| runs[index].wrapping_add(position);
                 let column = |index: usize| planes.wrapping_add((position + index) * plane + line);
                 for index in 0..L::WIDTH {
-                    L::prefetch(column(index).wrapping_add(2 * L::WIDTH));
-                    L::prefetch(run(index).wrapping_add(L::WIDTH * positions));
+                    L::prefetch(column(index + L::WIDTH));
+                    L::prefetch(run(index).wrapping_add(16));
                 }
                 // SAFETY: `shape` checked both sides' sizes, and these examples are ours alone.
                 unsafe {

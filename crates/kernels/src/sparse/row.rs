@@ -4,7 +4,7 @@ use std::ops::{IndexMut, Range};
 
 use super::{LINE, Links};
 use crate::dispatch::Job;
-use crate::lanes::{Lanes, MOST_LANES};
+use crate::lanes::Lanes;
 
 /// Links are taken this many at a time, so that they share the shuffles that add up their lanes.
 pub const GROUP: usize = 4;
@@ -84,25 +84,6 @@ pub fn vectors_mut<L: Lanes>(values: &mut [f32]) -> &mut [L] {
     vectors
 }
 
-/// The sums of neighbouring lanes of `a`, and then of `b`.
-#[inline(always)]
-fn fold<L: Lanes>(a: L, b: L) -> L {
-    let (even, odd) = a.unzip(b);
-    even.add(odd)
-}
-
-/// The first lanes of `vector` after it is folded onto itself until it holds `COUNT` sums.
-#[inline(always)]
-pub fn totals<L: Lanes, const COUNT: usize>(mut vector: L) -> [f32; COUNT] {
-    for _ in 0..(L::WIDTH / COUNT).ilog2() {
-        vector = fold(vector, vector);
-    }
-    let mut lanes = [0.0; MOST_LANES];
-    // SAFETY: no vector has more lanes than this.
-    unsafe { vector.store(lanes.as_mut_ptr()) };
-    std::array::from_fn(|lane| lanes[lane])
-}
-
 /// [`Links`] with its table as vectors.
 #[derive(Clone, Copy)]
 pub struct Gathered<'a, L> {
@@ -178,7 +159,7 @@ impl<L: Lanes> Group<'_, L> {
                 *sum = vector[..self.1][i].mul_add(x[i], *sum);
             }
         }
-        totals(fold(fold(sums[0], sums[1]), fold(sums[2], sums[3])))
+        L::four_totals(sums)
     }
 
     /// `sum += Σ weight · vector`.

@@ -4,7 +4,7 @@
 //! Σ(y − v·x)² + Σ_lanes [dropout · (Σv²) · x² + ridge · (x − prior)²]. The Gram matrix Σvvᵀ is
 //! never formed: a step costs one pass over the links, and none raises the objective.
 
-use super::row::{GROUP, Gathered, Row, RowJob, totals, vectors, vectors_mut};
+use super::row::{GROUP, Gathered, Row, RowJob, vectors, vectors_mut};
 use crate::lanes::Lanes;
 
 /// Keeps the preconditioner finite in a lane that nothing constrains.
@@ -86,7 +86,7 @@ impl RowJob for Solve<'_> {
                 direction[i] = scale[i].mul(residual[i]);
                 size = direction[i].mul_add(residual[i], size);
             }
-            let [mut size] = totals(size);
+            let mut size = size.total();
             let converged = CONVERGED_SIZE.max(self.effort.enough.max(CONVERGED_SHARE) * size);
 
             for steps_left in (0..self.effort.most_steps).rev() {
@@ -106,7 +106,7 @@ impl RowJob for Solve<'_> {
                     image[i] = shift[i].mul_add(direction[i], image[i]);
                     curvature = image[i].mul_add(direction[i], curvature);
                 }
-                let [curvature] = totals(curvature);
+                let curvature = curvature.total();
                 if curvature <= CONVERGED_SHARE * size {
                     break;
                 }
@@ -122,7 +122,7 @@ impl RowJob for Solve<'_> {
                     residual[i] = image[i].mul_add(L::splat(-length), residual[i]);
                     next_size = scale[i].mul(residual[i]).mul_add(residual[i], next_size);
                 }
-                let [next_size] = totals(next_size);
+                let next_size = next_size.total();
                 let kept = L::splat(next_size / size);
                 for i in 0..count {
                     direction[i] = direction[i].mul_add(kept, scale[i].mul(residual[i]));

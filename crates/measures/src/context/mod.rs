@@ -13,7 +13,7 @@ use gengap_core::{Dataset, Loss, Observer};
 pub(crate) use pass::{MARGIN_SHARE, Pass, SampleMargin, TrainPass, confidence, fill_scores};
 
 use crate::layers::{LayerNorms, Wanted, survey};
-use crate::probe::{Importance, Sample, Workers, labels};
+use crate::probe::{Budget, Importance, Sample, Workers, labels};
 use crate::{Computed, Finding, Need, Options, Part, Subject, skip};
 
 /// With a tolerance, the size of the first sample of many examples.
@@ -33,6 +33,7 @@ pub(crate) struct Context<'a> {
     pub subject: Subject<'a>,
     pub options: &'a Options,
     pub observer: &'a dyn Observer,
+    pub budget: Budget,
     /// What each of the measures needs that are asked for.
     needs: Vec<&'static [Need]>,
     backends: [Option<Box<dyn Backend + 'a>>; 2],
@@ -47,7 +48,8 @@ impl<'a> Context<'a> {
         observer: &'a dyn Observer,
     ) -> Self {
         let backends = subject.examples().map(|data| Some(subject.network()?.on(data?)));
-        Self { subject, options, observer, needs, backends, done: RefCell::default() }
+        let budget = Budget::starting_now(options.budget);
+        Self { subject, options, observer, budget, needs, backends, done: RefCell::default() }
     }
 
     /// The result of `T`'s work, or its reason for failing; either is remembered.
@@ -103,7 +105,7 @@ impl<'a> Context<'a> {
 
     /// Workers that run it. `task` names their bar of progress.
     pub fn workers(&self, task: &'static str) -> Computed<Workers<'_>> {
-        Ok(Workers::new(task, self.backend()?, self.observer)?)
+        Ok(Workers::new(task, self.backend()?, self.observer, self.budget)?)
     }
 
     /// What samples of the training examples are drawn from.

@@ -1,11 +1,13 @@
 //! What the costly measures share: workers that run the network, samples of examples, and means.
 
+mod budget;
 #[cfg(test)]
 pub(crate) mod cases;
 mod sample;
 mod vectors;
 mod workers;
 
+pub(crate) use budget::Budget;
 use gengap_core::Targets;
 pub(crate) use gengap_core::backend::Weighted;
 pub(crate) use gengap_core::model::{tensors, tensors_mut};

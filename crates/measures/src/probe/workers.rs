@@ -7,6 +7,7 @@ use gengap_core::model::{Layer, tensors_mut};
 use gengap_core::{Observer, Result, margin};
 use rayon::prelude::*;
 
+use super::budget::Budget;
 use super::sample::Sample;
 use super::vectors::parameters;
 
@@ -25,6 +26,7 @@ pub(crate) struct Workers<'a> {
     passes: usize,
     expected: usize,
     observer: &'a dyn Observer,
+    budget: Budget,
     /// When the task began, until its length has been told.
     started: Option<Instant>,
 }
@@ -52,7 +54,9 @@ impl<'a> Workers<'a> {
         task: &'static str,
         backend: &'a dyn Backend,
         observer: &'a dyn Observer,
+        budget: Budget,
     ) -> Result<Self> {
+        budget.allows(Duration::ZERO, None)?;
         let layers = backend.parameters()?;
         let room = MAX_BYTES / (2 * size_of::<f32>() * parameters(layers)).max(1);
         let worker = |_| Worker {
@@ -66,7 +70,15 @@ impl<'a> Workers<'a> {
             parameters: layers,
         };
         let workers = (0..backend.threads().min(room).max(1)).map(worker).collect();
-        Ok(Self { workers, task, passes: 0, expected: 1, observer, started: Some(Instant::now()) })
+        Ok(Self {
+            workers,
+            task,
+            passes: 0,
+            expected: 1,
+            observer,
+            budget,
+            started: Some(Instant::now()),
+        })
     }
 
     /// Makes one bar of progress span about this many passes. If there are more, it slows down.
@@ -108,6 +120,7 @@ impl<'a> Workers<'a> {
     ) -> Result<()> {
         for first in (0..jobs).step_by(self.workers.len()) {
             self.observer.check()?;
+            let round = Instant::now();
             let busy = self.workers.par_iter_mut().zip(first..jobs);
             let results =
                 busy.map(|(worker, job)| work(worker, job)).collect::<Result<Vec<T>>>()?;
@@ -117,12 +130,14 @@ impl<'a> Workers<'a> {
             self.observer.progress(self.task, done as u64, total as u64, "");
             if let Some(started) = self.started.take_if(|it| it.elapsed() > LONG / 20) {
                 let whole = started.elapsed().mul_f64(total as f64 / done.max(1) as f64);
+                self.budget.allows(whole.saturating_sub(started.elapsed()), Some(whole))?;
                 if whole > LONG {
                     let minutes = whole.as_secs().div_ceil(60);
                     self.observer
                         .note(&format!("{} will take up to about {minutes} min", self.task));
                 }
             }
+            self.budget.allows(round.elapsed(), None)?;
         }
         self.passes += 1;
         Ok(())

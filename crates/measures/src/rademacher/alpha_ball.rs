@@ -49,7 +49,7 @@ pub(super) fn estimate(context: &Context) -> Computed<Finding> {
     let whitening = whitening(context, biased)?;
     let (graph, zeros) = (Graph::chain(&layer)?, layer.clone());
     let backend = Native::new(&graph, &zeros, data);
-    let mut workers = Workers::new("random signs", &backend, context.observer)?;
+    let mut workers = Workers::new("random signs", &backend, context.observer, context.budget)?;
     let length = examples.div_ceil(JOBS).max(workers.batch());
 
     let mut weights = Matrix::zeros(units, whitening.rows());

@@ -61,7 +61,7 @@ pub(super) fn estimate(context: &Context) -> Computed<Finding> {
     };
     let mut found = Vec::new();
     let backend = Native::new(&graph, &class.trained, data);
-    let mut workers = Workers::new("random signs", &backend, context.observer)?;
+    let mut workers = Workers::new("random signs", &backend, context.observer, context.budget)?;
     workers.run(2 * signs.pairs, work, |_, score| found.push(score))?;
     // What a pattern gains by the mere sum of its signs, its opposite loses.
     let mut scores = Mean::default();

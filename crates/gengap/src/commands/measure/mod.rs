@@ -1,6 +1,7 @@
 //! Measuring a model that exists already.
 
 mod examples;
+mod scale;
 
 use gengap_measures::diagnosis::{ESTIMATED_ERROR, estimated_error};
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use gengap_core::backend::Network;
 use gengap_core::options::{keys, to_spec};
 use gengap_core::record::WarningKind;
 use gengap_core::score::outputs;
-use gengap_core::{Dataset, Targets, bail};
+use gengap_core::{Dataset, bail};
 use gengap_data::{Data, DataOptions, Source, hub, places};
 use gengap_measures::{Subject, Supplied};
 use serde::Deserialize;
@@ -52,6 +53,10 @@ pub struct ModelOptions {
     /// all, trainable, or patterns such as *.attention.* [default: all]
     #[arg(long, value_name = "GLOB,GLOB", value_delimiter = ',')]
     pub parameters: Vec<String>,
+    /// The time that measuring may take; a costly measure that would pass it is skipped
+    /// [default: 10 with --all, else no limit]
+    #[arg(long, value_name = "MINUTES")]
+    pub budget: Option<f64>,
     /// Inputs without labels, on which to estimate the error
     #[arg(long, value_name = "SRC")]
     pub unlabeled: Option<Source>,
@@ -172,6 +177,8 @@ pub(crate) fn measure_content(
     let trust_init = options.measures.trust_init || is_vouched;
     let measures = MeasureOptions { range, trust_init, ..options.measures.clone() };
     let mut settings = measures.checked(dropout, seed)?;
+    settings.budget = options.budget.or(measures.usual_budget());
+    gengap_measures::check(&settings)?;
     let init = options.init.clone().or(run.map(|(folder, _)| folder.join(INIT)));
     settings.trust_init |= init.is_some_and(|file| stored::was_drawn(&file));
 
@@ -185,13 +192,15 @@ pub(crate) fn measure_content(
     let data = match (&mut content, network) {
         (Content::Network(model), _) => {
             let data = find(model)?;
-            data.iter().try_for_each(|data| check_loss(model, data, options.loss, observer))?;
+            data.iter()
+                .try_for_each(|data| scale::check_loss(model, data, options.loss, observer))?;
             model.loss = options.loss.or(model.loss);
             data
         }
         (_, Some(network)) => {
             let data = find(network)?;
-            data.iter().try_for_each(|data| check_loss(network, data, options.loss, observer))?;
+            data.iter()
+                .try_for_each(|data| scale::check_loss(network, data, options.loss, observer))?;
             data
         }
         (Content::Weights { no_graph, .. }, None) => {
@@ -310,32 +319,6 @@ fn own_setting(typed: &str) -> Result<(String, Value)> {
         )),
         _ => bail!("--setting takes KEY=VALUE, and not {typed:?}"),
     }
-}
-
-/// Refuses the squared loss of somebody else's classifier, where gengap would take other outputs or
-/// other targets for it than its training did.
-fn check_loss(
-    network: &dyn Network,
-    data: &Data,
-    loss: Option<Loss>,
-    observer: &dyn Observer,
-) -> Result<()> {
-    let (Some(Loss::Squared), Targets::Classes { labels, .. }) = (loss, data.train.targets())
-    else {
-        return Ok(());
-    };
-    gengap_data::check_regression(network)?;
-    if network.outputs() == 1 && data.has_indices {
-        let found = outputs(&*network.on(&data.train), observer)?;
-        let of_zeros = found.iter().zip(labels).filter(|(_, label)| **label == 0);
-        if of_zeros.map(|(output, _)| f64::from(*output) + 0.5).sum::<f64>() > 0.0 {
-            bail!(
-                "--loss squared scores one output against −1 and 1, and this one is nearer to the \
-                 labels 0 and 1; give --task regression for those, or the labels as −1 and 1"
-            );
-        }
-    }
-    Ok(())
 }
 
 /// A run's settings without those of its data and its measuring, which may differ this time.

@@ -7,6 +7,7 @@ use std::path::Path;
 use gengap_core::record::Candidate;
 use gengap_formats::files::write_whole;
 use gengap_formats::safetensors::{self, Safetensors};
+use gengap_kernels::Kernel;
 use gengap_train::{Position, Trainer};
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,9 @@ pub struct Progress {
 struct Description {
     format: u32,
     id: String,
+    /// How the kernels that wrote it round.
+    #[serde(default)]
+    rounding: String,
     #[serde(flatten)]
     progress: Progress,
 }
@@ -42,7 +46,8 @@ pub fn write(
     progress: Progress,
     trainer: Option<&mut Trainer<'_>>,
 ) -> Result<()> {
-    let description = Description { format: FORMAT, id: id.to_owned(), progress };
+    let rounding = Kernel::current().rounding();
+    let description = Description { format: FORMAT, id: id.to_owned(), rounding, progress };
     let description = serde_json::to_string(&description).map_err(Error::failed)?;
     let metadata = BTreeMap::from([(CHECKPOINT_KEY.to_owned(), description)]);
     write_whole(path, |out| {
@@ -58,6 +63,8 @@ pub fn write(
 
 pub struct Checkpoint {
     pub progress: Progress,
+    /// Whether going on from it gives the very numbers of an unbroken run.
+    pub rounds_alike: bool,
     file: Safetensors,
 }
 
@@ -70,8 +77,12 @@ impl Checkpoint {
         let file = Safetensors::open(path)?;
         let text = file.metadata.get(CHECKPOINT_KEY).map_or("", String::as_str);
         match serde_json::from_str(text) {
-            Ok(Description { format: FORMAT, id: held, progress }) if held == id => {
-                Ok(Some(Self { progress, file }))
+            Ok(Description { format: FORMAT, id: held, rounding, progress }) if held == id => {
+                Ok(Some(Self {
+                    progress,
+                    rounds_alike: rounding == Kernel::current().rounding(),
+                    file,
+                }))
             }
             _ => Err(Error::input("it is not a checkpoint of this run").in_file(path)),
         }

@@ -80,6 +80,12 @@ impl Fit<'_> {
         let settings = &Settings { stop_loss, ..settings.clone() };
         let start = || plan.trainer(data, settings).map(|trainer| trainer.towards(targets));
         let mut trainer = start()?;
+        if self.resumed.as_ref().is_some_and(|resumed| !resumed.rounds_alike) {
+            observer.note(
+                "the checkpoint is of another kind of CPU or version of gengap, so the weights will \
+                 differ in rounding from an unbroken run's; --overwrite starts again",
+            );
+        }
         match self.resumed.take().map(|resumed| resumed.restore(&mut trainer)) {
             None => {}
             Some(Ok(())) => {

@@ -1,0 +1,97 @@
+//! Whether examples are overlapping windows of one recording, so that neighbours share their values.
+
+use gengap_core::Inputs;
+use gengap_core::random::{Rng, stream};
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use crate::Examples;
+
+pub(crate) const OVERLAPPING: &str = "the examples are overlapping windows of one recording, so they \
+    are not independent";
+
+const PROBES: usize = 128;
+/// A window's start is looked for in other examples, as a run of about this many values.
+const RUN: std::ops::RangeInclusive<usize> = 3..=8;
+/// Windows that start further apart than this are not found.
+const LONGEST_STEP: usize = 512;
+const SUSPECT: usize = PROBES / 5;
+/// The slots of the table in which runs are found by their first two values.
+const SLOTS: usize = 1 << 14;
+
+impl Examples {
+    /// Whether many of these examples start with a run of values that lies inside one of `others`.
+    pub(crate) fn overlap(&self, others: &Self) -> bool {
+        let (Inputs::Floats(own), Inputs::Floats(all), width) =
+            (&*self.inputs, &*others.inputs, self.width())
+        else {
+            return false;
+        };
+        let length = (width / 2).clamp(*RUN.start(), *RUN.end());
+        if width <= length
+            || others.width() != width
+            || self.rows.len() < SUSPECT
+            || self.shape.len() > 2
+        {
+            return false;
+        }
+        let mut stream = stream(0, "windows", 0);
+        let starts = (0..PROBES)
+            .map(|_| &own[self.rows[stream.random_range(0..self.rows.len())] * width..][..length])
+            .filter(|run| run.iter().map(|it| it.to_bits()).unique().count() >= *RUN.start());
+        // Each run comes with its reverse, which shows how often chance would find one.
+        let runs = Vec::from_iter(
+            starts.flat_map(|run| [run.to_vec(), run.iter().rev().copied().collect()]),
+        );
+        if runs.len() < 2 * SUSPECT {
+            return false;
+        }
+        let slot = |run: &[f32]| {
+            let pair = u64::from(run[0].to_bits()) << 32 | u64::from(run[1].to_bits());
+            (pair.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOTS.ilog2())) as usize
+        };
+        let mut table = vec![Vec::new(); SLOTS];
+        runs.iter().enumerate().for_each(|(at, run)| table[slot(run)].push(at));
+        let search = |mut found: Vec<bool>, &row: &usize| {
+            for inside in all[row * width..][1..width].windows(length).take(LONGEST_STEP) {
+                table[slot(inside)].iter().for_each(|&at| found[at] |= runs[at] == inside);
+            }
+            found
+        };
+        let none = || vec![false; runs.len()];
+        let found =
+            others.rows.par_iter().fold(none, search).reduce(none, |one, other| {
+                one.into_iter().zip(other).map(|(a, b)| a | b).collect()
+            });
+        let [hits, by_chance] =
+            [0, 1].map(|way| found[way..].iter().step_by(2).filter(|&&it| it).count());
+        hits > SUSPECT + 2 * by_chance
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    /// 300 windows of 24 values, `step` apart, of a recording that has so many `levels`.
+    fn windows(step: usize, levels: u32, seed: u64) -> Examples {
+        let mut stream = stream(seed, "recording", 0);
+        let recording =
+            Vec::from_iter((0..300 * step + 24).map(|_| stream.random_range(0..levels) as f32));
+        let values = recording.windows(24).step_by(step).take(300).flatten().copied().collect();
+        Examples::new(Path::new("windows"), &[300, 24], Inputs::Floats(values)).unwrap()
+    }
+
+    #[test]
+    fn windows_overlap_unless_they_are_a_whole_window_apart() {
+        for (levels, seed) in [5, 30, 100_000].into_iter().cartesian_product(0..4) {
+            for (step, overlaps) in [(1, true), (12, true), (24, false)] {
+                let own = windows(step, levels, seed);
+                assert_eq!(own.overlap(&own), overlaps, "{levels} {step}");
+                assert!(!own.overlap(&windows(step, levels, seed + 9)));
+            }
+        }
+    }
+}
