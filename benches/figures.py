@@ -18,6 +18,7 @@ BENCHMARKS = [
     "reading",
     "measures",
     "spectra",
+    "budget",
     "hessian",
     "live",
     "completion",
@@ -27,25 +28,24 @@ BENCHMARKS = [
 ]
 PAGE = ROOT / "docs" / "speed.md"
 START, END = "<!-- figures -->\n", "<!-- end of figures -->\n"
-HEADER = ["benchmark", "work", "threads", "gengap", "best peer", "ratio", "share", "peak memory"]
+HEADER = ["benchmark", "work", "gengap", "best peer", "ratio"]
 
 
 def duration(seconds: float) -> str:
     return f"{1e3 * seconds:#.3g} ms".replace(". ", " ") if seconds < 0.9995 else f"{seconds:.1f} s"
 
 
-def memory(size: int | None) -> str:
-    return "" if size is None else f"{size / (1 << 20):,.0f} MiB"
-
-
 def cells(benchmark: str, figure: Figure) -> list[str]:
-    peer, ratio, peak = "", "", memory(figure.peak_bytes)
-    if figure.peer:
-        peer = f"{duration(figure.peer.seconds)}, {figure.peer.name}"
-        ratio = f"{figure.peer.seconds / figure.seconds:.1f}×"
-        peak += f" (peer {memory(figure.peer.peak_bytes)})" if figure.peer.peak_bytes else ""
-    ours = duration(figure.seconds) + (f", {figure.remark}" if figure.remark else "")
-    return [benchmark, figure.work, str(figure.threads), ours, peer, ratio, figure.share, peak]
+    def told(seconds: float, remarks: list[str], size: int | None) -> str:
+        memory = "" if size is None else f"{size / (1 << 20):,.0f} MiB"
+        return ", ".join(filter(None, [duration(seconds), *remarks, memory]))
+
+    work = figure.work + (f", {figure.threads} threads" if figure.threads > 1 else "")
+    ours = told(figure.seconds, [figure.remark, figure.share], figure.peak_bytes)
+    if not (peer := figure.peer):
+        return [benchmark, work, ours, "", ""]
+    theirs = told(peer.seconds, [peer.name], peer.peak_bytes)
+    return [benchmark, work, ours, theirs, f"{peer.seconds / figure.seconds:.1f}×"]
 
 
 def machine() -> str:
@@ -83,10 +83,14 @@ def main() -> None:
         print("The table is of another CPU, so these rows are only printed.", file=sys.stderr)
     print(machine(), flush=True)
     for name in given.names or BENCHMARKS:
-        rows = []
+        found: dict[object, list[Figure]] = {}
         for figure in importlib.import_module(name).figures(given.rounds):
-            rows.append(cells(name, figure))
-            print(" | ".join(rows[-1]), flush=True)
+            found.setdefault((figure.work, figure.threads), []).append(figure)
+            print(" | ".join(cells(name, figure)), flush=True)
+        best = (
+            min(own, key=lambda it: it.peer.seconds if it.peer else 0) for own in found.values()
+        )
+        rows = [cells(name, figure) for figure in best]
         if not given.names or START + cpu_name() in PAGE.read_text():
             rewrite(name, rows)
 

@@ -75,7 +75,12 @@ def binary() -> str:
     if given := os.environ.get("GENGAP_BIN"):
         return str(Path(given).resolve())
     subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
-    return str(Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release" / "gengap")
+    return str(built() / "gengap")
+
+
+def built() -> Path:
+    """The folder of release builds."""
+    return Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
 
 
 @cache

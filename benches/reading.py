@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import ROOT, Figure, Peer, run
+from harness import ROOT, Figure, Peer, built, run
 
 ROWS, COLUMNS = 1_000_000, 50
 # To the same end: a matrix of 32-bit inputs, row by row. The time without that is shown too.
@@ -43,7 +43,7 @@ def figures(rounds: int) -> Iterator[Figure]:
         frame.write_parquet(Path(folder, "t.parquet"))
         frame.write_csv(Path(folder, "t.csv"), float_precision=6)
         for file in sorted(Path(folder).iterdir()):
-            own = partial(run, [ROOT / "target/release/examples/read", file])
+            own = partial(run, [built() / "examples" / "read", file])
             other = partial(run, [sys.executable, "-c", POLARS, file], {"POLARS_MAX_THREADS": "1"})
             runs = [(own(), other()) for _ in range(rounds)]
             seconds, size = min(tuple(map(float, it.output.split())) for it, _ in runs)

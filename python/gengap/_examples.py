@@ -17,7 +17,7 @@ PIECE = 1 << 18
 class Pieces:
     """Inputs and labels, as contiguous float32 or uint8 arrays and as float64 arrays or texts."""
 
-    columns = None
+    columns, levels = None, ()
 
     def __init__(
         self,
@@ -81,17 +81,21 @@ class Frame:
             self.targets = target_names(labels)
             self.series.append(array(aligned(labels, frame)).ravel())
             self.columns.append("label")
+        self.index = repeating_levels(frame)
+        self.levels = list(self.index)
 
     def column(self, index: int) -> tuple[Array, list[str], bool]:
-        """Numbers, or indices into the texts that follow; and whether it is categorical."""
-        series = self.series[index]
+        """Numbers, or indices into the texts that follow; and whether it is categorical.
+
+        The `levels` of the frame's index are numbered on from the columns."""
+        level = index - len(self.series)
+        name = self.columns[index] if level < 0 else self.levels[level]
+        series = self.series[index] if level < 0 else self.index[name]
         own_type: Any = getattr(series, "dtype", None)
         is_categorical = str(own_type).lower().startswith(("categor", "enum"))
         if is_a(series, "polars", "Series"):
             if own_type.is_nested():
-                raise TypeError(
-                    f"column {self.columns[index]!r} is nested; leave it out with ignore"
-                )
+                raise TypeError(f"column {name!r} is nested; leave it out with ignore")
             is_flag = str(own_type) == "Boolean"
             series = series.cast(str).str.to_titlecase() if is_flag else series
             series = series.cast(float).to_numpy() if own_type.is_numeric() else series.to_list()
@@ -99,7 +103,7 @@ class Frame:
         if not is_pandas:
             series = np.array(series, object) if isinstance(series, list) else array(series)
         if series.dtype.kind == "c":
-            raise TypeError(f"column {self.columns[index]!r} has complex numbers")
+            raise TypeError(f"column {name!r} has complex numbers")
         distinct: Any = []
         if series.dtype.kind in "biuf":
             values = series.to_numpy(np.float64, na_value=np.nan) if is_pandas else series
@@ -114,6 +118,24 @@ class Frame:
         self.has_words = any(isinstance(value, str) for value in distinct)
         texts = [text(value) for value in distinct]
         return floats(values, "values", np.float64), texts, is_categorical
+
+
+def repeating_levels(frame: Any) -> dict[str, Any]:
+    """The levels of a pandas index that may name groups, as series."""
+    if not is_a(frame, "pandas", "DataFrame"):
+        return {}
+    levels = (frame.index.get_level_values(at) for at in range(frame.index.nlevels))
+    return {str(it.name or "index"): it.to_series() for it in levels if not it.is_unique}
+
+
+def with_group(data: Any, group: Any) -> Any:
+    """`data`, with `group` among its frame's columns if it is a level of the index."""
+    if isinstance(data, tuple) and data:
+        return (with_group(data[0], group), *data[1:]) if is_frame(data[0]) else data
+    if isinstance(group, str) and is_a(data, "pandas", "DataFrame") and group not in data.columns:
+        is_level = group in data.index.names
+        return data.assign(**{group: data.index.get_level_values(group)}) if is_level else data
+    return data
 
 
 def are_texts(inputs: Any) -> bool:
@@ -143,6 +165,8 @@ def lender(data: Any) -> Pieces | Frame:
 def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
     """Takes the examples in memory and their groups out of `options`, and leaves their names."""
     given: dict[str, Any] = {name: plain(options.get(name), options.get("label")) for name in names}
+    for keyword in ("group", "groups"):
+        given = {name: with_group(it, options.get(keyword)) for name, it in given.items()}
     lent = {name: lender(it) for name, it in given.items() if it is not None and not is_path(it)}
     # `groups` are those of the examples that a call is about.
     held = [it for it in ("holdout", "unlabeled", "data") if options.get(it) is not None]

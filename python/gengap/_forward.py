@@ -169,6 +169,24 @@ class Runner:
         is_one_hot = bool((outputs == outputs.round()).all())
         return is_one_hot or not agree(outputs.sum(1), torch.ones(len(outputs)), self.rounding)
 
+    def check_takes_every_item(self) -> None:
+        """Refuses batches such as (x, y, attribute), whose y the module takes but never uses."""
+        items = self.sample if isinstance(self.sample, tuple) else ()
+        for at, item in enumerate(tensors_in(parts_of(items)).values()):
+            # A mask may change nothing, and has the shape of what it masks.
+            is_mask = item.ndim == 2 and getattr(items[0], "shape", ())[:2] == item.shape
+            if at == 0 or is_mask or len(item.unique()) < 2:
+                continue
+            is_unused = False
+            with suppress(*MISFITS):
+                without = self.outputs(items[:at], self.divisor)
+                is_unused = torch.equal(without, self.outputs(items, self.divisor))
+            if is_unused:
+                raise ValueError(
+                    f"the last of a batch's {len(items) + 1} items is taken for the labels, but "
+                    f"the module predicts without item {at + 1}, which could be them; give (x, y)"
+                )
+
     def check_is_a_function(self) -> None:
         """Refuses a module whose output for an example depends on chance or on other examples."""
         before = torch.get_rng_state()

@@ -216,6 +216,7 @@ class Examination:
         runner = Runner(self.module, sample, self._divisor(batches), self.key)
         is_named = all(isinstance(it, str) and not Path(it).exists() for it in self.sets.values())
         runner.settle_bytes(self.options.get("normalize"), is_named)
+        runner.check_takes_every_item()
         for other in others:
             runner.check_scale(other.first(self.batch_size)[0], self._divisor(other))
         if self.sets:

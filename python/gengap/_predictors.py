@@ -11,7 +11,7 @@ import numpy as np
 from ._arrays import Array, aligned, array, is_a, is_frame, is_sparse, text
 from ._call import call, is_path
 from ._datasets import plain
-from ._examples import Frame, are_texts, lend
+from ._examples import Frame, are_texts, lend, with_group
 from ._weights import is_module
 
 BATCH = 4096
@@ -41,7 +41,7 @@ class Examples:
     @classmethod
     def of(cls, data: Any, options: Mapping[str, Any], groups: Any, labelled: bool) -> "Examples":
         group = groups if isinstance(groups, str) else options.get("group")
-        data = plain(data, options.get("label"))
+        data = with_group(plain(data, options.get("label")), group)
         x, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
         if is_path(x):
             raise TypeError(

@@ -13,7 +13,7 @@ import numpy as np
 from . import _native, _weights
 from ._batches import Batches
 from ._call import is_path, typed
-from ._examples import Frame, Pieces, lender
+from ._examples import Frame, Pieces, lender, with_group
 from ._ratings import Ratings
 
 
@@ -33,7 +33,7 @@ def write_study(study: Mapping[str, Any], scratch: Path, out: Path, overwrite: b
             file, names = ratings.write(stem), ratings.names
             run.pop("columns", None)
         else:
-            file = _write_examples(run[key], stem, run.get("label"))
+            file = _write_examples(with_group(run[key], run.get("group")), stem, run)
         # Named by content, so that earlier runs keep their data when the study's changes.
         with file.open("rb") as opened:
             digest = hashlib.file_digest(opened, "sha256").hexdigest()[:12]
@@ -77,7 +77,8 @@ def _as_read(feature: Any) -> Any:
     return feature.astype("Int8") if feature.dtype.kind == "b" else feature
 
 
-def _write_examples(data: Any, stem: Path, label: Any) -> Path:
+def _write_examples(data: Any, stem: Path, run: dict[str, Any]) -> Path:
+    """Levels of an index that may name groups become columns, which `run` then ignores."""
     examples = lender(data)
     if examples.targets:
         raise ValueError(
@@ -91,9 +92,16 @@ def _write_examples(data: Any, stem: Path, label: Any) -> Path:
 
         # A header of numbers would pass for a row.
         names = [f"column {it}" if it.isdigit() else it for it in examples.columns]
-        place = _label_place(examples.columns, label)
+        place = _label_place(examples.columns, run.get("label"))
         series = (it if at == place else _as_read(it) for at, it in enumerate(examples.series))
-        frame = pandas.concat([it.reset_index(drop=True) for it in series], axis=1)
+        levels = {n: it for n, it in examples.index.items() if it.name and n not in names}
+        if levels and stem.name == "data":
+            ignored = run.get("ignore") or []
+            ignored = ignored.split(",") if isinstance(ignored, str) else ignored
+            run["ignore"] = [*ignored, *levels]
+        names += levels
+        every = [it.reset_index(drop=True) for it in (*series, *levels.values())]
+        frame = pandas.concat(every, axis=1)
         frame.to_csv(file := stem.with_suffix(".csv"), header=names, index=False)
         return file
     pieces = list(examples)

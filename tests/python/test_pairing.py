@@ -73,3 +73,18 @@ def test_test_pixels_on_another_scale_are_refused():
     for train, test in [(x, x / 255), (x / 255, x), (x / 255, x / 128 - 1)]:
         with pytest.raises(ValueError, match="scaled otherwise"):
             gengap.train((train[:60], y[:60]), test=(test[60:], y[60:]), **QUICK)
+
+
+@pytest.mark.parametrize("levels", [["patient"], ["visit", "patient"]])
+def test_an_index_shows_its_groups(levels):
+    rng, patient = np.random.default_rng(0), np.arange(600) // 10
+    visits = pandas.DataFrame(rng.normal(size=(600, 3))).add_prefix("x")
+    visits = visits.assign(patient=[f"p{it}" for it in patient], visit=np.arange(600) % 10)
+    visits = visits.assign(label=rng.integers(2, size=60)[patient]).set_index(levels)
+    study = {"run": {"data": visits, "arch": "linear", "epochs": 1}, "grid": {"seed": [0]}}
+    for call in (lambda: gengap.train(visits, **QUICK), lambda: gengap.sweep(study, quiet=True)):
+        with pytest.raises(ValueError, match='"patient".*group'):
+            call()
+    run = gengap.train(visits, group="patient", **QUICK)
+    assert run.test.examples % 10 == 0 and set(run.predict(visits)) <= {0, 1}
+    gengap.train(visits.assign(label=rng.integers(2, size=600)), **QUICK)

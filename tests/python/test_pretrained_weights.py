@@ -342,4 +342,6 @@ def test_an_adapter_on_a_tied_head_counts_in_the_distance():
     base = tiny("GPT2LMHeadModel")
     model, updates = adapted(base, target_modules=["c_attn", "lm_head"])
     found = gengap.measure(model, init=base, only=["distance"]).measures["distance"].value
-    assert found == pytest.approx(sum(it.square().sum().item() for it in updates.values()) ** 0.5, 1e-4)
+    assert found == pytest.approx(
+        sum(it.square().sum().item() for it in updates.values()) ** 0.5, 1e-4
+    )

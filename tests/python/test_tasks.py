@@ -278,4 +278,23 @@ def test_smoothed_labels_on_one_output_need_their_task():
     with pytest.raises(ValueError, match="smoothed"):
         gengap.measure(model, (x, y))
     found = gengap.measure(model, (x, y), task="multi-label", only=["parameters"]).train.loss
-    assert found == pytest.approx(F.binary_cross_entropy_with_logits(model(x)[:, 0], y).item(), 1e-5)
+    assert found == pytest.approx(
+        F.binary_cross_entropy_with_logits(model(x)[:, 0], y).item(), 1e-5
+    )
+
+
+def test_labels_that_the_module_takes_and_leaves_unused_are_no_input():
+    class Optional(nn.Linear):
+        weighs = False
+
+        def forward(self, x, other=None):
+            is_used = self.weighs and other is not None
+            return super().forward(x * other[:, None] if is_used else x)
+
+    model, x = Optional(3, 2), torch.randn(40, 3)
+    batches = [(x, torch.randint(1, 3, (40,)), (x[:, 0] > 0).long())]
+    with pytest.raises(ValueError, match="without item 2"):
+        gengap.measure(model, batches)
+    model.weighs = True
+    wanted = F.cross_entropy(model(*batches[0][:2]), batches[0][2]).item()
+    assert gengap.measure(model, batches, only=["margin"]).train.loss == pytest.approx(wanted, 1e-5)

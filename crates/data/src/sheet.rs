@@ -81,7 +81,7 @@ impl<'a> Sheet<'a> {
         mut take: impl FnMut(u64, &[Entry]) -> Result<(), Complaint>,
     ) -> Result<()> {
         if let Place::Borrowed(own) = &self.source.0
-            && let Layout::Frame { names, rows, column } = &own.layout
+            && let Layout::Frame { names, rows, column, .. } = &own.layout
         {
             let all = columns.iter().map(|&at| column(at)).collect::<Result<Vec<Cells>>>()?;
             let kinds = Vec::from_iter(

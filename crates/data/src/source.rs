@@ -58,6 +58,8 @@ pub enum Layout {
     Frame {
         /// The columns' names.
         names: Vec<String>,
+        /// The names of the index's levels that may name groups. They are numbered on from the columns.
+        levels: Vec<String>,
         /// The length of each column.
         rows: usize,
         /// Gives the column with this index. A label may have several numbers for each row.

@@ -22,7 +22,7 @@ pub(crate) const MEASURES: &[Measure] = &[
                   of WᵀW from x_min up, at the x_min with the least Kolmogorov–Smirnov distance",
         notes: "The fit is WeightWatcher's; docs/spectra.md lists the differences. A layer \
                 with under 20 eigenvalues, or under 8 in its tail, is left out. The standard \
-                error takes each x_min as given.",
+                error takes each x_min as given, and so is too small; each layer has a `power_law_interval`.",
         invariances: &[Permutation, LayerRescaling, OutputScaling],
         compute: |context| mean(context, |_| 1.0),
         ..FAMILY

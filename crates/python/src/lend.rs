@@ -107,10 +107,11 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
         Ok((get("name")?.extract()?, get("count")?.extract()?, get("columns")?.extract()?))
     })?;
     let asked = Arc::clone(&lender);
-    let (targets, groups) = caller.ask(move |py| {
+    let (targets, groups, levels) = caller.ask(move |py| {
         Ok((
             asked.bind(py).getattr("targets")?.extract()?,
             asked.bind(py).getattr("groups")?.extract()?,
+            asked.bind(py).getattr("levels")?.extract()?,
         ))
     })?;
     let layout = match names {
@@ -127,7 +128,7 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
                     Ok(Cells { values: copied(&values)?, texts, is_categorical })
                 })
             };
-            Layout::Frame { names, rows, column: Box::new(column) }
+            Layout::Frame { names, levels, rows, column: Box::new(column) }
         }
     };
     Ok(Borrowed { name, targets, groups, layout }.into())

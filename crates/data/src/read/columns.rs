@@ -21,8 +21,8 @@ pub(crate) struct Roles {
     pub features: Vec<usize>,
     pub label: Option<usize>,
     pub group: Option<usize>,
-    /// Ignored columns that may name groups, with the id of each row, which the reader adds.
-    pub ids: Vec<(usize, Vec<f64>)>,
+    /// Ignored columns that may name groups, with their names and the id of each row, which the reader adds.
+    pub ids: Vec<(usize, String, Vec<f64>)>,
     /// The label's place among the columns that are not ignored.
     label_position: Option<usize>,
     /// How many columns are ignored, if any are.
@@ -46,11 +46,11 @@ impl Roles {
                 Err(error) => return Err(error),
             }
         }
-        let is_checked =
-            request.labelled && request.options.group.is_none() && !request.options.allow_repeats;
+        let is_checked = request.looks_for_groups();
         let ids = (0..free.len())
             .filter(|&at| is_checked && !free[at] && table.check_columns([at].into_iter()).is_ok());
-        let ids = ids.take(MOST_IDS).map(|at| (at, Vec::new())).collect();
+        let ids =
+            ids.take(MOST_IDS).map(|at| (at, table.names()[at].clone(), Vec::new())).collect();
         let group =
             request.options.group.as_deref().map(|typed| table.column(typed)).transpose()?;
         // A finished model may read the group's column as a feature too.
@@ -100,7 +100,7 @@ impl Roles {
         let shape = [values.len() / columns.len(), columns.len()];
         let mut examples = Examples::new(table.path(), &shape, Inputs::Floats(values))?;
         let Self { label, label_position, ignored, spare, kept, ids, .. } = self;
-        let ids = ids.into_iter().map(|(at, ids)| (table.names()[at].clone(), ids)).collect();
+        let ids = ids.into_iter().map(|(_, name, ids)| (name, ids)).collect();
         let label = label.filter(|_| table.has_header()).map(|at| table.names()[at].clone());
         let gaps = table.empty_rows().to_vec();
         let facts = TableFacts { columns, label, label_position, ignored, ids, lines, gaps, kept };

@@ -26,11 +26,11 @@ impl Borrowed {
     }
 
     fn read_unnamed(&self, request: &Request, warnings: &mut Vec<Warning>) -> Result<Examples> {
-        let (names, rows, cells_of) = match &self.layout {
+        let (names, levels, rows, cells_of) = match &self.layout {
             Layout::Arrays(examples) => {
                 return request.checked(&Examples { origin: (&self.name).into(), ..examples()? });
             }
-            Layout::Frame { names, rows, column } => (names, *rows, column),
+            Layout::Frame { names, levels, rows, column } => (names, levels, *rows, column),
         };
         let table = Table::of_names(&self.name, names.clone())?;
         let mut choice = Roles::of(&table, request, warnings)?;
@@ -45,8 +45,21 @@ impl Borrowed {
                 (cells_of(column)?, is_needed && request.options.missing.is_none());
             let kinds = cells.texts.iter().map(|text| Cell::of(text)).collect();
             let reading = &request.options.reading;
-            Ok::<_, Error>(Series { name: &names[column], cells, kinds, reading, strict })
+            Ok::<_, Error>(Series {
+                name: names.get(column).map_or("", String::as_str),
+                cells,
+                kinds,
+                reading,
+                strict,
+            })
         };
+        let is_checked = request.looks_for_groups();
+        let levels = (names.len()..).zip(levels).filter(|_| is_checked);
+        choice.ids.extend(levels.map(|(at, name)| (at, name.clone(), Vec::new())));
+        // An ignored column may hold anything, and what cannot be read names no groups.
+        choice.ids.retain_mut(|(column, _, ids)| {
+            read(*column, false).and_then(|it| it.ids(rows)).map(|found| *ids = found).is_ok()
+        });
         let (mut columns, in_frame) = (Vec::new(), |error: Error| error.in_file(&self.name));
         for (index, &column) in choice.features.iter().enumerate() {
             let mut cells = Strided { values: &mut values[index..], width };
@@ -54,18 +67,15 @@ impl Borrowed {
             read(column, true)?.fill(&mut feature, &mut cells).map_err(in_frame)?;
             columns.push(feature.settle(&names[column], cells, warnings).map_err(in_frame)?);
         }
-        let labels = match choice.label {
-            Some(column) => read(column, request.labelled)?.labels(rows).map_err(in_frame)?,
-            None => Labels::default(),
-        };
         let groups = choice
             .group
             .map(|column| read(column, true)?.groups(rows).map_err(in_frame))
             .transpose()?;
-        // An ignored column may hold anything, and what cannot be read names no groups.
-        choice.ids.retain_mut(|(column, ids)| {
-            read(*column, false).and_then(|it| it.ids(rows)).map(|found| *ids = found).is_ok()
-        });
+        // The owner takes the last column that is asked for to be the label.
+        let labels = match choice.label {
+            Some(column) => read(column, request.labelled)?.labels(rows).map_err(in_frame)?,
+            None => Labels::default(),
+        };
         choice.examples(&table, (columns, values), (labels, groups.unwrap_or_default()), Vec::new())
     }
 }

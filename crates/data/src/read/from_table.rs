@@ -43,7 +43,7 @@ pub(crate) fn read(
         }
         let index = lines.len();
         lines.push(row.line());
-        for (column, ids) in &mut choice.ids {
+        for (column, _, ids) in &mut choice.ids {
             ids.push(if row.is_ragged() {
                 f64::NAN
             } else {

@@ -80,7 +80,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         id: "hessian_trace",
         summary: "The training loss's curvature, summed over all directions",
         formula: "tr H, for the Hessian H of the mean training loss",
-        notes: "Exact for a chain of dense layers and ReLU, where the standard error only allows for \
+        notes: "Exact for a chain of dense layers and ReLU with up to 128 outputs, where the standard error only allows for \
                 round-off. Otherwise it is the mean of zᵀHz over vectors z of random signs, each with \
                 its own 64 examples, drawn until the standard error is 1% or the budget is spent. \
                 `layers` gives each layer's part.",
