@@ -1,6 +1,7 @@
 """Other libraries' arrays as NumPy's. No library is imported here that the user has not."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -57,10 +58,17 @@ def aligned(labels: Any, inputs: Any) -> Any:
     # An index that only counts may have been reset, and then says nothing of the order.
     if not own.is_unique or any(_counts(it) for it in (own, wanted)):
         raise ValueError(
-            "the labels' index is in another order than the inputs'; give y.loc[x.index] to pair "
-            "rows by index, or y.to_numpy() to pair them by position"
+            "a series' index is in another order than the rest of the data; give y.loc[x.index] "
+            "to pair rows by index, or y.to_numpy() to pair them by position"
         )
     return labels.loc[wanted]
+
+
+def in_one_order(columns: Iterable[Any]) -> list[Any]:
+    """`columns`, with each pandas series in the order of the first."""
+    columns = list(columns)
+    first = next((it for it in columns if is_a(it, "pandas", "Series")), None)
+    return [aligned(it, first) for it in columns]
 
 
 def _counts(index: Any) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _native
-from ._arrays import array
+from ._arrays import array, in_one_order
 from ._call import call, is_path
 from ._errors import needed
 from ._examples import Frame, lend
@@ -80,9 +80,8 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
             return Comparison(call("compare", given | {"table": source})[0])
         table, groups = Frame(source), given.pop("groups", None)
         if groups is not None and not isinstance(groups, str):
-            table = Frame(
-                dict(zip(table.columns, table.series, strict=True)) | {"(group)": array(groups)}
-            )
+            groups = array(in_one_order([*table.series, groups])[-1])
+            table = Frame(dict(zip(table.columns, table.series, strict=True)) | {"(group)": groups})
             groups = "(group)"
         return Comparison(call("compare", {"group": groups, **given}, {"table": table})[0])
     if not isinstance(source, Mapping):

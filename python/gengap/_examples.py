@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, aligned, array, floats, is_a, is_frame, target_names, text
+from ._arrays import Array, aligned, array, floats, in_one_order, is_a, is_frame, target_names, text
 from ._batches import Batches, is_pair
 from ._call import is_path
 from ._datasets import plain
@@ -64,7 +64,8 @@ class Frame:
         if is_a(frame, "polars", "DataFrame"):
             items = [(it.name, it) for it in frame.get_columns()]
         else:
-            items = list(frame.items())
+            columns = in_one_order(it for _, it in frame.items())
+            items = list(zip(frame.keys(), columns, strict=True))
         self.columns, self.series = [str(it[0]) for it in items], [it[1] for it in items]
         self.count, self.has_words = len(self.series[0]) if items else 0, False
         self.targets, self.groups = list[str](), list[str]()
@@ -79,7 +80,7 @@ class Frame:
                     "frame alone, or drop or rename that column"
                 )
             self.targets = target_names(labels)
-            self.series.append(array(aligned(labels, frame)).ravel())
+            self.series.append(array(aligned(labels, self.series[0] if items else None)).ravel())
             self.columns.append("label")
         self.index = repeating_levels(frame)
         self.levels = list(self.index)

@@ -29,6 +29,8 @@ class Runner:
         self.weights: dict[str, Tensor] | None = None
         # Whether a final softmax or sigmoid is left off.
         self.is_squashed = False
+        # Whether each of several outputs ends in a sigmoid that stays on.
+        self.has_sigmoids = False
         self.has_bytes = any(
             it.dtype == torch.uint8 for it in tensors_in(parts_of(sample)).values()
         )
@@ -159,6 +161,7 @@ class Runner:
         is_logged = name == "sigmoid" and same(steps[-1][2].log(), given)
         if steps and (is_logged or same(steps[-1][2], given)):
             self.is_squashed = name in SQUASHES and (is_single or not name.endswith("sigmoid"))
+            self.has_sigmoids = name in SQUASHES and not self.is_squashed
             return True
         if outputs.min() < 0 or outputs.max() > 1:
             return True

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from . import _native
-from ._arrays import Array, array, floats
+from ._arrays import Array, array, floats, in_one_order
 from ._batches import Batches, is_pair
 from ._call import is_path
 from ._errors import warn
@@ -52,7 +52,7 @@ class Completion(Factored):
 
         An id that training lacked is predicted from the biases, with a warning.
         """
-        pairs = np.broadcast_arrays(array(users), array(items))
+        pairs = np.broadcast_arrays(*map(array, in_one_order([users, items])))
         values, unseen = self._model.predict(ids(pairs[0].ravel()), ids(pairs[1].ravel()))
         if unseen:
             warn([f"in {unseen} of {pairs[0].size} pairs the user or item was unseen in training"])

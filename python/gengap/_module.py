@@ -147,6 +147,12 @@ class Examination:
         has_logits = is_raw or runner.leave_off_squash(self.facts.task == "multi-label")
         if self.command == "measure" and self.options.get("dropout") is None:
             self.options["dropout"] = runner.drop_rate()
+        is_told = self.objective or self.options.get("loss") or self.command != "measure"
+        if runner.has_sigmoids and self.sets and not is_told:
+            raise ValueError(
+                'each output ends in a sigmoid, so the loss is unclear; give task="multi-label" '
+                "with one-hot labels for binary cross-entropy, or name it with loss="
+            )
         if runner.is_squashed and self.options.get("loss") == "squared":
             raise ValueError(
                 'the squared loss of a final softmax or sigmoid needs task="regression", with the '

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, array, floats, is_a, is_frame, is_sparse, text
+from ._arrays import Array, array, floats, in_one_order, is_a, is_frame, is_sparse, text
 from ._datasets import plain
 from ._errors import warn
 
@@ -69,7 +69,7 @@ class Ratings:
             cells = ratings.tocoo()
             parts = [cells.row, cells.col, cells.data]
         elif isinstance(ratings, tuple) and len(ratings) == 3:
-            parts = list(ratings)
+            parts = in_one_order(ratings)
         else:
             parts = _of_array(ratings, wanted)
         self.parts = [it.array if is_a(it, "pandas", "Series") else array(it) for it in parts]

@@ -88,3 +88,20 @@ def test_an_index_shows_its_groups(levels):
     run = gengap.train(visits, group="patient", **QUICK)
     assert run.test.examples % 10 == 0 and set(run.predict(visits)) <= {0, 1}
     gengap.train(visits.assign(label=rng.integers(2, size=600)), **QUICK)
+
+
+def test_series_are_paired_by_their_index_wherever_they_meet():
+    rng = np.random.default_rng(0)
+    y = pandas.Series(rng.integers(2, size=200), index=rng.permutation(200) + 5)
+    columns = {"y": y, "perfect": y.sample(frac=1, random_state=0), "constant": 0 * y}
+    found = gengap.compare(columns, label="y").to_dict()
+    assert found == gengap.compare(pandas.DataFrame(columns), label="y").to_dict()
+    users, items = (pandas.Series(it, y.index) for it in np.divmod(np.arange(200), 10))
+    ratings = 1.0 + users % 2 + items % 3
+    fit = gengap.complete((users, items.iloc[::-1], ratings.sample(frac=1, random_state=0)))
+    assert fit.predict(users, items.iloc[::-1]) == pytest.approx(ratings.to_numpy(), abs=0.05)
+    with pytest.raises(ValueError, match="index"):
+        gengap.complete(
+            tuple(it.reset_index(drop=True) for it in (users, items))
+            + (ratings.reset_index(drop=True).iloc[::-1],)
+        )

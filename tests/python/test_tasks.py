@@ -298,3 +298,17 @@ def test_labels_that_the_module_takes_and_leaves_unused_are_no_input():
     model.weighs = True
     wanted = F.cross_entropy(model(*batches[0][:2]), batches[0][2]).item()
     assert gengap.measure(model, batches, only=["margin"]).train.loss == pytest.approx(wanted, 1e-5)
+
+
+def test_several_sigmoids_need_their_loss(tmp_path):
+    model, x = nn.Sequential(nn.Linear(3, 2), nn.Sigmoid()).eval(), torch.randn(40, 3)
+    y = (x[:, 0] > 0).long()
+    torch.onnx.export(model, (x,), file := tmp_path / "model.onnx", dynamo=False)
+    for each in (model, file):
+        with pytest.raises(ValueError, match="ends in a sigmoid"):
+            gengap.measure(each, (x, y))
+        found = gengap.measure(each, (x, y), loss="cross-entropy", only=["margin"]).train.loss
+        assert found == pytest.approx(F.cross_entropy(model(x), y).item(), 1e-5)
+    hot = F.one_hot(y).float()
+    found = gengap.measure(model, (x, hot), task="multi-label", only=["parameters"]).train.loss
+    assert found == pytest.approx(F.binary_cross_entropy(model(x), hot).item(), 1e-5)

@@ -1,13 +1,15 @@
 //! Whether a classifier's outputs are on the scale that its loss takes them to be on.
 
 use gengap_core::backend::Network;
+use gengap_core::model::{Activation, Operation};
 use gengap_core::score::outputs;
 use gengap_core::{Loss, Targets, bail};
 use gengap_data::Data;
 
 use crate::{Observer, Result};
 
-/// Refuses a single output that was fitted to the labels 0 and 1, since its sign is not its class.
+/// Refuses outputs that would pass for logits and are none: several sigmoids, or one output that was
+/// fitted to the labels 0 and 1.
 pub fn check_loss(
     network: &dyn Network,
     data: &Data,
@@ -17,6 +19,17 @@ pub fn check_loss(
     let Targets::Classes { labels, .. } = data.train.targets() else { return Ok(()) };
     if loss == Some(Loss::Squared) {
         gengap_data::check_regression(network)?;
+    }
+    let last =
+        network.model().filter(|it| it.loss.is_none()).and_then(|it| it.graph.nodes().last());
+    if loss.is_none()
+        && network.outputs() > 1
+        && last.is_some_and(|it| matches!(it.operation, Operation::Activation(Activation::Sigmoid)))
+    {
+        bail!(
+            "each output ends in a sigmoid, so the loss is unclear; name it with --loss, or for binary \
+             cross-entropy measure the live module"
+        );
     }
     let is_told = loss.or(network.model().and_then(|it| it.loss)) == Some(Loss::CrossEntropy);
     if network.outputs() > 1 || !data.has_indices || is_told {
