@@ -23,7 +23,7 @@ def figures(_rounds: int) -> Iterator[Figure]:
     x = torch.tensor(examples("cifar-10")[0][:COUNT]) / 255
     x = torch.nn.functional.interpolate((x - 0.45) / 0.225, SIDE, mode="bilinear")
     with torch.no_grad():
-        y = torch.cat([model(batch).argmax(1) for batch in x.split(50)])
+        y = torch.cat([model(batch).argmax(1) for batch in torch.split(x, 50)])
     threads = min(2, os.cpu_count() or 1)
     with tempfile.TemporaryDirectory() as folder:
         data, graph = Path(folder, "images.npz"), Path(folder, "resnet18.onnx")

@@ -64,6 +64,11 @@ class Batches:
         if is_a(data, TORCH_DATA, "Dataset"):
             data = sys.modules[TORCH_DATA].DataLoader(data, batch_size=64)
         is_loader = is_a(data, TORCH_DATA, "DataLoader")
+        whole = data
+        while is_loader and hasattr(whole, "dataset"):
+            whole = whole.dataset
+        # Each class's index, where torchvision numbered them by the folders that it found.
+        self.indices: Mapping[str, int] = getattr(whole, "class_to_idx", {}) if is_loader else {}
         self.name = name or f"({'DataLoader' if is_loader else 'arrays'} in memory)"
         with kept_random_state(*_generators(data)):
             found = (
@@ -182,3 +187,14 @@ def _split(batch: Any) -> tuple[Any, Any]:
     if len(parts) > 1:
         return tuple(parts), labels
     return tuple(parts[0]) if isinstance(parts[0], list) else parts[0], labels
+
+
+def check_same_classes(sets: Iterable[Batches]) -> None:
+    """Refuses data sets that give one class two indices, as where a folder lacks a class."""
+    known: dict[str, int] = {}
+    for name, index in (pair for it in sets for pair in it.indices.items()):
+        if known.setdefault(name, index) != index:
+            raise ValueError(
+                f"the class {name!r} has the index {known[name]} in one data set and {index} in "
+                "another; give both the same classes"
+            )

@@ -12,12 +12,15 @@ from ._arrays import array, in_one_order
 from ._call import call, is_path
 from ._errors import needed
 from ._examples import Frame, lend
+from ._networks import certify
 from ._options import CompareOptions, Data, PathLike
 from ._predictors import Examples, judged, results
 from ._record import Fields, fields, framed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+ABOUT_DATA = ("label", "ignore", "group", "groups", "missing", "allow_repeats", "threads")
 
 
 class Comparison:
@@ -94,5 +97,13 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
         return Comparison(call("compare", given, lent)[0])
     if any(isinstance(it, str | Path) for it in models.values()):
         raise TypeError("beside models in memory, give a run as gengap.load(folder)")
+    # gengap's own runs and estimators know their training examples, and refuse those.
+    shared = {key: it for key, it in given.items() if key in ABOUT_DATA}
+    shared["range"] = None if given.get("loss") else given.get("range")
+    for name, model in models.items():
+        if is_path(model):
+            compare({name: model, f"{name} again": model}, data, **shared, quiet=True)
+        elif hasattr(model, "run_"):
+            certify(model, data, **shared, quiet=True)
     examples = Examples.of(data, given, given.pop("groups", None), True)
     return Comparison(judged("compare", results(models, examples, given), examples, given))

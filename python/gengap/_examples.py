@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, aligned, array, floats, in_one_order, is_a, is_frame, target_names, text
-from ._batches import Batches, is_pair
+from ._batches import Batches, check_same_classes, is_pair
 from ._call import is_path
 from ._datasets import plain
 
@@ -27,11 +27,11 @@ class Pieces:
     ) -> None:
         self._dropped, self.groups = dropped, list[str]()
         self.name, self.count, self.has_words = batches.name, batches.count, False
-        self._batches, self._arrange, self.targets = batches, arrange, batches.targets
+        self.batches, self._arrange, self.targets = batches, arrange, batches.targets
 
     def __iter__(self) -> Iterator[tuple[Array, Array | list[str] | None]]:
         first = None
-        for inputs, labels in self._batches.each(max(1, PIECE // max(1, self._batches.width()))):
+        for inputs, labels in self.batches.each(max(1, PIECE // max(1, self.batches.width()))):
             if isinstance(inputs, Mapping):
                 kept = tuple(it for name, it in inputs.items() if name not in self._dropped)
                 inputs = kept[0] if len(kept) == 1 else kept
@@ -81,6 +81,13 @@ class Frame:
                 )
             self.targets = target_names(labels)
             self.series.append(array(aligned(labels, self.series[0] if items else None)).ravel())
+            name = str(getattr(labels, "name", ""))
+            twin = self.series[self.columns.index(name)] if name in self.columns else []
+            if np.array_equal(array(twin), self.series[-1]) and self.count:
+                raise ValueError(
+                    f"the labels are still among the inputs, as column {name!r}; drop it, or give "
+                    "the frame alone and name it with label"
+                )
             self.columns.append("label")
         self.index = repeating_levels(frame)
         self.levels = list(self.index)
@@ -169,6 +176,7 @@ def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
     for keyword in ("group", "groups"):
         given = {name: with_group(it, options.get(keyword)) for name, it in given.items()}
     lent = {name: lender(it) for name, it in given.items() if it is not None and not is_path(it)}
+    check_same_classes(it.batches for it in lent.values() if isinstance(it, Pieces))
     # `groups` are those of the examples that a call is about.
     held = [it for it in ("holdout", "unlabeled", "data") if options.get(it) is not None]
     first = "data" if "test" in names and "data" in held and "holdout" not in held else held[:1]

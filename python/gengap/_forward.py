@@ -41,7 +41,9 @@ class Runner:
                 break
             except MISFITS as error:
                 # The last error for the sample as it is laid out is the least about its type.
-                refusal = error if self.feed.layout == "as given" else refusal
+                # Token ids have their right type from the start.
+                is_known = refusal is not None and "input_ids" in parts_of(sample)
+                refusal = error if self.feed.layout == "as given" and not is_known else refusal
         else:
             shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
             raise ValueError(f"the module cannot run on a batch{shape}: {refusal}") from refusal
@@ -178,7 +180,7 @@ class Runner:
         for at, item in enumerate(tensors_in(parts_of(items)).values()):
             # A mask may change nothing, and has the shape of what it masks.
             is_mask = item.ndim == 2 and getattr(items[0], "shape", ())[:2] == item.shape
-            if at == 0 or is_mask or len(item.unique()) < 2:
+            if at == 0 or is_mask or bool((item == item[:1]).all()):
                 continue
             is_unused = False
             with suppress(*MISFITS):

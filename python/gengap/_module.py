@@ -23,7 +23,7 @@ from torch import Tensor, nn
 from . import _weights
 from ._arrays import Array, array
 from ._backend import Backend
-from ._batches import Batches, kept_random_state
+from ._batches import Batches, check_same_classes, kept_random_state
 from ._call import call, is_path
 from ._derivatives import chosen
 from ._errors import GengapWarning, calling
@@ -124,6 +124,7 @@ class Examination:
             for role, it in given.items()
             if it is not None
         }
+        check_same_classes(it for it in self.sets.values() if isinstance(it, Batches))
 
     def run(self) -> Any:
         runner, labels = self._runner()

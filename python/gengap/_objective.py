@@ -324,7 +324,7 @@ def _are_distributions(labels: Tensor) -> bool:
 
 
 def _are_smoothed(labels: Tensor) -> bool:
-    values = labels.double().unique()
+    values = torch.unique(labels.double())
     return len(values) == 2 and bool(0 < values[0] < 0.5 and abs(values.sum() - 1) < 1e-3)
 
 

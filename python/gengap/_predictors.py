@@ -1,5 +1,6 @@
 """Any predictor's results on examples, in the form in which the extension judges them."""
 
+import math
 import sys
 import zlib
 from collections.abc import Mapping
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, aligned, array, is_a, is_frame, is_sparse, text
+from ._arrays import Array, aligned, array, is_a, is_frame, is_missing, is_sparse, text
 from ._call import call, is_path
 from ._datasets import plain
 from ._examples import Frame, are_texts, lend, with_group
@@ -92,7 +93,7 @@ class Examples:
 
 def _run(model: Any, inputs: Any) -> Any:
     if not is_module(model):
-        return getattr(model, "predict", model)(inputs)
+        return aligned(getattr(model, "predict", model)(inputs), inputs)
     from ._untouched import evaluating
 
     torch, like = sys.modules["torch"], next(model.parameters())
@@ -121,8 +122,15 @@ def digest(x: Any) -> Array:
 def _numbers(values: Array) -> Array:
     if values.dtype.kind in "biuf":
         return np.nan_to_num(values.astype(np.float32), nan=-0.123456, posinf=1e30, neginf=-1e30)
-    hashes = (zlib.crc32(" ".join(text(it).casefold().split()).encode()) for it in values.tolist())
-    return np.fromiter(hashes, np.float32, len(values)) / np.float32(1 << 32)
+    return _numbers(np.fromiter(map(_number, values.tolist()), np.float32, len(values)))
+
+
+def _number(cell: Any) -> float:
+    """Numbers stay what they are, since a frame's `.values` has them among its texts."""
+    try:
+        return math.nan if is_missing(cell) else float(cell)
+    except (TypeError, ValueError):
+        return zlib.crc32(" ".join(text(cell).casefold().split()).encode()) / (1 << 32)
 
 
 def judged(

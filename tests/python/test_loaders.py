@@ -97,3 +97,18 @@ def test_a_stream_that_can_be_read_once_loses_no_batch(engine, kept, monkeypatch
         gengap.measure(module(), it, engine=engine, only=["margin"]) for it in (Stream(), (X, Y))
     )
     assert found.train == pytest.approx(expected.train)
+
+
+def test_data_sets_must_number_their_classes_alike():
+    def folder(*classes):
+        found = loading.TensorDataset(torch.randn(40, 3), torch.arange(40) % len(classes))
+        found.class_to_idx = {name: index for index, name in enumerate(classes)}
+        return loading.DataLoader(loading.Subset(found, range(30)), 10)
+
+    for call in (
+        lambda train, test: gengap.measure(nn.Linear(3, 3), train, test=test, only=["margin"]),
+        lambda train, test: gengap.train(train, "linear", test=test, epochs=1, only=["margin"]),
+    ):
+        with pytest.raises(ValueError, match="'c' has the index 2"):
+            call(folder("a", "b", "c"), folder("a", "c"))
+        assert call(folder("a", "b", "c"), folder("a", "b")).test.examples == 30

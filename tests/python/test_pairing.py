@@ -105,3 +105,32 @@ def test_series_are_paired_by_their_index_wherever_they_meet():
             tuple(it.reset_index(drop=True) for it in (users, items))
             + (ratings.reset_index(drop=True).iloc[::-1],)
         )
+
+
+def coin_flips(count=300):
+    rng = np.random.default_rng(0)
+    x = pandas.DataFrame(rng.normal(size=(count, 6)), index=rng.permutation(count) + 5)
+    return x.add_prefix("x"), pandas.Series(rng.integers(2, size=count), x.index, name="won")
+
+
+def test_training_examples_are_found_beside_any_rival_and_in_any_form():
+    x, y = coin_flips()
+    models = {"network": gengap.train((x, y), **QUICK), "constant": lambda it: np.zeros(len(it))}
+    with pytest.raises(ValueError, match="repeat training examples"):
+        gengap.compare(models, (x, y))
+    x = x.assign(kind=np.where(x.x0 > 0, "high", "low"))
+    for held, trained in [(x.values, x), (x, x.values)]:
+        with pytest.raises(ValueError, match="200 of the 200"):
+            gengap.certify(models["constant"], (held[:200], y.values[:200]), data=(trained, y))
+
+
+def test_a_predictors_series_follows_its_index():
+    x, _ = coin_flips()
+    record = gengap.certify(lambda it: it.sort_values("x1").x0 > 0, (x, x.x0 > 0))
+    assert record.test.error == 0
+
+
+def test_labels_that_were_left_in_the_frame_are_refused():
+    x, y = coin_flips()
+    with pytest.raises(ValueError, match="still among the inputs"):
+        gengap.train((x.assign(won=y), y), **QUICK)

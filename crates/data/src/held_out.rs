@@ -4,7 +4,7 @@ use gengap_core::model::Sketch;
 use std::collections::HashSet;
 
 use gengap_core::backend::Network;
-use gengap_core::record::Warning;
+use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling, bail, refuse};
 use serde_json::{Map, Value};
 
@@ -52,7 +52,7 @@ impl HeldOut {
                 let alone =
                     DataOptions { data: options.test.clone(), test: None, ..options.clone() };
                 let loaded = Loaded::read_test(&alone, model, observer)?;
-                let held = loaded.prepare_for(Purpose::Holdout, &alone, Some(model), 0)?;
+                let mut held = loaded.prepare_for(Purpose::Holdout, &alone, Some(model), 0)?;
                 if model.is_imported() && held.sampling.categorical {
                     bail!(
                         "a text column's categories would be read from the held-out examples; give \
@@ -76,6 +76,10 @@ impl HeldOut {
                     Ok(train) => (held, train),
                     Err(error) if seen.is_some() && given.data.is_none() => {
                         lost = Some(error).filter(|_| !options.allow_repeats);
+                        if lost.take_if(|_| options.hashes_suffice).is_some() {
+                            let note = "the training examples are gone, so only exact copies of them were looked for";
+                            held.warnings.push((WarningKind::Skipped, note.to_owned()));
+                        }
                         (held, None)
                     }
                     Err(error) => return Err(needs_training(error, observer)),

@@ -52,6 +52,11 @@ pub struct DataOptions {
     #[arg(skip)]
     #[serde(skip)]
     pub test_is_unlabeled: bool,
+    /// Whether a run's hashes must do if its training examples are gone, since nothing can name them.
+    #[doc(hidden)]
+    #[arg(skip)]
+    #[serde(skip)]
+    pub hashes_suffice: bool,
     /// How to read a table.
     #[command(flatten)]
     #[serde(rename = "+reading")]

@@ -122,7 +122,7 @@ pub fn compare_models(
         data: options.data.clone(),
         ..HoldoutOptions::new(holdout)
     };
-    terms.data.data = None;
+    (terms.data.data, terms.data.hashes_suffice) = (None, true);
     let names = Vec::from_iter(models.iter().map(|it| places::hide(it.0.as_ref())));
     let mut losses = Losses {
         names,

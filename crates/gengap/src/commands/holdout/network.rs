@@ -40,7 +40,8 @@ pub fn read(
     let mut reading = run.map_or(Ok(given.clone()), |run| given.or_recorded(&recorded(run)))?;
     reading.draw_as(given);
     (reading.data, reading.test) = (given.data.clone(), Some(options.holdout.clone()));
-    reading.test_is_unlabeled = given.test_is_unlabeled;
+    (reading.test_is_unlabeled, reading.hashes_suffice) =
+        (given.test_is_unlabeled, given.hashes_suffice);
     HeldOut::read(&reading, model, (run, Seen::by(model, file)?), observer)
 }
 
