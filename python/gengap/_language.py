@@ -62,7 +62,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
         "name": name,
         "language": (tokens[0], share),
         "task": "regression",
-        "inputs": examples.compared(),
+        "inputs": examples.compared(examples),
     }
     return judged("predictions", {"error": errors, "cross-entropy": losses}, examples, options)
 

@@ -1,8 +1,8 @@
 """Any predictor's results on examples, in the form in which the extension judges them."""
 
+import hashlib
 import math
 import sys
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -71,7 +71,7 @@ class Examples:
         """One for each example. Of several scores, the index of the largest is the class."""
         found, rows = [], self.x.iloc if is_a(self.x, "pandas.core.generic", "NDFrame") else self.x
         for start in range(0, len(self), BATCH):
-            own = array(_run(model, rows[start : start + BATCH]))
+            own = array(_run(model, rows[start : start + BATCH], is_class))
             own = own.reshape(len(own), -1)
             if own.shape[1] > 1 and not is_class:
                 raise ValueError("the predictor must give one value for each example")
@@ -84,39 +84,63 @@ class Examples:
             )
         return np.concatenate(found)
 
-    def compared(self, labels: Array | None = None) -> tuple[Array, Array]:
-        """Numbers for the inputs, by which copies are found, and the labels."""
-        labels = self.y if labels is None else labels
-        assert labels is not None
-        return digest(self.x), labels
+    def compared(self, like: "Examples") -> tuple[Array, Array]:
+        """Numbers for the inputs, by which copies of those of `like` are found, and the labels."""
+        assert self.y is not None
+        return digest(self.x, like.x), self.y
 
 
-def _run(model: Any, inputs: Any) -> Any:
+def _run(model: Any, inputs: Any, is_class: bool = False) -> Any:
     if not is_module(model):
         return aligned(getattr(model, "predict", model)(inputs), inputs)
+    from ._forward import Runner
     from ._untouched import evaluating
 
-    torch, like = sys.modules["torch"], next(model.parameters())
-    inputs = torch.as_tensor(array(inputs)).to(like.device)
-    with evaluating(model), torch.no_grad():
-        outputs = model(inputs.to(like.dtype) if inputs.is_floating_point() else inputs)
-    outputs = getattr(outputs, "logits", outputs)
-    return outputs if outputs[0].numel() > 1 else (outputs > 0).long()
+    with evaluating(model), sys.modules["torch"].no_grad():
+        runner = Runner(model, array(inputs), 255)
+        runner.settle_bytes(None, False)
+        has_logits = is_class and runner.leave_off_squash(False)
+        outputs = runner.outputs(runner.sample, runner.divisor)
+    if outputs.shape[1] > 1:
+        return outputs
+    return (outputs[:, 0] > (0 if has_logits else 0.5)).long() if is_class else outputs[:, 0]
 
 
-def digest(x: Any) -> Array:
-    """Finite floats that are equal where the inputs are."""
+def _columns(x: Any) -> list[Array]:
+    """Those of a frame, of a list of texts, or of an array that is not all numbers."""
     if is_frame(x):
-        return np.stack([_numbers(np.asarray(x[name])) for name in x.columns], 1)
+        return [np.asarray(x[name]) for name in x.columns]
     if are_texts(x):
-        return np.stack(
-            [_numbers(np.array([f"{salt}{it}"[::salt] for it in x], object)) for salt in (1, -1)], 1
-        )
+        return [np.array(list(x), object)]
+    is_mixed = isinstance(x, np.ndarray) and x.ndim == 2 and x.dtype.kind in "OSUT"
+    return list(x.T) if is_mixed else []
+
+
+def _is_prose(column: Array) -> bool:
+    """Whether it holds sentences, which do not repeat by chance as categories do."""
+    texts = {it for it in column.tolist() if isinstance(it, str) and len(it.split()) > 2}
+    return len(texts) > max(20, len(column) / 10)
+
+
+def digest(x: Any, like: Any) -> Array:
+    """Finite floats that are equal where the inputs are. `like` shows which columns are prose."""
+    if columns := _columns(x):
+        pairs = zip(columns, _columns(like), strict=False)
+        prose = [own for own, it in pairs if are_texts(like) or _is_prose(it)]
+        # A sentence weighs as much as several columns, so that an id beside it hides no copy.
+        more = [np.array([_hashes(it) for it in column.tolist()]) for column in prose]
+        return np.column_stack([*map(_numbers, columns), *more])
     if is_sparse(x) and x.shape[1] > 16 * SKETCH:
         x = x @ np.random.default_rng(0).standard_normal((x.shape[1], SKETCH))
     values = array(x)
     values = values if values.dtype == np.uint8 else _numbers(values.ravel()).reshape(values.shape)
     return values if values.ndim in (2, 3, 4) else values.reshape(len(values), -1)
+
+
+def _hashes(cell: Any) -> Array:
+    """Eight numbers from 0 to 1, whatever the text's case and spacing."""
+    found = hashlib.sha256(" ".join(text(cell).casefold().split()).encode()).digest()
+    return np.asarray(np.frombuffer(found, "<u4") / (1 << 32), np.float32)
 
 
 def _numbers(values: Array) -> Array:
@@ -130,7 +154,7 @@ def _number(cell: Any) -> float:
     try:
         return math.nan if is_missing(cell) else float(cell)
     except (TypeError, ValueError):
-        return zlib.crc32(" ".join(text(cell).casefold().split()).encode()) / (1 << 32)
+        return float(_hashes(cell)[0])
 
 
 def judged(
@@ -157,7 +181,7 @@ def results(
     is_class = not (has_fractions or has_range and loss is None)
     options |= {
         "task": "classification" if is_class else "regression",
-        "inputs": examples.compared(),
+        "inputs": examples.compared(examples),
     }
     options |= {"label": None if loss else "(label)", "ignore": None}
     if loss is not None:
@@ -183,7 +207,7 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
                     "their rows cannot be compared; give both the same columns"
                 )
             trained.x = trained.x[list(examples.x.columns)]
-        options |= {"data": trained.compared(), "data_groups": trained.groups}
+        options |= {"data": trained.compared(examples), "data_groups": trained.groups}
     # gengap's own estimators know their training examples.
     options |= {
         "name": name_of(model),

@@ -17,6 +17,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 from PIL import Image, ImageOps
 from sklearn.datasets import dump_svmlight_file
 
@@ -226,3 +227,18 @@ def test_a_folder_of_images_has_pillows_pixels(size):
     Image.new("RGB", (5, 5)).save("images/b/small.png")
     with pytest.raises(ValueError, match="small.png.*image_size"):
         run_id("images")
+
+
+def test_numbered_folders_need_their_order_where_it_could_be_that_of_text():
+    names, model = sorted(map(str, range(12))), torch.nn.Linear(36, 12, bias=False)
+    model.weight.data = torch.eye(12, 36)
+    for index, name in enumerate(names):
+        pixels = np.random.default_rng(index).integers(80, size=36, dtype=np.uint8)
+        pixels[index] = 255
+        Path("images", name).mkdir(parents=True)
+        Image.fromarray(pixels.reshape(6, 6)).save(f"images/{name}/0.png")
+    with pytest.raises(ValueError, match="torchvision"):
+        gengap.measure(model, "images")
+    for classes, error in [(names, 0), (range(12), 10 / 12)]:
+        found = gengap.measure(model, "images", classes=list(classes), only=["margin"])
+        assert found.train.error == pytest.approx(error)

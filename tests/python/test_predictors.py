@@ -1,5 +1,7 @@
 """Certificates and comparisons of predictors that gengap did not train."""
 
+from contextlib import nullcontext
+
 import gengap
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from gengap.sklearn import DropoutClassifier
 from scipy.stats import beta
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
+from torch import nn
 
 
 def bound(record, name="holdout_certificate"):
@@ -126,3 +129,25 @@ def test_training_rows_are_known_in_any_order_of_columns():
         gengap.certify(model, holdout=(frame.sort_index(axis=1), y), data=(frame, y))
     with pytest.raises(ValueError, match="same columns"):
         gengap.certify(model, holdout=(frame.rename(columns={"d": "e"}), y), data=(frame, y))
+
+
+def test_a_modules_one_output_is_read_as_what_it_is():
+    x, line = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32), nn.Linear(3, 1)
+    values = line(torch.tensor(x)).detach().numpy()[:, 0]
+    models = {"logit": line, "sigmoid": nn.Sequential(line, nn.Sigmoid())}
+    assert [it.mean for it in gengap.compare(models, (x, values > 0)).models] == [0, 0]
+    models["sigmoid"] = lambda it: np.zeros(len(it))
+    found = gengap.compare(models, (x, values), range=(-9, 9)).models
+    assert [it.mean for it in found] == pytest.approx([0, np.mean(values**2)], abs=1e-6)
+
+
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_copied_sentences_are_found_in_a_frame(has_ids):
+    words = np.random.default_rng(0).integers(3000, size=(400, 8))
+    texts = pd.DataFrame({"text": [str(it) for it in words], "label": words[:, 0] % 2})
+    for copies in (1, 2):
+        rows = pd.concat([texts] * copies).sample(frac=1, random_state=0)
+        rows = rows.assign(id=range(len(rows))) if has_ids else rows
+        given = {"holdout": rows[:200], "data": rows[200:], "label": "label"}
+        with pytest.raises(ValueError, match="training") if copies > 1 else nullcontext():
+            assert gengap.certify(lambda it: np.zeros(len(it)), **given).test.examples == 200

@@ -1,5 +1,8 @@
 //! Making examples suit a model that exists already.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use gengap_core::backend::Network;
 use gengap_core::model::{Normalization, Operation};
 use gengap_core::{Error, Inputs, Loss, Result, bail};
@@ -7,6 +10,7 @@ use gengap_core::{Error, Inputs, Loss, Result, bail};
 use crate::classes::{Coding, classes_of};
 use crate::encoded::Encoded;
 use crate::labels::{Class, listed};
+use crate::read::image_files;
 use crate::{DataOptions, Examples, Normalize, Task};
 
 /// Refuses regression with an imported model whose last step was left off. Only such a model comes
@@ -52,7 +56,9 @@ pub(crate) fn coding(
     let classes = classes_of(parts.iter())?;
     let number = |text: &String| Class::spelled(text).number();
     let is_index = |text| number(text).is_some_and(|number| (0.0..count as f64).contains(&number));
-    if options.classes.len() == count && !options.classes.iter().all(is_index) {
+    let is_counted =
+        options.classes.iter().all(is_index) && options.classes.iter().map(number).is_sorted();
+    if options.classes.len() == count && !is_counted {
         return Ok(Coding::Classes(options.classes.clone()));
     }
     if count == 2 && classes.iter().all(|it| number(it).is_some_and(|number| number.abs() == 1.0)) {
@@ -68,7 +74,26 @@ pub(crate) fn coding(
             listed(&classes)
         )));
     }
+    if options.classes.len() != count && sort_otherwise(&parts[0].origin) {
+        return Err(parts[0].error(format!(
+            "the folders' names have one order as numbers and another as text, which torchvision \
+             uses; list the model's {count} classes in their order with --classes"
+        )));
+    }
     Ok(Coding::Indices(count))
+}
+
+/// Whether `source` is a folder of images whose classes, sorted as text, are not in numerical order.
+fn sort_otherwise(source: &Path) -> bool {
+    let files = image_files(source, true);
+    let names = files.iter().filter_map(|file| {
+        Path::new(file)
+            .parent()?
+            .iter()
+            .filter_map(|it| it.to_str())
+            .find(|it| it.parse::<u64>().is_ok())
+    });
+    !BTreeSet::from_iter(names).into_iter().map(|name| name.parse::<u64>().ok()).is_sorted()
 }
 
 /// Gives `encoded` the model's input shape, or says why it cannot have it.
