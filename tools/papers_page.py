@@ -21,13 +21,24 @@ def verdict(claim: dict[str, Any]) -> str:
     return f"**{claim['verdict']}**{aside}{evidence}"
 
 
+def study_of(folder: Path, recipe: str) -> str:
+    """The committed study file that was run in `folder`."""
+    text = json.loads((folder / "sweep.json").read_text(encoding="utf-8"))["study"]
+    files = (DOCS.parent / "recipes" / recipe).glob("*.toml")
+    (name,) = (file.name for file in files if file.read_text(encoding="utf-8") == text)
+    return f"recipes/{recipe}/{name}"
+
+
 def results(folder: Path) -> tuple[str, str]:
     """The folder's recipe, and its part of the page. Its figures are copied beside the page."""
     found = json.loads((folder / "claims.json").read_text(encoding="utf-8"))
-    recipe, scale = found["recipe"], found["scale"]
+    recipe = found["recipe"]
+    which = (
+        f"--scale {found['scale']}" if "scale" in found else f"--study {study_of(folder, recipe)}"
+    )
     lines = [
         "```",
-        f"gengap reproduce {recipe} --scale {scale} --out {recipe}",
+        f"gengap reproduce {recipe} {which} --out {recipe}",
         "```",
         "",
         f"| claim, from {found['trials']} runs | verdict |",

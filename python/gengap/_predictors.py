@@ -84,6 +84,18 @@ class Examples:
             )
         return np.concatenate(found)
 
+    def losses(self, model: Any, loss: Any) -> Array:
+        """One for each example. A lone column of predictions is flattened, as the labels were."""
+        found = _run(model, self.x)
+        is_column = getattr(found, "shape", ())[1:] == (1,)
+        losses = array(loss(array(found)[:, 0] if is_column else found, self.y))
+        if losses.shape not in [(len(self),), (len(self), 1)]:
+            raise ValueError(
+                "loss must give one value for each example, and not their mean; it gave shape "
+                f"{losses.shape} for {len(self)}"
+            )
+        return losses.ravel()
+
     def compared(self, like: "Examples") -> tuple[Array, Array]:
         """Numbers for the inputs, by which copies of those of `like` are found, and the labels."""
         assert self.y is not None
@@ -186,12 +198,7 @@ def results(
     options |= {"label": None if loss else "(label)", "ignore": None}
     if loss is not None:
         options["range"] = options["range"] if has_range else (0, 1)
-        losses = {
-            name: array(loss(_run(it, examples.x), examples.y)) for name, it in models.items()
-        }
-        if any(it.ndim == 0 for it in losses.values()):
-            raise ValueError("loss must give one value for each example, and not their mean")
-        return losses
+        return {name: examples.losses(it, loss) for name, it in models.items()}
     columns = {name: examples.predictions(it, is_class) for name, it in models.items()}
     return columns | {"(label)": examples.y}
 

@@ -151,3 +151,12 @@ def test_copied_sentences_are_found_in_a_frame(has_ids):
         given = {"holdout": rows[:200], "data": rows[200:], "label": "label"}
         with pytest.raises(ValueError, match="training") if copies > 1 else nullcontext():
             assert gengap.certify(lambda it: np.zeros(len(it)), **given).test.examples == 200
+
+
+def test_a_loss_gets_predictions_shaped_as_the_labels_and_gives_one_value_each():
+    x = np.random.default_rng(0).random((100, 1))
+    given = {"holdout": (x, x[:, 0] + 0.25), "range": (0, 2)}
+    found = gengap.certify(lambda it: it, loss=lambda p, t: np.abs(p - t), **given)
+    assert found.test.loss == pytest.approx(0.25)
+    with pytest.raises(ValueError, match=r"shape \(100, 100\)"):
+        gengap.certify(lambda it: it, loss=lambda p, t: np.abs(p[:, None] - t), **given)

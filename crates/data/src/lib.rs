@@ -18,6 +18,7 @@ pub mod hub;
 mod keys;
 mod labels;
 mod loaded;
+mod mirrored;
 mod named;
 mod options;
 mod outcomes;

@@ -7,6 +7,8 @@ use gengap_core::{Dataset, Inputs};
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use crate::mirrored::has_mirror_image;
+
 /// How many examples are looked at, and among how many of the inputs.
 const PROBES: usize = 128;
 const INPUTS: std::ops::RangeInclusive<usize> = 4..=32;
@@ -31,7 +33,10 @@ const CODE_GAP: usize = 6;
 /// Whether many of `probes` lie much nearer to a few of `others` than to all the rest. Without
 /// `others`, the probes are compared with one another.
 pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
-    lie_close(probes, others) || differ_in_few(probes, others) || share_codes(probes, others)
+    lie_close(probes, others)
+        || differ_in_few(probes, others)
+        || share_codes(probes, others)
+        || are_suspect(probes, has_mirror_image(probes, others))
 }
 
 /// Whether too many of the drawn `probes` have a twin.
