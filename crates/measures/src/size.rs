@@ -1,5 +1,6 @@
 //! Measures of the architecture alone.
 
+use std::collections::HashMap;
 use std::f64::consts::E;
 
 use gengap_core::model::Layer;
@@ -51,8 +52,14 @@ fn parameters(context: &Context) -> Computed<Finding> {
 /// no other sign of it than equal values, which zeros and identities have by design.
 fn ties<'a>(context: &Context<'a>) -> impl Iterator<Item = (&'a Layer, &'a Layer)> {
     let layers = context.model().map_or(&[][..], |model| &model.layers);
-    layers.iter().enumerate().filter_map(|(index, layer)| {
-        let first = layers[..index].iter().find(|first| first.weight == layer.weight)?;
+    let mut alike: HashMap<Vec<u32>, Vec<&Layer>> = HashMap::new();
+    layers.iter().filter_map(move |layer| {
+        let some = layer.weight.iter().step_by(1 + layer.weight.len() / 16);
+        let earlier = alike.entry(some.map(|it| (it + 0.0).to_bits()).collect()).or_default();
+        let Some(&first) = earlier.iter().find(|first| first.weight == layer.weight) else {
+            earlier.push(layer);
+            return None;
+        };
         let is_varied = layer.weight.iter().any(|&it| it != 0.0 && it != layer.weight[0]);
         is_varied.then_some((first, layer))
     })
@@ -60,7 +67,7 @@ fn ties<'a>(context: &Context<'a>) -> impl Iterator<Item = (&'a Layer, &'a Layer
 
 /// Skips a measure that takes each layer's weights for parameters of their own, where they are not.
 pub(crate) fn check_untied(measure: &Measure, context: &Context) -> Computed<()> {
-    match ties(context).next().filter(|_| measure.in_parameters) {
+    match measure.in_parameters.then(|| ties(context).next()).flatten() {
         Some((first, _)) => skip(format_args!(
             "the weights of {:?} are applied more than once, and would count twice; its state \
              dict alone counts them once",
