@@ -3,8 +3,9 @@
 import copy
 import random
 import sys
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -35,6 +36,10 @@ def kept_random_state(*generators: Any) -> Iterator[None]:
         yield
 
 
+def is_loader(value: object) -> bool:
+    return any(is_a(value, TORCH_DATA, it) for it in ("DataLoader", "Dataset"))
+
+
 def is_pair(data: Any) -> bool:
     """Whether `data` is (x, y), and not two batches."""
     if not isinstance(data, tuple | list) or len(data) != 2:
@@ -60,10 +65,12 @@ class Batches:
 
     def __init__(self, data: Any, name: str | None = None, divisor: float = 255) -> None:
         self.divisor = divisor
+        # What is done to each whole batch, before its labels are told from its inputs.
+        self.steps: list[Callable[[Any], Any]] = []
         self._pair: tuple[Any, Any] | None = None
         if is_a(data, TORCH_DATA, "Dataset"):
             data = sys.modules[TORCH_DATA].DataLoader(data, batch_size=64)
-        is_loader = is_a(data, TORCH_DATA, "DataLoader")
+        self.is_loader = is_loader = is_a(data, TORCH_DATA, "DataLoader")
         whole = data
         while is_loader and hasattr(whole, "dataset"):
             whole = whole.dataset
@@ -99,7 +106,7 @@ class Batches:
         with kept_random_state(*_generators(self._batches)):
             for batch in (rest := iter(self._batches)):
                 # A stream may fill the same tensors again.
-                self._head.append(_copied(batch))
+                self._head.append(copied(batch))
                 size += _size(batch)
                 if size > MOST_KEPT and not isinstance(self._batches, Iterator):
                     self._begun = chain(self._head, rest)
@@ -108,22 +115,31 @@ class Batches:
 
     def first(self, size: int) -> tuple[Any, Any]:
         """The first batch, which `each` will give too."""
-        for batch in map(_split, self._head) if self._head else self.each(size):
-            return batch
+        return _split(self.first_whole(size))
+
+    def first_whole(self, size: int) -> Any:
+        for batch in self._head or self._whole(size):
+            return self._stepped(batch)
         raise ValueError(f"{self.name}: there are no examples, or an earlier pass used them up")
 
     def each(self, size: int) -> Generator[tuple[Any, Any], None, None]:
         """Arrays are cut into batches of `size`; a loader keeps its own."""
+        with closing(self._whole(size)) as batches:
+            yield from (_split(self._stepped(it)) for it in batches)
+
+    def _stepped(self, batch: Any) -> Any:
+        return reduce(lambda it, step: step(it), self.steps, batch)
+
+    def _whole(self, size: int) -> Generator[Any, None, None]:
         if self._pair:
             for start in range(0, self.count, size):
-                x, y = (_rows(part, slice(start, start + size)) for part in self._pair)
-                yield x, y
+                yield [_rows(part, slice(start, start + size)) for part in self._pair]
             return
         batches, self._begun, count = self._begun or self._batches, None, 0
         with kept_random_state(*_generators(self._batches)):
             for batch in batches:
                 count += 1
-                yield _split(batch)
+                yield batch
         if self._passed not in (None, count):
             raise ValueError(
                 f"{self.name}: one pass gave {self._passed} batches and the next {count}; give a "
@@ -143,11 +159,11 @@ def _generators(loader: Any) -> list[Any]:
     return [it for it in found if is_a(it, "torch", "Generator")]
 
 
-def _copied(batch: Any) -> Any:
+def copied(batch: Any) -> Any:
     if isinstance(batch, Mapping):
-        return {name: _copied(it) for name, it in batch.items()}
+        return {name: copied(it) for name, it in batch.items()}
     if isinstance(batch, tuple | list):
-        return (list if isinstance(batch, list) else tuple)(map(_copied, batch))
+        return (list if isinstance(batch, list) else tuple)(map(copied, batch))
     return batch.detach().clone() if is_tensor(batch) else copy.copy(batch)
 
 

@@ -12,9 +12,8 @@ from ._arrays import array, in_one_order
 from ._call import call, is_path
 from ._errors import needed
 from ._examples import Frame, lend
-from ._networks import certify
 from ._options import CompareOptions, Data, PathLike
-from ._predictors import Examples, judged, results
+from ._predictors import Examples, check_own_runs, judged, results
 from ._record import Fields, fields, framed
 
 if TYPE_CHECKING:
@@ -103,7 +102,7 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
     for name, model in models.items():
         if is_path(model):
             compare({name: model, f"{name} again": model}, data, **shared, quiet=True)
-        elif hasattr(model, "run_"):
-            certify(model, data, **shared, quiet=True)
     examples = Examples.of(data, given, given.pop("groups", None), True)
+    for model in models.values():
+        check_own_runs(model, examples, given)
     return Comparison(judged("compare", results(models, examples, given), examples, given))

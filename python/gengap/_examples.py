@@ -1,5 +1,7 @@
 """Examples in the form in which the extension copies them: a few rows or one column at a time."""
 
+import math
+import zlib
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
@@ -17,7 +19,7 @@ PIECE = 1 << 18
 class Pieces:
     """Inputs and labels, as contiguous float32 or uint8 arrays and as float64 arrays or texts."""
 
-    columns, levels = None, ()
+    columns = None
 
     def __init__(
         self,
@@ -25,7 +27,7 @@ class Pieces:
         arrange: Callable[[Array], Array] | None = None,
         dropped: Container[int | str] = (),
     ) -> None:
-        self._dropped, self.groups = dropped, list[str]()
+        self._dropped, self.groups, self.ids = dropped, list[str](), numbered({})
         self.name, self.count, self.has_words = batches.name, batches.count, False
         self.batches, self._arrange, self.targets = batches, arrange, batches.targets
 
@@ -90,15 +92,11 @@ class Frame:
                 )
             self.columns.append("label")
         self.index = repeating_levels(frame)
-        self.levels = list(self.index)
+        self.ids = numbered(self.index)
 
     def column(self, index: int) -> tuple[Array, list[str], bool]:
-        """Numbers, or indices into the texts that follow; and whether it is categorical.
-
-        The `levels` of the frame's index are numbered on from the columns."""
-        level = index - len(self.series)
-        name = self.columns[index] if level < 0 else self.levels[level]
-        series = self.series[index] if level < 0 else self.index[name]
+        """Numbers, or indices into the texts that follow; and whether it is categorical."""
+        name, series = self.columns[index], self.series[index]
         own_type: Any = getattr(series, "dtype", None)
         is_categorical = str(own_type).lower().startswith(("categor", "enum"))
         if is_a(series, "polars", "Series"):
@@ -134,6 +132,18 @@ def repeating_levels(frame: Any) -> dict[str, Any]:
         return {}
     levels = (frame.index.get_level_values(at) for at in range(frame.index.nlevels))
     return {str(it.name or "index"): it.to_series() for it in levels if not it.is_unique}
+
+
+def numbered(ids: Mapping[str, Any]) -> list[tuple[str, list[float]]]:
+    """Columns that may name groups, as numbers. Those of texts are in no order."""
+
+    def numbers(values: Array) -> list[float]:
+        if values.dtype.kind in "biuf":
+            return list(values.astype(float).tolist())
+        return [zlib.crc32(it.encode()) if it else math.nan for it in map(text, values.tolist())]
+
+    columns = {name: array(it) for name, it in ids.items()}
+    return [(name, numbers(it)) for name, it in columns.items() if it.ndim == 1]
 
 
 def with_group(data: Any, group: Any) -> Any:

@@ -11,6 +11,7 @@ from ._call import call, is_path
 from ._errors import needed
 from ._examples import are_texts
 from ._objective import is_language_model
+from ._padding import check_padding, padding_of
 from ._predictors import Examples, judged
 from ._pretrained import LONGEST, READING, hub_options, load_module
 from ._untouched import evaluating
@@ -47,7 +48,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
         load = needed("transformers", "transformers").AutoTokenizer.from_pretrained
         tokenizer = load(model.name_or_path, **hub_options())
         holdout = tokenizer(list(holdout), verbose=False)["input_ids"]
-    documents = list(_documents(holdout))
+    documents = list(_documents(holdout, padding_of(model)))
     size = min(getattr(model.config, "max_position_embeddings", None) or LONGEST, LONGEST)
     with evaluating(model), torch.no_grad():
         errors, losses, tokens = np.array([_scores(model, it, size, share) for it in documents]).T
@@ -62,17 +63,19 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
         "name": name,
         "language": (tokens[0], share),
         "task": "regression",
-        "inputs": examples.compared(examples),
+        "inputs": examples.compared(examples, False),
     }
     return judged("predictions", {"error": errors, "cross-entropy": losses}, examples, options)
 
 
-def _documents(given: Any) -> Iterator[torch.Tensor]:
+def _documents(given: Any, padding: int | None) -> Iterator[torch.Tensor]:
     """Each document's tokens, from a list of them or from padded batches."""
     for part in [given] if isinstance(given, Mapping) else given:
         tokens = torch.as_tensor(part["input_ids"] if isinstance(part, Mapping) else part)
         tokens = tokens.reshape(-1, tokens.shape[-1])
         mask = part.get("attention_mask") if isinstance(part, Mapping) else None
+        if mask is None:
+            check_padding(tokens, tokens, padding)
         masks = torch.ones_like(tokens) if mask is None else torch.as_tensor(mask).view_as(tokens)
         yield from (row[kept.bool()] for row, kept in zip(tokens, masks, strict=True))
 

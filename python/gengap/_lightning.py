@@ -20,7 +20,8 @@ class LightningCallback(Callback):
     """Logs the measures of a `LightningModule` as `gengap/<id>`, and is saved with its checkpoints.
 
     Args:
-        data: Its training examples, or a sample of them, for its `forward`.
+        data: Its training examples, or a sample of them. A loader's batches go through
+            `on_after_batch_transfer` and the like, and then to its `forward`.
         every_n_steps: By default it measures after each epoch.
         **options: Those of `gengap.measure`. `only` chooses the measures, and saves time.
     """

@@ -25,6 +25,7 @@ from ._arrays import Array, array
 from ._backend import Backend
 from ._batches import Batches, check_same_classes, kept_random_state
 from ._call import call, is_path
+from ._conventions import follow
 from ._derivatives import chosen
 from ._errors import GengapWarning, calling
 from ._examples import Pieces, is_table, lend
@@ -124,7 +125,9 @@ class Examination:
             for role, it in given.items()
             if it is not None
         }
-        check_same_classes(it for it in self.sets.values() if isinstance(it, Batches))
+        batches = [it for it in self.sets.values() if isinstance(it, Batches)]
+        check_same_classes(batches)
+        follow(module, batches, self.batch_size)
 
     def run(self) -> Any:
         runner, labels = self._runner()

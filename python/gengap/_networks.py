@@ -9,9 +9,9 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from . import _native
-from ._arrays import Array, is_a, is_frame
+from ._arrays import Array, is_frame
 from ._backbone import named
-from ._batches import Batches
+from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._errors import calling
@@ -35,10 +35,6 @@ from ._studies import load_sweep
 from ._weights import as_file, check_is_a_copy, is_module
 
 TABLES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl", ".arff", ".gz", ".zip")
-
-
-def is_loader(value: object) -> bool:
-    return any(is_a(value, "torch.utils.data", it) for it in ("DataLoader", "Dataset"))
 
 
 class Network(Run):

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ._inputs import parts_of, tensors_in
+from ._losses import predictions_first
+from ._padding import UNSCORED, check_padding, padding_of
 
-UNSCORED = -100
 NO_DISTRIBUTIONS = 'soft labels must sum to 1; give task="multi-label" or task="regression"'
 # The tasks that transformers' configurations name.
 PROBLEMS = {"regression": "regression", "multi_label_classification": "multi-label"}
@@ -74,6 +75,8 @@ class Tokens(Objective):
     task: str
     # That of the classes, in the outputs.
     axis: int
+    # The token that the module takes for padding.
+    padding: int | None
     has_tokens = True
 
     def labels(self, inputs: Any, labels: Any) -> Tensor:
@@ -86,6 +89,8 @@ class Tokens(Objective):
             # Nothing predicts the first token after padding.
             is_padding = is_padding | is_padding.roll(1, 1) if is_derived else is_padding
             found = found.masked_fill(is_padding, UNSCORED)
+        elif (ids := _ids(inputs)) is not None and ids.shape == found.shape:
+            check_padding(ids, found.to(ids.device), self.padding)
         return F.pad(found[:, 1:], (0, 1), value=UNSCORED) if is_causal else found
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
@@ -220,7 +225,7 @@ def choose(
         is_whole = labels is not None and not labels.is_floating_point()
         is_single = labels is not None and labels.numel() == len(labels) and outputs.ndim == 2
         has_classes = task == "classification" or task is None and is_whole and is_single
-        return OwnLoss(loss, has_classes)
+        return OwnLoss(predictions_first(loss), has_classes)
     if task == "regression" or loss == "squared" and task not in TASKS:
         return None
     if loss == "squared":
@@ -230,7 +235,7 @@ def choose(
     if task == "soft-labels" and outputs.ndim == 2:
         return SoftLabels()
     if task == "causal-lm" or given is None and outputs.ndim == 3 and is_language_model(module):
-        return Tokens("causal-lm", -1)
+        return Tokens("causal-lm", -1, padding_of(module))
     if task is None and labels is not None and outputs[0].numel() == 1 and _are_smoothed(labels):
         raise ValueError(
             "the labels take two values that sum to 1, so they could be smoothed classes or "
@@ -284,12 +289,14 @@ def _tokens(
         axes = [axis for axis, shape in shapes.items() if shape == labels.shape[1:]]
         if len(axes) > 1:
             raise ValueError(_unclear(outputs))
-        return Tokens("tokens", axes[0] if axes else -1)
+        return Tokens("tokens", axes[0] if axes else -1, None)
     ids, is_scored = ids.to(labels.device), labels != UNSCORED
     are_ids = bool((labels == ids)[is_scored].all())
     are_shifted = not are_ids and bool((labels[:, :-1] == ids[:, 1:])[is_scored[:, :-1]].all())
     if is_language_model(module):
-        return Tokens("tokens" if task == "tokens" or are_shifted else "causal-lm", -1)
+        return Tokens(
+            "tokens" if task == "tokens" or are_shifted else "causal-lm", -1, padding_of(module)
+        )
     if are_ids and task != "tokens" and is_scored.float().mean() > 0.5:
         raise ValueError(
             'the labels are the inputs; give task="causal-lm" to predict each next token, or '
@@ -298,7 +305,7 @@ def _tokens(
     if outputs.shape[1] == outputs.shape[-1] and not hasattr(module, "config"):
         raise ValueError(_unclear(outputs))
     is_first = outputs.shape[1] != labels.shape[1] == outputs.shape[-1]
-    return Tokens("tokens", 1 if is_first else -1)
+    return Tokens("tokens", 1 if is_first else -1, padding_of(module))
 
 
 def _ids(inputs: Any) -> Tensor | None:

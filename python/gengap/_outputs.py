@@ -24,6 +24,23 @@ class Calls(TorchFunctionMode):
         return result
 
 
+def applied_weights(layer: Callable[[Tensor], Any], inputs: Tensor) -> list[Tensor]:
+    """The weights of the dense products and convolutions that `layer` takes of `inputs`."""
+    found = []
+
+    class Products(TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            if getattr(func, "__name__", "") in ("linear", "conv1d", "conv2d", "conv3d"):
+                found.append(args[1] if len(args) > 1 else kwargs["weight"])
+            return func(*args, **(kwargs or {}))
+
+    with Products():
+        layer(inputs)
+    return found
+
+
 def rows(tensor: Tensor) -> Tensor:
     return tensor.reshape(len(tensor), -1).to("cpu", torch.float32, copy=True)
 

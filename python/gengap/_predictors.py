@@ -1,23 +1,24 @@
 """Any predictor's results on examples, in the form in which the extension judges them."""
 
-import hashlib
-import math
+import copy
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, aligned, array, is_a, is_frame, is_missing, is_sparse, text
+from . import _native
+from ._arrays import Array, aligned, array, is_a, is_frame, text
+from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
-from ._examples import Frame, are_texts, lend, with_group
+from ._digest import digest
+from ._examples import Frame, lend, numbered, repeating_levels, with_group
+from ._losses import predictions_first
 from ._weights import is_module
 
 BATCH = 4096
-# Wider sparse inputs are compared through this many random sums of them.
-SKETCH = 64
 
 
 def is_predictor(model: Any) -> bool:
@@ -38,22 +39,29 @@ class Examples:
     x: Any
     y: Array | None
     groups: Array | None
+    # The ignored columns and the index, which may name groups.
+    ids: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Any, options: Mapping[str, Any], groups: Any, labelled: bool) -> "Examples":
         group = groups if isinstance(groups, str) else options.get("group")
         data = with_group(plain(data, options.get("label")), group)
+        data = _gathered(data) if is_loader(data) else data
         x, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
         if is_path(x):
             raise TypeError(
                 "a predictor in memory needs its examples in memory, as (x, y) or a frame"
             )
+        ids = repeating_levels(x)
         if is_frame(x):
             label = options.get("label") if y is None else None
             if label is None and y is None and labelled:
                 raise ValueError("name the frame's label column with label")
             y, groups = x[label] if label in x.columns else y, x[group] if group else groups
-            unused = {label, group, *options.get("ignore", ())}
+            ignored = options.get("ignore") or ()
+            ignored = ignored.split(",") if isinstance(ignored, str) else ignored
+            ids |= {str(it): x[it] for it in x.columns if it in ignored}
+            unused = {label, group, *ignored}
             x = x[[it for it in x.columns if it not in unused]]
         if labelled and y is None:
             raise TypeError("the examples must be an (x, y) pair, or a frame with its label")
@@ -62,16 +70,18 @@ class Examples:
             raise ValueError(
                 "each example must have one label; for more, certify a table of losses"
             )
-        return cls(x, None if y is None else y.ravel(), groups)
+        return cls(x, None if y is None else y.ravel(), groups, ids)
 
     def __len__(self) -> int:
         return int(self.x.shape[0] if hasattr(self.x, "shape") else len(self.x))
 
     def predictions(self, model: Any, is_class: bool = True) -> Array:
         """One for each example. Of several scores, the index of the largest is the class."""
-        found, rows = [], self.x.iloc if is_a(self.x, "pandas.core.generic", "NDFrame") else self.x
-        for start in range(0, len(self), BATCH):
-            own = array(_run(model, rows[start : start + BATCH], is_class))
+        if is_module(model):
+            return self._of_module(model, is_class)
+        found = []
+        for batch in self._batches():
+            own = array(_run(model, batch))
             own = own.reshape(len(own), -1)
             if own.shape[1] > 1 and not is_class:
                 raise ValueError("the predictor must give one value for each example")
@@ -84,11 +94,42 @@ class Examples:
             )
         return np.concatenate(found)
 
+    def _batches(self) -> Iterator[Any]:
+        rows = self.x.iloc if is_a(self.x, "pandas.core.generic", "NDFrame") else self.x
+        return (rows[start : start + BATCH] for start in range(0, len(self), BATCH))
+
+    def _outputs(self, module: Any, is_class: bool) -> tuple[Any, bool]:
+        """A module's outputs as one tensor, and whether they are a classifier's logits."""
+        from ._forward import Runner
+        from ._untouched import evaluating
+
+        with evaluating(module):
+            runner = Runner(module, array(next(self._batches()))[:64], 255)
+            runner.settle_bytes(None, False)
+            runner.check_is_a_function()
+            has_logits = is_class and runner.leave_off_squash(False)
+            parts = [runner.outputs(array(it), runner.divisor) for it in self._batches()]
+        return sys.modules["torch"].cat(parts), has_logits
+
+    def _of_module(self, module: Any, is_class: bool) -> Array:
+        found, has_logits = self._outputs(module, is_class)
+        outputs = array(found)
+        if not np.isfinite(outputs).all():
+            raise ValueError("the module's outputs are not all finite")
+        if outputs.shape[1] > 1:
+            if not is_class:
+                raise ValueError("the predictor must give one value for each example")
+            return np.asarray(outputs.argmax(1))
+        if has_logits and self.y is not None and np.isin(self.y, (0, 1)).all():
+            _native.check_logits(outputs[:, 0].tolist(), self.y.astype(int).tolist())
+        return (outputs[:, 0] > (0 if has_logits else 0.5)) + 0 if is_class else outputs[:, 0]
+
     def losses(self, model: Any, loss: Any) -> Array:
         """One for each example. A lone column of predictions is flattened, as the labels were."""
-        found = _run(model, self.x)
+        found = self._outputs(model, False)[0] if is_module(model) else _run(model, self.x)
         is_column = getattr(found, "shape", ())[1:] == (1,)
-        losses = array(loss(array(found)[:, 0] if is_column else found, self.y))
+        found = array(found)[:, 0] if is_column else found
+        losses = array(predictions_first(loss)(found, copy.copy(self.y)))
         if losses.shape not in [(len(self),), (len(self), 1)]:
             raise ValueError(
                 "loss must give one value for each example, and not their mean; it gave shape "
@@ -96,77 +137,62 @@ class Examples:
             )
         return losses.ravel()
 
-    def compared(self, like: "Examples") -> tuple[Array, Array]:
-        """Numbers for the inputs, by which copies of those of `like` are found, and the labels."""
+    def compared(self, like: "Examples", is_class: bool) -> tuple[Array, Array]:
+        """Numbers for the inputs, by which copies of those of `like` are found, and the labels.
+        Targets start from 0, so that 32 bits can hold them."""
         assert self.y is not None
-        return digest(self.x, like.x), self.y
+        is_quantity = not is_class and self.y.dtype.kind in "iuf"
+        return digest(self.x, like.x), self.y - self.y.min() if is_quantity else self.y
 
 
-def _run(model: Any, inputs: Any, is_class: bool = False) -> Any:
-    if not is_module(model):
-        return aligned(getattr(model, "predict", model)(inputs), inputs)
-    from ._forward import Runner
-    from ._untouched import evaluating
-
-    with evaluating(model), sys.modules["torch"].no_grad():
-        runner = Runner(model, array(inputs), 255)
-        runner.settle_bytes(None, False)
-        has_logits = is_class and runner.leave_off_squash(False)
-        outputs = runner.outputs(runner.sample, runner.divisor)
-    if outputs.shape[1] > 1:
-        return outputs
-    return (outputs[:, 0] > (0 if has_logits else 0.5)).long() if is_class else outputs[:, 0]
+def _gathered(loader: Any) -> tuple[Array, Array | None]:
+    inputs, labels = zip(*Batches(loader).each(BATCH), strict=True)
+    if isinstance(inputs[0], Mapping | tuple):
+        raise TypeError("each batch must have one array of inputs, and then its labels")
+    y = None if labels[0] is None else np.concatenate([*map(array, labels)])
+    return np.concatenate([*map(array, inputs)]), y
 
 
-def _columns(x: Any) -> list[Array]:
-    """Those of a frame, of a list of texts, or of an array that is not all numbers."""
-    if is_frame(x):
-        return [np.asarray(x[name]) for name in x.columns]
-    if are_texts(x):
-        return [np.array(list(x), object)]
-    is_mixed = isinstance(x, np.ndarray) and x.ndim == 2 and x.dtype.kind in "OSUT"
-    return list(x.T) if is_mixed else []
+def _run(model: Any, inputs: Any) -> Any:
+    """The predictor gets a copy, since it may scale its inputs in place."""
+    return aligned(getattr(model, "predict", model)(copy.deepcopy(inputs)), inputs)
 
 
-def _is_prose(column: Array) -> bool:
-    """Whether it holds sentences, which do not repeat by chance as categories do."""
-    texts = {it for it in column.tolist() if isinstance(it, str) and len(it.split()) > 2}
-    return len(texts) > max(20, len(column) / 10)
+def check_own_runs(model: Any, examples: Examples, options: Mapping[str, Any]) -> None:
+    """Refuses examples that one of gengap's estimators was trained on, also inside scikit-learn's
+    pipelines, searches and ensembles. Each knows the inputs that reached it."""
+    if is_a(model, "sklearn.pipeline", "Pipeline") and len(model) > 1:
+        if _has_run(model[-1]):
+            x = model[:-1].transform(copy.deepcopy(examples.x))
+            check_own_runs(model[-1], replace(examples, x=x), options)
+    elif hasattr(model, "run_"):
+        # Only the inputs matter, so any losses will do.
+        terms = {"run": model.run_.folder, "range": (0, 1), "task": "regression", "quiet": True}
+        terms["inputs"] = digest(examples.x, examples.x), np.zeros(len(examples))
+        terms["allow_repeats"] = options.get("allow_repeats")
+        judged("predictions", {"loss": np.zeros(len(examples))}, examples, terms)
+    else:
+        for part in _parts(model):
+            check_own_runs(part, examples, options)
 
 
-def digest(x: Any, like: Any) -> Array:
-    """Finite floats that are equal where the inputs are. `like` shows which columns are prose."""
-    if columns := _columns(x):
-        pairs = zip(columns, _columns(like), strict=False)
-        prose = [own for own, it in pairs if are_texts(like) or _is_prose(it)]
-        # A sentence weighs as much as several columns, so that an id beside it hides no copy.
-        more = [np.array([_hashes(it) for it in column.tolist()]) for column in prose]
-        return np.column_stack([*map(_numbers, columns), *more])
-    if is_sparse(x) and x.shape[1] > 16 * SKETCH:
-        x = x @ np.random.default_rng(0).standard_normal((x.shape[1], SKETCH))
-    values = array(x)
-    values = values if values.dtype == np.uint8 else _numbers(values.ravel()).reshape(values.shape)
-    return values if values.ndim in (2, 3, 4) else values.reshape(len(values), -1)
+def _parts(model: Any) -> list[Any]:
+    """The fitted estimators that an estimator of scikit-learn predicts with."""
+    if is_a(model, "sklearn.pipeline", "Pipeline"):
+        return [model[-1]]
+    own = vars(model) if is_a(model, "sklearn.base", "BaseEstimator") else {}
+    several = [own.get(name) for name in ("estimators_", "calibrated_classifiers_")]
+    parts = [own.get(name) for name in ("best_estimator_", "estimator_", "regressor_")]
+    parts += [part for it in several if isinstance(it, list) for part in it]
+    return [
+        it if hasattr(it, "predict") else getattr(it, "estimator", None)
+        for it in parts
+        if it is not None
+    ]
 
 
-def _hashes(cell: Any) -> Array:
-    """Eight numbers from 0 to 1, whatever the text's case and spacing."""
-    found = hashlib.sha256(" ".join(text(cell).casefold().split()).encode()).digest()
-    return np.asarray(np.frombuffer(found, "<u4") / (1 << 32), np.float32)
-
-
-def _numbers(values: Array) -> Array:
-    if values.dtype.kind in "biuf":
-        return np.nan_to_num(values.astype(np.float32), nan=-0.123456, posinf=1e30, neginf=-1e30)
-    return _numbers(np.fromiter(map(_number, values.tolist()), np.float32, len(values)))
-
-
-def _number(cell: Any) -> float:
-    """Numbers stay what they are, since a frame's `.values` has them among its texts."""
-    try:
-        return math.nan if is_missing(cell) else float(cell)
-    except (TypeError, ValueError):
-        return float(_hashes(cell)[0])
+def _has_run(model: Any) -> bool:
+    return hasattr(model, "run_") or any(map(_has_run, _parts(model)))
 
 
 def judged(
@@ -174,8 +200,9 @@ def judged(
 ) -> Any:
     """Runs `command` on a table of results for these examples. `options` has their `inputs`."""
     options["groups"], options["holdout"] = examples.groups, options.pop("inputs")
-    lent: dict[str, object] = dict(lend(options, "holdout", "data"))
+    lent = lend(options, "holdout", "data")
     lent["inputs"], _ = lent.pop("holdout"), options.pop("holdout")
+    lent["inputs"].ids = numbered(examples.ids)
     groups = {} if examples.groups is None else {"(group)": examples.groups}
     options["group"], lent["table"] = next(iter(groups), None), Frame({**columns, **groups})
     return call(command, options, lent)[0]
@@ -187,13 +214,17 @@ def results(
     """Each model's predictions, with the labels; or its losses, if `options` has a loss."""
     loss, has_range = options.pop("loss", None), options.get("range") is not None
     assert examples.y is not None
-    has_fractions = examples.y.dtype.kind == "f" and (examples.y % 1 > 0).any()
-    if has_fractions and not has_range and loss is None:
+    is_regression = examples.y.dtype.kind == "f" and (examples.y % 1 > 0).any()
+    is_regression = is_regression or any(
+        is_a(it, "sklearn.base", "BaseEstimator") and sys.modules["sklearn.base"].is_regressor(it)
+        for it in models.values()
+    )
+    if is_regression and not has_range and loss is None:
         raise ValueError("a regression needs range=(low, high), the ends of its targets' scale")
-    is_class = not (has_fractions or has_range and loss is None)
+    is_class = not (is_regression or has_range and loss is None)
     options |= {
         "task": "classification" if is_class else "regression",
-        "inputs": examples.compared(examples),
+        "inputs": examples.compared(examples, is_class),
     }
     options |= {"label": None if loss else "(label)", "ignore": None}
     if loss is not None:
@@ -205,8 +236,9 @@ def results(
 
 def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
     examples = Examples.of(options.pop("holdout"), options, options.pop("groups", None), True)
-    if options.get("data") is not None:
-        trained = Examples.of(options["data"], options, options.get("data_groups"), True)
+    trained = options.get("data")
+    if trained is not None:
+        trained = Examples.of(trained, options, options.get("data_groups"), True)
         if is_frame(trained.x) and is_frame(examples.x):
             if others := set(trained.x.columns) ^ set(examples.x.columns):
                 raise ValueError(
@@ -214,15 +246,15 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
                     "their rows cannot be compared; give both the same columns"
                 )
             trained.x = trained.x[list(examples.x.columns)]
-        options |= {"data": trained.compared(examples), "data_groups": trained.groups}
-    # gengap's own estimators know their training examples.
-    options |= {
-        "name": name_of(model),
-        "run": getattr(getattr(model, "run_", None), "folder", None),
-    }
-    return judged(
-        "predictions", results({"prediction": model}, examples, options), examples, options
-    )
+    if hasattr(model, "run_"):
+        options["run"] = model.run_.folder
+    else:
+        check_own_runs(model, examples, options)
+    columns = results({"prediction": model}, examples, options)
+    if trained is not None:
+        options["data"] = trained.compared(examples, options["task"] == "classification")
+        options["data_groups"] = trained.groups
+    return judged("predictions", columns, examples, options | {"name": name_of(model)})
 
 
 def certify_via(model: Any, options: dict[str, Any]) -> Any:

@@ -66,7 +66,10 @@ class Ratings:
                 _of_polars(ratings[:, at]) if is_polars else ratings.iloc[:, at] for at in places
             ]
         elif is_sparse(ratings):
-            cells = ratings.tocoo()
+            cells = ratings.tocoo(copy=True)
+            # Blocks and diagonals are filled up with zeros, which nobody gave.
+            if ratings.format in ("bsr", "dia"):
+                cells.eliminate_zeros()
             parts = [cells.row, cells.col, cells.data]
         elif isinstance(ratings, tuple) and len(ratings) == 3:
             parts = in_one_order(ratings)

@@ -64,6 +64,12 @@ impl Ratings {
         self.cells.iter().map(|c| (self.users.get(c.user), self.items.get(c.item), c.value))
     }
 
+    /// The ratings alone.
+    #[doc(hidden)]
+    pub fn values(&self) -> impl Iterator<Item = f64> + Clone {
+        self.cells.iter().map(|cell| cell.value)
+    }
+
     /// How many distinct users and items there are.
     pub fn shape(&self) -> [usize; 2] {
         [self.users.count(), self.items.count()]

@@ -14,3 +14,14 @@ pub fn quantile(values: &[f64], share: f64) -> f64 {
     let above = above.iter().copied().reduce(f64::min).filter(|_| position.fract() > 0.0);
     above.map_or(below, |above| below + position.fract() * (above - below))
 }
+
+/// The code that people write for a missing value, if one is among `values` and lies far from the rest.
+pub fn placeholder(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
+    const CODES: [f64; 9] =
+        [-99.0, -100.0, -999.0, -9999.0, -99999.0, 99.0, 999.0, 9999.0, 99999.0];
+    let [low, high] = ends(values.clone());
+    [low, high].into_iter().filter(|it| CODES.contains(it)).find(|&code| {
+        let [low, high] = ends(values.clone().filter(|&it| it != code));
+        low < high && (low - code).max(code - high) > 3.0 * (high - low)
+    })
+}

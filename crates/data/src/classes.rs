@@ -6,6 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 use crate::Examples;
 use crate::labels::{Class, MAX_CLASSES, listed};
 
+/// As a share of the targets' deviation. It moves a squared error by 1% where R² is 0.9999.
+const MOST_ROUNDING: f64 = 1e-3;
+
 impl Examples {
     pub(crate) fn class(&self, row: usize) -> Result<Class<'_>> {
         self.labels()?.class(row).ok_or_else(|| {
@@ -44,7 +47,27 @@ impl Examples {
             }
             values.extend(labels.row(row).iter().map(|&value| value as f32));
         }
+        for output in 0..labels.width {
+            self.check_precision(self.rows.iter().map(|&row| labels.row(row)[output]))?;
+        }
         Ok(Targets::Values { values, width: labels.width })
+    }
+
+    /// Refuses targets whose variation a network's 32 bits would lose, as they do that of Unix times.
+    fn check_precision(&self, targets: impl ExactSizeIterator<Item = f64> + Clone) -> Result<()> {
+        let count = targets.len() as f64;
+        let mean = targets.clone().sum::<f64>() / count;
+        let size = |of: &dyn Fn(f64) -> f64| {
+            (targets.clone().map(|it| of(it).powi(2)).sum::<f64>() / count).sqrt()
+        };
+        let (spread, rounding) = (size(&|it| it - mean), size(&|it| it - f64::from(it as f32)));
+        if count >= 10.0 && spread > 1e-12 * mean.abs() && rounding > MOST_ROUNDING * spread {
+            return Err(self.error(format!(
+                "the targets vary only in their last digits, which a network's 32 bits would lose; \
+                 subtract a round number near {mean:.0} from them"
+            )));
+        }
+        Ok(())
     }
 }
 

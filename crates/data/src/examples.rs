@@ -43,6 +43,8 @@ pub struct Examples {
     pub(crate) table: Option<Arc<TableFacts>>,
     /// A hash of each example's group; none if they come in no groups.
     pub(crate) groups: Arc<[u64]>,
+    /// Ignored columns and indices that may name groups, with a number for each example's value.
+    pub(crate) ids: Arc<[(String, Vec<f64>)]>,
     /// Each example's one or two texts. Its inputs are then only a hash of those.
     pub(crate) texts: Arc<[Vec<String>]>,
     /// What a backbone made of each example.
@@ -57,8 +59,6 @@ pub(crate) struct TableFacts {
     pub label: Option<String>,
     pub label_position: Option<usize>,
     pub ignored: Option<usize>,
-    /// Ignored columns that may name groups, with each row's number, or a hash of its text.
-    pub ids: Vec<(String, Vec<f64>)>,
     /// Each row's line in the file; empty for a data frame.
     pub lines: Vec<u64>,
     /// The lines that take a row's place in a spreadsheet and hold no example.
@@ -127,6 +127,7 @@ impl Examples {
             rows: (0..count).collect(),
             table: None,
             groups: Arc::default(),
+            ids: Arc::default(),
             texts: Arc::default(),
             embedded: None,
         })

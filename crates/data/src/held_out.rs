@@ -4,14 +4,15 @@ use gengap_core::model::Sketch;
 use std::collections::HashSet;
 
 use gengap_core::backend::Network;
-use gengap_core::record::{Warning, WarningKind};
+use gengap_core::record::Warning;
 use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling, bail, refuse};
 use serde_json::{Map, Value};
 
 use crate::keys::inputs_of;
+use crate::options::IF_NATURAL;
 use crate::repeats::Repeats;
 use crate::seen::{Seen, in_sketches, overlap};
-use crate::split::{GROUPED, IF_NATURAL, Purpose};
+use crate::split::{GROUPED, Purpose};
 use crate::twins::have_twins;
 use crate::{Data, DataOptions, Loaded, is_named, own_examples};
 
@@ -21,6 +22,8 @@ pub struct HeldOut {
     pub train: Option<Dataset>,
     /// `None` where the training examples are unknown.
     pub repeats: Option<Repeats>,
+    /// Whether only the hashes of the training examples were left to compare, which miss near copies.
+    pub by_hashes: bool,
     /// Whether some are among the test examples of the run that trained the model.
     pub was_tested_on: bool,
     /// Each example's group, if they come in groups, and its row in the source.
@@ -40,7 +43,7 @@ impl HeldOut {
         (run, seen): (Option<&Record>, Option<Seen>),
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let mut lost = None;
+        let (mut lost, mut by_hashes) = (None, false);
         let (held, train) = match (run, &options.data) {
             // Only the training file knows the order of an imported model's columns and categories.
             (None, Some(_)) => {
@@ -52,7 +55,7 @@ impl HeldOut {
                 let alone =
                     DataOptions { data: options.test.clone(), test: None, ..options.clone() };
                 let loaded = Loaded::read_test(&alone, model, observer)?;
-                let mut held = loaded.prepare_for(Purpose::Holdout, &alone, Some(model), 0)?;
+                let held = loaded.prepare_for(Purpose::Holdout, &alone, Some(model), 0)?;
                 if model.is_imported() && held.sampling.categorical {
                     bail!(
                         "a text column's categories would be read from the held-out examples; give \
@@ -76,10 +79,7 @@ impl HeldOut {
                     Ok(train) => (held, train),
                     Err(error) if seen.is_some() && given.data.is_none() => {
                         lost = Some(error).filter(|_| !options.allow_repeats);
-                        if lost.take_if(|_| options.hashes_suffice).is_some() {
-                            let note = "the training examples are gone, so only exact copies of them were looked for";
-                            held.warnings.push((WarningKind::Skipped, note.to_owned()));
-                        }
+                        by_hashes = lost.take_if(|_| options.hashes_suffice).is_some();
                         (held, None)
                     }
                     Err(error) => return Err(needs_training(error, observer)),
@@ -94,6 +94,7 @@ impl HeldOut {
             (&stored.sketches, stored.trained_on.as_ref()),
             observer,
         )
+        .map(|held| Self { by_hashes, ..held })
     }
 
     /// `lost` is why the training examples could not be read, and `stored` what a model's file
@@ -158,7 +159,18 @@ impl HeldOut {
         }
         let tested: HashSet<u64> = seen.iter().flat_map(|seen| inputs_of(&seen.test)).collect();
         let was_tested_on = inputs.iter().any(|input| tested.contains(input));
-        Ok(Self { examples, train, repeats, was_tested_on, groups, rows, sampling, spec, warnings })
+        Ok(Self {
+            examples,
+            train,
+            repeats,
+            by_hashes: false,
+            was_tested_on,
+            groups,
+            rows,
+            sampling,
+            spec,
+            warnings,
+        })
     }
 }
 

@@ -1,12 +1,16 @@
-//! Groups that nobody named: a column with many values, each of which has a label of its own.
+//! Groups that nobody named: a column, or a few together, with many values that each have a label
+//! of their own.
 
 use std::collections::HashSet;
 
 use gengap_core::Result;
+use itertools::Itertools;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::split::IF_NATURAL;
+use crate::joint_groups::{self, Coarse};
+use crate::labels::Labels;
+use crate::options::IF_NATURAL;
 use crate::{DataOptions, Examples};
 
 /// A column needs this many values that repeat.
@@ -17,17 +21,43 @@ const SAMPLE: usize = 20_000;
 const WIDEST: usize = 500;
 
 impl Examples {
-    /// Refuses examples whose label a column gives away as a customer's id would: rows with one
+    /// Refuses examples whose label some columns give away as a customer's id would: rows with one
     /// value share their label, and rows with neighbouring values do not.
     pub(crate) fn check_groups(&self, options: &DataOptions, has_copies: bool) -> Result<()> {
         let Some(labels) = self.labels.as_ref().filter(|it| it.width == 1) else { return Ok(()) };
-        if !self.groups.is_empty()
-            || self.shape.len() > 1
-            || self.width() > WIDEST
-            || options.keep.iter().any(|it| it == "*") && self.table.is_some()
-        {
+        let keeps_all = options.keep.iter().any(|it| it == "*") && self.table.is_some();
+        if !self.groups.is_empty() || keeps_all {
             return Ok(());
         }
+        let is_kept = |at: &usize| self.table.as_ref().is_some_and(|it| it.kept.contains(at));
+        let first = if self.shape.len() > 1 || self.width() > WIDEST { self.width() } else { 0 };
+        let columns =
+            Vec::from_iter((first..self.width() + self.ids.len()).filter(|it| !is_kept(it)));
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let rows = self.labelled_rows(labels, has_copies);
+        let single = columns.par_iter().find_first(|&&column| self.names_groups(column, &rows));
+        let Some(found) = single.map(|&it| vec![it]).or_else(|| self.jointly(&columns, &rows))
+        else {
+            return Ok(());
+        };
+        let names = found.iter().map(|&column| format!("{:?}", self.name_of(column))).join(", ");
+        let (place, values) = match found.len() {
+            1 => ("column", "its many values"),
+            _ => ("columns", "their many combinations"),
+        };
+        let cause = format!(
+            "each of {values} has a label of its own, as a customer's or a store's rows have, so a \
+             random split would test on groups that were trained on; name the groups with --group; \
+             {IF_NATURAL}"
+        );
+        Err(self.error(cause).at(format!("{place} {names}")))
+    }
+
+    /// The rows with their classes, or with the side of the median on which their targets lie. A copy
+    /// says nothing of its group.
+    fn labelled_rows(&self, labels: &Labels, has_copies: bool) -> Vec<(usize, u64)> {
         let mut values = Vec::from_iter(self.rows.iter().map(|&row| labels.values[row]));
         let middle = values.len() / 2;
         let median = labels
@@ -38,63 +68,71 @@ impl Examples {
             (Some(median), _) => u64::from(labels.values[row] > median),
             _ => labels.values[row].to_bits(),
         };
-        // A copy says nothing of its group.
         let mut inputs = HashSet::new();
         let mut is_new = |row: usize| {
             let own = (0..self.width()).flat_map(|at| self.number(row, at).to_le_bytes());
             inputs.insert(xxh3_64(&Vec::from_iter(own)))
         };
-        let rows =
-            Vec::from_iter(self.rows.iter().copied().filter(|&row| !has_copies || is_new(row)));
+        let rows = self.rows.iter().filter(|&&row| !has_copies || is_new(row));
+        rows.map(|&row| (row, label(row))).collect()
+    }
+
+    /// The `ids` are numbered on from the inputs.
+    fn id(&self, column: usize) -> Option<&(String, Vec<f64>)> {
+        self.ids.get(column.checked_sub(self.width())?)
+    }
+
+    fn value(&self, row: usize, column: usize) -> f64 {
+        self.id(column).map_or_else(|| self.number(row, column), |it| it.1[row])
+    }
+
+    fn name_of(&self, column: usize) -> String {
+        let name = self.id(column).map(|it| &it.0);
+        let name = name.or(self.columns().get(column).map(|it| &it.name));
+        name.cloned().unwrap_or((column + 1).to_string())
+    }
+
+    fn names_groups(&self, column: usize, rows: &[(usize, u64)]) -> bool {
         let share = self.rows.len().div_ceil(SAMPLE) as u64;
-        // Ignored columns are numbered on from the inputs.
-        let ids = self.table.as_ref().map_or(&[][..], |it| &it.ids);
-        let ignored = |column: usize| ids.get(column.checked_sub(self.width())?);
-        let names_groups = |&column: &usize| {
-            let value =
-                |row| ignored(column).map_or_else(|| self.number(row, column), |it| it.1[row]);
-            let cells = rows.iter().map(|&row| (value(row), row));
-            let cells = cells.filter(|it| {
-                !it.0.is_nan() && (share == 1 || xxh3_64(&it.0.to_le_bytes()).is_multiple_of(share))
-            });
-            let mut cells = Vec::from_iter(
-                cells.map(|(value, row)| (value, xxh3_64(&row.to_le_bytes()), label(row))),
-            );
-            cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-            let mut levels = Vec::from_iter(cells.chunk_by(|a, b| a.0 == b.0));
-            if self.columns().get(column).is_some_and(|it| !it.categories.is_empty()) {
-                levels.sort_by_key(|it| it[0].1.rotate_left(32));
-            }
-            let repeated = Vec::from_iter(levels.iter().filter(|it| it.len() > 1));
-            // How often two rows differ in their labels, within a value and between neighbours.
-            let unlike = |level: &[(f64, u64, u64)]| {
-                level.windows(2).filter(|it| it[0].2 != it[1].2).count() as f64
-                    / (level.len() - 1) as f64
-            };
-            let within = repeated.iter().map(|it| unlike(it)).sum::<f64>() / repeated.len() as f64;
-            let changes = repeated.windows(2).filter(|it| it[0][0].2 != it[1][0].2).count();
-            let between = changes as f64 / (repeated.len().max(2) - 1) as f64;
-            repeated.len() >= FEWEST
-                && 2 * repeated.iter().map(|it| it.len()).sum::<usize>() > cells.len()
-                && changes >= 6
-                && between > 0.15
-                && within < 0.3 * between
-                && (between - within) * (repeated.len() as f64).sqrt() > 1.2
+        let cells = rows.iter().map(|&(row, label)| (self.value(row, column), row, label));
+        let cells = cells.filter(|it| {
+            !it.0.is_nan() && (share == 1 || xxh3_64(&it.0.to_le_bytes()).is_multiple_of(share))
+        });
+        let mut cells = Vec::from_iter(
+            cells.map(|(value, row, label)| (value, xxh3_64(&row.to_le_bytes()), label)),
+        );
+        cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        let mut levels = Vec::from_iter(cells.chunk_by(|a, b| a.0 == b.0));
+        if self.columns().get(column).is_some_and(|it| !it.categories.is_empty()) {
+            levels.sort_by_key(|it| it[0].1.rotate_left(32));
+        }
+        let repeated = Vec::from_iter(levels.iter().filter(|it| it.len() > 1));
+        // How often two rows differ in their labels, within a value and between neighbours.
+        let unlike = |level: &[(f64, u64, u64)]| {
+            level.windows(2).filter(|it| it[0].2 != it[1].2).count() as f64
+                / (level.len() - 1) as f64
         };
-        let is_kept = |at: &usize| self.table.as_ref().is_some_and(|it| it.kept.contains(at));
-        let Some(column) = (0..self.width() + ids.len())
-            .into_par_iter()
-            .filter(|at| !is_kept(at))
-            .find_first(names_groups)
-        else {
-            return Ok(());
+        let within = repeated.iter().map(|it| unlike(it)).sum::<f64>() / repeated.len() as f64;
+        let changes = repeated.windows(2).filter(|it| it[0][0].2 != it[1][0].2).count();
+        let between = changes as f64 / (repeated.len().max(2) - 1) as f64;
+        repeated.len() >= FEWEST
+            && 2 * repeated.iter().map(|it| it.len()).sum::<usize>() > cells.len()
+            && changes >= 6
+            && between > 0.15
+            && within < 0.3 * between
+            && (between - within) * (repeated.len() as f64).sqrt() > 1.2
+    }
+
+    /// Those of `columns` that together name groups, if any do.
+    fn jointly(&self, columns: &[usize], rows: &[(usize, u64)]) -> Option<Vec<usize>> {
+        let rows = &rows[..rows.len().min(joint_groups::SAMPLE)];
+        let coarse = |&column: &usize| {
+            let values = rows.iter().map(|&(row, _)| self.value(row, column));
+            Coarse::of(values).map(|coarse| (column, coarse))
         };
-        let name =
-            ignored(column).map(|it| &it.0).or(self.columns().get(column).map(|it| &it.name));
-        let name = name.cloned().unwrap_or((column + 1).to_string());
-        Err(self.error(format!(
-            "each of its many values has a label of its own, as a customer's or a store's rows have, so a \
-             random split would test on groups that were trained on; name the groups with --group; {IF_NATURAL}"
-        )).at(format!("column {name:?}")))
+        let (columns, coarse): (Vec<_>, Vec<_>) =
+            columns.iter().filter_map(coarse).take(joint_groups::MOST_COLUMNS).unzip();
+        let found = joint_groups::find(&coarse, &Vec::from_iter(rows.iter().map(|it| it.1)))?;
+        Some(found.into_iter().map(|at| columns[at]).collect())
     }
 }

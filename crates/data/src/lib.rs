@@ -1,6 +1,7 @@
 //! Examples for training, measuring and predicting: where they come from, and how they are prepared.
 
 pub mod backbone;
+mod bookkeeping;
 mod certifying;
 mod classes;
 mod copies;
@@ -15,6 +16,7 @@ mod held_out;
 mod hidden_groups;
 mod http;
 pub mod hub;
+mod joint_groups;
 mod keys;
 mod labels;
 mod loaded;
@@ -92,6 +94,8 @@ pub struct Data {
     no_gap: Option<&'static str>,
     /// Whether the labels were taken as the indices of an imported model's classes.
     pub has_indices: bool,
+    /// Of all the examples that were read, in any order, before any split or limit.
+    pub source_fingerprint: String,
     pub warnings: Vec<Warning>,
     /// The data options for the record, from which they can be made again.
     /// It holds paths, so a run's id comes from [`Self::identity`] instead.
@@ -125,10 +129,10 @@ impl Data {
         match &self.test {
             None => Some("needs examples that the model never saw; give --test".to_owned()),
             Some(_) if self.tests_windows => {
-                Some(format!("{}; {}", windows::OVERLAPPING, split::IF_NATURAL))
+                Some(format!("{}; {}", windows::OVERLAPPING, options::IF_NATURAL))
             }
             Some(test) if is_grouped(test) => {
-                Some(format!("{}; {}", split::GROUPED, split::IF_NATURAL))
+                Some(format!("{}; {}", split::GROUPED, options::IF_NATURAL))
             }
             Some(_) => self.no_gap.map(str::to_owned),
         }
@@ -181,6 +185,7 @@ impl Data {
             tests_windows: false,
             no_gap: self.no_gap,
             has_indices: self.has_indices,
+            source_fingerprint: self.source_fingerprint.clone(),
             warnings: Vec::new(),
             spec: self.spec.clone(),
             test_fingerprint: OnceLock::new(),

@@ -37,11 +37,15 @@ fn bits(data: &Dataset, example: usize) -> Vec<u32> {
 
 /// A hash of an example's values that their order does not change.
 fn sum_of(data: &Dataset, example: usize) -> u64 {
-    let mixed = |bits: u32| {
+    let add = |sum: u64, bits: u32| {
         let spread = bits.wrapping_mul(0x9E37_79B1);
-        u64::from(spread ^ spread >> 15) * u64::from(spread.rotate_left(13) | 1)
+        sum.wrapping_add(u64::from(spread ^ spread >> 15) * u64::from(spread.rotate_left(13) | 1))
     };
-    bits(data, example).into_iter().map(mixed).fold(0, u64::wrapping_add)
+    let row = example * data.width()..(example + 1) * data.width();
+    match data.inputs() {
+        Inputs::Bytes { values, .. } => values[row].iter().map(|&it| it.into()).fold(0, add),
+        Inputs::Floats(values) => values[row].iter().map(|it| it.to_bits()).fold(0, add),
+    }
 }
 
 #[cfg(test)]

@@ -8,6 +8,8 @@ use serde_json::{Map, Value};
 
 use crate::{ReadOptions, Source};
 
+pub(crate) const IF_NATURAL: &str = "if the examples are independent, give --allow-repeats";
+
 /// Which examples to use, and how to prepare them.
 #[derive(clap::Args, Clone, Debug, Default, Serialize, Deserialize)]
 #[command(next_help_heading = "Data", about = None, long_about = None)]

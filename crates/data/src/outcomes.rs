@@ -6,6 +6,7 @@ use gengap_core::{Observer, Result, bail, refuse, warn};
 use gengap_formats::table::Cell;
 use hashbrown::HashMap;
 
+use crate::bookkeeping::Witnesses;
 use crate::group_ids::group_of;
 use crate::sheet::{Complaint, Dropped, Entry, LABEL_NAMES, Sheet};
 use crate::spelling::unified;
@@ -133,6 +134,11 @@ pub fn outcomes(
     let (names, count) =
         (Vec::from_iter(columns.iter().map(|&at| table.names()[at].clone())), columns.len());
     columns.extend(label.into_iter().chain(group));
+    let unused =
+        (0..table.names().len()).filter(|at| !columns.contains(at) && !ignored.contains(at));
+    let mut witnesses = Witnesses::among(table, unused, group.is_none() && !options.allow_repeats);
+    let used = columns.len();
+    columns.extend(&witnesses.columns);
 
     let [low, high] = range.unwrap_or([0.0, 1.0]);
     let number = |cells: &[Entry], at: usize, is_bounded: bool| match cells[at].cell {
@@ -155,6 +161,8 @@ pub fn outcomes(
         (vec![Vec::new(); count], Vec::new(), Dropped::default());
     let (mut spellings, mut labels, mut moments) = (Spellings::default(), Vec::new(), [0.0; 2]);
     sheet.each(&columns, observer, |_, cells| {
+        let (cells, others) = cells.split_at(used);
+        witnesses.hear(others).map_err(|(at, cause)| (used + at, cause))?;
         let is_missing = |it: &Entry| options.reading.meaning(it.cell, &it.text()) == Cell::Missing;
         match cells.iter().position(|it| !matches!(it.cell, Cell::Number(_)) && is_missing(it)) {
             // To drop a predictor's failures would flatter it.
@@ -194,6 +202,9 @@ pub fn outcomes(
     let Some(rows @ 1..) = losses.first().map(Vec::len) else {
         refuse!(path, "it has no rows, or no predictor's column")
     };
+    if let Some(cause) = witnesses.objection(&sheet.table) {
+        refuse!(path, "{cause}");
+    }
     if let (None, Some(&line)) = (label, sheet.table.empty_rows().first()) {
         let cause =
             "there is no loss here; fill in the worst loss, or delete the line if it is no example";

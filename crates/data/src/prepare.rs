@@ -11,8 +11,9 @@ use gengap_core::{Dataset, Error, Result, Sampling, Targets, bail};
 use crate::classes::{Coding, rare_classes};
 use crate::encode::{encode, new_coding};
 use crate::encoded::Encoded;
+use crate::options::IF_NATURAL;
 use crate::select::{filter, perturb};
-use crate::split::{Division, GROUPED, IF_NATURAL, Part, Purpose, TESTS_TRAINING, divide};
+use crate::split::{Division, GROUPED, Part, Purpose, TESTS_TRAINING, divide};
 use crate::twins::have_twins;
 use crate::{Data, DataOptions, Examples, Loaded, Seen, fit_to_model};
 
@@ -65,6 +66,8 @@ impl Loaded {
         let sources = [options.data.as_ref(), options.test.as_ref().or(options.data.as_ref())];
         let keyed = |(part, source)| coding.targets(&part).map(|it| Part::new(part, it, source));
         let mut parts = parts.into_iter().zip(sources).map(keyed).collect::<Result<Vec<_>>>()?;
+        let keys = parts.iter().flat_map(Part::keys);
+        let source_fingerprint = format!("{:016x}", keys.fold(0, |sum, it| it.0.wrapping_add(sum)));
         let division = divide(&mut parts, options, (purpose, seed), &mut warnings)?;
         let mut seen = Seen {
             train: parts[0].keys(),
@@ -149,6 +152,7 @@ impl Loaded {
             tests_windows: division.are_windows[1],
             no_gap,
             has_indices,
+            source_fingerprint,
             warnings,
             spec: DataOptions { test_fraction: division.test_fraction, ..options.clone() }.spec(),
             test_fingerprint: OnceLock::new(),

@@ -5,8 +5,10 @@ use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 
 use gengap_core::Result;
+use gengap_core::stats::placeholder;
 use gengap_formats::table::squeezed;
 
+use crate::bookkeeping::{BOOKKEEPING, is_id, is_serial};
 use crate::labels::Class;
 use crate::{DataOptions, Examples, Task};
 
@@ -17,8 +19,6 @@ const OUTCOMES: &str = "activity alive approved attrition churn churned classes 
 /// How the names of quantities end that people predict.
 const QUANTITIES: &str = "amount charges cnt cost count income medv mpg price revenue rings salary \
     sales score value wage yield";
-/// Names of columns that say how an experiment uses a row.
-const BOOKKEEPING: [&str; 5] = ["fold", "kfold", "partition", "split", "subset"];
 /// A column with no more values than this can pass for classes.
 const FEW: usize = 10;
 /// Whole-number labels with no more values than this are classes, unless their name says otherwise.
@@ -158,10 +158,7 @@ impl Examples {
             if is_kept || is_text || !numbers.clone().all(|it| it.fract() == 0.0) {
                 continue;
             }
-            let words = name.to_lowercase();
-            let is_named = words.split(|c: char| !c.is_alphabetic()).any(|it| it == "id")
-                || name.ends_with("Id")
-                || name.ends_with("ID");
+            let is_named = is_id(&name);
             // A copy of a row has its id, and so may all of one patient's rows.
             let (mut firsts, mut is_unique) = (HashMap::new(), true);
             for &row in self.rows.iter().filter(|&&row| !self.number(row, index).is_nan()) {
@@ -187,7 +184,7 @@ impl Examples {
             // Times run so too, and may repeat.
             let runs = (numbers.clone().is_sorted() || numbers.clone().is_sorted_by(|a, b| a >= b))
                 && numbers.dedup().count() >= 10.max(count / 20);
-            if is_count || is_named || is_sorted && runs {
+            if is_count || is_named || is_unique && is_serial(&name) || is_sorted && runs {
                 let remedy =
                     if column.is_some() { "leave it out with --ignore" } else { "leave it out" };
                 return Err(self.error(format!(
@@ -208,6 +205,17 @@ impl Examples {
 
     /// The task of a new network. Whole numbers can be classes or quantities.
     pub(crate) fn task(&self, options: &DataOptions) -> Result<Task> {
+        let labels = self.labels()?;
+        if options.task.is_none()
+            && options.classes.is_empty()
+            && labels.worded.is_empty()
+            && let Some(code) = placeholder(self.rows.iter().map(|&row| labels.row(row)[0]))
+        {
+            return Err(self.error(format!(
+                "the label {code} lies far from the others, and may stand for none; give --na={code} \
+                 and --missing drop-rows or leave those examples out, or give --task if it is real"
+            )));
+        }
         if let Some(task) = self.plain_task(options)? {
             return Ok(task);
         }

@@ -46,6 +46,8 @@ pub struct Borrowed {
     pub targets: Vec<String>,
     /// Each one's group, if those come apart from them.
     pub groups: Vec<String>,
+    /// What comes apart from them and may name groups, such as an index, with a number for each.
+    pub ids: Vec<(String, Vec<f64>)>,
     /// How they are laid out.
     pub layout: Layout,
 }
@@ -58,8 +60,6 @@ pub enum Layout {
     Frame {
         /// The columns' names.
         names: Vec<String>,
-        /// The names of the index's levels that may name groups. They are numbered on from the columns.
-        levels: Vec<String>,
         /// The length of each column.
         rows: usize,
         /// Gives the column with this index. A label may have several numbers for each row.

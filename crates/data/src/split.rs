@@ -9,13 +9,13 @@ use gengap_core::{Result, Targets, warn};
 
 use crate::copies::{has_copies, lopsided};
 use crate::keys::{Key, inputs_of};
+use crate::options::IF_NATURAL;
 use crate::repeats::Repeats;
 use crate::seen::{Seen, distinct, overlap};
-use crate::windows::OVERLAPPING;
+use crate::windows::Windows;
 use crate::{DataOptions, Examples, Source, is_named};
 
 const TEST_FRACTION: f64 = 0.2;
-pub(crate) const IF_NATURAL: &str = "if the examples are independent, give --allow-repeats";
 pub(crate) const GROUPED: &str = "the examples come in small groups of near copies, as one \
     patient's rows or jittered copies do, so they are not independent; name the groups with --group";
 
@@ -264,13 +264,8 @@ pub(crate) fn divide(
         .collect();
     found.copied = copied.contains(&true);
     let is_ungrouped = is_checked && parts[0].examples.groups.is_empty();
-    for (are_windows, part) in found.are_windows.iter_mut().zip(&*parts) {
-        *are_windows = is_ungrouped && part.examples.overlap(&part.examples);
-    }
-    let refuse_windows = |part: &Part, remedy: &str| {
-        Err(part.examples.error(format!("{OVERLAPPING}; {remedy}; {IF_NATURAL}")))
-    };
-    let apart = "keep windows that do not overlap, or name the recordings with --group";
+    let windows = Windows::among(parts.iter().map(|it| &it.examples).filter(|_| is_ungrouped));
+    found.are_windows = windows.overlap;
     let seen = match purpose {
         Purpose::Measure(seen) => seen,
         Purpose::Recall(seen) => Some(seen),
@@ -280,9 +275,7 @@ pub(crate) fn divide(
             if copied[last] {
                 parts[last].count_once(warnings)?;
             }
-            if found.are_windows[last] {
-                return refuse_windows(&parts[last], apart);
-            }
+            windows.check_apart(last, &parts[last].examples)?;
             if is_checked {
                 parts[last].examples.check_groups(options, copied[last])?;
             }
@@ -299,17 +292,11 @@ pub(crate) fn divide(
     if is_checked && is_split && !matches!(purpose, Purpose::Recall(_)) {
         parts[parts.len() - 1].examples.check_groups(options, found.copied)?;
     }
-    let is_crossed = match &parts[..] {
-        [train, test] => is_ungrouped && test.examples.overlap(&train.examples),
-        _ => is_split && found.are_windows[0],
-    };
-    if found.are_windows[0] && matches!(purpose, Purpose::Certify) {
-        return refuse_windows(&parts[0], apart);
-    } else if is_crossed && !matches!(purpose, Purpose::Recall(_)) {
-        let remedy = "give a later stretch as --test, or name the recordings with --group";
-        return refuse_windows(&parts[parts.len() - 1], remedy);
-    } else if parts.len() == 1 {
-        found.are_windows[1] = found.are_windows[0];
+    if matches!(purpose, Purpose::Certify) {
+        windows.check_apart(0, &parts[0].examples)?;
+    }
+    if is_split && !matches!(purpose, Purpose::Recall(_)) {
+        windows.check_split(&parts[parts.len() - 1].examples)?;
     }
     if let Purpose::Recall(seen) = purpose {
         recall(parts, seen, options)?;

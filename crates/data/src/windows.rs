@@ -1,11 +1,12 @@
 //! Whether examples are overlapping windows of one recording, so that neighbours share their values.
 
-use gengap_core::Inputs;
 use gengap_core::random::{Rng, stream};
+use gengap_core::{Inputs, Result};
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::Examples;
+use crate::options::IF_NATURAL;
 
 pub(crate) const OVERLAPPING: &str = "the examples are overlapping windows of one recording, so they \
     are not independent";
@@ -19,9 +20,51 @@ const SUSPECT: usize = PROBES / 5;
 /// The slots of the table in which runs are found by their first two values.
 const SLOTS: usize = 1 << 14;
 
+/// What overlaps among training and test examples. One part that is yet to be split stands for both.
+#[derive(Default)]
+pub(crate) struct Windows {
+    /// Whether each part's examples overlap one another.
+    pub overlap: [bool; 2],
+    /// Whether test examples overlap training examples.
+    cross: bool,
+}
+
+impl Windows {
+    pub fn among<'a>(parts: impl Iterator<Item = &'a Examples>) -> Self {
+        match Vec::from_iter(parts)[..] {
+            [all] => {
+                let found = all.overlap(all);
+                Self { overlap: [found; 2], cross: found }
+            }
+            [train, test] => {
+                Self { overlap: [train, test].map(|it| it.overlap(it)), cross: test.overlap(train) }
+            }
+            _ => Self::default(),
+        }
+    }
+
+    /// Refuses a `part` that is to give a guarantee, if its `examples` overlap.
+    pub fn check_apart(&self, part: usize, examples: &Examples) -> Result<()> {
+        let remedy = "keep windows that do not overlap, or name the recordings with --group";
+        refuse_if(self.overlap[part], examples, remedy)
+    }
+
+    pub fn check_split(&self, test: &Examples) -> Result<()> {
+        let remedy = "give a later stretch as --test, or name the recordings with --group";
+        refuse_if(self.cross, test, remedy)
+    }
+}
+
+fn refuse_if(overlap: bool, examples: &Examples, remedy: &str) -> Result<()> {
+    if overlap {
+        return Err(examples.error(format!("{OVERLAPPING}; {remedy}; {IF_NATURAL}")));
+    }
+    Ok(())
+}
+
 impl Examples {
     /// Whether many of these examples start with a run of values that lies inside one of `others`.
-    pub(crate) fn overlap(&self, others: &Self) -> bool {
+    fn overlap(&self, others: &Self) -> bool {
         let (Inputs::Floats(own), Inputs::Floats(all), width) =
             (&*self.inputs, &*others.inputs, self.width())
         else {

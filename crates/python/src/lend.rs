@@ -107,11 +107,11 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
         Ok((get("name")?.extract()?, get("count")?.extract()?, get("columns")?.extract()?))
     })?;
     let asked = Arc::clone(&lender);
-    let (targets, groups, levels) = caller.ask(move |py| {
+    let (targets, groups, ids) = caller.ask(move |py| {
         Ok((
             asked.bind(py).getattr("targets")?.extract()?,
             asked.bind(py).getattr("groups")?.extract()?,
-            asked.bind(py).getattr("levels")?.extract()?,
+            asked.bind(py).getattr("ids")?.extract()?,
         ))
     })?;
     let layout = match names {
@@ -128,10 +128,10 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
                     Ok(Cells { values: copied(&values)?, texts, is_categorical })
                 })
             };
-            Layout::Frame { names, levels, rows, column: Box::new(column) }
+            Layout::Frame { names, rows, column: Box::new(column) }
         }
     };
-    Ok(Borrowed { name, targets, groups, layout }.into())
+    Ok(Borrowed { name, targets, groups, ids, layout }.into())
 }
 
 /// The measurements of a `Pieces` object whose inputs are matrices of floats.

@@ -100,6 +100,11 @@ fn rating_columns(
     bindings::rating_columns(frame, names, &typed, &rows).map_err(raised)
 }
 
+#[pyfunction]
+fn check_logits(outputs: Vec<f32>, labels: Vec<u32>) -> PyResult<()> {
+    bindings::check_logits(&outputs, &labels).map_err(raised)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bindings::install(&Interpreter);
@@ -116,6 +121,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(read_record, module)?)?;
     module.add_function(wrap_pyfunction!(claim_sweep, module)?)?;
     module.add_function(wrap_pyfunction!(rating_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(check_logits, module)?)?;
     module.add_class::<dask::Worker>()?;
     module.add_class::<matrices::Recommender>()?;
     module.add_function(wrap_pyfunction!(matrices::factors, module)?)

@@ -41,6 +41,9 @@ pub struct Record {
     /// Those of the settings in `spec` whose values the run chose for itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chosen: Vec<String>,
+    /// A hash of all the data that a run read, before any split or limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_fingerprint: Option<String>,
     /// The number of classes, in classification.
     pub classes: Option<usize>,
     /// The finished model on its training data, with dropout off.

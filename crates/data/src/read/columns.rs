@@ -100,10 +100,10 @@ impl Roles {
         let shape = [values.len() / columns.len(), columns.len()];
         let mut examples = Examples::new(table.path(), &shape, Inputs::Floats(values))?;
         let Self { label, label_position, ignored, spare, kept, ids, .. } = self;
-        let ids = ids.into_iter().map(|(_, name, ids)| (name, ids)).collect();
+        examples.ids = ids.into_iter().map(|(_, name, ids)| (name, ids)).collect();
         let label = label.filter(|_| table.has_header()).map(|at| table.names()[at].clone());
         let gaps = table.empty_rows().to_vec();
-        let facts = TableFacts { columns, label, label_position, ignored, ids, lines, gaps, kept };
+        let facts = TableFacts { columns, label, label_position, ignored, lines, gaps, kept };
         (examples.table, examples.groups) = (Some(Arc::new(facts)), groups.into());
         if self.label.is_some() {
             examples = examples.labelled(labels)?;

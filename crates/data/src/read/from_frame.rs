@@ -22,15 +22,17 @@ impl Borrowed {
         if let Some(labels) = examples.labels.as_mut().filter(|it| it.width == self.targets.len()) {
             Arc::make_mut(labels).names.clone_from(&self.targets);
         }
+        let ids = self.ids.iter().filter(|_| request.looks_for_groups());
+        examples.ids = examples.ids.iter().chain(ids).cloned().collect();
         Ok(examples)
     }
 
     fn read_unnamed(&self, request: &Request, warnings: &mut Vec<Warning>) -> Result<Examples> {
-        let (names, levels, rows, cells_of) = match &self.layout {
+        let (names, rows, cells_of) = match &self.layout {
             Layout::Arrays(examples) => {
                 return request.checked(&Examples { origin: (&self.name).into(), ..examples()? });
             }
-            Layout::Frame { names, levels, rows, column } => (names, levels, *rows, column),
+            Layout::Frame { names, rows, column } => (names, *rows, column),
         };
         let table = Table::of_names(&self.name, names.clone())?;
         let mut choice = Roles::of(&table, request, warnings)?;
@@ -45,17 +47,8 @@ impl Borrowed {
                 (cells_of(column)?, is_needed && request.options.missing.is_none());
             let kinds = cells.texts.iter().map(|text| Cell::of(text)).collect();
             let reading = &request.options.reading;
-            Ok::<_, Error>(Series {
-                name: names.get(column).map_or("", String::as_str),
-                cells,
-                kinds,
-                reading,
-                strict,
-            })
+            Ok::<_, Error>(Series { name: &names[column], cells, kinds, reading, strict })
         };
-        let is_checked = request.looks_for_groups();
-        let levels = (names.len()..).zip(levels).filter(|_| is_checked);
-        choice.ids.extend(levels.map(|(at, name)| (at, name.clone(), Vec::new())));
         // An ignored column may hold anything, and what cannot be read names no groups.
         choice.ids.retain_mut(|(column, _, ids)| {
             read(*column, false).and_then(|it| it.ids(rows)).map(|found| *ids = found).is_ok()

@@ -81,7 +81,27 @@ pub fn contents(pickle: &Pickle<'_>, storages: &Storages) -> Result<Contents> {
         notes
             .push(format!("the file names {foreign}; only its tensors were read, and nothing run"));
     }
-    Ok(Contents { tensors, ordered: true, notes, everything, state_dicts, ..Contents::default() })
+    let activation = other_activation(pickle);
+    Ok(Contents {
+        tensors,
+        ordered: true,
+        notes,
+        everything,
+        state_dicts,
+        activation,
+        ..Contents::default()
+    })
+}
+
+/// A softmax can only come last, and so does a sigmoid beside ReLUs.
+fn other_activation(pickle: &Pickle<'_>) -> Option<String> {
+    let names =
+        || pickle.globals().filter(|it| it.0 == "torch.nn.modules.activation").map(|it| it.1);
+    let has_relu = names().any(|it| it == "ReLU");
+    let is_usual = |name: &&str| {
+        *name == "ReLU" || name.ends_with("Softmax") || *name == "Sigmoid" && has_relu
+    };
+    names().find(|it| !is_usual(it)).map(str::to_owned)
 }
 
 /// Descends to the entry that holds the model, and notes the matrices that stay behind.

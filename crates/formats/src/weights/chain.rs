@@ -1,8 +1,7 @@
 //! A file's matrices as a chain of dense layers, for `--arch mlp`.
 
-use std::ops::Range;
-
 use gengap_core::{Error, Result};
+use indexmap::IndexMap;
 
 use super::matrix::Matrix;
 use super::names::{self, leaf};
@@ -11,7 +10,10 @@ use super::{Weights, some_of};
 /// The search for an order that fits gives up after this many steps.
 const MAX_STEPS: usize = 100_000;
 /// Layers whose names differ in more than numbers are only reordered up to this many.
-const MAX_FAMILIES: usize = 64;
+const MAX_LAYERS: usize = 256;
+/// Words for what people save beside a network, and which its outputs do not depend on.
+const NOTES: &str =
+    "acc accuracy classes epoch epochs history iter labels loss losses lr score seed step";
 
 impl Weights {
     /// Puts the matrices in the order, and the orientation, in which each feeds the next. Refuses
@@ -60,9 +62,17 @@ impl Weights {
                 format!("its shape {shape:?} is not a dense layer's, as --arch says; {advice}");
             return Err(matrix.weight.error(cause));
         }
+        if let Some(name) = &self.activation {
+            let cause =
+                format!("the saved module has {name}, and --arch mlp stands for ReLU; {advice}");
+            return Err(Error::input(cause).in_file(&self.file));
+        }
         let stray = self.left_out.tensors.iter().map(|(tensor, _)| tensor).find(|tensor| {
-            let mut words = leaf(&tensor.name).split('_');
-            words.any(|word| matches!(word, "weight" | "bias" | "running" | "gamma" | "beta"))
+            let has = |some: &str| {
+                names::words(leaf(&tensor.name)).any(|word| some.split(' ').any(|it| it == word))
+            };
+            let has_values = tensor.holds_instead().is_none() && tensor.count() > 0;
+            has("weight bias running gamma beta") || has_values && !has(NOTES)
         });
         let Some(tensor) = stray else { return Ok(()) };
         let shape = tensor.shape();
@@ -73,24 +83,21 @@ impl Weights {
 
     fn put_in_order(&mut self) -> Result<()> {
         let matrices = &self.matrices;
-        let mut families: Vec<Range<usize>> = Vec::new();
-        for run in matrices.chunk_by(|a, b| names::family(&a.name) == names::family(&b.name)) {
-            let start = families.last().map_or(0, |last| last.end);
-            families.push(start..start + run.len());
+        let mut families: IndexMap<String, Vec<usize>> = IndexMap::new();
+        for (at, matrix) in matrices.iter().enumerate() {
+            families.entry(names::family(&matrix.name)).or_default().push(at);
         }
+        let families = Vec::from_iter(families.into_values());
         let mut search = Search { matrices, families: &families, steps: 0, found: Vec::new() };
-        if families.len() <= MAX_FAMILIES
-            && families.iter().all(|family| fits_as_listed(&matrices[family.clone()]))
-        {
-            search.extend(&mut Vec::new());
+        if matrices.len() <= MAX_LAYERS {
+            search.extend(&mut Vec::new(), &mut vec![0; families.len()]);
         }
         let names = some_of(matrices.iter().map(|matrix| &*matrix.name), 12);
         let misfit = matrices.windows(2).find(|pair| !feeds(&pair[0], &pair[1]));
         match (misfit, &search.found[..]) {
-            (None, found) if self.is_ordered || found.len() < 2 => {}
-            (Some(_), [only]) if search.steps <= MAX_STEPS => {
-                let indices = only.iter().flat_map(|&family| families[family].clone());
-                self.matrices = indices.map(|index| matrices[index].clone()).collect();
+            (None, _) if self.is_ordered || families.len() == 1 => {}
+            (_, [only]) if search.steps <= MAX_STEPS => {
+                self.matrices = only.iter().map(|&at| matrices[at].clone()).collect();
             }
             (Some(pair), []) => {
                 let (own, name, other) = (pair[1].shape(), &pair[0].weight.name, pair[0].shape());
@@ -121,28 +128,30 @@ fn fits_as_listed(matrices: &[Matrix]) -> bool {
     matrices.iter().all(bias_fits) && matrices.windows(2).all(|pair| feeds(&pair[0], &pair[1]))
 }
 
-/// Looks for up to two orders of the families in which each feeds the next.
+/// Looks for up to two orders in which each matrix feeds the next. Those of a family, such as `fc1`
+/// and `fc2`, keep their order, and others may lie between them.
 struct Search<'a> {
     matrices: &'a [Matrix],
-    families: &'a [Range<usize>],
+    families: &'a [Vec<usize>],
     steps: usize,
     found: Vec<Vec<usize>>,
 }
 
 impl Search<'_> {
-    fn extend(&mut self, path: &mut Vec<usize>) {
+    /// `taken` counts each family's members in `path`.
+    fn extend(&mut self, path: &mut Vec<usize>, taken: &mut [usize]) {
         self.steps += 1;
-        if path.len() == self.families.len() {
+        if path.len() == self.matrices.len() {
             self.found.push(path.clone());
         }
-        for (next, family) in self.families.iter().enumerate() {
-            let follows = |&last: &usize| {
-                feeds(&self.matrices[self.families[last].end - 1], &self.matrices[family.start])
-            };
-            let is_open = self.found.len() < 2 && self.steps <= MAX_STEPS;
-            if is_open && !path.contains(&next) && path.last().is_none_or(follows) {
+        for (family, members) in self.families.iter().enumerate() {
+            let Some(&next) = members.get(taken[family]) else { continue };
+            let follows = |&last: &usize| feeds(&self.matrices[last], &self.matrices[next]);
+            if self.found.len() < 2 && self.steps <= MAX_STEPS && path.last().is_none_or(follows) {
                 path.push(next);
-                self.extend(path);
+                taken[family] += 1;
+                self.extend(path, taken);
+                taken[family] -= 1;
                 path.pop();
             }
         }

@@ -15,6 +15,8 @@ pub struct Contents {
     pub everything: Vec<Tensor>,
     /// The first parts of those names in `tensors` that belong to a state dict of their own.
     pub state_dicts: Vec<String>,
+    /// Of a whole pickled module: an activation between its layers that is not ReLU.
+    pub activation: Option<String>,
 }
 
 /// The tensors that are in no layer.

@@ -174,7 +174,10 @@ fn bias_names(name: &str) -> Vec<String> {
     let replaced = words.chain(letters).filter_map(|(weight, bias)| {
         name.rsplit_once(weight).map(|(before, after)| format!("{before}{bias}{after}"))
     });
-    // `numpy.savez(file, *arrays)` numbers its arrays, and a bias follows its weight.
-    let position = name.strip_prefix("arr_").and_then(|digits| digits.parse::<u32>().ok());
-    replaced.chain(position.map(|position| format!("arr_{}", u64::from(position) + 1))).collect()
+    // A saved list numbers its tensors, as `numpy.savez(file, *arrays)` does, and a bias follows its weight.
+    let next = |prefix: &str| {
+        let position: u32 = name.strip_prefix(prefix)?.parse().ok()?;
+        Some(format!("{prefix}{}", u64::from(position) + 1))
+    };
+    replaced.chain(["arr_", ""].into_iter().filter_map(next)).collect()
 }

@@ -50,6 +50,8 @@ pub struct Weights {
     is_ordered: bool,
     left_out: LeftOut,
     notes: Vec<String>,
+    /// An activation that the file shows between its layers, if that is not ReLU.
+    activation: Option<String>,
     /// Of an adapter alone, whose matrices are updates: the layers that it holds whole.
     replacements: Option<Vec<Matrix>>,
     /// Where an adapter lies inside its base: the adapted layers as they were.
@@ -87,6 +89,7 @@ impl Weights {
             matrices,
             left_out,
             notes: contents.notes,
+            activation: contents.activation,
             ..Self::default()
         };
         weights.adapt(updates)?;

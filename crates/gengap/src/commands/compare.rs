@@ -164,15 +164,52 @@ pub fn compare_models(
         }
         let (own, scale) =
             losses_of(&*opened.model.on(&opened.held.examples), options.range, observer)?;
+        let record = record_of(file, options, observer)?;
+        if opened.held.by_hashes {
+            check_by_test(&own, &record)
+                .map_err(|it| it.reworded(|cause| format!("for {name}, {cause}")))?;
+        }
         losses.each.push(own);
         losses.warnings.extend(opened.warnings);
         (losses.scale, losses.groups, tries) = (scale, opened.held.groups, opened.tries.max(tries));
         losses.quantity = if classes.is_empty() { "squared error" } else { "error" };
-        records.push(record_of(file, options, observer)?);
+        records.push(record);
     }
     let mut found = intervals(losses, options, tries, observer)?;
     found.records = records;
     store(found, options)
+}
+
+/// Hashes miss rounded copies of training examples. Those would give smaller `losses` than the run's
+/// own test examples did.
+fn check_by_test(losses: &[f64], run: &crate::Record) -> Result<()> {
+    let (gone, way_on) =
+        ("the training examples are gone", "if these are fresh, give --allow-repeats");
+    let Some(test) = run.test else {
+        bail!(
+            "{gone} and the run had no test examples, so nothing shows that these are no near copies of them; {way_on}"
+        )
+    };
+    let (count, tested) = (losses.len() as f64, test.examples as f64);
+    let mean = losses.iter().sum::<f64>() / count;
+    let (expected, variance) = match test.scores.error {
+        Some(error) => {
+            let pooled = (error * tested + mean * count) / (tested + count);
+            (error, pooled * (1.0 - pooled))
+        }
+        None => {
+            let expected = test.scores.rmse.unwrap_or(0.0).powi(2);
+            let variance = losses.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / count;
+            // The squares of normal errors have twice their mean's square for a variance.
+            (expected, variance.max(2.0 * expected * mean))
+        }
+    };
+    if expected - mean > 3.0 * (variance * (1.0 / count + 1.0 / tested)).sqrt() {
+        bail!(
+            "{gone}, and it does far better on these than on its own test examples, as it would on near copies of them; {way_on}"
+        );
+    }
+    Ok(())
 }
 
 fn record_of(

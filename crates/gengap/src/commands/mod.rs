@@ -10,4 +10,5 @@ pub mod measure;
 pub mod module;
 pub mod options;
 pub mod predict;
+pub(crate) mod scale;
 pub mod train;

@@ -258,3 +258,27 @@ fn an_ignored_column_still_shows_its_groups() {
         scratch.run(&line(options)).succeeded();
     }
 }
+
+#[test]
+fn several_coarse_columns_show_their_groups() {
+    let (scratch, mut own, draws) = (Scratch::new(), rows(600, 0), &mut stream(0, "patients", 0));
+    for visits in own.chunks_mut(5) {
+        let traits = [40, 2, 6, 5].map(|levels| f64::from(draws.random_range(0..levels)));
+        let label = visits[0].1;
+        visits.iter_mut().for_each(|row| *row = ([&traits[..], &row.0[..2]].concat(), label));
+    }
+    scratch.write("a.csv", table(&shuffled(&own, draws)));
+    scratch.run(&format!("{TRAIN} --data a.csv --out run")).failed(2, &["\"x0\"", "--group"]);
+}
+
+#[test]
+fn a_run_whose_data_is_gone_is_not_compared_on_a_rounded_copy_of_it() {
+    let (scratch, mut own, _) = memorized("");
+    scratch.json(&format!("{TRAIN} --data a.csv --epochs 1 --out other"));
+    own.iter_mut().flat_map(|row| &mut row.0).for_each(|it| *it = (*it * 100.0).round() / 100.0);
+    scratch.write("rounded.csv", table(&own));
+    scratch.write("fresh.csv", table(&rows(200, 1)));
+    std::fs::remove_file(scratch.path("a.csv")).unwrap();
+    scratch.run("compare run other --data rounded.csv").failed(2, &["near copies"]);
+    assert_eq!(scratch.json("compare run other --data fresh.csv")["examples"], 200);
+}

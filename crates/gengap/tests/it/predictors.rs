@@ -159,3 +159,18 @@ fn models_of_different_columns_are_neither_compared_nor_certified_by_one_another
         scratch.run(line).failed(2, &["predicts the column"]);
     }
 }
+
+#[test]
+fn the_other_columns_of_a_table_of_results_can_refute_it() {
+    let scratch = Scratch::new();
+    let line = "certify p.csv --label y --columns pred";
+    let row = |id: usize, split: &str| format!("{id},{split},{},{}", id % 2, id % 3 % 2);
+    let header = "user_id,split,y,pred";
+    scratch.write("p.csv", rows(header, 200, |at| row(at, "test")));
+    assert_eq!(scratch.json(line)["test"]["examples"], 200);
+    scratch.write("p.csv", rows(header, 200, |at| row(at, if at < 50 { "val" } else { "Train" })));
+    scratch.run(line).failed(2, &["line 52", "training example"]);
+    scratch.write("p.csv", rows(header, 200, |at| row(at % 40, "test")));
+    scratch.run(line).failed(2, &["user_id", "--group"]);
+    scratch.run(&format!("{line} --group user_id")).succeeded();
+}

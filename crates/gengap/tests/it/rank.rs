@@ -251,3 +251,32 @@ fn a_loggers_gap_has_the_sign_and_the_unit_of_its_scores() {
     }
     scratch.run(rank("train_acc,val_acc", 90.0, 0.9)).failed(2, &["percent"]);
 }
+
+#[test]
+fn a_log_of_epochs_and_accuracies_in_two_units_are_refused() {
+    let log = runs("epoch,gap,norm", |row| format!("{},{},{}", row % 6, row * 5 % 12, row % 7));
+    log.run("rank t.csv").failed(2, &["\"epoch\"", "checkpoints"]);
+    log.run("rank t.csv --settings epoch").succeeded();
+    let stopped = runs("epoch,gap", |row| format!("{},{row}", row * row % 11));
+    stopped.run("rank t.csv").succeeded();
+    let mixed = runs("train_acc,val_acc,norm", |row| {
+        let unit = if row < 6 { 1.0 } else { 100.0 };
+        format!("{},{},{row}", 0.95 * unit, (0.8 + f64::from(row) / 100.0) * unit)
+    });
+    mixed.run("rank t.csv").failed(2, &["percent in some rows"]);
+}
+
+#[test]
+fn runs_on_two_versions_of_one_file_are_not_pooled() {
+    let scratch = Scratch::new();
+    for (run, modulus) in [3, 3, 3, 5].into_iter().enumerate() {
+        let row = |at: usize| format!("{},{}\n", (at as f64).sin(), usize::from(at % modulus == 0));
+        scratch.write("a.csv", format!("x,label\n{}", String::from_iter((0..80).map(row))));
+        let options = format!("--seed {run} --limit {} --out runs/{run}", 40 + run);
+        scratch.json(&format!("train --data a.csv --arch linear --epochs 1 {options}"));
+        if run == 2 {
+            scratch.run("report runs").succeeded();
+        }
+    }
+    scratch.run("rank runs").failed(2, &["the data changed"]);
+}

@@ -285,3 +285,28 @@ fn a_time_that_rises_with_the_sorted_labels_is_an_id() {
     let row = |at: usize, a, _| format!("{},{a},{}", 1_700_000_000 + 40 * at, at / 30);
     refused(&table("created,a,label", row), &["created", "--ignore"]);
 }
+
+#[test]
+fn targets_that_32_bits_would_round_and_placeholders_are_refused() {
+    let scratch = Scratch::new();
+    let run = |target: &dyn Fn(f64) -> f64, options: &str| {
+        let row = |at: i32| format!("{},{}\n", f64::from(at).cos(), target(f64::from(at).sin()));
+        scratch.write("a.csv", format!("x,target\n{}", String::from_iter((0..100).map(row))));
+        scratch.run(&format!(
+            "train --data a.csv --arch linear --epochs 1 --overwrite --out run {options}"
+        ))
+    };
+    run(&|it| 2_460_000.5 + 0.02 * it, "").failed(2, &["last digits", "246000"]);
+    run(&|it| 1.7e9 + (30.0 * it).round(), "--task regression").failed(2, &["last digits"]);
+    run(&|it| 2000.0 + it, "").succeeded();
+    let coded = |it: f64| if it > 0.9 { -999.0 } else { it };
+    run(&coded, "").failed(2, &["-999", "--missing"]);
+    run(&coded, "--na=-999 --missing drop-rows").succeeded();
+    run(&coded, "--task regression").succeeded();
+    let rating = |at: i32| {
+        format!("u{},i{},{}\n", at % 11, at % 13, if at % 9 == 0 { 99 } else { 1 + at % 5 })
+    };
+    scratch
+        .write("r.csv", format!("user,item,rating\n{}", String::from_iter((0..140).map(rating))));
+    scratch.run("complete r.csv --out ratings").failed(2, &["rating 99", "--range"]);
+}

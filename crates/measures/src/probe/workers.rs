@@ -137,7 +137,9 @@ impl<'a> Workers<'a> {
                         .note(&format!("{} will take up to about {minutes} min", self.task));
                 }
             }
-            self.budget.allows(round.elapsed(), None)?;
+            if first + self.workers.len() < jobs || self.passes + 1 < self.expected {
+                self.budget.allows(round.elapsed(), None)?;
+            }
         }
         self.passes += 1;
         Ok(())

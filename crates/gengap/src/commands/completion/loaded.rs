@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use gengap_completion::{Ids, Repeats, settle};
 use gengap_core::record::{Warning, WarningKind};
+use gengap_core::stats::placeholder;
 use gengap_core::{bail, refuse};
 use gengap_data::ratings_file;
 use gengap_formats::ratings::{Columns, Request, Summary, read_ratings};
@@ -68,6 +69,14 @@ impl Loaded {
                 "the ratings are all the same, or within {LEAST_SPREAD:e}, so there is nothing to \
                  predict; --columns names another column, and clicks need rows with 0 for some \
                  pairs without one"
+            ))));
+        }
+        if options.range.is_none()
+            && let Some(code) = placeholder(train.values())
+        {
+            return Err(in_training(Error::input(format!(
+                "the rating {code} lies far from the others, and may stand for none; leave those \
+                 rows out, or give --range if it is real"
             ))));
         }
         if !options.exact_ids {

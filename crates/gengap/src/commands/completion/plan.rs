@@ -113,6 +113,7 @@ impl Plan {
             gengap_completion::complete(parts, settings, own, on_start, observer)?;
         let warnings = Vec::from_iter(data.warnings.iter().cloned().chain(options.warnings()));
         fitting::label(&mut record, &self.outline, &warnings);
+        record.source_fingerprint = Some(run_id(&data.identity)?);
         Ok((model, record))
     }
 }

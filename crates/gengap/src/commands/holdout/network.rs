@@ -14,6 +14,7 @@ use super::claims::{about_backbone, about_examples, about_groups, measurement};
 use super::independence::{independence, unseen};
 use super::losses::losses_of;
 use super::squared::of_squared_error;
+use crate::commands::scale::check_held_out;
 use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result};
 
 /// The options' held-out examples, for the `model` in `file`. `run` is the record of the run that
@@ -42,7 +43,11 @@ pub fn read(
     (reading.data, reading.test) = (given.data.clone(), Some(options.holdout.clone()));
     (reading.test_is_unlabeled, reading.hashes_suffice) =
         (given.test_is_unlabeled, given.hashes_suffice);
-    HeldOut::read(&reading, model, (run, Seen::by(model, file)?), observer)
+    let held = HeldOut::read(&reading, model, (run, Seen::by(model, file)?), observer)?;
+    if is_imported && !given.test_is_unlabeled {
+        check_held_out(model, &held.examples, observer)?;
+    }
+    Ok(held)
 }
 
 /// Fills `record`'s scores and warnings. `tries` is the number of runs that the run's test examples

@@ -1,7 +1,6 @@
 //! Measuring a model that exists already.
 
 mod examples;
-mod scale;
 
 use gengap_measures::diagnosis::{ESTIMATED_ERROR, estimated_error};
 use std::path::{Path, PathBuf};
@@ -192,15 +191,17 @@ pub(crate) fn measure_content(
     let data = match (&mut content, network) {
         (Content::Network(model), _) => {
             let data = find(model)?;
-            data.iter()
-                .try_for_each(|data| scale::check_loss(model, data, options.loss, observer))?;
+            data.iter().try_for_each(|data| {
+                super::scale::check_loss(model, data, options.loss, observer)
+            })?;
             model.loss = options.loss.or(model.loss);
             data
         }
         (_, Some(network)) => {
             let data = find(network)?;
-            data.iter()
-                .try_for_each(|data| scale::check_loss(network, data, options.loss, observer))?;
+            data.iter().try_for_each(|data| {
+                super::scale::check_loss(network, data, options.loss, observer)
+            })?;
             data
         }
         (Content::Weights { no_graph, .. }, None) => {

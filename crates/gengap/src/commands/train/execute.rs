@@ -59,6 +59,7 @@ impl run::Plan for Plan {
             self.is_in_study.then_some(IN_STUDY).or(self.may_have_seen_test.then_some(UNCHECKED));
         certify_test((&model, &self.data), &self.options.measures, unfit, &mut record, observer)?;
         self.data.withhold_gap(&mut record);
+        record.source_fingerprint = Some(self.data.source_fingerprint.clone());
         record.warn(self.warnings(&record));
         if keep_weights && folder.is_writable() {
             self.store_examples(folder)?;

@@ -1,7 +1,7 @@
 //! Finding runs on disk.
 
 use gengap_core::study::Results;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +11,10 @@ use rayon::prelude::*;
 use super::row::Row;
 use crate::run::{FAILURE, Failure, Manifest, RECORD, RUNS, read_record};
 use crate::{Error, Observer, Result};
+
+/// The settings that decide which examples a source gives, starting with its two names.
+const READING: &str = "data ratings test label ignore group classes task columns missing na spelling \
+    delimiter header sheet image_size exact_ids allow_repeats";
 
 /// The run folders that `paths` name, each once. A path is a run's folder, a sweep's, or a folder
 /// of runs.
@@ -67,7 +71,30 @@ pub fn gather(paths: &[PathBuf], settings: &[String], observer: &dyn Observer) -
             other.name
         );
     }
+    if !is_meant {
+        check_same_content(&rows)?;
+    }
     Ok(super::rows::tabulate(rows))
+}
+
+/// Refuses runs that read one file in one way, and found other examples in it.
+fn check_same_content(rows: &[Row]) -> Result<()> {
+    let mut firsts = HashMap::new();
+    for row in rows.iter().filter(|row| row.source_fingerprint.is_some()) {
+        let reading = Vec::from_iter(READING.split(' ').map(|name| row.settings.get(name)));
+        // Data in memory has a name in brackets, which all such data shares.
+        let is_file = reading[..2].iter().flatten().all(|name| !name.starts_with('('));
+        let first: &Row = firsts.entry(reading).or_insert(row);
+        if is_file && first.source_fingerprint != row.source_fingerprint {
+            gengap_core::bail!(
+                "the data changed between the runs {} and {}, so their gaps cannot be pooled; give \
+                 the runs of one version of it, or name data in --settings",
+                first.name,
+                row.name
+            );
+        }
+    }
+    Ok(())
 }
 
 /// A row for each folder, of which at least one must have a result.

@@ -17,6 +17,7 @@ pub struct Row {
     pub(super) measures: Vec<Reading>,
     pub(super) is_classification: bool,
     pub(super) classes: Option<usize>,
+    pub(super) source_fingerprint: Option<String>,
     pub(super) is_guaranteed: bool,
     pub(super) test_examples: Option<usize>,
 }
@@ -65,6 +66,7 @@ impl Row {
             scores: scores.collect(),
             measures: readings.collect(),
             classes: record.classes,
+            source_fingerprint: record.source_fingerprint.clone(),
             is_classification: train.or(test).is_some_and(|scores| scores.error.is_some()),
             is_guaranteed: found.any(|m| m.status == Status::Certified && m.vacuous == Some(false)),
             test_examples: record.test.map(|test| test.examples),

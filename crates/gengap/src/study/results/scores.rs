@@ -2,6 +2,7 @@
 
 use gengap_core::stats::ends;
 use gengap_core::study::{Column, Results};
+use itertools::Itertools;
 
 const HELD_OUT: &[&str] = &[
     "test",
@@ -22,6 +23,7 @@ const HELD_OUT: &[&str] = &[
     "generalisation",
 ];
 const SHARES: &[&str] = &["error", "err", "acc", "accuracy", "f1", "auc", "top1", "top5"];
+const CLOCKS: &[&str] = &["epoch", "step", "iteration", "iter"];
 const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
 const LOSSES: &[&str] = &["loss", "risk", "score", "nll", "ce", "entropy", "ppl", "perplexity"];
 
@@ -125,4 +127,22 @@ pub fn differ_in_unit(one: &Column, other: &Column) -> bool {
     let [a, b] = [one, other].map(|it| ends(it.values.iter().copied().filter(|it| it.is_finite())));
     has_word(&one.name, &[&["acc", "accuracy"]])
         && (a[0] > 1.0 && b[1] <= 1.0 || b[0] > 1.0 && a[1] <= 1.0)
+}
+
+/// Whether some runs have a share in percent, and others as a fraction.
+pub fn mixes_units(column: &Column) -> bool {
+    let count =
+        |low: f64, high: f64| column.values.iter().filter(|&&it| low < it && it <= high).count();
+    has_word(&column.name, &[&["acc", "accuracy"]])
+        && count(0.2, 1.0) > count(0.99, 1.0)
+        && count(1.0, 20.0) == 0
+        && count(20.0, 100.0) > 0
+}
+
+/// Whether `column` is the clock of a log, which goes on by equal steps from row to row.
+pub fn is_clock(column: &Column) -> bool {
+    let steps = column.values.windows(2).map(|two| two[1] - two[0]).filter(|&it| it > 0.0);
+    let commonest = steps.map(f64::to_bits).counts().into_values().max().unwrap_or(0);
+    let is_named = words(&column.name).last().is_some_and(|it| CLOCKS.contains(&it.as_str()));
+    is_named && commonest >= 4 && 2 * commonest > column.values.len()
 }

@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use gengap_core::bail;
 use gengap_core::study::{Column, Results, Setting, weakest};
+use gengap_core::{bail, refuse};
 use gengap_formats::table::{Cell, Dialect, Table, folded};
 use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::rows::STATUS;
-use super::scores::{differ_in_unit, gap_columns, mixes_tasks, names_both_tasks};
+use super::scores::{
+    differ_in_unit, gap_columns, is_clock, mixes_tasks, mixes_units, names_both_tasks,
+};
 use crate::{Error, Result};
 
 /// What people type for a result that they lack, beside what any table may have.
@@ -105,6 +107,12 @@ pub fn read_table(
         weakest(said.filter_map(|word| serde_json::from_value(word.into()).ok()))
     };
     let statuses: Vec<_> = names.iter().map(status_of).collect();
+    let as_column = |&at: &usize| Column {
+        name: names[at].clone(),
+        values: columns[at].values.clone(),
+        status: None,
+    };
+    let has_clock = settings.iter().any(|at| is_clock(&as_column(at)));
     let mut ignored = Vec::new();
     for (index, cells) in columns.into_iter().enumerate().filter(|(i, _)| !settings.contains(i)) {
         let numbers = cells.values.iter().filter(|value| !value.is_nan()).count();
@@ -115,6 +123,20 @@ pub fn read_table(
             names[index].clone()
         };
         let column = Column { name, values: cells.values, status: statuses[index] };
+        if mixes_units(&column) {
+            refuse!(
+                path,
+                "column {:?} is in percent in some rows, and a fraction in others",
+                column.name
+            );
+        } else if is_clock(&column) && !has_clock {
+            refuse!(
+                path,
+                "column {:?} counts on from row to row, so these are checkpoints and no independent \
+                 runs; keep each run's last row, or name that column in --settings",
+                column.name
+            );
+        }
         match cells.first_word {
             Some(slip) if index == target || numbers > cells.words => return Err(slip),
             Some(_) if column.name.ends_with(STATUS) => {}

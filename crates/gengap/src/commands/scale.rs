@@ -1,0 +1,97 @@
+//! Whether a classifier's outputs are on the scale that its loss takes them to be on.
+
+use gengap_core::backend::Network;
+use gengap_core::model::{Activation, Operation};
+use gengap_core::score::outputs;
+use gengap_core::{Dataset, Loss, Targets, bail};
+use gengap_data::Data;
+
+use crate::{Observer, Result};
+
+/// Refuses outputs that would pass for logits and are none: several sigmoids, or one output that was
+/// fitted to the labels 0 and 1.
+pub fn check_loss(
+    network: &dyn Network,
+    data: &Data,
+    loss: Option<Loss>,
+    observer: &dyn Observer,
+) -> Result<()> {
+    if data.train.classes().is_none() {
+        return Ok(());
+    }
+    if loss == Some(Loss::Squared) {
+        gengap_data::check_regression(network)?;
+    }
+    let last =
+        network.model().filter(|it| it.loss.is_none()).and_then(|it| it.graph.nodes().last());
+    if loss.is_none()
+        && network.outputs() > 1
+        && last.is_some_and(|it| matches!(it.operation, Operation::Activation(Activation::Sigmoid)))
+    {
+        bail!(
+            "each output ends in a sigmoid, so the loss is unclear; name it with --loss, or for binary \
+             cross-entropy measure the live module"
+        );
+    }
+    if loss == Some(Loss::CrossEntropy) || !data.has_indices {
+        return Ok(());
+    }
+    let Some((found, labels)) = single_outputs(network, &data.train, observer)? else {
+        return Ok(());
+    };
+    if loss == Some(Loss::Squared) && class_mean(&found, labels, 0) > -0.5 {
+        bail!(
+            "--loss squared scores one output against −1 and 1, and this one is nearer to the \
+             labels 0 and 1; give --task regression for those, or the labels as −1 and 1"
+        );
+    }
+    check_logits(&found, labels)
+        .map_err(|it| it.reworded(|cause| format!("{cause} or give --loss cross-entropy")))
+}
+
+/// As [`check_loss`], for somebody else's classifier on held-out `examples`.
+pub fn check_held_out(
+    network: &dyn Network,
+    examples: &Dataset,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let found = single_outputs(network, examples, observer)?;
+    found.map_or(Ok(()), |(found, labels)| check_logits(&found, labels))
+}
+
+/// A classifier's outputs and labels, if it has one output and that is not known to be a logit.
+fn single_outputs<'a>(
+    network: &dyn Network,
+    examples: &'a Dataset,
+    observer: &dyn Observer,
+) -> Result<Option<(Vec<f32>, &'a [u32])>> {
+    let is_known = network.model().and_then(|it| it.loss) == Some(Loss::CrossEntropy);
+    match examples.targets() {
+        Targets::Classes { labels, .. } if network.outputs() == 1 && !is_known => {
+            Ok(Some((outputs(&*network.on(examples), observer)?, labels)))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn class_mean(outputs: &[f32], labels: &[u32], class: u32) -> f64 {
+    let own = || outputs.iter().zip(labels).filter(|it| *it.1 == class);
+    own().map(|it| f64::from(*it.0)).sum::<f64>() / own().count() as f64
+}
+
+/// Refuses single outputs that follow the labels 0 and 1, and so tell the classes apart at a half.
+pub fn check_logits(outputs: &[f32], labels: &[u32]) -> Result<()> {
+    let error = |cut: f32| {
+        let missed = outputs.iter().zip(labels).filter(|it| u32::from(*it.0 > cut) != *it.1);
+        missed.count() as f64 / labels.len() as f64
+    };
+    let [low, high] = [0, 1].map(|class| class_mean(outputs, labels, class));
+    if low > -0.1 && high < 1.1 && high > low + 0.1 && error(0.5) + 0.05 < error(0.0) {
+        bail!(
+            "the one output follows the labels 0 and 1, as after training with a squared loss, and \
+             is no logit; give --task regression, or subtract 0.5 from it to score its classes; if \
+             it is a logit, end the model in a sigmoid"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+"""What other libraries do to a batch between its loader and a module's `forward`."""
+
+import inspect
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ._batches import Batches, copied
+from ._inputs import parts_of
+from ._objective import is_language_model
+
+HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
+MASK = "attention_mask"
+
+
+def follow(module: nn.Module, sets: list[Batches], size: int) -> None:
+    """Makes each of `sets` give the batches that `module` is used to."""
+    for batches in sets:
+        if hooks := _hooks(module):
+            _apply_hooks(module, hooks, batches, size)
+        if names := _token_names(module, batches.first_whole(size)):
+            batches.steps.append(partial(_named, names))
+
+
+def _hooks(module: Any) -> dict[str, Any]:
+    """Those of Lightning's hooks that a module or its data module has overridden."""
+    owners = module, getattr(vars(module).get("_trainer"), "datamodule", None)
+    found = ((name, getattr(owner, name, None)) for owner in owners for name in HOOKS)
+    return {name: it for name, it in found if it and not it.__module__.endswith(".core.hooks")}
+
+
+def _apply_hooks(module: Any, hooks: dict[str, Any], batches: Batches, size: int) -> None:
+    trainer = vars(module).get("_trainer")
+
+    def hooked(batch: Any) -> Any:
+        before, after = (hooks.get(name, lambda it, _: it) for name in HOOKS)
+        # A hook may augment while its trainer is training.
+        stage = trainer and trainer.state.stage
+        try:
+            if trainer:
+                trainer.validating = True
+            batch = module.transfer_batch_to_device(before(copied(batch), 0), module.device, 0)
+            return after(batch, 0)
+        finally:
+            if trainer:
+                trainer.state.stage = stage
+
+    if batches.is_loader:
+        batches.steps.append(hooked)
+        return
+    plain = _tensors(batches.first_whole(size))
+    found = _tensors(hooked(plain))
+    try:
+        torch.testing.assert_close(found, plain, check_device=False)
+    except (AssertionError, TypeError):
+        raise ValueError(
+            f"the module's {next(iter(hooks))} changes its batches, and these may be changed "
+            "already; give a DataLoader, whose batches go through it, or the network inside"
+        ) from None
+
+
+def _tensors(batch: Any) -> Any:
+    parts = parts_of(tuple(batch) if isinstance(batch, list) else batch)
+    return parts if isinstance(batch, Mapping) else list(parts.values())
+
+
+def _token_names(module: Any, batch: Any) -> list[str]:
+    """The names of a batch's items, where transformers would miss its attention mask."""
+    base = module.get_base_model() if hasattr(module, "get_base_model") else module
+    known = list(inspect.signature(base.forward).parameters)
+    if known[:1] != ["input_ids"] or MASK not in known:
+        return []
+    if isinstance(batch, Mapping):
+        masks = [it for it in batch if it in ("mask", "masks", "attention_masks", "attn_mask")]
+        is_misnamed = len(masks) == 1 and MASK not in batch and masks[0] not in known
+        return [MASK if it in masks else it for it in batch] if is_misnamed else []
+    if not isinstance(batch, tuple | list) or len(batch) < 2:
+        return []
+    ids, mask, *rest = _tensors(batch)
+    if not _is_mask(ids, mask) or not (rest or is_language_model(module) or (mask == 0).any()):
+        return []
+    others = known[known.index(MASK) + 1 :][: max(0, len(rest) - 1)]
+    return ["input_ids", MASK, *others, "labels"][: len(batch)]
+
+
+def _is_mask(ids: Any, mask: Any) -> bool:
+    """Whether `mask` is 1, but for 0 at some places that all have one token."""
+    if not (isinstance(ids, Tensor) and isinstance(mask, Tensor) and ids.shape == mask.shape):
+        return False
+    is_flags = bool(((mask == 0) | (mask == 1)).all() and (mask == 1).any(-1).all())
+    return ids.ndim == 2 and is_flags and len(set(ids[mask == 0].tolist())) < 2
+
+
+def _named(names: list[str], batch: Any) -> dict[str, Any]:
+    return dict(zip(names, batch.values() if isinstance(batch, Mapping) else batch, strict=True))

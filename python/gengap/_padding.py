@@ -1,0 +1,35 @@
+"""Padding that nothing marks, which would be scored as if it were tokens."""
+
+from torch import Tensor, nn
+
+UNSCORED = -100
+
+
+def padding_of(module: nn.Module) -> int | None:
+    """The token that a module's configuration or its embedding takes for padding."""
+    configured = (
+        getattr(getattr(it, "config", None), "pad_token_id", None) for it in module.modules()
+    )
+    embedded = (getattr(it, "padding_idx", None) for it in module.modules())
+    return next((it for it in (*configured, *embedded) if isinstance(it, int)), None)
+
+
+def check_padding(ids: Tensor, labels: Tensor, declared: int | None) -> None:
+    """Refuses rows that are filled up with a token whose one label is scored. That token is the
+    `declared` one, or else one that fills many rows and is nowhere else."""
+    for rows, marks in ((ids, labels), (ids.flip(1), labels.flip(1))):
+        fills = (rows == rows[:, :1]).cummin(1).values
+        is_filled = fills.sum(1) > 1
+        if not is_filled.any():
+            continue
+        token = int(rows[is_filled, 0].mode().values)
+        is_filled &= rows[:, 0] == token
+        is_alone = bool(((rows == token) <= fills).all()) and int(is_filled.sum()) > max(
+            2, len(rows) // 4
+        )
+        scored = set(marks[fills & is_filled[:, None]].tolist()) - {UNSCORED}
+        if (token == declared or is_alone) and len(scored) == 1 and not fills.all():
+            raise ValueError(
+                f"the token {token} seems to be padding, and would be scored; give its labels as "
+                f"{UNSCORED}, or an attention_mask, or a function as the loss if it is to count"
+            )
