@@ -13,7 +13,7 @@ from ._call import call, is_path
 from ._errors import needed
 from ._examples import Frame, lend
 from ._options import CompareOptions, Data, PathLike
-from ._predictors import Examples, check_own_runs, judged, results
+from ._predictors import Examples, judged, results, whole
 from ._record import Fields, fields, framed
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
         return Comparison(call("compare", {"group": groups, **given}, {"table": table})[0])
     if not isinstance(source, Mapping):
         raise TypeError("with data, give a mapping from each model's name to the model")
-    models = {str(name): it for name, it in source.items()}
+    models = {str(name): whole(it) for name, it in source.items()}
     if all(map(is_path, models.values())):
         given["data"] = data
         files = [(name, os.fspath(it)) for name, it in models.items()]
@@ -96,13 +96,11 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
         return Comparison(call("compare", given, lent)[0])
     if any(isinstance(it, str | Path) for it in models.values()):
         raise TypeError("beside models in memory, give a run as gengap.load(folder)")
-    # gengap's own runs and estimators know their training examples, and refuse those.
+    # A run knows its training examples, and refuses those and their near copies.
     shared = {key: it for key, it in given.items() if key in ABOUT_DATA}
     shared["range"] = None if given.get("loss") else given.get("range")
     for name, model in models.items():
         if is_path(model):
             compare({name: model, f"{name} again": model}, data, **shared, quiet=True)
     examples = Examples.of(data, given, given.pop("groups", None), True)
-    for model in models.values():
-        check_own_runs(model, examples, given)
     return Comparison(judged("compare", results(models, examples, given), examples, given))

@@ -80,6 +80,14 @@ def _token_names(module: Any, batch: Any) -> list[str]:
     if not isinstance(batch, tuple | list) or len(batch) < 2:
         return []
     ids, mask, *rest = _tensors(batch)
+    if (
+        rest[1:]
+        and "token_type_ids" in known
+        and _is_mask(ids, rest[0])
+        and not _is_mask(ids, mask)
+    ):
+        # A tokenizer gives them in this order.
+        return ["input_ids", "token_type_ids", MASK, "labels"] if len(rest) == 2 else []
     if not _is_mask(ids, mask) or not (rest or is_language_model(module) or (mask == 0).any()):
         return []
     others = known[known.index(MASK) + 1 :][: max(0, len(rest) - 1)]

@@ -15,15 +15,10 @@ from ._call import call
 from ._errors import needed
 from ._examples import lend
 from ._forward import Runner
-from ._outputs import Calls, part
+from ._outputs import PEEKS, Calls, part
 
 # gengap's engine has none of these, so exporting a large model with one would be time lost.
 FOREIGN = (nn.Embedding, nn.EmbeddingBag, nn.LayerNorm, nn.MultiheadAttention, nn.RNNBase)
-# The ways in which a tensor's values pass into Python, where a trace takes them for constants.
-PEEKS = (
-    *("__array__", "__bool__", "__contains__", "__float__", "__index__", "__int__"),
-    *("allclose", "equal", "is_nonzero", "item", "numpy", "tolist"),
-)
 MOST_CHECKED = 128
 
 

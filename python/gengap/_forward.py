@@ -1,5 +1,6 @@
 """Running a user's module on batches, and checking that it is a function of each example."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ._applied import Trace, traced
 from ._explicit import ExplicitDropout
 from ._inputs import Parts, feeds, parts_of, tensors_in
 from ._outputs import SQUASHES, Calls, agree, main_key, part, rows, same
@@ -69,6 +71,17 @@ class Runner:
         steps: list[Any] = []
         with Calls(lambda *step: steps.append(step) if step[0] in names else None):
             return self._result(inputs, self.divisor)[0], steps
+
+    def trace(self, state: Mapping[str, Tensor] | None = None) -> Trace:
+        """What a pass over the sample does with the module's parameters, or with `state`'s."""
+        own: dict[str, Tensor] = dict(self.module.named_parameters())
+        if state is not None:
+            own = {name: state.get(name, it).to(it, copy=True) for name, it in own.items()}
+        before, self.weights = self.weights, None if state is None else own
+        try:
+            return traced(own, lambda: self._result(self.sample, self.divisor))
+        finally:
+            self.weights = before
 
     def settle_bytes(self, normalize: str | None, is_named: bool) -> None:
         """Decides which bytes are pixels to divide. `is_named` says that gengap supplied them."""

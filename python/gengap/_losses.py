@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-LABEL = re.compile(r"true|truth|label|target|actual|gold|obs|^(t|gt)$")
-PREDICTION = re.compile(r"pred|hat|out|logit|score|prob|input|estim|guess|^p$")
+LABEL = re.compile(r"true|truth|label|target|actual|gold|obs|^(y_?)?(t|gt)$")
+PREDICTION = re.compile(r"pred|hat|out|logit|score|prob|input|estim|guess|forecast|^(y_?)?(p|h)$")
 
 
 def predictions_first(loss: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

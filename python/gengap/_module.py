@@ -21,6 +21,7 @@ import torch
 from torch import Tensor, nn
 
 from . import _weights
+from ._applied import as_run
 from ._arrays import Array, array
 from ._backend import Backend
 from ._batches import Batches, check_same_classes, kept_random_state
@@ -135,7 +136,7 @@ class Examination:
             raise ValueError("a loss or a task of the module's own needs data")
         if runner is None:
             self.facts.no_graph = "the graph is unknown; give data, or an example of its inputs"
-            return self._by_weights({})
+            return self._by_weights({}, None)
         if not runner.outputs(runner.sample, runner.divisor).isfinite().all():
             # If a weight is to blame, reading the weights names it.
             with calling(self.weights, self.facts.name):
@@ -176,7 +177,7 @@ class Examination:
             if self.engine is None and self.command == "measure" and not self.objective:
                 skipped = "the measures that need its graph are skipped"
                 self.facts.warnings.append(f"PyTorch runs this module, as {why}; {skipped}")
-            document = self._by_weights(self._supplied(runner))
+            document = self._by_weights(self._supplied(runner), runner)
         if "rmse" in (document.get("train") or document.get("test") or {}):
             if runner.is_squashed:
                 raise ValueError('the targets seem to be quantities; give task="regression"')
@@ -323,7 +324,7 @@ class Examination:
             other.options |= {"out": None, "overwrite": None}
             with warnings.catch_warnings(action="ignore", category=GengapWarning):
                 supplied = other._supplied(runner) if needs_data else {}
-                self.facts.own = json.dumps(other._by_weights(supplied))
+                self.facts.own = json.dumps(other._by_weights(supplied, runner))
             if budget is not None:
                 left = budget - (time.monotonic() - started) / 60
                 self.options["budget"] = max(round(left, 1), min(budget, 0.1))
@@ -352,13 +353,18 @@ class Examination:
             supplied[role], self.facts.backend = Pieces(Batches(found, batches.name)), backend
         return supplied
 
-    def _by_weights(self, sets: dict[str, Pieces]) -> Any:
-        init = self.init
-        if isinstance(init, Mapping):
-            init = _weights.write(_weights.in_effect(self.module, init), self.scratch / "start")
+    def _by_weights(self, sets: dict[str, Pieces], runner: Runner | None) -> Any:
+        init, weights = self.init, self.weights
+        start = _weights.in_effect(self.module, init) if isinstance(init, Mapping) else None
+        # Initial weights in a file would keep the layers and the form that these lose.
+        if runner and not is_path(init) and ((trace := runner.trace()).changed() or trace.unused()):
+            state = as_run(self.module, torch.load(weights, weights_only=True), trace)
+            weights = _weights.write(state, self.scratch / "applied")
+            start = start and as_run(self.module, start, runner.trace(init))
+        init = _weights.write(start, self.scratch / "start") if start else init
         if self.options.get("normalize") == "pixels":
             del self.options["normalize"]
-        return self._call(self.weights, init, sets)
+        return self._call(weights, init, sets)
 
     def _call(self, model: Path, init: Any, sets: Mapping[str, Any]) -> Any:
         options = self.options | {"model": model, **sets} | ({"init": init} if init else {})

@@ -27,7 +27,7 @@ from ._options import (
     TrainOptions,
     VerifyOptions,
 )
-from ._predictors import certify_predictor, certify_via, is_predictor
+from ._predictors import HELD_OUT, certify_predictor, certify_via, is_predictor, whole
 from ._pretrained import examine_pretrained, is_pretrained
 from ._ratings import Ratings
 from ._record import Fields, Record, fields
@@ -86,6 +86,7 @@ class Network(Run):
             inputs = Pieces(batches)
         named(options.pop("features", None))
         options |= {"model": self.folder, "input": (inputs, None) if is_bare else inputs}
+        options["held_out"] = HELD_OUT.get()
         lent = lend(options, "input")
         document, (marks, values) = call("predict", options, lent)
         kept = np.frombuffer(marks, bool)
@@ -209,7 +210,7 @@ def certify(
     >>> certify(data="digits", arch="linear").measures["pac_bayes_certificate"].value < 0.2
     True
     """
-    given = {"data": data, "arch": arch, **options}
+    model, given = whole(model), {"data": data, "arch": arch, **options}
     if options.get("via") is not None and model is not None:
         if options.get("unlabeled") is None:
             raise TypeError("via needs unlabeled, some inputs that neither network saw")

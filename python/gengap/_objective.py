@@ -241,6 +241,11 @@ def choose(
             "the labels take two values that sum to 1, so they could be smoothed classes or "
             'quantities; give task="multi-label" for a logit, or task="regression"'
         )
+    if task is None and labels is not None and _are_logits(outputs, labels):
+        raise ValueError(
+            "the labels lie from 0 to 1, and the outputs follow them as their logits would; give "
+            'task="multi-label" for binary cross-entropy, or task="regression"'
+        )
     if labels is None or labels.ndim < 2:
         if task == "tokens":
             raise ValueError('task="tokens" needs labels with a class for each token')
@@ -328,6 +333,15 @@ def _are_distributions(labels: Tensor) -> bool:
     slack = min(0.006 * labels.shape[1], 0.2)
     is_near = (labels.double().sum(1) - 1).abs() < slack
     return labels.shape[1] > 1 and bool((labels >= 0).all() and is_near.all())
+
+
+def _are_logits(outputs: Tensor, labels: Tensor) -> bool:
+    """Whether `labels` are shares that the outputs' sigmoids predict far better than they do."""
+    y, z = labels[: len(outputs)].flatten().cpu().float(), outputs.flatten().cpu().float()
+    are_shares = len(y) == len(z) > 7 and y.min() >= 0 and y.max() <= 1 and (y % 1 > 0).any()
+    if not are_shares or labels.ndim > 1 and _are_distributions(labels.flatten(1)):
+        return False
+    return bool((z.sigmoid() - y).square().mean() < min(y.var() / 2, (z - y).square().mean() / 4))
 
 
 def _are_smoothed(labels: Tensor) -> bool:

@@ -8,6 +8,11 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 SQUASHES = ("softmax", "log_softmax", "sigmoid", "log_sigmoid")
+# The ways in which a tensor's values pass into Python, where a trace takes them for constants.
+PEEKS = (
+    *("__array__", "__bool__", "__contains__", "__float__", "__index__", "__int__"),
+    *("allclose", "equal", "is_nonzero", "item", "numpy", "tolist"),
+)
 
 
 class Calls(TorchFunctionMode):
@@ -22,23 +27,6 @@ class Calls(TorchFunctionMode):
         first = args[0] if args else (kwargs or {}).get("input")
         self.listener(getattr(func, "__name__", "").partition(".")[0], first, result)
         return result
-
-
-def applied_weights(layer: Callable[[Tensor], Any], inputs: Tensor) -> list[Tensor]:
-    """The weights of the dense products and convolutions that `layer` takes of `inputs`."""
-    found = []
-
-    class Products(TorchFunctionMode):
-        def __torch_function__(
-            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
-            if getattr(func, "__name__", "") in ("linear", "conv1d", "conv2d", "conv3d"):
-                found.append(args[1] if len(args) > 1 else kwargs["weight"])
-            return func(*args, **(kwargs or {}))
-
-    with Products():
-        layer(inputs)
-    return found
 
 
 def rows(tensor: Tensor) -> Tensor:

@@ -3,7 +3,8 @@
 import copy
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from ._losses import predictions_first
 from ._weights import is_module
 
 BATCH = 4096
+# Set while a predictor runs, so that any run inside it refuses its own training examples.
+HELD_OUT = ContextVar("held_out", default=False)
 
 
 def is_predictor(model: Any) -> bool:
@@ -26,6 +29,12 @@ def is_predictor(model: Any) -> bool:
     return not (is_path(model) or is_module(model)) and (
         hasattr(model, "predict") or callable(model)
     )
+
+
+def whole(model: Any) -> Any:
+    """The module whose `forward` this is, which can then be put in `eval()`; or else `model`."""
+    owner = getattr(model, "__self__", None)
+    return owner if is_module(owner) and model in (owner.forward, owner.__call__) else model
 
 
 def name_of(model: Any) -> str:
@@ -155,44 +164,11 @@ def _gathered(loader: Any) -> tuple[Array, Array | None]:
 
 def _run(model: Any, inputs: Any) -> Any:
     """The predictor gets a copy, since it may scale its inputs in place."""
-    return aligned(getattr(model, "predict", model)(copy.deepcopy(inputs)), inputs)
-
-
-def check_own_runs(model: Any, examples: Examples, options: Mapping[str, Any]) -> None:
-    """Refuses examples that one of gengap's estimators was trained on, also inside scikit-learn's
-    pipelines, searches and ensembles. Each knows the inputs that reached it."""
-    if is_a(model, "sklearn.pipeline", "Pipeline") and len(model) > 1:
-        if _has_run(model[-1]):
-            x = model[:-1].transform(copy.deepcopy(examples.x))
-            check_own_runs(model[-1], replace(examples, x=x), options)
-    elif hasattr(model, "run_"):
-        # Only the inputs matter, so any losses will do.
-        terms = {"run": model.run_.folder, "range": (0, 1), "task": "regression", "quiet": True}
-        terms["inputs"] = digest(examples.x, examples.x), np.zeros(len(examples))
-        terms["allow_repeats"] = options.get("allow_repeats")
-        judged("predictions", {"loss": np.zeros(len(examples))}, examples, terms)
-    else:
-        for part in _parts(model):
-            check_own_runs(part, examples, options)
-
-
-def _parts(model: Any) -> list[Any]:
-    """The fitted estimators that an estimator of scikit-learn predicts with."""
-    if is_a(model, "sklearn.pipeline", "Pipeline"):
-        return [model[-1]]
-    own = vars(model) if is_a(model, "sklearn.base", "BaseEstimator") else {}
-    several = [own.get(name) for name in ("estimators_", "calibrated_classifiers_")]
-    parts = [own.get(name) for name in ("best_estimator_", "estimator_", "regressor_")]
-    parts += [part for it in several if isinstance(it, list) for part in it]
-    return [
-        it if hasattr(it, "predict") else getattr(it, "estimator", None)
-        for it in parts
-        if it is not None
-    ]
-
-
-def _has_run(model: Any) -> bool:
-    return hasattr(model, "run_") or any(map(_has_run, _parts(model)))
+    before = HELD_OUT.set(True)
+    try:
+        return aligned(getattr(model, "predict", model)(copy.deepcopy(inputs)), inputs)
+    finally:
+        HELD_OUT.reset(before)
 
 
 def judged(
@@ -203,6 +179,8 @@ def judged(
     lent = lend(options, "holdout", "data")
     lent["inputs"], _ = lent.pop("holdout"), options.pop("holdout")
     lent["inputs"].ids = numbered(examples.ids)
+    if "data" in lent:
+        lent["data"].ids = numbered(options.pop("data_ids"))
     groups = {} if examples.groups is None else {"(group)": examples.groups}
     options["group"], lent["table"] = next(iter(groups), None), Frame({**columns, **groups})
     return call(command, options, lent)[0]
@@ -248,12 +226,10 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
             trained.x = trained.x[list(examples.x.columns)]
     if hasattr(model, "run_"):
         options["run"] = model.run_.folder
-    else:
-        check_own_runs(model, examples, options)
     columns = results({"prediction": model}, examples, options)
     if trained is not None:
         options["data"] = trained.compared(examples, options["task"] == "classification")
-        options["data_groups"] = trained.groups
+        options |= {"data_groups": trained.groups, "data_ids": trained.ids}
     return judged("predictions", columns, examples, options | {"name": name_of(model)})
 
 

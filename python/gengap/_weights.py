@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,6 +35,8 @@ def state_of(weights: Any) -> dict[str, Any]:
 
 def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
     """A state of `module`, with what each parametrization makes in place of its raw tensors."""
+    from ._applied import of_layer
+
     torch, made = sys.modules["torch"], dict[str, tuple[str, Any]]()
     for name, part in module.named_modules(remove_duplicate=False):
         if isinstance(part, torch.nn.utils.parametrize.ParametrizationList):
@@ -49,36 +51,18 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
             state = _merged(part, f"{name}.", state)
             continue
         prefix = f"{name}.".lstrip(".")
-        if f"{prefix}weight" in state and (applied := _applied(part, prefix, state)) is not None:
-            state[f"{prefix}weight"] = applied
+        if f"{prefix}weight" in state:
+            own = {n.removeprefix(prefix): it for n, it in state.items() if n.startswith(prefix)}
+            if (applied := of_layer(part, own)) is not None:
+                state[f"{prefix}weight"] = applied
         if isinstance(part, torch.nn.modules.conv._ConvNd):
             # A file does not always show which convolutions are transposed.
             prefix = prefix.replace(".base_layer.", ".")
             state[f"{prefix}transposed_groups"] = torch.tensor(float(part.groups * part.transposed))
     for name, buffer in module.named_buffers():
-        if buffer.ndim > 1 and not any(it in name for it in ("weight", "bias", "mask")):
+        if buffer.ndim > 1 and not any(it in name for it in ("weight", "bias")):
             state.pop(name, None)
     return state
-
-
-def _applied(layer: Any, prefix: str, state: Mapping[str, Any]) -> Any:
-    """The weight that a hand-written layer multiplies by, if that is not its own: where it is
-    masked, standardized or quantized."""
-    torch, weight = sys.modules["torch"], state[f"{prefix}weight"]
-    if weight.ndim < 2 or type(layer).forward.__module__.startswith("torch."):
-        return None
-    from ._outputs import applied_weights
-
-    own = {name.removeprefix(prefix): it for name, it in state.items() if name.startswith(prefix)}
-    channels = weight.shape[1] * getattr(layer, "groups", 1)
-    with suppress(Exception), torch.no_grad(), torch.random.fork_rng([]):
-        twin = copy.deepcopy(layer).eval()
-        twin.load_state_dict(own, strict=False)
-        probe = twin.weight.new_ones(2, channels, *(4 * it for it in weight.shape[2:]))
-        (found,) = applied_weights(twin, probe)
-        if found.shape == weight.shape and not torch.equal(found.cpu(), weight.cpu()):
-            return found
-    return None
 
 
 def _merged(layer: Any, prefix: str, state: dict[str, Any]) -> dict[str, Any]:

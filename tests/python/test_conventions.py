@@ -141,7 +141,11 @@ def test_a_loss_takes_its_arguments_by_their_names():
     x, y = separable()
     guess = lambda it: (it[:, 0] > 6) * 1  # noqa: E731
     expected = pytest.approx(((y == 1) & (guess(x) == 0)).mean())
-    for loss in (lambda y_true, y_pred: (y_true > y_pred) * 1.0, lambda a, b: (b > a) * 1.0):
+    for loss in (
+        lambda y_true, y_pred: (y_true > y_pred) * 1.0,
+        lambda yt, yp: (yt > yp) * 1.0,
+        lambda a, b: (b > a) * 1.0,
+    ):
         assert gengap.certify(guess, (x, y), loss=loss).test.loss == expected
     model, data = nn.Linear(5, 1), (torch.randn(30, 5), torch.rand(30, 1))
     found = gengap.measure(model, data, loss=lambda y, y_hat: (y - y_hat).relu(), **QUICK)
@@ -233,3 +237,75 @@ def test_a_file_of_dense_layers_is_run_whole_and_in_its_order_or_not_at_all():
     for file, cause in causes.items():
         with pytest.raises(ValueError, match=cause):
             gengap.measure(file, data, arch="mlp")
+
+
+def test_a_run_knows_its_training_examples_inside_a_function():
+    x, y = separable()
+    run = gengap.train((x[:200], y[:200]), "linear", epochs=2, **QUICK)
+    for predictor in run.predict, lambda it: run.outputs(it).argmax(1):
+        with pytest.raises(ValueError, match="repeat training"):
+            gengap.certify(predictor, (x[:200], y[:200]))
+        found = gengap.certify(predictor, (x[200:], y[200:]))
+        assert found.test.error == pytest.approx((run.predict(x[200:]) != y[200:]).mean())
+    assert len(run.predict(x[:200])) == 200
+
+
+def test_a_forward_method_runs_in_evaluation_mode():
+    model, x = nn.Sequential(nn.Linear(5, 4), nn.Dropout(0.9)), torch.randn(50, 5)
+    assert gengap.certify(model.forward, (x, model[0](x).argmax(1))).test.error == 0
+
+
+class Pruned(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc1, self.old, self.head = nn.Linear(5, 8), nn.Linear(8, 50), nn.Linear(8, 3)
+        self.register_buffer("mask1", (torch.rand(8, 5) < 0.3).float())
+
+    def forward(self, x):
+        return self.head(F.linear(x, self.fc1.weight * self.mask1, self.fc1.bias).relu())
+
+
+@pytest.mark.parametrize("engine", [None, "torch"])
+def test_a_parents_mask_counts_and_an_unused_layer_does_not(engine):
+    model, data = Pruned(), (torch.randn(30, 5), torch.randint(3, (30,)))
+    init = {name: it if "mask" in name else 2 * it for name, it in model.state_dict().items()}
+    only = ["weight_norm", "spectral_product", "parameters", "distance", "hessian_trace"]
+    found = gengap.measure(model, data, engine=engine, init=init, only=only, quiet=True).measures
+    applied = (model.fc1.weight * model.mask1).detach(), model.head.weight.detach()
+    norm = math.hypot(*(it.norm() for it in applied))
+    product = math.prod(torch.linalg.matrix_norm(it, 2).item() for it in applied)
+    assert [found[it].value for it in only[:4]] == pytest.approx([norm, product, 75, norm], 1e-4)
+    assert found["hessian_trace"].value > 0
+
+
+def test_logits_of_shares_are_not_taken_for_the_shares():
+    model, x = nn.Linear(5, 1), 3 * torch.randn(60, 5)
+    y = model(x).detach().sigmoid()[:, 0]
+    with pytest.raises(ValueError, match="logits"):
+        gengap.measure(model, (x, y))
+    expected = F.binary_cross_entropy(y, y).item()
+    assert gengap.measure(model, (x, y), task="multi-label", **QUICK).train.loss == pytest.approx(
+        expected, 1e-5
+    )
+
+
+def test_a_tuple_in_the_tokenizers_order_keeps_its_mask():
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    config = transformers.BertConfig(
+        vocab_size=20, num_hidden_layers=1, initializer_range=1.0, **sizes
+    )
+    model, (ids, mask) = transformers.BertForSequenceClassification(config).eval(), padded()
+    types, y = torch.zeros_like(ids), torch.randint(2, (24,))
+    expected = pytest.approx(model(ids, mask, types, labels=y).loss.item(), 1e-5)
+    for parts in (ids, types, mask, y), (ids, mask, types, y):
+        assert (
+            gengap.measure(model, DataLoader(TensorDataset(*parts), 8), **QUICK).train.loss
+            == expected
+        )
+
+
+def test_an_ignored_id_shows_that_a_predictor_was_trained_on_these_patients():
+    x, y = separable()
+    old, new = (pd.DataFrame(it).assign(patient=range(200), y=y[:200]) for it in (x[:200], x[200:]))
+    with pytest.raises(ValueError, match="patient"):
+        gengap.certify(lambda it: (it[0] > 3) * 1, new, data=old, label="y", ignore="patient")

@@ -146,7 +146,7 @@ def test_copied_sentences_are_found_in_a_frame(has_ids):
     words = np.random.default_rng(0).integers(3000, size=(400, 8))
     texts = pd.DataFrame({"text": [str(it) for it in words], "label": words[:, 0] % 2})
     for copies in (1, 2):
-        rows = pd.concat([texts] * copies).sample(frac=1, random_state=0)
+        rows = pd.concat([texts] * copies).sample(frac=1, random_state=0, ignore_index=True)
         rows = rows.assign(id=range(len(rows))) if has_ids else rows
         given = {"holdout": rows[:200], "data": rows[200:], "label": "label"}
         with pytest.raises(ValueError, match="training") if copies > 1 else nullcontext():

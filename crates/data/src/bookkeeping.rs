@@ -1,9 +1,11 @@
 //! Columns that say which example a row is, or how an experiment used it.
 
-use gengap_formats::table::{Cell, Table, squeezed};
-use hashbrown::HashSet;
+use gengap_formats::table::{Table, squeezed};
+use hashbrown::HashMap;
+use itertools::Itertools;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::group_ids::group_of;
+use crate::group_ids::id_of;
 use crate::options::IF_NATURAL;
 use crate::sheet::Entry;
 
@@ -14,6 +16,9 @@ const STAGES: [&str; 4] = ["dataset", "phase", "set", "stage"];
 /// Words that make a column an id where none of its values repeats.
 const SERIALS: [&str; 10] =
     ["idx", "index", "key", "no", "nr", "num", "number", "record", "row", "serial"];
+/// Parts of the names of other columns that say which example or group a row is of.
+const EXAMPLES: &str = "filename filepath question prompt patient subject speaker";
+const MOST_WITNESSES: usize = 16;
 /// An id has more values than a model's or a class's would.
 const FEWEST_IDS: usize = 20;
 
@@ -33,52 +38,124 @@ pub(crate) fn is_serial(name: &str) -> bool {
 /// The columns beside a predictor's results that can show its rows to be no fresh, independent examples.
 pub(crate) struct Witnesses {
     pub columns: Vec<usize>,
-    /// For each column that is an id, its values so far.
-    ids: Vec<Option<HashSet<u64>>>,
+    kinds: Vec<Witness>,
+    index: Option<Values>,
     rows: usize,
+}
+
+enum Witness {
+    /// It names each row's split.
+    Split,
+    /// It has this value in the training rows, and the opposite in the others.
+    Flag(bool),
+    Id(Values),
+}
+
+/// The values of a column that may name examples.
+#[derive(Default)]
+struct Values {
+    /// Whether its name says that it does, so that any repeat counts.
+    is_named: bool,
+    /// For each, a hash of the results in its first row.
+    firsts: HashMap<u64, u64>,
+    repeats: usize,
+    /// Whether it has turned out to name none.
+    is_cleared: bool,
+}
+
+impl Values {
+    fn add(&mut self, value: f64, results: impl FnOnce() -> u64) {
+        if self.is_cleared || value.is_nan() {
+            return;
+        }
+        let (results, known) = (results(), self.firsts.len());
+        let first = *self.firsts.entry(value.to_bits()).or_insert(results);
+        self.repeats += usize::from(self.firsts.len() == known);
+        // Under any other name, only copies count.
+        self.is_cleared = !self.is_named && (first != results || value.fract() != 0.0);
+    }
+
+    fn repeat(&self, rows: usize) -> bool {
+        let fewest = FEWEST_IDS.max(if self.is_named { 0 } else { rows / 20 });
+        let most = if self.is_named { rows / 100 } else { FEWEST_IDS.max(rows / 10) };
+        !self.is_cleared && self.firsts.len() >= fewest && self.repeats > most
+    }
 }
 
 impl Witnesses {
     /// Ids count where the rows are to be `independent`.
     pub fn among(table: &Table, unused: impl Iterator<Item = usize>, independent: bool) -> Self {
-        let witness = |at: usize| match &table.names()[at] {
-            name if BOOKKEEPING.iter().chain(&STAGES).any(|it| *it == squeezed(name)) => {
-                Some((at, None))
-            }
-            name => (independent && is_id(name)).then(|| (at, Some(HashSet::new()))),
+        let witness = |at: usize| {
+            let (name, bare) = (&table.names()[at], squeezed(&table.names()[at]));
+            let has = |words: &str| words.split(' ').any(|it| bare.contains(it));
+            let kind = match bare.trim_start_matches("is").trim_start_matches("in") {
+                "train" | "training" => Witness::Flag(true),
+                "test" | "val" | "valid" | "validation" | "holdout" => Witness::Flag(false),
+                _ if BOOKKEEPING.iter().chain(&STAGES).any(|it| *it == bare) => Witness::Split,
+                _ if !independent || !is_id(name) && has("label class pred") => return None,
+                _ => Witness::Id(Values {
+                    is_named: is_id(name) || has(EXAMPLES),
+                    ..Values::default()
+                }),
+            };
+            table.check_columns([at].into_iter()).is_ok().then_some((at, kind))
         };
-        let (columns, ids) = unused.filter_map(witness).unzip();
-        Self { columns, ids, rows: 0 }
+        let is_plain = |it: &(usize, Witness)| matches!(&it.1, Witness::Id(it) if !it.is_named);
+        let (columns, kinds) =
+            unused.filter_map(witness).sorted_by_key(is_plain).take(MOST_WITNESSES).unzip();
+        Self { columns, kinds, index: independent.then(Values::default), rows: 0 }
     }
 
-    /// Takes a row's cells in `columns`, and objects to one by its place among them.
-    pub fn hear(&mut self, cells: &[Entry]) -> Result<(), (usize, String)> {
+    /// Takes a row's `results`, its `cells` in `columns` and its `index`, and objects to a cell by its place.
+    pub fn hear(
+        &mut self,
+        results: &[Entry],
+        cells: &[Entry],
+        index: f64,
+    ) -> Result<(), (usize, String)> {
         self.rows += 1;
-        for (at, (entry, ids)) in cells.iter().zip(&mut self.ids).enumerate() {
-            match ids {
-                Some(ids) if entry.cell == Cell::Missing => drop(ids.insert(self.rows as u64)),
-                Some(ids) => ids.extend(group_of(&entry.text())),
-                None if entry.text().to_lowercase().starts_with("train") => {
-                    let cause = "this row seems to be a training example; keep the held-out rows \
-                                 alone, or --ignore this column if it says something else";
-                    return Err((at, cause.to_owned()));
+        let hash =
+            || results.iter().fold(0, |seed, it| xxh3_64_with_seed(it.text().as_bytes(), seed));
+        self.index.iter_mut().for_each(|values| values.add(index, hash));
+        for (at, (entry, kind)) in cells.iter().zip(&mut self.kinds).enumerate() {
+            let is_trained = match kind {
+                Witness::Split => entry.text().to_lowercase().starts_with("train"),
+                Witness::Flag(trained) => {
+                    let words = if *trained {
+                        ["1", "1.0", "true", "yes"]
+                    } else {
+                        ["0", "0.0", "false", "no"]
+                    };
+                    words.contains(&&*entry.text().to_lowercase())
                 }
-                None => {}
+                Witness::Id(values) => {
+                    values.add(id_of(entry.cell, &entry.text()), hash);
+                    false
+                }
+            };
+            if is_trained {
+                let cause = "this row seems to be a training example; keep the held-out rows alone, \
+                             or --ignore this column if it says something else";
+                return Err((at, cause.to_owned()));
             }
         }
         Ok(())
     }
 
-    /// The objection to an id of which over one value in a hundred repeats.
+    /// The objection to ids that repeat.
     pub fn objection(&self, table: &Table) -> Option<String> {
-        let repeats =
-            |ids: &HashSet<u64>| ids.len() >= FEWEST_IDS && 100 * ids.len() < 99 * self.rows;
-        let at = self.ids.iter().position(|it| it.as_ref().is_some_and(repeats))?;
-        Some(format!(
-            "the ids in column {:?} repeat, so the rows seem to be copies or groups; name it with \
-             --group; {IF_NATURAL}",
-            table.names()[self.columns[at]]
-        ))
+        let repeats = |kind: &Witness| matches!(kind, Witness::Id(it) if it.repeat(self.rows));
+        let cause = match self.kinds.iter().position(repeats) {
+            Some(at) => format!(
+                "column {:?} seems to name examples, and its values repeat; name it with --group",
+                table.names()[self.columns[at]]
+            ),
+            None if self.index.as_ref()?.repeat(self.rows) => {
+                "its index repeats with the same results, so the rows seem to be copies; remove those".to_owned()
+            }
+            None => return None,
+        };
+        Some(format!("{cause}; {IF_NATURAL}"))
     }
 }
 

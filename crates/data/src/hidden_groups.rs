@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use gengap_core::Result;
+use gengap_core::{Error, Result};
 use itertools::Itertools;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
@@ -37,11 +37,40 @@ impl Examples {
             return Ok(());
         }
         let rows = self.labelled_rows(labels, has_copies);
-        let single = columns.par_iter().find_first(|&&column| self.names_groups(column, &rows));
+        let names_groups = |&&column: &&usize| {
+            let is_text = self.columns().get(column).is_some_and(|it| !it.categories.is_empty());
+            let cells = rows.iter().map(|&(row, label)| (self.value(row, column), label));
+            are_groups(cells, rows.len(), is_text)
+        };
+        let single = columns.par_iter().find_first(names_groups);
         let Some(found) = single.map(|&it| vec![it]).or_else(|| self.jointly(&columns, &rows))
         else {
             return Ok(());
         };
+        Err(self.grouped_by(&found))
+    }
+
+    /// As [`Self::check_groups`], for `ids` that these test examples share with those of `train`.
+    pub(crate) fn check_shared_ids(&self, train: &Self) -> Result<()> {
+        let cells = |part: &Self, name: &String| {
+            let (labels, ids) = (part.labels.as_ref()?, part.ids.iter().find(|it| it.0 == *name)?);
+            let rows = (labels.width == 1).then(|| part.labelled_rows(labels, false))?;
+            Some(Vec::from_iter(rows.into_iter().map(|(row, label)| (ids.1[row], label))))
+        };
+        for (at, (name, _)) in self.ids.iter().enumerate().filter(|_| self.groups.is_empty()) {
+            let Some((own, trained)) = cells(self, name).zip(cells(train, name)) else { continue };
+            let tested: HashSet<u64> = own.iter().map(|it| it.0.to_bits()).collect();
+            let shared =
+                Vec::from_iter(trained.into_iter().filter(|it| tested.contains(&it.0.to_bits())));
+            let (count, is_much) = (own.len() + shared.len(), 10 * shared.len() > own.len());
+            if is_much && are_groups(own.into_iter().chain(shared), count, false) {
+                return Err(self.grouped_by(&[self.width() + at]));
+            }
+        }
+        Ok(())
+    }
+
+    fn grouped_by(&self, found: &[usize]) -> Error {
         let names = found.iter().map(|&column| format!("{:?}", self.name_of(column))).join(", ");
         let (place, values) = match found.len() {
             1 => ("column", "its many values"),
@@ -52,7 +81,7 @@ impl Examples {
              random split would test on groups that were trained on; name the groups with --group; \
              {IF_NATURAL}"
         );
-        Err(self.error(cause).at(format!("{place} {names}")))
+        self.error(cause).at(format!("{place} {names}"))
     }
 
     /// The rows with their classes, or with the side of the median on which their targets lie. A copy
@@ -64,7 +93,7 @@ impl Examples {
             .suggest_regression()
             .then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1);
         let label = |row: usize| match (median, labels.worded.get(&row)) {
-            (_, Some(&word)) => !(word as u64),
+            (_, Some(&word)) => xxh3_64(labels.words[word].as_bytes()),
             (Some(median), _) => u64::from(labels.values[row] > median),
             _ => labels.values[row].to_bits(),
         };
@@ -92,37 +121,6 @@ impl Examples {
         name.cloned().unwrap_or((column + 1).to_string())
     }
 
-    fn names_groups(&self, column: usize, rows: &[(usize, u64)]) -> bool {
-        let share = self.rows.len().div_ceil(SAMPLE) as u64;
-        let cells = rows.iter().map(|&(row, label)| (self.value(row, column), row, label));
-        let cells = cells.filter(|it| {
-            !it.0.is_nan() && (share == 1 || xxh3_64(&it.0.to_le_bytes()).is_multiple_of(share))
-        });
-        let mut cells = Vec::from_iter(
-            cells.map(|(value, row, label)| (value, xxh3_64(&row.to_le_bytes()), label)),
-        );
-        cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        let mut levels = Vec::from_iter(cells.chunk_by(|a, b| a.0 == b.0));
-        if self.columns().get(column).is_some_and(|it| !it.categories.is_empty()) {
-            levels.sort_by_key(|it| it[0].1.rotate_left(32));
-        }
-        let repeated = Vec::from_iter(levels.iter().filter(|it| it.len() > 1));
-        // How often two rows differ in their labels, within a value and between neighbours.
-        let unlike = |level: &[(f64, u64, u64)]| {
-            level.windows(2).filter(|it| it[0].2 != it[1].2).count() as f64
-                / (level.len() - 1) as f64
-        };
-        let within = repeated.iter().map(|it| unlike(it)).sum::<f64>() / repeated.len() as f64;
-        let changes = repeated.windows(2).filter(|it| it[0][0].2 != it[1][0].2).count();
-        let between = changes as f64 / (repeated.len().max(2) - 1) as f64;
-        repeated.len() >= FEWEST
-            && 2 * repeated.iter().map(|it| it.len()).sum::<usize>() > cells.len()
-            && changes >= 6
-            && between > 0.15
-            && within < 0.3 * between
-            && (between - within) * (repeated.len() as f64).sqrt() > 1.2
-    }
-
     /// Those of `columns` that together name groups, if any do.
     fn jointly(&self, columns: &[usize], rows: &[(usize, u64)]) -> Option<Vec<usize>> {
         let rows = &rows[..rows.len().min(joint_groups::SAMPLE)];
@@ -135,4 +133,34 @@ impl Examples {
         let found = joint_groups::find(&coarse, &Vec::from_iter(rows.iter().map(|it| it.1)))?;
         Some(found.into_iter().map(|at| columns[at]).collect())
     }
+}
+
+/// Whether the values of these `count` cells name groups. Each cell has a value and a label.
+fn are_groups(cells: impl Iterator<Item = (f64, u64)>, count: usize, is_text: bool) -> bool {
+    let share = count.div_ceil(SAMPLE) as u64;
+    let cells = cells.zip(0_u64..).filter(|((value, _), _)| {
+        !value.is_nan() && (share == 1 || xxh3_64(&value.to_le_bytes()).is_multiple_of(share))
+    });
+    let mut cells = Vec::from_iter(
+        cells.map(|((value, label), place)| (value, xxh3_64(&place.to_le_bytes()), label)),
+    );
+    cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    let mut levels = Vec::from_iter(cells.chunk_by(|a, b| a.0 == b.0));
+    if is_text {
+        levels.sort_by_key(|it| it[0].1.rotate_left(32));
+    }
+    let repeated = Vec::from_iter(levels.iter().filter(|it| it.len() > 1));
+    // How often two rows differ in their labels, within a value and between neighbours.
+    let unlike = |level: &[(f64, u64, u64)]| {
+        level.windows(2).filter(|it| it[0].2 != it[1].2).count() as f64 / (level.len() - 1) as f64
+    };
+    let within = repeated.iter().map(|it| unlike(it)).sum::<f64>() / repeated.len() as f64;
+    let changes = repeated.windows(2).filter(|it| it[0][0].2 != it[1][0].2).count();
+    let between = changes as f64 / (repeated.len().max(2) - 1) as f64;
+    repeated.len() >= FEWEST
+        && 2 * repeated.iter().map(|it| it.len()).sum::<usize>() > cells.len()
+        && changes >= 6
+        && between > 0.15
+        && within < 0.3 * between
+        && (between - within) * (repeated.len() as f64).sqrt() > 1.2
 }

@@ -147,7 +147,8 @@ impl Data {
     }
 
     pub fn tests_near_copies_of(&self, other: &Self) -> bool {
-        self.test.iter().any(|test| twins::have_twins(test, Some(&other.train)))
+        let is_test = self.no_gap != Some(split::TESTS_TRAINING);
+        is_test && self.test.iter().any(|test| twins::have_twins(test, Some(&other.train)))
     }
 
     /// The training examples with all their labels drawn anew.

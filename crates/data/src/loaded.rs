@@ -3,10 +3,11 @@
 use gengap_core::backend::Network;
 use gengap_core::model::{Backbone, Preprocessing};
 use gengap_core::record::Warning;
-use gengap_core::{Observer, Result};
+use gengap_core::{Observer, Result, Targets};
 
 use crate::encode::{encode, layout_of};
 use crate::encoded::Encoded;
+use crate::keys::inputs_of;
 use crate::read::Request;
 use crate::select::filter;
 use crate::{DataOptions, Examples, Normalize};
@@ -171,6 +172,8 @@ pub struct Unlabelled {
     pub encoded: Encoded,
     /// For each of the source's rows, whether it is among the inputs.
     pub kept: Vec<bool>,
+    /// The hash of each input, where the options say that they are held out.
+    pub hashes: Vec<u64>,
     pub warnings: Vec<Warning>,
 }
 
@@ -199,6 +202,9 @@ pub fn for_prediction(
         rows.sort_unstable();
         kept = rows.into_iter().map(|(_, kept)| kept).collect();
     }
+    let none = Targets::Values { values: Vec::new(), width: 0 };
+    let hashes =
+        if options.test_is_unlabeled { inputs_of(&parts[0].keys(&none)) } else { Vec::new() };
     let encoded = encode(parts, options, Some(model), &mut warnings)?.1.remove(0);
-    Ok(Unlabelled { encoded, kept, warnings })
+    Ok(Unlabelled { encoded, kept, hashes, warnings })
 }

@@ -2,12 +2,14 @@
 
 use gengap_core::options::to_spec;
 use gengap_core::record::{Warning, WarningKind};
+use gengap_core::stats::placeholder;
 use gengap_core::{Observer, Result, bail, refuse, warn};
 use gengap_formats::table::Cell;
 use hashbrown::HashMap;
 
 use crate::bookkeeping::Witnesses;
 use crate::group_ids::group_of;
+use crate::roles::about_placeholder;
 use crate::sheet::{Complaint, Dropped, Entry, LABEL_NAMES, Sheet};
 use crate::spelling::unified;
 use crate::{DataOptions, Source, Spelling};
@@ -160,9 +162,9 @@ pub fn outcomes(
     let (mut losses, mut groups, mut dropped) =
         (vec![Vec::new(); count], Vec::new(), Dropped::default());
     let (mut spellings, mut labels, mut moments) = (Spellings::default(), Vec::new(), [0.0; 2]);
-    sheet.each(&columns, observer, |_, cells| {
+    sheet.each(&columns, observer, |_, cells, index| {
         let (cells, others) = cells.split_at(used);
-        witnesses.hear(others).map_err(|(at, cause)| (used + at, cause))?;
+        witnesses.hear(cells, others, index).map_err(|(at, cause)| (used + at, cause))?;
         let is_missing = |it: &Entry| options.reading.meaning(it.cell, &it.text()) == Cell::Missing;
         match cells.iter().position(|it| !matches!(it.cell, Cell::Number(_)) && is_missing(it)) {
             // To drop a predictor's failures would flatter it.
@@ -202,6 +204,12 @@ pub fn outcomes(
     let Some(rows @ 1..) = losses.first().map(Vec::len) else {
         refuse!(path, "it has no rows, or no predictor's column")
     };
+    if options.task.is_none()
+        && let Some(code) = placeholder(spellings.numbers.keys().map(|&it| f64::from_bits(it)))
+        && labels.contains(&spellings.numbers[&code.to_bits()])
+    {
+        refuse!(path, "{}", about_placeholder(code));
+    }
     if let Some(cause) = witnesses.objection(&sheet.table) {
         refuse!(path, "{cause}");
     }

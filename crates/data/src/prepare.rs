@@ -12,6 +12,7 @@ use crate::classes::{Coding, rare_classes};
 use crate::encode::{encode, new_coding};
 use crate::encoded::Encoded;
 use crate::options::IF_NATURAL;
+use crate::seen::in_sketches;
 use crate::select::{filter, perturb};
 use crate::split::{Division, GROUPED, Part, Purpose, TESTS_TRAINING, divide};
 use crate::twins::have_twins;
@@ -76,6 +77,15 @@ impl Loaded {
             groups: [0, 1].map(|at| parts.get(at).map(Part::groups).unwrap_or_default()),
             ..Seen::default()
         };
+        if let (Purpose::Measure(_), Some(model)) = (purpose, model)
+            && !division.tests_training
+            && in_sketches(&model.preprocessing().sketches, &inputs_of(&seen.test))
+        {
+            bail!(
+                "the model's file shows that it was trained on some of the test examples; measure \
+                 its run, which knows its own split, or give other examples as --test"
+            );
+        }
         if let Purpose::Recall(stored) = purpose
             && seen.groups[0].is_empty()
             && (&stored.train, &stored.test) == (&seen.train, &seen.test)

@@ -32,6 +32,13 @@ fn is_quantity(name: &str) -> bool {
     QUANTITIES.split(' ').any(|it| squeezed(name).ends_with(it))
 }
 
+pub(crate) fn about_placeholder(code: f64) -> String {
+    format!(
+        "the label {code} lies far from the others, and may stand for none; give --na={code} and \
+         --missing drop-rows or leave those examples out, or give --task if it is real"
+    )
+}
+
 impl Examples {
     fn numbers(&self, column: usize) -> impl Iterator<Item = f64> + Clone {
         self.rows.iter().map(move |&row| self.number(row, column)).filter(|it| !it.is_nan())
@@ -211,10 +218,7 @@ impl Examples {
             && labels.worded.is_empty()
             && let Some(code) = placeholder(self.rows.iter().map(|&row| labels.row(row)[0]))
         {
-            return Err(self.error(format!(
-                "the label {code} lies far from the others, and may stand for none; give --na={code} \
-                 and --missing drop-rows or leave those examples out, or give --task if it is real"
-            )));
+            return Err(self.error(about_placeholder(code)));
         }
         if let Some(task) = self.plain_task(options)? {
             return Ok(task);

@@ -78,6 +78,11 @@ impl Seen {
         earlier.is_some_and(is_repeated) || in_sketches(sketches, &test)
     }
 
+    /// How the held-out `inputs` overlap with those that the weights were trained on.
+    pub fn repeats(&self, inputs: &[u64]) -> Repeats {
+        overlap(&self.inputs(), inputs, self.copied)
+    }
+
     /// The inputs that the weights were trained on, in this run or before it.
     pub fn inputs(&self) -> Vec<u64> {
         let mut inputs = inputs_of(&self.train);

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use gengap_core::{Error, Observer, Result, bail};
 use gengap_formats::table::{Cell, Table};
 
+use crate::group_ids::id_of;
 use crate::source::{Cells, Layout, Place};
 use crate::{DataOptions, Source, TableOptions};
 
@@ -73,12 +74,13 @@ impl<'a> Sheet<'a> {
         Ok(Self { table, source })
     }
 
-    /// Hands `take` each row's line in its file, or its number in its frame, and these columns' cells.
+    /// Hands `take` each row's line in its file, or its number in its frame; these columns' cells; and
+    /// a number for its index, which is NaN if it has none.
     pub fn each(
         &mut self,
         columns: &[usize],
         observer: &dyn Observer,
-        mut take: impl FnMut(u64, &[Entry]) -> Result<(), Complaint>,
+        mut take: impl FnMut(u64, &[Entry], f64) -> Result<(), Complaint>,
     ) -> Result<()> {
         if let Place::Borrowed(own) = &self.source.0
             && let Layout::Frame { names, rows, column, .. } = &own.layout
@@ -97,7 +99,8 @@ impl<'a> Sheet<'a> {
                             text: cells.texts[at as usize].trim(),
                         },
                     });
-                take(row as u64, &Vec::from_iter(entries)).map_err(|(at, cause)| {
+                let index = own.ids.first().map_or(f64::NAN, |it| it.1[row]);
+                take(row as u64, &Vec::from_iter(entries), index).map_err(|(at, cause)| {
                     let place =
                         format!("row {row} (counting from 0), column {:?}", names[columns[at]]);
                     Error::input(cause).at(place).in_file(&own.name)
@@ -112,7 +115,7 @@ impl<'a> Sheet<'a> {
             }
             let entries =
                 columns.iter().map(|&at| Entry { cell: row.cell(at), text: row.text(at) });
-            take(row.line(), &Vec::from_iter(entries))
+            take(row.line(), &Vec::from_iter(entries), id_of(Cell::of(row.index()), row.index()))
                 .map_err(|(at, cause)| row.error(columns[at], cause))?;
         }
         Ok(())

@@ -266,6 +266,13 @@ pub(crate) fn divide(
     let is_ungrouped = is_checked && parts[0].examples.groups.is_empty();
     let windows = Windows::among(parts.iter().map(|it| &it.examples).filter(|_| is_ungrouped));
     found.are_windows = windows.overlap;
+    if let [train, test] = &parts[..]
+        && is_checked
+        && !found.copied
+        && !matches!(purpose, Purpose::Recall(_))
+    {
+        test.examples.check_shared_ids(&train.examples)?;
+    }
     let seen = match purpose {
         Purpose::Measure(seen) => seen,
         Purpose::Recall(seen) => Some(seen),

@@ -55,7 +55,7 @@ pub fn texts(
     }
     let (mut found, mut dropped, count) = (Texts::default(), Dropped::default(), columns.len());
     columns.extend(label.into_iter().chain(group));
-    sheet.each(&columns, observer, |line, cells| {
+    sheet.each(&columns, observer, |line, cells, _| {
         let is_lacking = |at: &usize| {
             cells[*at].text().is_empty()
                 || (*at == count && label.is_some() && cells[*at].cell == Cell::Missing)

@@ -77,6 +77,15 @@ impl Roles {
                          and --ignore the other if it says the same";
             return Err(Error::input(cause).in_file(table.path()));
         }
+        if let Some(name) =
+            label.filter(|_| known.is_none() && table.has_header()).map(|at| &table.names()[at])
+            && features.iter().any(|&at| table.names()[at] == *name)
+        {
+            let cause = format!(
+                "an input has the label's name, {name:?}; --ignore it by its position, or rename it"
+            );
+            return Err(Error::input(cause).in_file(table.path()));
+        }
         let mut kept = Vec::new();
         for typed in request.options.keep.iter().filter(|it| known.is_none() && *it != "*") {
             let column = table.column(typed)?;

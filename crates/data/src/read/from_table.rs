@@ -27,6 +27,7 @@ pub(crate) fn read(
     let (strict, path) = (request.options.missing.is_none(), table.path().to_owned());
     let (mut values, mut lines, mut groups) = (Vec::new(), Vec::new(), Vec::new());
     let mut labels = Labels::of_numbers(Vec::new(), 1);
+    let mut indices = (table.has_index() && request.looks_for_groups()).then(Vec::new);
     let (mut are_plain, mut plain_rows) = (false, 0);
     while let Some(row) = table.next_row_even_if_ragged()? {
         if lines.len() % 1024 == 0 {
@@ -49,6 +50,9 @@ pub(crate) fn read(
             } else {
                 id_of(row.cell(*column), row.text(*column))
             });
+        }
+        if let Some(indices) = &mut indices {
+            indices.push(id_of(Cell::of(row.index()), row.index()));
         }
         if row.is_ragged() {
             if strict {
@@ -108,6 +112,7 @@ pub(crate) fn read(
         let settled = feature.settle(name, cells, warnings);
         columns.push(settled.map_err(|error| error.in_file(table.path()))?);
     }
+    choice.ids.extend(indices.map(|it| (0, "index".to_owned(), it)));
     choice.examples(&table, (columns, values), (labels, groups), lines)
 }
 

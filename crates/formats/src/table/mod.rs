@@ -166,6 +166,11 @@ impl Table {
         &self.layout.names
     }
 
+    /// Whether an unnamed first column was dropped as a row index.
+    pub fn has_index(&self) -> bool {
+        self.layout.index_cells > 0
+    }
+
     pub fn has_header(&self) -> bool {
         self.layout.has_header
     }
@@ -408,6 +413,11 @@ impl<'a> Row<'a> {
     /// The line of the file on which the row starts, counted from 1 as an editor does.
     pub fn line(self) -> u64 {
         self.table.line
+    }
+
+    /// The row's unnamed index, or nothing.
+    pub fn index(&self) -> &str {
+        if self.table.has_index() { self.table.cells.get(&self.table.text.lines, 0) } else { "" }
     }
 
     /// The cell as written, without padding and quotes.

@@ -100,7 +100,8 @@ fn why_not(tensor: &Tensor, named: &HashMap<&str, &Tensor>) -> Option<String> {
         "they are empty"
     } else if shape.len() < 2 || (long_axes < 2 && !is_named_a_weight(tensor)) || is_companion() {
         "they are vectors, such as normalization scales"
-    } else if leaf.split('_').any(|word| BUFFERS.contains(&word)) {
+    } else if leaf.split('_').any(|word| BUFFERS.contains(&word.trim_end_matches(char::is_numeric)))
+    {
         "they are masks, biases or buffers"
     } else if has_bias_of_its_shape() {
         "they scale each value, as layer norm does"

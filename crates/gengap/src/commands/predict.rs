@@ -8,7 +8,7 @@ use gengap_core::model::Model;
 use gengap_core::record::messages;
 use gengap_core::score::each;
 use gengap_core::{bail, predicted_class};
-use gengap_data::{DataOptions, Missing, Normalize, ReadOptions, Source, Task};
+use gengap_data::{DataOptions, Missing, Normalize, ReadOptions, Repeats, Seen, Source, Task};
 use serde::{Deserialize, Serialize};
 
 use crate::commands::options::{ends, recorded_range};
@@ -58,6 +58,10 @@ pub struct PredictOptions {
     #[command(flatten)]
     #[serde(rename = "+reading")]
     pub reading: ReadOptions,
+    /// The predictions are for a guarantee, so the run's training examples are refused.
+    #[doc(hidden)]
+    #[arg(skip)]
+    pub held_out: bool,
 }
 
 /// What a network says of each example, in the input's order.
@@ -124,7 +128,18 @@ pub fn predict(
     // A table to predict for may have its groups, and need not.
     data.ignore
         .extend(recorded("group").filter(|it| it.parse::<usize>().is_err()).map(str::to_owned));
+    data.test_is_unlabeled = options.held_out;
     let read = gengap_data::for_prediction(&data, options.train_split, &model, observer)?;
+    if options.held_out
+        && let Some(seen) = Seen::by(&model, path)?
+        && let Repeats { count, beyond_chance: true } = seen.repeats(&read.hashes)
+    {
+        bail!(
+            "{count} of {} held-out examples repeat training examples of a run inside the \
+             predictor; the bound needs examples that it never saw",
+            read.hashes.len()
+        );
+    }
     warnings.extend(read.warnings);
     let examples = read.encoded.without_targets()?;
     let range = range.filter(|_| classes.is_empty()).unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);

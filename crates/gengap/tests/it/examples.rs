@@ -282,3 +282,50 @@ fn a_run_whose_data_is_gone_is_not_compared_on_a_rounded_copy_of_it() {
     scratch.run("compare run other --data rounded.csv").failed(2, &["near copies"]);
     assert_eq!(scratch.json("compare run other --data fresh.csv")["examples"], 200);
 }
+
+#[test]
+fn no_copy_of_a_model_is_tested_on_what_it_was_trained_on() {
+    let (scratch, mut own, _) = memorized("");
+    scratch.json("export run --to model.onnx");
+    scratch.write("fresh.csv", table(&rows(200, 1)));
+    for model in ["model.onnx", "run/model.safetensors"] {
+        let line = format!("measure {model} --only margin --data a.csv");
+        scratch
+            .run(&format!("{line} --test-fraction 0.4 --seed 2"))
+            .failed(2, &["trained on some"]);
+        assert!(error(&scratch.json(&format!("{line} --test fresh.csv")), "test") > 0.4);
+    }
+    own.iter_mut().flat_map(|row| &mut row.0).for_each(|it| *it = (*it * 100.0).round() / 100.0);
+    scratch.write("rounded.csv", table(&own));
+    scratch.run("measure run --data rounded.csv --test-fraction 0.5").failed(2, &["near copies"]);
+}
+
+#[test]
+fn an_id_shows_groups_across_two_files_and_as_an_unnamed_index() {
+    let (scratch, labels) = (Scratch::new(), Vec::from_iter(rows(100, 9).iter().map(|it| it.1)));
+    let visits = |count: usize, seed: u64, first: f64| {
+        let row = |(at, row): (usize, Row)| {
+            ([&[first + (at % 100) as f64], &row.0[..8]].concat(), labels[at % 100])
+        };
+        table(&Vec::from_iter(rows(count, seed).into_iter().enumerate().map(row)))
+    };
+    scratch.write("train.csv", visits(100, 0, 0.0));
+    scratch.write("same.csv", visits(100, 1, 0.0));
+    scratch.write("other.csv", visits(100, 1, 500.0));
+    let line = format!("{TRAIN} --overwrite --out run --data");
+    scratch
+        .run(&format!("{line} train.csv --ignore x0 --test same.csv"))
+        .failed(2, &["x0", "--group"]);
+    scratch.run(&format!("{line} train.csv --ignore x0 --test other.csv")).succeeded();
+    scratch.write("indexed.csv", visits(400, 0, 0.0).replacen("x0", "", 1));
+    scratch.run(&format!("{line} indexed.csv")).failed(2, &["index", "--group"]);
+}
+
+#[test]
+fn initial_weights_meet_their_own_columns() {
+    let (scratch, ..) = memorized("");
+    scratch.write("b.csv", table(&rows(200, 1)).replacen("x0,x1,", "x1,x0,", 1));
+    scratch
+        .run(&format!("{TRAIN} --init run --data b.csv --out tuned"))
+        .failed(2, &["another place"]);
+}

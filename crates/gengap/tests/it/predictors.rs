@@ -173,4 +173,17 @@ fn the_other_columns_of_a_table_of_results_can_refute_it() {
     scratch.write("p.csv", rows(header, 200, |at| row(at % 40, "test")));
     scratch.run(line).failed(2, &["user_id", "--group"]);
     scratch.run(&format!("{line} --group user_id")).succeeded();
+    for (name, trained) in [("is_train", "True"), ("is_valid", "0")] {
+        scratch.write("p.csv", rows(&header.replace("split", name), 200, |at| row(at, trained)));
+        scratch.run(line).failed(2, &[name, "training example"]);
+    }
+    for header in [",note,y,pred", "sample,note,y,pred"] {
+        scratch.write("p.csv", rows(header, 200, |at| row(at % 40, "-")));
+        scratch.run(line).failed(2, &["repeat"]);
+        // An index that starts again in each batch names no example.
+        scratch.write("p.csv", rows(header, 200, |at| format!("{},-,{},1", at % 41, at % 2)));
+        assert_eq!(scratch.json(line)["test"]["examples"], 200);
+    }
+    scratch.write("p.csv", rows("y,pred", 90, |at| format!("{},1", [0, 1, -100][at % 3])));
+    scratch.run(line).failed(2, &["-100"]);
 }

@@ -270,7 +270,9 @@ fn a_log_of_epochs_and_accuracies_in_two_units_are_refused() {
 fn runs_on_two_versions_of_one_file_are_not_pooled() {
     let scratch = Scratch::new();
     for (run, modulus) in [3, 3, 3, 5].into_iter().enumerate() {
-        let row = |at: usize| format!("{},{}\n", (at as f64).sin(), usize::from(at % modulus == 0));
+        let row = |at: usize| {
+            format!("{},{}\n", (at as f64).sin(), usize::from(at.is_multiple_of(modulus)))
+        };
         scratch.write("a.csv", format!("x,label\n{}", String::from_iter((0..80).map(row))));
         let options = format!("--seed {run} --limit {} --out runs/{run}", 40 + run);
         scratch.json(&format!("train --data a.csv --arch linear --epochs 1 {options}"));
@@ -279,4 +281,16 @@ fn runs_on_two_versions_of_one_file_are_not_pooled() {
         }
     }
     scratch.run("rank runs").failed(2, &["the data changed"]);
+}
+
+#[test]
+fn equal_gaps_stay_tied_whatever_their_scores() {
+    let line = |run: u32| {
+        let (train, gap) = (90 + run * 7 % 10, 2 + run % 3);
+        format!("{},{},{gap}", train as f32 * 0.01, (train - gap) as f32 * 0.01)
+    };
+    assert_eq!(
+        runs("train_acc,val_acc,exact", line).json("rank t.csv")["ranking"][0]["kendall_tau"],
+        1.0
+    );
 }

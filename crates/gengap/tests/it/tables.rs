@@ -299,6 +299,7 @@ fn targets_that_32_bits_would_round_and_placeholders_are_refused() {
     run(&|it| 2_460_000.5 + 0.02 * it, "").failed(2, &["last digits", "246000"]);
     run(&|it| 1.7e9 + (30.0 * it).round(), "--task regression").failed(2, &["last digits"]);
     run(&|it| 2000.0 + it, "").succeeded();
+    run(&|it| 2000.0 + it, "--range 0,2000").failed(2, &["outside --range"]);
     let coded = |it: f64| if it > 0.9 { -999.0 } else { it };
     run(&coded, "").failed(2, &["-999", "--missing"]);
     run(&coded, "--na=-999 --missing drop-rows").succeeded();
@@ -309,4 +310,12 @@ fn targets_that_32_bits_would_round_and_placeholders_are_refused() {
     scratch
         .write("r.csv", format!("user,item,rating\n{}", String::from_iter((0..140).map(rating))));
     scratch.run("complete r.csv --out ratings").failed(2, &["rating 99", "--range"]);
+}
+
+#[test]
+fn a_second_column_with_the_labels_name_is_no_input() {
+    let (scratch, row) =
+        (Scratch::new(), |at: i32| format!("{},{1},{1}\n", f64::from(at).cos(), at % 2));
+    scratch.write("a.csv", format!("x,label,label\n{}", String::from_iter((0..40).map(row))));
+    scratch.run("train --data a.csv --arch linear --out run").failed(2, &["label's name"]);
 }

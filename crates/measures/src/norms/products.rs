@@ -33,7 +33,7 @@ pub(crate) const MEASURES: &[Measure] = [
         summary: "Product of the layers' spectral norms: a Lipschitz constant of a ReLU chain",
         formula: "Π_l s_l",
         source: JIANG_2020,
-        notes: "The source uses the square.",
+        notes: "The source uses the square. Normalization layers count only where an export has folded them in; without them it is no Lipschitz constant of a network that has some.",
         compute: |context| Ok(product(context, &spectral_norms(context)?)),
     },
     with_over_margin! {

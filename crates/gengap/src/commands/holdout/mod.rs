@@ -27,7 +27,7 @@ use crate::run::{Folder, MODEL, RECORD, certify_range, digest, read_record, run_
 use crate::{MeasureOptions, Observer, Record, Result, stored};
 use claims::Confidence;
 pub(crate) use independence::{independence, unseen};
-pub(crate) use losses::losses_of;
+pub(crate) use losses::{losses_of, scale_of};
 pub(crate) use network::certify_test;
 pub(crate) use predictions::scale;
 pub use predictions::{PredictionsOptions, certify_predictions};

@@ -1,6 +1,6 @@
 //! Which examples a model is measured on: those given, or those of the run that trained it.
 
-use gengap_core::Dataset;
+use gengap_core::{Dataset, bail};
 use std::path::Path;
 
 use gengap_core::backend::Network;
@@ -57,7 +57,22 @@ pub fn find(
     let mut other = given.or_recorded(&gengap_data::recorded(run))?;
     other.draw_as(given);
     other.test.clone_from(&given.test);
-    gengap_data::for_model(&other, (model, seen.as_ref()), seed, observer).map(Some)
+    let data = gengap_data::for_model(&other, (model, seen.as_ref()), seed, observer)?;
+    if data.may_repeat(seen.as_ref())
+        && let Ok(own) = gengap_data::own_examples(
+            &DataOptions::default(),
+            model,
+            (run, seen.as_ref()),
+            observer,
+        )
+        && data.tests_near_copies_of(&own)
+    {
+        bail!(
+            "many test examples are near copies of those that the run was trained on; give others \
+             as --test, or --allow-repeats if they are independent"
+        );
+    }
+    Ok(Some(data))
 }
 
 /// The inputs of `source`, prepared for `model`.

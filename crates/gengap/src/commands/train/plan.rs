@@ -8,10 +8,12 @@ use gengap_core::{Dataset, Targets, bail, memory};
 use gengap_data::{Data, DataOptions, Seen, own_examples, places};
 use gengap_kernels::{Activations, Kernel};
 use gengap_train::{DROPOUT_RATES, Settings, Validation};
+use itertools::Itertools;
 use serde_json::json;
 
 use super::TrainOptions;
 use super::target_scale::TargetScale;
+use crate::commands::holdout::scale_of;
 use crate::run::{Cost, EXAMPLES, Folder, Outline, run_id};
 use crate::stored::fingerprint;
 use crate::{Dropout, Error, Loss, Result, Silent, stored};
@@ -58,6 +60,11 @@ impl Plan {
             bail!("regression needs --loss squared; for classes give --task classification");
         }
         settings.augment.check(train.shape())?;
+        if let (Targets::Values { values, .. }, range @ Some(_)) =
+            (train.targets(), options.measures.range)
+        {
+            scale_of(values.iter().map(|&it| it.into()), range)?;
+        }
 
         // The weights, their moments, those of `--init`, and a copy of a layer while it is saved.
         let copies = settings.moments() + 2 + usize::from(options.init.is_some());
@@ -201,6 +208,22 @@ impl Plan {
 /// examples of `data`.
 fn earlier_training(init: &Path, data: &Data) -> Result<Option<(Preprocessing, Option<Seen>)>> {
     let Some(earlier) = stored::training_of(init) else { return Ok(None) };
+    let (old, new) = (&earlier.columns, &data.preprocessing.columns);
+    let is_named = earlier.label.is_some() && data.preprocessing.label.is_some();
+    if is_named
+        && old.iter().map(|it| &it.name).sorted().eq(new.iter().map(|it| &it.name).sorted())
+        && let Some((_, odd)) = old
+            .iter()
+            .zip(new)
+            .find(|(old, new)| (&old.name, &old.categories) != (&new.name, &new.categories))
+    {
+        return Err(Error::input(format!(
+            "these weights were trained with column {:?} in another place or with other categories; \
+             give the table the columns of their run, in its order",
+            odd.name
+        ))
+        .in_file(init));
+    }
     let seen = Seen::of(init, earlier.trained_on.as_ref())?;
     if data.seen.tests_what_was_seen(seen.as_ref(), &earlier.sketches) {
         let cause = "these weights were trained on some of the test examples; give the --seed and \

@@ -9,6 +9,7 @@ use gengap_core::refuse;
 use rayon::prelude::*;
 
 use super::row::Row;
+use super::scores::restore_ties;
 use crate::run::{FAILURE, Failure, Manifest, RECORD, RUNS, read_record};
 use crate::{Error, Observer, Result};
 
@@ -74,7 +75,11 @@ pub fn gather(paths: &[PathBuf], settings: &[String], observer: &dyn Observer) -
     if !is_meant {
         check_same_content(&rows)?;
     }
-    Ok(super::rows::tabulate(rows))
+    let has_errors = rows.iter().any(|row| row.is_classification);
+    let mut results = super::rows::tabulate(rows);
+    let gaps = results.scores.iter_mut().filter(|it| has_errors && it.name == "gap");
+    gaps.for_each(|it| restore_ties(&mut it.values, 4.0 * f64::EPSILON));
+    Ok(results)
 }
 
 /// Refuses runs that read one file in one way, and found other examples in it.

@@ -123,10 +123,13 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
 }
 
 /// Whether one of two shares is in percent, and the other is not.
-pub fn differ_in_unit(one: &Column, other: &Column) -> bool {
-    let [a, b] = [one, other].map(|it| ends(it.values.iter().copied().filter(|it| it.is_finite())));
-    has_word(&one.name, &[&["acc", "accuracy"]])
-        && (a[0] > 1.0 && b[1] <= 1.0 || b[0] > 1.0 && a[1] <= 1.0)
+pub fn differ_in_unit(train: &Column, test: &Column) -> bool {
+    let [a, b] =
+        [train, test].map(|it| ends(it.values.iter().copied().filter(|it| it.is_finite())));
+    // A training error below 1% looks like a fraction.
+    let is_accuracy = has_word(&train.name, &[&["acc", "accuracy"]]);
+    has_word(&train.name, &[SHARES]) && a[0] > 1.0 && b[1] <= 1.0
+        || is_accuracy && b[0] > 1.0 && a[1] <= 1.0
 }
 
 /// Whether some runs have a share in percent, and others as a fraction.
@@ -145,4 +148,15 @@ pub fn is_clock(column: &Column) -> bool {
     let commonest = steps.map(f64::to_bits).counts().into_values().max().unwrap_or(0);
     let is_named = words(&column.name).last().is_some_and(|it| CLOCKS.contains(&it.as_str()));
     is_named && commonest >= 4 && 2 * commonest > column.values.len()
+}
+
+/// Makes those `gaps` equal that differ by no more than `rounding`, as 0.95 − 0.90 and 0.97 − 0.92 do.
+pub fn restore_ties(gaps: &mut [f64], rounding: f64) {
+    let mut order = Vec::from_iter(gaps.iter_mut().filter(|it| it.is_finite()));
+    order.sort_by(|a, b| a.total_cmp(b));
+    let mut first = f64::NEG_INFINITY;
+    for gap in order {
+        first = if *gap - first > rounding { *gap } else { first };
+        *gap = first;
+    }
 }

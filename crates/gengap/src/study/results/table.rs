@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use gengap_core::stats::quantile;
 use gengap_core::study::{Column, Results, Setting, weakest};
 use gengap_core::{bail, refuse};
 use gengap_formats::table::{Cell, Dialect, Table, folded};
@@ -11,7 +12,7 @@ use itertools::Itertools;
 
 use super::rows::STATUS;
 use super::scores::{
-    differ_in_unit, gap_columns, is_clock, mixes_tasks, mixes_units, names_both_tasks,
+    differ_in_unit, gap_columns, is_clock, mixes_tasks, mixes_units, names_both_tasks, restore_ties,
 };
 use crate::{Error, Result};
 
@@ -153,8 +154,14 @@ pub fn read_table(
             let cause = format!("only one of {:?} and {:?} is in percent", train.name, names[test]);
             return Err(Error::input(cause).in_file(path));
         }
-        let values =
-            gaps.iter().zip(&train.values).map(|(test, train)| sign * (test - train)).collect();
+        let mut values = Vec::from_iter(
+            gaps.iter().zip(&train.values).map(|(test, train)| sign * (test - train)),
+        );
+        // Loggers keep scores in 32 bits.
+        let sizes = gaps.iter().zip(&train.values).map(|(a, b)| a.abs().max(b.abs()));
+        let sizes = Vec::from_iter(sizes.filter(|it| it.is_finite()));
+        let usual = if sizes.is_empty() { 0.0 } else { quantile(&sizes, 0.5) };
+        restore_ties(&mut values, 4.0 * f64::from(f32::EPSILON) * usual);
         results
             .warnings
             .push(format!("the gap is how much worse {:?} is than {:?}", names[test], train.name));

@@ -1,0 +1,108 @@
+"""The weights that a forward pass multiplies by, which need not be those that its module holds."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from ._outputs import PEEKS
+
+PRODUCTS = ("linear", "conv1d", "conv2d", "conv3d")
+
+
+class Trace(TorchFunctionMode):
+    """Follows each of `matrices` through the calls to PyTorch."""
+
+    def __init__(self, matrices: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.matrices = matrices
+        # What has been made of a matrix before any product, by id. The tensor keeps its id in use.
+        self._made = {id(it): (it, it) for it in matrices.values()}
+        # By a matrix's id: the weights of the products that it went into.
+        self._weights: dict[int, list[Tensor]] = {}
+        self._used: set[int] = set()
+        self._has_branches = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
+        result = func(*args, **kwargs)
+        sources = {
+            id(own[1]): own[1] for it in _tensors((args, kwargs)) if (own := self._made.get(id(it)))
+        }
+        self._used |= sources.keys()
+        self._has_branches |= name in PEEKS
+        if name in PRODUCTS:
+            weight = args[1] if len(args) > 1 else kwargs["weight"]
+            if own := self._made.get(id(weight)):
+                self._weights.setdefault(id(own[1]), []).append(weight)
+        elif len(sources) == 1 and isinstance(result, Tensor):
+            (source,) = sources.values()
+            if result.numel() == source.numel():
+                self._made.setdefault(id(result), (result, source))
+        return result
+
+    def changed(self) -> dict[str, Tensor]:
+        """The matrices that were applied in one other form: masked, standardized or quantized."""
+        found = {}
+        for name, matrix in self.matrices.items():
+            first, *others = self._weights.get(id(matrix), [matrix])
+            is_other = first.shape == matrix.shape and not torch.equal(first.to(matrix), matrix)
+            # A lower precision is no other form.
+            is_cast = first.dtype != matrix.dtype
+            if is_other and not is_cast and all(torch.equal(first, it) for it in others):
+                found[name] = first.detach()
+        return found
+
+    def unused(self) -> list[str]:
+        """The matrices that no input can reach."""
+        idle = [name for name, it in self.matrices.items() if id(it) not in self._used]
+        return [] if self._has_branches or not self._used else idle
+
+
+def _tensors(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, tuple | list | dict):
+        for it in value.values() if isinstance(value, dict) else value:
+            yield from _tensors(it)
+
+
+def traced(tensors: Mapping[str, Tensor], run: Callable[[], object]) -> Trace:
+    with torch.no_grad(), Trace({n: it for n, it in tensors.items() if it.ndim > 1}) as trace:
+        run()
+    return trace
+
+
+def of_layer(layer: Any, state: Mapping[str, Any]) -> Tensor | None:
+    """The weight that a hand-written layer in this `state` applies, if that is not its own."""
+    if state["weight"].ndim < 2 or type(layer).forward.__module__.startswith("torch."):
+        return None
+    # A layer that takes other inputs than a dense or a convolutional one keeps its weight.
+    with suppress(Exception), torch.random.fork_rng([]):
+        twin: Any = copy.deepcopy(layer).eval()
+        twin.load_state_dict(state, strict=False)
+        _, channels, *kernel = twin.weight.shape
+        probe = twin.weight.new_ones(
+            2, channels * getattr(twin, "groups", 1), *(4 * it for it in kernel)
+        )
+        return traced({"weight": twin.weight}, lambda: twin(probe)).changed().get("weight")
+    return None
+
+
+def as_run(module: nn.Module, state: dict[str, Any], trace: Trace) -> dict[str, Any]:
+    """`state` with the weights that the traced pass applied, less the layers that it left out."""
+    parts = dict(module.named_modules())
+    layers = [it.removesuffix(".weight") for it in trace.unused()]
+    # Nothing shows what a script calls.
+    is_seen = not any(isinstance(it, torch.jit.ScriptModule) for it in parts.values())
+    idle = [
+        f"{it}."
+        for it in layers
+        if is_seen and isinstance(parts.get(it), nn.Linear | nn.modules.conv._ConvNd)
+    ]
+    state = state | {name: it for name, it in trace.changed().items() if name in state}
+    return {name: it for name, it in state.items() if not name.startswith(tuple(idle))}
