@@ -72,7 +72,8 @@ def _tensors(value: Any) -> Iterator[Tensor]:
 
 
 def traced(tensors: Mapping[str, Tensor], run: Callable[[], object]) -> Trace:
-    with torch.no_grad(), Trace({n: it for n, it in tensors.items() if it.ndim > 1}) as trace:
+    trace = Trace({name: it for name, it in tensors.items() if it.ndim > 1})
+    with torch.no_grad(), trace:
         run()
     return trace
 

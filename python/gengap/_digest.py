@@ -51,7 +51,7 @@ def _is_prose(column: Array) -> bool:
 def _hashes(pieces: list[str], count: int) -> Array:
     """A row of numbers from 0 to 1 for each."""
     found = b"".join(hashlib.shake_128(it.encode()).digest(4 * count) for it in pieces)
-    return np.frombuffer(found, "<u4").reshape(len(pieces), count) / (1 << 32)
+    return np.asarray(np.frombuffer(found, "<u4").reshape(len(pieces), count) / (1 << 32))
 
 
 def _sketch(cell: Any) -> Array:

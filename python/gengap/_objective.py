@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ._inputs import parts_of, tensors_in
+from ._inputs import Parts, parts_of, tensors_in
 from ._losses import predictions_first
-from ._padding import UNSCORED, check_padding, padding_of
+from ._padding import UNSCORED, check_frames, check_padding, padding_of
 
 NO_DISTRIBUTIONS = 'soft labels must sum to 1; give task="multi-label" or task="regression"'
 # The tasks that transformers' configurations name.
@@ -91,6 +91,8 @@ class Tokens(Objective):
             found = found.masked_fill(is_padding, UNSCORED)
         elif (ids := _ids(inputs)) is not None and ids.shape == found.shape:
             check_padding(ids, found.to(ids.device), self.padding)
+        elif found.ndim == 2:
+            check_frames(next(iter(tensors_in(parts).values())), found)
         return F.pad(found[:, 1:], (0, 1), value=UNSCORED) if is_causal else found
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
@@ -226,6 +228,8 @@ def choose(
         is_single = labels is not None and labels.numel() == len(labels) and outputs.ndim == 2
         has_classes = task == "classification" or task is None and is_whole and is_single
         return OwnLoss(predictions_first(loss), has_classes)
+    if labels is not None and labels.ndim > 1 and labels.is_floating_point():
+        _check_targets(parts_of(inputs), outputs, labels)
     if task == "regression" or loss == "squared" and task not in TASKS:
         return None
     if loss == "squared":
@@ -270,6 +274,21 @@ def choose(
             'shares to predict; give task="soft-labels" or task="regression"'
         )
     return SoftLabels() if labels.ndim == 2 else SoftTokens(axis)
+
+
+def _check_targets(inputs: Parts, outputs: Tensor, targets: Tensor) -> None:
+    """Refuses targets that would be paired with the wrong outputs, or with those of padding."""
+    found, wanted = ([size for size in it.shape[1:] if size > 1] for it in (outputs, targets))
+    if found != wanted and sorted(found) == sorted(wanted):
+        raise ValueError(
+            f"an example's outputs have shape {tuple(outputs.shape[1:])}, and its labels "
+            f"{tuple(targets.shape[1:])}; give the labels the outputs' order of axes"
+        )
+    # A distribution of zeros marks its own padding.
+    is_soft = targets.ndim > 2 and _are_distributions(targets[targets.any(-1)].flatten(1))
+    if "attention_mask" not in inputs and not is_soft:
+        for first in list(tensors_in(inputs).values())[:1]:
+            check_frames(first, targets)
 
 
 def named_task(module: nn.Module) -> str | None:

@@ -1,5 +1,6 @@
 """Padding that nothing marks, which would be scored as if it were tokens."""
 
+import torch
 from torch import Tensor, nn
 
 UNSCORED = -100
@@ -12,6 +13,22 @@ def padding_of(module: nn.Module) -> int | None:
     )
     embedded = (getattr(it, "padding_idx", None) for it in module.modules())
     return next((it for it in (*configured, *embedded) if isinstance(it, int)), None)
+
+
+def _numbered(frames: Tensor) -> Tensor:
+    """Examples × steps of whole numbers, which are equal where the values at those steps are."""
+    values = frames.reshape(*frames.shape[:2], -1).cpu().double()
+    weights = torch.arange(1.0, values.shape[2] + 1, dtype=torch.float64).cos()
+    numbers: Tensor = torch.unique((values * weights).sum(2), return_inverse=True)[1]
+    return numbers
+
+
+def check_frames(inputs: Tensor, labels: Tensor) -> None:
+    """As `check_padding`, for sequences of vectors with labels or targets for each step."""
+    steps = (it for it in (inputs, inputs.movedim(-1, 1)) if it.shape[:2] == labels.shape[:2])
+    if inputs.ndim == 3 and (frames := next(steps, None)) is not None:
+        is_unscored = (labels == UNSCORED).reshape(*labels.shape[:2], -1).all(2).cpu()
+        check_padding(_numbered(frames), _numbered(labels).masked_fill(is_unscored, UNSCORED), None)
 
 
 def check_padding(ids: Tensor, labels: Tensor, declared: int | None) -> None:
@@ -30,6 +47,6 @@ def check_padding(ids: Tensor, labels: Tensor, declared: int | None) -> None:
         scored = set(marks[fills & is_filled[:, None]].tolist()) - {UNSCORED}
         if (token == declared or is_alone) and len(scored) == 1 and not fills.all():
             raise ValueError(
-                f"the token {token} seems to be padding, and would be scored; give its labels as "
-                f"{UNSCORED}, or an attention_mask, or a function as the loss if it is to count"
+                "the sequences seem to be filled up with padding, which would be scored; give its "
+                f"tokens the label {UNSCORED} or an attention_mask, or give the loss as a function"
             )

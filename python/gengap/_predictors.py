@@ -33,7 +33,7 @@ def is_predictor(model: Any) -> bool:
 
 def whole(model: Any) -> Any:
     """The module whose `forward` this is, which can then be put in `eval()`; or else `model`."""
-    owner = getattr(model, "__self__", None)
+    owner: Any = getattr(model, "__self__", None)
     return owner if is_module(owner) and model in (owner.forward, owner.__call__) else model
 
 
@@ -192,8 +192,8 @@ def results(
     """Each model's predictions, with the labels; or its losses, if `options` has a loss."""
     loss, has_range = options.pop("loss", None), options.get("range") is not None
     assert examples.y is not None
-    is_regression = examples.y.dtype.kind == "f" and (examples.y % 1 > 0).any()
-    is_regression = is_regression or any(
+    has_fractions = examples.y.dtype.kind == "f" and bool((examples.y % 1 > 0).any())
+    is_regression = has_fractions or any(
         is_a(it, "sklearn.base", "BaseEstimator") and sys.modules["sklearn.base"].is_regressor(it)
         for it in models.values()
     )

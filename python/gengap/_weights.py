@@ -57,7 +57,7 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
                 state[f"{prefix}weight"] = applied
         if isinstance(part, torch.nn.modules.conv._ConvNd):
             # A file does not always show which convolutions are transposed.
-            prefix = prefix.replace(".base_layer.", ".")
+            prefix = prefix.replace(".base_layer.", ".") or "weight."
             state[f"{prefix}transposed_groups"] = torch.tensor(float(part.groups * part.transposed))
     for name, buffer in module.named_buffers():
         if buffer.ndim > 1 and not any(it in name for it in ("weight", "bias")):

@@ -309,3 +309,20 @@ def test_an_ignored_id_shows_that_a_predictor_was_trained_on_these_patients():
     old, new = (pd.DataFrame(it).assign(patient=range(200), y=y[:200]) for it in (x[:200], x[200:]))
     with pytest.raises(ValueError, match="patient"):
         gengap.certify(lambda it: (it[0] > 3) * 1, new, data=old, label="y", ignore="patient")
+
+
+def test_padded_frames_and_turned_targets_are_not_scored():
+    model, mask = nn.Linear(5, 3), padded()[1]
+    x, tags = torch.randn(24, 10, 5) * mask[..., None], torch.randint(1, 3, (24, 10)) * mask
+    for labels in tags, x[..., :3]:
+        with pytest.raises(ValueError, match="padding"):
+            gengap.measure(model, (x, labels))
+    found = gengap.measure(model, (x, tags.masked_fill(mask == 0, -100)), **QUICK)
+    expected = F.cross_entropy(model(x).mT, tags, ignore_index=0).item()
+    assert found.train.loss == pytest.approx(expected, 1e-5)
+    layer, x = nn.Conv1d(3, 2, 1), torch.randn(24, 3, 7)
+    with pytest.raises(ValueError, match="order of axes"):
+        gengap.measure(layer, (x, layer(x).detach().mT))
+    found = gengap.measure(layer, (x, layer(x).detach()), engine="torch", **QUICK)
+    assert found.train.rmse < 1e-6
+    assert not any("transposed" in it for it in found.to_dict()["warnings"])

@@ -48,6 +48,8 @@ enum Witness {
     Split,
     /// It has this value in the training rows, and the opposite in the others.
     Flag(bool),
+    /// It says for how many examples a row stands.
+    Count,
     Id(Values),
 }
 
@@ -91,6 +93,7 @@ impl Witnesses {
             let kind = match bare.trim_start_matches("is").trim_start_matches("in") {
                 "train" | "training" => Witness::Flag(true),
                 "test" | "val" | "valid" | "validation" | "holdout" => Witness::Flag(false),
+                "count" | "freq" | "frequency" => Witness::Count,
                 _ if BOOKKEEPING.iter().chain(&STAGES).any(|it| *it == bare) => Witness::Split,
                 _ if !independent || !is_id(name) && has("label class pred") => return None,
                 _ => Witness::Id(Values {
@@ -128,6 +131,12 @@ impl Witnesses {
                     };
                     words.contains(&&*entry.text().to_lowercase())
                 }
+                Witness::Count if entry.cell.number().is_some_and(|it| it > 1.0) => {
+                    let cause = "this row seems to stand for several examples; give a row for each, \
+                                 or --ignore this column if it says something else";
+                    return Err((at, cause.to_owned()));
+                }
+                Witness::Count => false,
                 Witness::Id(values) => {
                     values.add(id_of(entry.cell, &entry.text()), hash);
                     false

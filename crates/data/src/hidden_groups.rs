@@ -86,7 +86,7 @@ impl Examples {
 
     /// The rows with their classes, or with the side of the median on which their targets lie. A copy
     /// says nothing of its group.
-    fn labelled_rows(&self, labels: &Labels, has_copies: bool) -> Vec<(usize, u64)> {
+    pub(crate) fn labelled_rows(&self, labels: &Labels, has_copies: bool) -> Vec<(usize, u64)> {
         let mut values = Vec::from_iter(self.rows.iter().map(|&row| labels.values[row]));
         let middle = values.len() / 2;
         let median = labels

@@ -36,6 +36,7 @@ mod respell;
 mod roles;
 mod seen;
 mod select;
+mod series;
 mod sheet;
 mod source;
 mod spelling;

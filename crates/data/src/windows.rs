@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use crate::Examples;
 use crate::options::IF_NATURAL;
 
-pub(crate) const OVERLAPPING: &str = "the examples are overlapping windows of one recording, so they \
-    are not independent";
+pub(crate) const OVERLAPPING: &str = "the examples are overlapping windows or successive readings of \
+    one recording, so they are not independent";
 
 const PROBES: usize = 128;
 /// A window's start is looked for in other examples, as a run of about this many values.
@@ -23,7 +23,7 @@ const SLOTS: usize = 1 << 14;
 /// What overlaps among training and test examples. One part that is yet to be split stands for both.
 #[derive(Default)]
 pub(crate) struct Windows {
-    /// Whether each part's examples overlap one another.
+    /// Whether each part's examples overlap one another, or follow one another closely.
     pub overlap: [bool; 2],
     /// Whether test examples overlap training examples.
     cross: bool,
@@ -31,13 +31,14 @@ pub(crate) struct Windows {
 
 impl Windows {
     pub fn among<'a>(parts: impl Iterator<Item = &'a Examples>) -> Self {
+        let is_serial = |part: &Examples| part.overlap(part) || part.wander();
         match Vec::from_iter(parts)[..] {
             [all] => {
-                let found = all.overlap(all);
+                let found = is_serial(all);
                 Self { overlap: [found; 2], cross: found }
             }
             [train, test] => {
-                Self { overlap: [train, test].map(|it| it.overlap(it)), cross: test.overlap(train) }
+                Self { overlap: [train, test].map(is_serial), cross: test.overlap(train) }
             }
             _ => Self::default(),
         }
@@ -45,7 +46,7 @@ impl Windows {
 
     /// Refuses a `part` that is to give a guarantee, if its `examples` overlap.
     pub fn check_apart(&self, part: usize, examples: &Examples) -> Result<()> {
-        let remedy = "keep windows that do not overlap, or name the recordings with --group";
+        let remedy = "keep only examples that lie far apart, or name the recordings with --group";
         refuse_if(self.overlap[part], examples, remedy)
     }
 

@@ -329,3 +329,20 @@ fn initial_weights_meet_their_own_columns() {
         .run(&format!("{TRAIN} --init run --data b.csv --out tuned"))
         .failed(2, &["another place"]);
 }
+
+#[test]
+fn a_time_series_is_tested_on_a_later_stretch_and_gives_no_guarantee() {
+    let (scratch, mut own) = (Scratch::new(), coin_flips(900, 5, &mut stream(0, "sensors", 0)));
+    for at in 1..own.len() {
+        let (before, label) = (own[at - 1].0.clone(), own[at / 25 * 25].1);
+        own[at].0.iter_mut().zip(before).for_each(|(now, before)| *now += 0.98 * before);
+        own[at].1 = label;
+    }
+    scratch.write("all.csv", table(&own));
+    scratch.write("early.csv", table(&own[..450]));
+    scratch.write("late.csv", table(&own[450..]));
+    let line = "train --arch linear --epochs 2 --out run --data";
+    scratch.run(&format!("{line} all.csv")).failed(2, &["successive readings", "--test"]);
+    let record = scratch.json(&format!("{line} early.csv --test late.csv"));
+    assert_eq!((&record["test"]["examples"], least_certified(&record)), (&450.into(), 1.0));
+}

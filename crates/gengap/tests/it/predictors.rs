@@ -184,6 +184,8 @@ fn the_other_columns_of_a_table_of_results_can_refute_it() {
         scratch.write("p.csv", rows(header, 200, |at| format!("{},-,{},1", at % 41, at % 2)));
         assert_eq!(scratch.json(line)["test"]["examples"], 200);
     }
+    scratch.write("p.csv", "y,pred,count\n0,0,80\n0,1,9\n1,0,6\n1,1,5\n");
+    scratch.run(line).failed(2, &["several examples"]);
     scratch.write("p.csv", rows("y,pred", 90, |at| format!("{},1", [0, 1, -100][at % 3])));
     scratch.run(line).failed(2, &["-100"]);
 }

@@ -264,6 +264,10 @@ fn a_log_of_epochs_and_accuracies_in_two_units_are_refused() {
         format!("{},{},{row}", 0.95 * unit, (0.8 + f64::from(row) / 100.0) * unit)
     });
     mixed.run("rank t.csv").failed(2, &["percent in some rows"]);
+    let crashed = runs("train_acc,val_acc,norm", |row| {
+        format!("0.9,{},{row}", if row == 3 { -1.0 } else { 0.8 })
+    });
+    crashed.run("rank t.csv").failed(2, &["line 5", "below 0"]);
 }
 
 #[test]

@@ -304,6 +304,8 @@ fn targets_that_32_bits_would_round_and_placeholders_are_refused() {
     run(&coded, "").failed(2, &["-999", "--missing"]);
     run(&coded, "--na=-999 --missing drop-rows").succeeded();
     run(&coded, "--task regression").succeeded();
+    run(&|it| if it > 0.9 { -1.0 } else { 5e5 + 3e5 * it }, "").failed(2, &["label -1 "]);
+    run(&|it| it.round(), "").succeeded();
     let rating = |at: i32| {
         format!("u{},i{},{}\n", at % 11, at % 13, if at % 9 == 0 { 99 } else { 1 + at % 5 })
     };

@@ -160,3 +160,10 @@ pub fn restore_ties(gaps: &mut [f64], rounding: f64) {
         *gap = first;
     }
 }
+
+/// The first run with a share or an RMSE below 0, as people write for one that crashed.
+pub fn below_zero(column: &Column) -> Option<usize> {
+    let is_positive =
+        has_word(&column.name, &[SHARES, &["rmse"]]) && !has_word(&column.name, &[&["neg", "log"]]);
+    column.values.iter().position(|&it| is_positive && it < 0.0)
+}

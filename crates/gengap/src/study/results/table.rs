@@ -12,7 +12,8 @@ use itertools::Itertools;
 
 use super::rows::STATUS;
 use super::scores::{
-    differ_in_unit, gap_columns, is_clock, mixes_tasks, mixes_units, names_both_tasks, restore_ties,
+    below_zero, differ_in_unit, gap_columns, is_clock, mixes_tasks, mixes_units, names_both_tasks,
+    restore_ties,
 };
 use crate::{Error, Result};
 
@@ -150,6 +151,14 @@ pub fn read_table(
         && let Some(own) = results.measures.iter().position(|it| it.name == names[train])
     {
         let (train, gaps) = (results.measures.remove(own), &results.scores[0].values);
+        if let Some((column, run)) =
+            [&train, &results.scores[0]].into_iter().find_map(|it| Some((it, below_zero(it)?)))
+        {
+            let cause = "this score is below 0; leave the cell empty if the run has no result";
+            return Err(Error::input(cause)
+                .at(format!("{}, column {:?}", results.runs[run], column.name))
+                .in_file(path));
+        }
         if differ_in_unit(&train, &results.scores[0]) {
             let cause = format!("only one of {:?} and {:?} is in percent", train.name, names[test]);
             return Err(Error::input(cause).in_file(path));

@@ -1,0 +1,109 @@
+//! Whether examples are successive readings of a recording, each of which is much like the last.
+
+use itertools::Itertools;
+
+use crate::Examples;
+
+/// So many rows from the start are looked at, in about this many columns.
+const ROWS: usize = 8000;
+const COLUMNS: usize = 24;
+/// Steps from row to row are compared with steps over this many rows. Those of a random walk have
+/// this many times the square, and those of independent rows the same, however they are sorted.
+const LAG: usize = 8;
+const TELLING: f64 = 2.5;
+/// Columns with fewer values take no steps that could be compared.
+const FEWEST_LEVELS: usize = 20;
+
+impl Examples {
+    /// Whether several inputs wander slowly from row to row, and the labels come in many runs. A
+    /// network can then tell a label by its neighbours', which says nothing of other times.
+    pub(crate) fn wander(&self) -> bool {
+        let Some(labels) = self.labels.as_ref().filter(|it| it.width == 1) else { return false };
+        let columns = Vec::from_iter((0..self.width()).step_by(self.width().div_ceil(COLUMNS)));
+        let is_copy = |a: usize, b: usize| {
+            columns.iter().all(|&at| self.number(a, at).to_bits() == self.number(b, at).to_bits())
+        };
+        let rows = self.labelled_rows(labels, false).into_iter().take(ROWS);
+        let (rows, classes): (Vec<_>, Vec<_>) = rows.dedup_by(|a, b| is_copy(a.0, b.0)).unzip();
+        if rows.len() < 12 * LAG || !come_in_runs(&classes) {
+            return false;
+        }
+        let is_text =
+            |at: usize| self.columns().get(at).is_some_and(|it| !it.categories.is_empty());
+        let verdicts = columns.into_iter().filter(|&at| !is_text(at)).filter_map(|column| {
+            let values = rows.iter().map(|&row| self.number(row, column));
+            wanders(&Vec::from_iter(values.filter(|it| !it.is_nan())))
+        });
+        let verdicts = Vec::from_iter(verdicts);
+        let found = verdicts.iter().filter(|&&it| it).count();
+        found >= 2 && 3 * found >= verdicts.len()
+    }
+}
+
+/// Whether neighbours differ under half as often as any two, and more often than in a sorted file.
+fn come_in_runs(classes: &[u64]) -> bool {
+    let (sizes, count) = (classes.iter().counts(), classes.len() as f64);
+    let chance = 1.0 - sizes.values().map(|&size| (size as f64 / count).powi(2)).sum::<f64>();
+    let changes = classes.windows(2).filter(|two| two[0] != two[1]).count();
+    changes > 2 * sizes.len() && (changes as f64) < 0.5 * chance * count
+}
+
+/// `None` for a column that is coarse, or that keeps one direction, as a key or a grid does.
+fn wanders(values: &[f64]) -> Option<bool> {
+    let steps = |lag: usize| values.iter().zip(values.iter().skip(lag)).map(|(a, b)| b - a);
+    let [up, down] = [1.0, -1.0].map(|sign| steps(1).filter(|it| sign * it > 0.0).count());
+    let levels = values.iter().map(|it| it.to_bits()).unique().take(FEWEST_LEVELS).count();
+    if levels < FEWEST_LEVELS || 10 * up.min(down) < up + down {
+        return None;
+    }
+    // The largest steps are left out: a sorted column has them in its tails.
+    let size = |lag: usize| {
+        let squares =
+            Vec::from_iter(steps(lag).map(|it| it * it).sorted_unstable_by(f64::total_cmp));
+        let kept = &squares[..squares.len() * 4 / 5];
+        kept.iter().sum::<f64>() / kept.len() as f64
+    };
+    Some(size(LAG) > TELLING * size(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use gengap_core::random::{Rng, normal, stream};
+
+    use super::*;
+
+    fn wander(rows: &[[f64; 4]], labels: impl Iterator<Item = bool>) -> bool {
+        let values = rows.iter().flatten().map(|&it| it as f32).collect();
+        Examples::floats(&[rows.len(), 4], values).unwrap().with_labels(labels).unwrap().wander()
+    }
+
+    #[test]
+    fn slow_sensors_wander_where_the_labels_come_in_runs() {
+        for (seed, memory) in (0..8).zip([0.9, 0.99].into_iter().cycle()) {
+            let (mut stream, mut now) = (stream(seed, "sensors", 0), [0.0; 4]);
+            let rows = Vec::from_iter((0..1000).map(|_| {
+                now = now.map(|it| memory * it + normal(&mut stream));
+                now
+            }));
+            let flips = Vec::from_iter((0..1000).map(|_| stream.random::<bool>()));
+            assert!(wander(&rows, (0..1000).map(|at| flips[at / 30])), "{seed}");
+            assert!(!wander(&rows, flips.into_iter()), "{seed}");
+        }
+    }
+
+    #[test]
+    fn independent_rows_do_not_however_they_are_sorted_or_repeated() {
+        for (seed, noise) in (0..12).zip([0.03, 0.3, 3.0].into_iter().cycle()) {
+            let mut stream = stream(seed, "sizes", 0);
+            let mut rows = Vec::from_iter((0..1000).map(|_| {
+                let size = normal(&mut stream);
+                [0.0, 1.0, 1.0, 1.0].map(|share| size + share * noise * normal(&mut stream))
+            }));
+            rows.sort_by(|a, b| a[0].total_cmp(&b[0]));
+            let repeated = Vec::from_iter(rows.iter().flat_map(|&row| [row; 4]));
+            for rows in [rows, repeated] {
+                assert!(!wander(&rows, rows.iter().map(|it| (4.0 * it[0]).sin() > 0.0)), "{seed}");
+            }
+        }
+    }
+}
