@@ -97,7 +97,7 @@ class Tokens(Objective):
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         outputs = outputs.movedim(self.axis, -1)
-        _check_shape(outputs.shape[:-1], labels)
+        labels = _shaped(outputs.shape[:-1], labels)
         scored = labels[labels != UNSCORED]
         if len(strays := scored[(scored < 0) | (scored >= outputs.shape[-1])]):
             raise ValueError(
@@ -108,8 +108,9 @@ class Tokens(Objective):
         return each.view(len(labels), -1).sum(1)
 
     def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        is_scored = labels != UNSCORED
-        is_missed = is_scored & (outputs.argmax(self.axis) != labels)
+        chosen = outputs.argmax(self.axis)
+        is_scored = labels.view_as(chosen) != UNSCORED
+        is_missed = is_scored & (chosen != labels.view_as(chosen))
         return is_scored.flatten(1).sum(1), is_missed.flatten(1).sum(1)
 
 
@@ -130,7 +131,7 @@ class SoftTokens(Objective):
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         outputs = outputs.movedim(self.axis, -1)
-        _check_shape(outputs.shape, labels)
+        labels = _shaped(outputs.shape, labels)
         return -(outputs.log_softmax(-1) * labels.to(outputs)).flatten(1).sum(1)
 
     def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -148,7 +149,7 @@ class SoftLabels(Objective):
         return labels.argmax(1)
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        _check_shape(outputs.shape, labels)
+        labels = _shaped(outputs.shape, labels)
         if not _are_distributions(labels):
             raise ValueError(NO_DISTRIBUTIONS)
         return F.cross_entropy(outputs, labels.to(outputs), reduction="none")
@@ -164,15 +165,14 @@ class MultiLabel(Objective):
         return found[:, None] if found.ndim == 1 else found
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        _check_shape(outputs.shape, labels)
-        labels = labels.to(outputs)
+        labels = _shaped(outputs.shape, labels).to(outputs)
         if not ((labels >= 0) & (labels <= 1)).all():
             raise ValueError('several labels must each be from 0 to 1; give task="regression"')
         each = F.binary_cross_entropy_with_logits(outputs, labels, reduction="none")
         return each.flatten(1).sum(1)
 
     def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        is_missed = ((outputs > 0) != (labels > 0.5)).flatten(1)
+        is_missed = ((outputs > 0) != (labels.view_as(outputs) > 0.5)).flatten(1)
         return outputs.new_full([len(outputs)], is_missed.shape[1]), is_missed.sum(1)
 
 
@@ -254,6 +254,11 @@ def choose(
         if task == "tokens":
             raise ValueError('task="tokens" needs labels with a class for each token')
         return None
+    # A segmentation mask may have an axis for its one channel, or lack it.
+    if outputs.ndim > 3 and outputs.shape[1] == 1 and labels.ndim == outputs.ndim - 1:
+        labels = labels[:, None]
+    elif outputs.ndim == labels.ndim > 3 and outputs.shape[1] > labels.shape[1] == 1:
+        labels = labels[:, 0]
     if task == "tokens" or outputs.ndim == labels.ndim + 1 and (labels % 1 == 0).all():
         return _tokens(module, outputs, _ids(inputs), labels, task)
     if outputs.shape[1:] != labels.shape[1:] or labels[0].numel() == 1:
@@ -368,9 +373,11 @@ def _are_smoothed(labels: Tensor) -> bool:
     return len(values) == 2 and bool(0 < values[0] < 0.5 and abs(values.sum() - 1) < 1e-3)
 
 
-def _check_shape(wanted: torch.Size, labels: Tensor) -> None:
-    if wanted != labels.shape:
+def _shaped(wanted: torch.Size, labels: Tensor) -> Tensor:
+    """`labels` with that shape, from which theirs may differ in axes of length 1."""
+    if [it for it in wanted if it != 1] != [it for it in labels.shape if it != 1]:
         raise ValueError(
             f"the module's outputs call for labels of shape {tuple(wanted)}, and these have "
             f"{tuple(labels.shape)}"
         )
+    return labels.reshape(wanted)

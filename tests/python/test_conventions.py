@@ -326,3 +326,14 @@ def test_padded_frames_and_turned_targets_are_not_scored():
     found = gengap.measure(layer, (x, layer(x).detach()), engine="torch", **QUICK)
     assert found.train.rmse < 1e-6
     assert not any("transposed" in it for it in found.to_dict()["warnings"])
+
+
+def test_a_segmentation_mask_may_have_or_lack_its_channel():
+    x, many, one = torch.randn(12, 2, 5, 6), nn.Conv2d(2, 3, 1), nn.Conv2d(2, 1, 1)
+    y = torch.randint(2, (12, 5, 6))
+    found = gengap.measure(many, (x, y[:, None]), **QUICK).train
+    expected = F.cross_entropy(many(x), y).item(), (many(x).argmax(1) != y).float().mean().item()
+    assert (found.loss, found.error) == pytest.approx(expected, 1e-5)
+    found, z = gengap.measure(one, (x, y), **QUICK).train, one(x)[:, 0]
+    expected = F.binary_cross_entropy_with_logits(z, y.float()), ((z > 0) != y).float().mean()
+    assert (found.loss, found.error) == pytest.approx([it.item() for it in expected], 1e-5)

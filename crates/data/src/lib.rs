@@ -3,6 +3,7 @@
 pub mod backbone;
 mod bookkeeping;
 mod certifying;
+mod class_numbers;
 mod classes;
 mod copies;
 mod download;

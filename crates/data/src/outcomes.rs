@@ -2,17 +2,15 @@
 
 use gengap_core::options::to_spec;
 use gengap_core::record::{Warning, WarningKind};
-use gengap_core::stats::placeholder;
 use gengap_core::{Observer, Result, bail, refuse, warn};
 use gengap_formats::table::Cell;
-use hashbrown::HashMap;
 
 use crate::bookkeeping::Witnesses;
+use crate::class_numbers::Spellings;
 use crate::group_ids::group_of;
 use crate::roles::about_placeholder;
 use crate::sheet::{Complaint, Dropped, Entry, LABEL_NAMES, Sheet};
-use crate::spelling::unified;
-use crate::{DataOptions, Source, Spelling};
+use crate::{DataOptions, Source};
 
 /// What the predictors' columns hold.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,58 +34,9 @@ pub struct Outcomes {
     pub warnings: Vec<Warning>,
 }
 
-/// Beyond this, a float no longer tells whole numbers apart.
-const LARGEST_WHOLE: f64 = 9e15;
 /// The options that mean something for such a table, besides those for reading it.
 const APPLY: [&str; 8] =
     ["data", "test", "label", "ignore", "group", "task", "missing", "allow_repeats"];
-
-/// Numbers the spellings of a table's classes as they are met.
-#[derive(Default)]
-struct Spellings {
-    numbers: HashMap<u64, usize>,
-    texts: HashMap<String, usize>,
-    /// How often each was met.
-    counts: Vec<usize>,
-}
-
-impl Spellings {
-    fn of(&mut self, entry: &Entry) -> Result<usize, String> {
-        let (next, is) = (self.counts.len(), |word| entry.text().eq_ignore_ascii_case(word));
-        let number = match entry.cell {
-            Cell::Number(it) if it.fract() != 0.0 => {
-                return Err(format!(
-                    "{} is no class; give classes and not their probabilities, or for a regression give --range",
-                    entry.text()
-                ));
-            }
-            Cell::Number(it) if it.abs() < LARGEST_WHOLE => Some(it + 0.0),
-            Cell::Number(_) if !entry.has_text() => {
-                return Err("this class is too large a number; give the classes as text".to_owned());
-            }
-            _ => (is("true") || is("false")).then(|| f64::from(is("true"))),
-        };
-        let place = match number {
-            Some(number) => *self.numbers.entry(number.to_bits()).or_insert(next),
-            None => *self.texts.entry_ref(&*entry.text()).or_insert(next),
-        };
-        self.counts.resize(next.max(place + 1), 0);
-        self.counts[place] += 1;
-        Ok(place)
-    }
-
-    /// For each spelling, the one that stands for its class, by the rule of training.
-    fn classes(&self, rule: Option<Spelling>) -> Result<Vec<usize>> {
-        let mut texts =
-            Vec::from_iter(self.texts.iter().map(|(text, &at)| (&**text, self.counts[at])));
-        texts.sort_unstable();
-        let mut classes = Vec::from_iter(0..self.counts.len());
-        for ((text, _), chosen) in texts.iter().zip(unified(&texts, &[], rule)?) {
-            classes[self.texts[*text]] = self.texts[&chosen];
-        }
-        Ok(classes)
-    }
-}
 
 /// `chosen` names the predictors' columns, if they are not all the others. With a label and a
 /// `range`, they hold values.
@@ -205,8 +154,7 @@ pub fn outcomes(
         refuse!(path, "it has no rows, or no predictor's column")
     };
     if options.task.is_none()
-        && let Some(code) = placeholder(spellings.numbers.keys().map(|&it| f64::from_bits(it)))
-        && labels.contains(&spellings.numbers[&code.to_bits()])
+        && let Some(code) = spellings.placeholder(&labels)
     {
         refuse!(path, "{}", about_placeholder(code));
     }
@@ -218,28 +166,8 @@ pub fn outcomes(
             "there is no loss here; fill in the worst loss, or delete the line if it is no example";
         return Err(sheet.table.error_at(line, columns[0], cause));
     }
-    let says_loss =
-        |name: &String| ["loss", "err", "wrong"].iter().any(|it| name.to_lowercase().contains(it));
-    let says_score = |name: &&String| {
-        let is_score = |word: &str| {
-            ["acc", "accuracy", "f1", "auc", "correct", "reward", "precision", "recall"]
-                .contains(&word)
-        };
-        !says_loss(name)
-            && name.to_lowercase().split(|it: char| !it.is_alphanumeric()).any(is_score)
-    };
-    if let Some(name) = names.iter().find(says_score).filter(|_| label.is_none()) {
-        refuse!(
-            path,
-            "column {name:?} seems to hold scores, of which more is better; give losses, such as 1 − score, under a name with \"loss\" in it"
-        );
-    }
-    let are_flags = || losses.iter().flatten().all(|&it| it == 0.0 || it == 1.0);
-    if label.is_none() && range.is_none() && !names.iter().all(says_loss) && are_flags() {
-        refuse!(
-            path,
-            "it holds only 0 and 1; if those are predictions name the labels with --label, and if they are losses give --range 0,1"
-        );
+    if label.is_none() {
+        check_are_losses(&names, &losses, range.is_some()).map_err(|error| error.in_file(&path))?;
     }
     let classes =
         spellings.classes(options.reading.spelling).map_err(|error| error.in_file(&path))?;
@@ -279,4 +207,32 @@ pub fn outcomes(
         }
     };
     Ok(Outcomes { names, losses, groups, kind, trivial, warnings })
+}
+
+/// Refuses columns without labels that seem to hold scores or predictions.
+fn check_are_losses(names: &[String], columns: &[Vec<f64>], has_range: bool) -> Result<()> {
+    let says_loss =
+        |name: &String| ["loss", "err", "wrong"].iter().any(|it| name.to_lowercase().contains(it));
+    let says_score = |name: &&String| {
+        let is_score = |word: &str| {
+            ["acc", "accuracy", "f1", "auc", "correct", "reward", "precision", "recall"]
+                .contains(&word)
+        };
+        !says_loss(name)
+            && name.to_lowercase().split(|it: char| !it.is_alphanumeric()).any(is_score)
+    };
+    if let Some(name) = names.iter().find(says_score) {
+        bail!(
+            "column {name:?} seems to hold scores, of which more is better; give losses, such as \
+             1 − score, under a name with \"loss\" in it"
+        );
+    }
+    let are_flags = || columns.iter().flatten().all(|&it| it == 0.0 || it == 1.0);
+    if !has_range && !names.iter().all(says_loss) && are_flags() {
+        bail!(
+            "it holds only 0 and 1; if those are predictions name the labels with --label, and if \
+             they are losses give --range 0,1"
+        );
+    }
+    Ok(())
 }
