@@ -16,8 +16,9 @@ DOCS = Path(__file__).parent.parent / "docs"
 def verdict(claim: dict[str, Any]) -> str:
     """With the verdict over the whole range, and the evidence against a claim that fails."""
     whole = claim.get("whole_range")
-    aside = f" (whole range: {whole})" if whole else ""
+    aside = f" (overall: {whole})" if whole else ""
     evidence = f". {claim['evidence']}" if claim["verdict"] == "fails" else ""
+    evidence = re.sub(r"; overall it goes [^;]*?\.(?= [A-Z]|$)", ".", evidence)
     return f"**{claim['verdict']}**{aside}{evidence}"
 
 
@@ -37,9 +38,7 @@ def results(folder: Path) -> tuple[str, str]:
         f"--scale {found['scale']}" if "scale" in found else f"--study {study_of(folder, recipe)}"
     )
     lines = [
-        "```",
-        f"gengap reproduce {recipe} {which} --out {recipe}",
-        "```",
+        f"`gengap reproduce {recipe} {which} --out {recipe}`",
         "",
         f"| claim, from {found['trials']} runs | verdict |",
         "| --- | --- |",
@@ -53,7 +52,7 @@ def results(folder: Path) -> tuple[str, str]:
         copy = Path(shutil.copy(folder / "figures" / name, DOCS / "figures"))
         title = re.findall("<title>(.*?)</title>", copy.read_text(encoding="utf-8"))[0]
         lines += ["", f"![{title}](figures/{name})"]
-    lines += ["", " ".join(["Departures from the paper:", *found["departures"]])]
+    lines += ["", " ".join(["Departures:", *found["departures"]])]
     return recipe, "\n".join(lines)
 
 

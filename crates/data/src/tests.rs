@@ -88,7 +88,9 @@ fn preprocessing_is_fitted_on_training_rows_and_matched_by_name() {
     let train = "size,colour,same,Class\n1,red,7,10\n3,blue,7,9\n50,green,7,-1\n";
     let test = "CLASS;same;Colour;size\n10.0;8;green;5\n";
     let files = Files::new(&[("train.csv", train), ("test.csv", test)]);
-    let spec = json!({"data": "train.csv", "test": "test.csv", "limit": 2, "shuffled": true});
+    let mut spec = json!({"data": "train.csv", "test": "test.csv", "limit": 2, "shuffled": true});
+    refused(files.training(spec.clone()), "the label -1");
+    spec["task"] = "classification".into();
     let data = files.training(spec).unwrap();
     assert_eq!(inputs(&data.train), [-1.0, -1.0, 1.0, 0.0, 1.0, 1.0, -1.0, 0.0]);
     assert_eq!(inputs(data.test.as_ref().unwrap()), [3.0, -1.0, -1.0, 1.0]);
