@@ -18,10 +18,16 @@ MASK = "attention_mask"
 
 def follow(module: nn.Module, sets: list[Batches], size: int) -> None:
     """Makes each of `sets` give the batches that `module` is used to."""
+    if not sets:
+        return
+    base: Any = module
+    base = base.get_base_model() if hasattr(base, "get_base_model") else base
+    hooks, known = _hooks(module), list(inspect.signature(base.forward).parameters)
+    takes_tokens = known[:1] == ["input_ids"] and MASK in known
     for batches in sets:
-        if hooks := _hooks(module):
+        if hooks:
             _apply_hooks(module, hooks, batches, size)
-        if names := _token_names(module, batches.first_whole(size)):
+        if takes_tokens and (names := _token_names(module, known, batches.first_whole(size))):
             batches.steps.append(partial(_named, names))
 
 
@@ -67,12 +73,8 @@ def _tensors(batch: Any) -> Any:
     return parts if isinstance(batch, Mapping) else list(parts.values())
 
 
-def _token_names(module: Any, batch: Any) -> list[str]:
+def _token_names(module: nn.Module, known: list[str], batch: Any) -> list[str]:
     """The names of a batch's items, where transformers would miss its attention mask."""
-    base = module.get_base_model() if hasattr(module, "get_base_model") else module
-    known = list(inspect.signature(base.forward).parameters)
-    if known[:1] != ["input_ids"] or MASK not in known:
-        return []
     if isinstance(batch, Mapping):
         masks = [it for it in batch if it in ("mask", "masks", "attention_masks", "attn_mask")]
         is_misnamed = len(masks) == 1 and MASK not in batch and masks[0] not in known

@@ -93,7 +93,7 @@ pub struct Data {
     /// Whether the test examples are overlapping windows.
     tests_windows: bool,
     /// Why the scores on `train` and `test` make no gap, if they do not.
-    no_gap: Option<&'static str>,
+    no_gap: Option<NoGap>,
     /// Whether the labels were taken as the indices of an imported model's classes.
     pub has_indices: bool,
     /// Of all the examples that were read, in any order, before any split or limit.
@@ -103,6 +103,17 @@ pub struct Data {
     /// It holds paths, so a run's id comes from [`Self::identity`] instead.
     pub spec: Map<String, Value>,
     test_fingerprint: OnceLock<Option<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
+enum NoGap {
+    #[display(
+        "the examples under \"train\" are not the ones that this model was trained on, so there is \
+         no gap; new examples go under --test"
+    )]
+    Foreign,
+    #[display("{}", split::TESTS_TRAINING)]
+    TestsTraining,
 }
 
 impl Data {
@@ -121,7 +132,7 @@ impl Data {
     pub fn withhold_gap(&self, record: &mut Record) {
         record.gap.take_if(|_| self.no_gap.is_some());
         record.findings.retain(|it| self.no_gap.is_none() || it.kind != FindingKind::Overfitting);
-        record.warn(self.no_gap.map(|reason| (WarningKind::Skipped, reason.to_owned())));
+        record.warn(self.no_gap.map(|reason| (WarningKind::Skipped, reason.to_string())));
     }
 
     /// Why the test examples cannot give a guarantee, if that is seen.
@@ -136,7 +147,7 @@ impl Data {
             Some(test) if is_grouped(test) => {
                 Some(format!("{}; {}", split::GROUPED, options::IF_NATURAL))
             }
-            Some(_) => self.no_gap.map(str::to_owned),
+            Some(_) => self.no_gap.map(|reason| reason.to_string()),
         }
     }
 
@@ -149,7 +160,7 @@ impl Data {
     }
 
     pub fn tests_near_copies_of(&self, other: &Self) -> bool {
-        let is_test = self.no_gap != Some(split::TESTS_TRAINING);
+        let is_test = self.no_gap != Some(NoGap::TestsTraining);
         is_test && self.test.iter().any(|test| twins::have_twins(test, Some(&other.train)))
     }
 

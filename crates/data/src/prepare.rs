@@ -14,9 +14,9 @@ use crate::encoded::Encoded;
 use crate::options::IF_NATURAL;
 use crate::seen::in_sketches;
 use crate::select::{filter, perturb};
-use crate::split::{Division, GROUPED, Part, Purpose, TESTS_TRAINING, divide};
+use crate::split::{Division, GROUPED, Part, Purpose, divide};
 use crate::twins::have_twins;
-use crate::{Data, DataOptions, Examples, Loaded, Seen, fit_to_model};
+use crate::{Data, DataOptions, Examples, Loaded, NoGap, Seen, fit_to_model};
 
 impl Loaded {
     /// Whether [`Self::prepare`] draws anything from its seed.
@@ -135,10 +135,8 @@ impl Loaded {
             _ => true,
         };
         let is_foreign = !is_known && seen.trained_on.iter().any(|own| *own != train.fingerprint());
-        let foreign = "the examples under \"train\" are not the ones that this model was trained on, \
-                       so there is no gap; new examples go under --test";
-        let no_gap =
-            is_foreign.then_some(foreign).or(division.tests_training.then_some(TESTS_TRAINING));
+        let tests_training = division.tests_training.then_some(NoGap::TestsTraining);
+        let no_gap = is_foreign.then_some(NoGap::Foreign).or(tests_training);
         let sampling = Sampling {
             symmetrized: options.symmetrize,
             random_labels: options.random_labels,

@@ -144,10 +144,12 @@ pub fn mixes_units(column: &Column) -> bool {
 
 /// Whether `column` is the clock of a log, which goes on by equal steps from row to row.
 pub fn is_clock(column: &Column) -> bool {
+    if !words(&column.name).last().is_some_and(|it| CLOCKS.contains(&it.as_str())) {
+        return false;
+    }
     let steps = column.values.windows(2).map(|two| two[1] - two[0]).filter(|&it| it > 0.0);
     let commonest = steps.map(f64::to_bits).counts().into_values().max().unwrap_or(0);
-    let is_named = words(&column.name).last().is_some_and(|it| CLOCKS.contains(&it.as_str()));
-    is_named && commonest >= 4 && 2 * commonest > column.values.len()
+    commonest >= 4 && 2 * commonest > column.values.len()
 }
 
 /// Makes those `gaps` equal that differ by no more than `rounding`, as 0.95 − 0.90 and 0.97 − 0.92 do.
