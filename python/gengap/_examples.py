@@ -91,7 +91,7 @@ class Frame:
                     "the frame alone and name it with label"
                 )
             self.columns.append("label")
-        self.index = repeating_levels(frame)
+        self.index = telling_levels(frame)
         self.ids = numbered(self.index)
 
     def column(self, index: int) -> tuple[Array, list[str], bool]:
@@ -126,19 +126,23 @@ class Frame:
         return floats(values, "values", np.float64), texts, is_categorical
 
 
-def repeating_levels(frame: Any) -> dict[str, Any]:
-    """The levels of a pandas index that may name groups, as series."""
+def telling_levels(frame: Any) -> dict[str, Any]:
+    """The levels of a pandas index that may name groups or keep a recording's order, as series."""
     if not is_a(frame, "pandas", "DataFrame"):
         return {}
     levels = (frame.index.get_level_values(at) for at in range(frame.index.nlevels))
-    return {str(it.name or "index"): it.to_series() for it in levels if not it.is_unique}
+    return {
+        str(it.name or "index"): it.to_series()
+        for it in levels
+        if not it.is_unique or it.dtype.kind in "iufM" and not is_a(it, "pandas", "RangeIndex")
+    }
 
 
 def numbered(ids: Mapping[str, Any]) -> list[tuple[str, list[float]]]:
     """Columns that may name groups, as numbers. Those of texts are in no order."""
 
     def numbers(values: Array) -> list[float]:
-        if values.dtype.kind in "biuf":
+        if values.dtype.kind in "biufM":
             return list(values.astype(float).tolist())
         return [zlib.crc32(it.encode()) if it else math.nan for it in map(text, values.tolist())]
 

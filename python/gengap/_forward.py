@@ -1,6 +1,6 @@
 """Running a user's module on batches, and checking that it is a function of each example."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
@@ -29,8 +29,8 @@ class Runner:
         self.module, self.sample, self.divisor, self.key = module, sample, divisor, key
         # Parameters to run with in place of the module's own.
         self.weights: dict[str, Tensor] | None = None
-        # Whether a final softmax or sigmoid is left off.
-        self.is_squashed = False
+        # The final softmax or sigmoid, if one is left off.
+        self.squash: Callable[[Tensor], Tensor] | None = None
         # Whether each of several outputs ends in a sigmoid that stays on.
         self.has_sigmoids = False
         self.has_bytes = any(
@@ -154,7 +154,7 @@ class Runner:
             last[:] = [taken] if name in SQUASHES else last
 
         with ExitStack() as stack:
-            if self.is_squashed:
+            if self.squash:
                 stack.enter_context(Calls(keep))
             result, count = self._result(inputs, divisor)
         outputs = part(result, self.key)
@@ -175,8 +175,9 @@ class Runner:
         name = steps[-1][0] if steps else ""
         is_logged = name == "sigmoid" and same(steps[-1][2].log(), given)
         if steps and (is_logged or same(steps[-1][2], given)):
-            self.is_squashed = name in SQUASHES and (is_single or not name.endswith("sigmoid"))
-            self.has_sigmoids = name in SQUASHES and not self.is_squashed
+            if is_single or not name.endswith("sigmoid"):
+                self.squash = SQUASHES.get("log_sigmoid" if is_logged else name)
+            self.has_sigmoids = name in SQUASHES and not self.squash
             return True
         if outputs.min() < 0 or outputs.max() > 1:
             return True

@@ -9,9 +9,9 @@ import json
 import pickle
 import time
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,6 +24,7 @@ from . import _weights
 from ._applied import as_run
 from ._arrays import Array, array
 from ._backend import Backend
+from ._batch_norm import folded, folds
 from ._batches import Batches, check_same_classes, kept_random_state
 from ._call import call, is_path
 from ._conventions import follow
@@ -33,7 +34,7 @@ from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
 from ._inputs import LAYOUTS
-from ._objective import TASKS, Objective, choose, named_task, shortened
+from ._objective import TASKS, Objective, OwnLoss, choose, named_task, shortened
 from ._outputs import agree
 from ._progress import Watcher
 from ._seen import NoHeadError, Seen
@@ -56,7 +57,7 @@ class Facts:
     no_graph: str | None = None
     # Set where PyTorch runs it.
     backend: Backend | None = None
-    # Where the file has other parameters than the module: the JSON of the measures in its own.
+    # The JSON of the measures that need other weights than the file has.
     own: str | None = None
     # Set where the module has a loss of its own.
     task: str | None = None
@@ -147,9 +148,12 @@ class Examination:
         is_regression = (self.options.get("task") or fractions and "regression") == "regression"
         if self.sets:
             runner.check_is_a_function()
-        # The user's loss takes the outputs as they are.
+        # The user's loss takes the outputs as they are, and margins take logits.
         is_raw = self.facts.task == "own-loss" if self.objective else is_regression
         has_logits = is_raw or runner.leave_off_squash(self.facts.task == "multi-label")
+        if isinstance(self.objective, OwnLoss) and self.objective.has_classes:
+            has_logits = runner.leave_off_squash(False)
+            self.objective.squash = runner.squash
         if self.command == "measure" and self.options.get("dropout") is None:
             self.options["dropout"] = runner.drop_rate()
         is_told = self.objective or self.options.get("loss") or self.command != "measure"
@@ -158,7 +162,7 @@ class Examination:
                 'each output ends in a sigmoid, so the loss is unclear; give task="multi-label" '
                 "with one-hot labels for binary cross-entropy, or name it with loss="
             )
-        if runner.is_squashed and self.options.get("loss") == "squared":
+        if runner.squash and self.options.get("loss") == "squared":
             raise ValueError(
                 'the squared loss of a final softmax or sigmoid needs task="regression", with the '
                 "targets that it was trained on"
@@ -179,7 +183,7 @@ class Examination:
                 self.facts.warnings.append(f"PyTorch runs this module, as {why}; {skipped}")
             document = self._by_weights(self._supplied(runner), runner)
         if "rmse" in (document.get("train") or document.get("test") or {}):
-            if runner.is_squashed:
+            if runner.squash:
                 raise ValueError('the targets seem to be quantities; give task="regression"')
             if not is_regression and labels is not None and labels[0].size > 1 == labels.max():
                 raise ValueError(
@@ -316,18 +320,23 @@ class Examination:
         size = sum(it.numel() for it in own) * (len(own) == len(self.parameters)), squares
         (ids, needs_data, usual), _ = call("folded", options, {"size": size})
         if ids:
-            other, started = copy.copy(self), time.monotonic()
-            given = self.options.get("budget")
+            started, given = time.monotonic(), self.options.get("budget")
             budget = usual if given is None else given
-            other.facts = Facts(self.facts.name, self.facts.init_name)
-            other.options = self.options | {"only": ids, "budget": budget}
-            other.options |= {"out": None, "overwrite": None}
-            with warnings.catch_warnings(action="ignore", category=GengapWarning):
+            with self._aside(only=ids, budget=budget) as other:
                 supplied = other._supplied(runner) if needs_data else {}
                 self.facts.own = json.dumps(other._by_weights(supplied, runner))
             if budget is not None:
                 left = budget - (time.monotonic() - started) / 60
                 self.options["budget"] = max(round(left, 1), min(budget, 0.1))
+
+    @contextmanager
+    def _aside(self, **options: Any) -> Iterator["Examination"]:
+        """A copy for some of the measures, which stores nothing and warns of nothing."""
+        other = copy.copy(self)
+        other.facts = replace(self.facts, warnings=[])
+        other.options = self.options | options | {"out": None, "overwrite": None}
+        with warnings.catch_warnings(action="ignore", category=GengapWarning):
+            yield other
 
     def _supplied(self, runner: Runner) -> dict[str, Pieces]:
         """Each set with keys in place of its inputs, by which the back end knows them."""
@@ -356,15 +365,33 @@ class Examination:
     def _by_weights(self, sets: dict[str, Pieces], runner: Runner | None) -> Any:
         init, weights = self.init, self.weights
         start = _weights.in_effect(self.module, init) if isinstance(init, Mapping) else None
-        # Initial weights in a file would keep the layers and the form that these lose.
-        if runner and not is_path(init) and ((trace := runner.trace()).changed() or trace.unused()):
+        if runner and ((trace := runner.trace()).changed() or trace.unused()):
+            if is_path(init) and (changed := trace.changed()):
+                raise ValueError(
+                    f"the module changes {next(iter(changed))!r} before it applies it, and init "
+                    "must be changed alike; give init as a module or its whole state dict"
+                )
             state = as_run(self.module, torch.load(weights, weights_only=True), trace)
             weights = _weights.write(state, self.scratch / "applied")
             start = start and as_run(self.module, start, runner.trace(init))
-        init = _weights.write(start, self.scratch / "start") if start else init
         if self.options.get("normalize") == "pixels":
             del self.options["normalize"]
+        if runner and self.command == "measure":
+            self._with_batch_norm(runner, weights, start, sets)
+        init = _weights.write(start, self.scratch / "start") if start else init
         return self._call(weights, init, sets)
+
+    def _with_batch_norm(
+        self, runner: Runner, weights: Path, start: dict[str, Any] | None, sets: dict[str, Pieces]
+    ) -> None:
+        """Takes the products of norms, which mean nothing without the scales between the layers."""
+        options = {name: self.options.get(name) for name in ("only", "all")}
+        if (ids := call("products", options)[0]) and (each := folds(runner)):
+            state = folded(torch.load(weights, weights_only=True), each)
+            init = start and _weights.write(folded(start, each), self.scratch / "folded-start")
+            with self._aside(only=ids, unlabeled=None) as other:
+                found = other._call(_weights.write(state, self.scratch / "folded"), init, sets)
+            self.facts.own = json.dumps(found)
 
     def _call(self, model: Path, init: Any, sets: Mapping[str, Any]) -> Any:
         options = self.options | {"model": model, **sets} | ({"init": init} if init else {})

@@ -180,11 +180,13 @@ class MultiLabel(Objective):
 class OwnLoss(Objective):
     function: Callable[[Tensor, Tensor], Tensor]
     has_classes: bool
+    # The module's last step, where that was left off.
+    squash: Callable[[Tensor], Tensor] | None = None
     task = "own-loss"
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         labels = labels.to(outputs) if labels.is_floating_point() else labels
-        found = self.function(outputs, labels)
+        found = self.function(self.squash(outputs) if self.squash else outputs, labels)
         if not isinstance(found, Tensor) or found.shape not in [(len(labels),), (len(labels), 1)]:
             given = f"shape {tuple(found.shape)}" if isinstance(found, Tensor) else repr(found)
             raise ValueError(

@@ -7,7 +7,12 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-SQUASHES = ("softmax", "log_softmax", "sigmoid", "log_sigmoid")
+SQUASHES: dict[str, Callable[[Tensor], Tensor]] = {
+    "softmax": lambda it: it.softmax(1),
+    "log_softmax": lambda it: it.log_softmax(1),
+    "sigmoid": torch.sigmoid,
+    "log_sigmoid": torch.nn.functional.logsigmoid,
+}
 # The ways in which a tensor's values pass into Python, where a trace takes them for constants.
 PEEKS = (
     *("__array__", "__bool__", "__contains__", "__float__", "__index__", "__int__"),

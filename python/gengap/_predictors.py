@@ -15,7 +15,7 @@ from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._digest import digest
-from ._examples import Frame, lend, numbered, repeating_levels, with_group
+from ._examples import Frame, lend, numbered, telling_levels, with_group
 from ._losses import predictions_first
 from ._weights import is_module
 
@@ -61,7 +61,7 @@ class Examples:
             raise TypeError(
                 "a predictor in memory needs its examples in memory, as (x, y) or a frame"
             )
-        ids = repeating_levels(x)
+        ids = telling_levels(x)
         if is_frame(x):
             label = options.get("label") if y is None else None
             if label is None and y is None and labelled:

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::backend::{Backend, Batch, Evaluator};
 use crate::record::{Evaluation, Scores};
-use crate::{Loss, Observer, Result, Targets, margin};
+use crate::{Loss, Observer, Result, Targets, margin, predicted_class};
 
 /// More parts would balance threads better, but each one has its own buffers and sums.
 const MAX_PARTS: usize = 64;
@@ -16,8 +16,10 @@ const MAX_PARTS: usize = 64;
 #[derive(Clone, Copy, Debug, Default, PartialEq, derive_more::Add)]
 pub struct Tally {
     pub predictions: usize,
-    /// A tie is an error, and so is an output that is not finite.
+    /// What certificates count: a tie is an error, and so is an output that is not finite.
     pub errors: usize,
+    /// The ties that went to the right class, which is the first of the largest outputs.
+    won_ties: usize,
     /// The predictions whose loss was added up, and how many had an output that is not finite.
     losses: usize,
     overflows: usize,
@@ -42,8 +44,12 @@ impl Tally {
             self.overflows += usize::from(!is_finite);
             match targets {
                 Targets::Classes { labels, .. } => {
-                    let is_right = is_finite && margin(outputs, labels[example] as usize) > 0.0;
-                    self.errors += usize::from(!is_right);
+                    let label = labels[example] as usize;
+                    if !(is_finite && margin(outputs, label) > 0.0) {
+                        self.errors += 1;
+                        self.won_ties +=
+                            usize::from(is_finite && predicted_class(outputs) == label);
+                    }
                 }
                 Targets::Values { values, width } => {
                     for (&output, &target) in outputs.iter().zip(&values[example * width..]) {
@@ -67,8 +73,13 @@ impl Tally {
         Ok(parts?.into_iter().sum())
     }
 
+    /// The predictions of a wrong class.
+    pub fn misses(&self) -> usize {
+        self.errors - self.won_ties
+    }
+
     pub fn error(&self) -> f64 {
-        self.errors as f64 / self.predictions as f64
+        self.misses() as f64 / self.predictions as f64
     }
 
     /// Whether every output and the loss were finite.
@@ -134,7 +145,7 @@ pub fn each<T: Send>(
 
 /// The class that these outputs predict, unless there is a tie or one of them is not finite.
 pub fn decision(outputs: &[f32]) -> Option<usize> {
-    let class = crate::predicted_class(outputs);
+    let class = predicted_class(outputs);
     (outputs.iter().all(|it| it.is_finite()) && margin(outputs, class) > 0.0).then_some(class)
 }
 

@@ -3,7 +3,7 @@
 use gengap_core::Result;
 use gengap_core::stats::placeholder;
 use gengap_formats::table::Cell;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::Spelling;
 use crate::sheet::Entry;
@@ -50,6 +50,14 @@ impl Spellings {
     pub fn placeholder(&self, labels: &[usize]) -> Option<f64> {
         let code = placeholder(self.numbers.keys().map(|&it| f64::from_bits(it)))?;
         labels.contains(&self.numbers[&code.to_bits()]).then_some(code)
+    }
+
+    /// The values that these `labels` take, if all are numbers.
+    pub fn numbers(&self, labels: &[usize]) -> Option<Vec<f64>> {
+        let places: HashSet<&usize> = labels.iter().collect();
+        let own = self.numbers.iter().filter(|(_, place)| places.contains(place));
+        Some(Vec::from_iter(own.map(|(&bits, _)| f64::from_bits(bits))))
+            .filter(|it| it.len() == places.len())
     }
 
     /// For each spelling, the one that stands for its class, by the rule of training.

@@ -14,11 +14,20 @@ pub fn group_of(id: &str) -> Option<u64> {
     }
 }
 
-/// A cell of a column that may name groups, as a number that keeps the order of numbers.
+/// A cell of a column that may name groups, as a number that keeps the order of numbers and dates.
 pub(crate) fn id_of(cell: Cell, text: &str) -> f64 {
     match cell {
         Cell::Missing => f64::NAN,
         Cell::Number(number) if text.len() <= 15 || number.fract() != 0.0 => number,
-        _ => (xxh3_64(text.trim().as_bytes()) >> 11) as f64,
+        _ => moment(text.trim()).unwrap_or_else(|| (xxh3_64(text.trim().as_bytes()) >> 11) as f64),
     }
+}
+
+/// The digits of a date that starts with its year, to a tenth of a second, as one number.
+fn moment(text: &str) -> Option<f64> {
+    let is_date =
+        matches!(text.as_bytes(), [b'1' | b'2', _, _, _, b'-' | b'/', _, _, b'-' | b'/', ..])
+            && text.bytes().all(|it| it.is_ascii_digit() || b"-/:.+ TZ".contains(&it));
+    let digits = text.chars().filter_map(|it| it.to_digit(10)).chain(std::iter::repeat(0));
+    is_date.then(|| digits.take(15).fold(0.0, |number, it| 10.0 * number + f64::from(it)))
 }

@@ -8,7 +8,7 @@ use gengap_formats::table::Cell;
 use crate::bookkeeping::Witnesses;
 use crate::class_numbers::Spellings;
 use crate::group_ids::group_of;
-use crate::roles::about_placeholder;
+use crate::roles::{about_placeholder, are_quantities};
 use crate::sheet::{Complaint, Dropped, Entry, LABEL_NAMES, Sheet};
 use crate::{DataOptions, Source};
 
@@ -157,6 +157,15 @@ pub fn outcomes(
         && let Some(code) = spellings.placeholder(&labels)
     {
         refuse!(path, "{}", about_placeholder(code));
+    }
+    if let (None, Some(at), Some(numbers)) = (options.task, label, spellings.numbers(&labels))
+        && are_quantities(&numbers, &sheet.table.names()[at])
+    {
+        refuse!(
+            path,
+            "the labels are {} different whole numbers, which could be classes or quantities; give --task classification, or --range for the squared error",
+            numbers.len()
+        );
     }
     if let Some(cause) = witnesses.objection(&sheet.table) {
         refuse!(path, "{cause}");

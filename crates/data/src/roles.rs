@@ -32,6 +32,17 @@ fn is_quantity(name: &str) -> bool {
     QUANTITIES.split(' ').any(|it| squeezed(name).ends_with(it))
 }
 
+/// Whether these distinct whole-number labels, in a column of this name, are likelier quantities
+/// than classes, which are few or count from 0.
+pub(crate) fn are_quantities(numbers: &[f64], name: &str) -> bool {
+    let are_classes = numbers.len() <= FEW_CLASSES || are_indices(numbers);
+    numbers.len() > 2 && is_quantity(name) || !are_classes && squeezed(name) != "class"
+}
+
+fn are_indices(distinct: &[f64]) -> bool {
+    distinct.iter().all(|it| (0.0..=1.5 * distinct.len() as f64).contains(it))
+}
+
 pub(crate) fn about_placeholder(code: f64) -> String {
     format!(
         "the label {code} lies far from the others, and may stand for none; give --na={code} and \
@@ -232,7 +243,7 @@ impl Examples {
         };
         let name = self.table.as_ref().and_then(|table| table.label.as_deref()).unwrap_or_default();
         let (distinct, rows) = (numbers.len(), self.rows.len());
-        let are_indices = numbers.iter().all(|it| (0.0..=1.5 * distinct as f64).contains(it));
+        let are_indices = are_indices(&numbers);
         let is_balanced = counts.values().all(|count| 5 * count * distinct >= rows);
         let is_named = ["label", "class"].contains(&&*squeezed(name));
         match (distinct <= FEW_CLASSES, is_quantity(name)) {

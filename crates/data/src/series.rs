@@ -1,5 +1,6 @@
 //! Whether examples are successive readings of a recording, each of which is much like the last.
 
+use gengap_formats::table::squeezed;
 use itertools::Itertools;
 
 use crate::Examples;
@@ -14,20 +15,51 @@ const TELLING: f64 = 2.5;
 /// Columns with fewer values take no steps that could be compared.
 const FEWEST_LEVELS: usize = 20;
 
+/// Parts of the names of columns that keep the order of a recording which was shuffled.
+const CLOCKS: [&str; 6] = ["time", "date", "index", "frame", "second", "step"];
+/// A curve that was drawn for each class has this many inputs at most.
+const CURVE: usize = 3;
+
 impl Examples {
-    /// Whether several inputs wander slowly from row to row, and the labels come in many runs. A
-    /// network can then tell a label by its neighbours', which says nothing of other times.
+    /// Whether several inputs wander slowly from row to row, and the labels come in runs. A network
+    /// can then tell a label by its neighbours', which says nothing of other times.
     pub(crate) fn wander(&self) -> bool {
+        self.wander_by(None) || self.clocks().any(|(_, times)| self.wander_by(Some(times)))
+    }
+
+    /// Whether these are readings from among those of `train`, as a random split leaves them.
+    pub(crate) fn lie_between(&self, train: &Self) -> bool {
+        self.clocks().any(|(name, times)| {
+            let Some((_, others)) = train.clocks().find(|it| it.0 == *name) else { return false };
+            let own = self.rows.iter().map(|&row| (times[row], true));
+            let all = own.chain(train.rows.iter().map(|&row| (others[row], false)));
+            let all = Vec::from_iter(all.sorted_by(|a, b| a.0.total_cmp(&b.0)));
+            // Two files that each count from 0 have the same times.
+            let follow = all.windows(2).filter(|it| it[0].0 < it[1].0 && !it[0].1 && it[1].1);
+            let shared = all.windows(2).filter(|it| it[0].0 == it[1].0 && it[0].1 != it[1].1);
+            4 * follow.count() > self.rows.len().min(train.rows.len()) + 4 * shared.count()
+                && train.wander_by(Some(others))
+        })
+    }
+
+    fn clocks(&self) -> impl Iterator<Item = &(String, Vec<f64>)> {
+        self.ids.iter().filter(|(name, _)| CLOCKS.iter().any(|it| squeezed(name).contains(it)))
+    }
+
+    /// As [`Self::wander`], in the order of these `times` or else of the source.
+    fn wander_by(&self, times: Option<&[f64]>) -> bool {
         let Some(labels) = self.labels.as_ref().filter(|it| it.width == 1) else { return false };
         let columns = Vec::from_iter((0..self.width()).step_by(self.width().div_ceil(COLUMNS)));
         let is_copy = |a: usize, b: usize| {
             columns.iter().all(|&at| self.number(a, at).to_bits() == self.number(b, at).to_bits())
         };
-        let rows = self.labelled_rows(labels, false).into_iter().take(ROWS);
-        let (rows, classes): (Vec<_>, Vec<_>) = rows.dedup_by(|a, b| is_copy(a.0, b.0)).unzip();
-        if rows.len() < 12 * LAG || !come_in_runs(&classes) {
+        let mut rows = self.labelled_rows(labels, false);
+        times.inspect(|times| rows.sort_by(|a, b| times[a.0].total_cmp(&times[b.0])));
+        let rows = rows.into_iter().take(ROWS).dedup_by(|a, b| is_copy(a.0, b.0));
+        let (rows, classes): (Vec<_>, Vec<_>) = rows.unzip();
+        let Some(is_sorted) = come_in_runs(&classes).filter(|_| rows.len() >= 12 * LAG) else {
             return false;
-        }
+        };
         let is_text =
             |at: usize| self.columns().get(at).is_some_and(|it| !it.categories.is_empty());
         let verdicts = columns.into_iter().filter(|&at| !is_text(at)).filter_map(|column| {
@@ -36,16 +68,19 @@ impl Examples {
         });
         let verdicts = Vec::from_iter(verdicts);
         let found = verdicts.iter().filter(|&&it| it).count();
-        found >= 2 && 3 * found >= verdicts.len()
+        match is_sorted {
+            true => found > CURVE && 2 * found > verdicts.len(),
+            false => found >= 2 && 3 * found >= verdicts.len(),
+        }
     }
 }
 
-/// Whether neighbours differ under half as often as any two, and more often than in a sorted file.
-fn come_in_runs(classes: &[u64]) -> bool {
+/// If neighbours differ under half as often as any two: whether they do as seldom as in a sorted file.
+fn come_in_runs(classes: &[u64]) -> Option<bool> {
     let (sizes, count) = (classes.iter().counts(), classes.len() as f64);
     let chance = 1.0 - sizes.values().map(|&size| (size as f64 / count).powi(2)).sum::<f64>();
     let changes = classes.windows(2).filter(|two| two[0] != two[1]).count();
-    changes > 2 * sizes.len() && (changes as f64) < 0.5 * chance * count
+    ((changes as f64) < 0.5 * chance * count).then_some(changes <= 2 * sizes.len())
 }
 
 /// `None` for a column that is coarse, or that keeps one direction, as a key or a grid does.
@@ -87,6 +122,7 @@ mod tests {
             }));
             let flips = Vec::from_iter((0..1000).map(|_| stream.random::<bool>()));
             assert!(wander(&rows, (0..1000).map(|at| flips[at / 30])), "{seed}");
+            assert!(wander(&rows, (0..1000).map(|at| at < 500)), "{seed}");
             assert!(!wander(&rows, flips.into_iter()), "{seed}");
         }
     }

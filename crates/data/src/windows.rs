@@ -37,9 +37,10 @@ impl Windows {
                 let found = is_serial(all);
                 Self { overlap: [found; 2], cross: found }
             }
-            [train, test] => {
-                Self { overlap: [train, test].map(is_serial), cross: test.overlap(train) }
-            }
+            [train, test] => Self {
+                overlap: [train, test].map(is_serial),
+                cross: test.overlap(train) || test.lie_between(train),
+            },
             _ => Self::default(),
         }
     }

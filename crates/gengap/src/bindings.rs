@@ -9,7 +9,7 @@ pub use gengap_report::{comparison_table, history_page, ranking_table, table};
 use serde::Serialize;
 
 pub use crate::cli::as_keywords;
-pub use crate::commands::module::{Module, has_parameters, in_parameters};
+pub use crate::commands::module::{Module, has_parameters, in_parameters, products};
 pub use crate::commands::scale::check_logits;
 pub use crate::host::{Cluster, Ended, Files, Host, install};
 use crate::run::{self, Folder, RECORD, SWEEP};

@@ -23,6 +23,8 @@ pub struct Measure {
     /// Whether it depends on how the function is parametrized. A graph that applies one matrix twice
     /// skips it, and a live module gives it in its own parameters, not in those of its export.
     pub in_parameters: bool,
+    /// Whether it multiplies the layers' norms, and so needs batch norm folded into them.
+    pub is_product: bool,
     pub(crate) compute: fn(&Context) -> Computed<Finding>,
 }
 
@@ -41,6 +43,7 @@ impl Measure {
             invariances: &[],
             cost: Cost::Cheap,
             in_parameters: false,
+            is_product: false,
             compute: |_| skip("it has no function"),
         }
     }

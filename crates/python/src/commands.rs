@@ -163,6 +163,7 @@ impl Call<'_> {
                     false => json(&bindings::in_parameters(&options)?)?,
                 }
             }
+            "products" => json(&bindings::products(&self.options()?)?)?,
             "texts" => {
                 let options: ModelOptions = self.options()?;
                 json(&gengap_data::texts(

@@ -97,7 +97,7 @@ impl Learner {
         let (objective, outputs) = device.step(&batch)?;
         let mut tally = Tally::default();
         tally.count(&outputs, &batch.targets, 0..examples.len(), None);
-        Ok(Outcome { objective, errors: tally.errors })
+        Ok(Outcome { objective, errors: tally.misses() })
     }
 
     /// Each weight's and bias's name and shape.

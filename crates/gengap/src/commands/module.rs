@@ -26,8 +26,8 @@ pub struct Module {
     pub warnings: Vec<String>,
     /// Set where PyTorch runs it. Each example is then only a key to the module's real input.
     pub network: Option<Box<dyn Network + Send>>,
-    /// Where its export has other parameters than it has: the record of the measures that depend on
-    /// those, from PyTorch.
+    /// The record of the measures that need other weights than the file has: the module's own
+    /// parameters beside an export, or folded batch norm beside those.
     pub own: Option<Record>,
     /// What the record calls its task, if `network` has a loss of its own.
     pub task: Option<String>,
@@ -50,6 +50,12 @@ pub fn in_parameters(options: &MeasureOptions) -> Result<(Vec<&'static str>, boo
     let needs_data =
         found().flat_map(|it| it.needs).any(|need| matches!(need, Need::Data | Need::Classes));
     Ok((found().map(|measure| measure.id).collect(), needs_data, budget))
+}
+
+/// Those of the measures that `options` ask for which multiply the layers' norms.
+pub fn products(options: &MeasureOptions) -> Result<Vec<&'static str>> {
+    let options = options.checked(None, 0)?;
+    Ok(chosen(&options).filter(|it| it.is_product).map(|it| it.id).collect())
 }
 
 impl Module {

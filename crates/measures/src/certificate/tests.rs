@@ -188,10 +188,10 @@ fn drawing_sums_errs_as_often_as_drawing_every_weight() {
 }
 
 #[test]
-fn ties_and_outputs_that_are_not_finite_are_errors() {
+fn a_certificate_counts_every_tie_and_a_score_only_those_that_are_lost() {
     let targets = Targets::Classes { labels: vec![0; 4], count: 2 };
     let outputs = [1.0, 0.0, 1.0, 1.0, 1.0, f32::NAN, f32::INFINITY, 0.0];
     let mut tally = Tally::default();
     tally.count(&outputs, &targets, 0..4, Some(Loss::CrossEntropy));
-    assert_eq!(tally.errors, 3);
+    assert_eq!((tally.errors, tally.error()), (3, 0.5));
 }

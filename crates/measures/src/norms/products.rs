@@ -14,6 +14,7 @@ const FAMILY: Measure = Measure {
     source: NEYSHABUR_2015,
     notes: "A convolution counts as its kernel, reshaped to out × the rest.",
     invariances: &[Permutation, LayerRescaling],
+    is_product: true,
     ..Measure::in_family("Products of norms")
 };
 const OVER_MARGIN: &[Invariance] = &[Permutation, LayerRescaling, Invariance::OutputScaling];
@@ -33,7 +34,7 @@ pub(crate) const MEASURES: &[Measure] = [
         summary: "Product of the layers' spectral norms: a Lipschitz constant of a ReLU chain",
         formula: "Π_l s_l",
         source: JIANG_2020,
-        notes: "The source uses the square. Normalization layers count only where an export has folded them in; without them it is no Lipschitz constant of a network that has some.",
+        notes: "The source uses the square. Batch norm counts in a module or a graph. Of a bare checkpoint, or beside layer norm, it is the matrices' product and no Lipschitz constant.",
         compute: |context| Ok(product(context, &spectral_norms(context)?)),
     },
     with_over_margin! {
@@ -74,7 +75,19 @@ fn schatten_product(context: &Context, p: f64) -> Computed<Finding> {
 }
 
 fn product(context: &Context, norms: &[f64]) -> Finding {
-    over_layers(context, ln_product(norms))
+    over_layers(context, ln_over_layers(context, norms))
+}
+
+/// The logarithm of the product of `norms`, and of the largest factor of each scale that follows a
+/// layer and could not be folded into it, as batch norm after a ReLU cannot.
+pub(super) fn ln_over_layers(context: &Context, norms: &[f64]) -> f64 {
+    let nodes = context.model().into_iter().flat_map(|model| model.graph.nodes());
+    let inner = nodes.skip_while(|node| node.operation.layer().is_none());
+    let gains = inner.filter_map(|node| match &node.operation {
+        Operation::Affine { scale, .. } => scale.iter().map(|it| it.abs()).reduce(f32::max),
+        _ => None,
+    });
+    ln_product(norms) + gains.map(|gain| f64::from(gain).ln()).sum::<f64>()
 }
 
 /// A value built on a product over the layers, with a caveat wherever the network is known to be
@@ -87,8 +100,11 @@ pub(super) fn over_layers(context: &Context, ln: f64) -> Finding {
         "the graph has branches, which a product over its layers ignores"
     } else if operations().filter_map(Operation::layer).count() > model.layers.len() {
         "a layer that is applied more than once is counted once"
-    } else if operations().any(|operation| matches!(operation, Operation::Affine { .. })) {
-        "the graph's constant scales are not in the product"
+    } else if operations()
+        .take_while(|it| it.layer().is_none())
+        .any(|it| matches!(it, Operation::Affine { .. }))
+    {
+        "it is for the inputs as the graph's first step scales them"
     } else {
         return finding;
     };

@@ -1,9 +1,8 @@
 //! Sums over the layers, and the measures that mix sums with products.
 
-use super::products::over_layers;
+use super::products::{ln_over_layers, over_layers};
 use super::{
-    distances, frobenius_norms, from_init, length, ln_product, nonzero_spectral_norms,
-    spectral_norms,
+    distances, frobenius_norms, from_init, length, nonzero_spectral_norms, spectral_norms,
 };
 use crate::Invariance::{LayerRescaling, OutputScaling, Permutation};
 use crate::layers::{Known, LayerNorms};
@@ -15,6 +14,7 @@ const PAC_BAYES_SOURCE: &str = "Neyshabur, Bhojanapalli and Srebro 2018 (arXiv 1
     the form of Jiang et al. 2020";
 
 const FAMILY: Measure = Measure { source: JIANG_2020, ..Measure::in_family("Sums of norms") };
+const PRODUCT: Measure = Measure { is_product: true, ..FAMILY };
 
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
@@ -68,7 +68,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         formula: "L·(Π_l s_l²)^(1/L)",
         invariances: &[Permutation, LayerRescaling],
         compute: |context| Ok(balanced_sum(context, &spectral_norms(context)?, 1.0)),
-        ..FAMILY
+        ..PRODUCT
     },
     Measure {
         id: "spectral_sum_over_margin",
@@ -77,7 +77,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         needs: &[Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
         compute: |context| Ok(balanced_sum(context, &spectral_norms(context)?, context.margin()?)),
-        ..FAMILY
+        ..PRODUCT
     },
     Measure {
         id: "frobenius_sum",
@@ -85,7 +85,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         formula: "L·(Π_l F_l²)^(1/L)",
         invariances: &[Permutation, LayerRescaling],
         compute: |context| Ok(balanced_sum(context, &frobenius_norms(context)?, 1.0)),
-        ..FAMILY
+        ..PRODUCT
     },
     Measure {
         id: "frobenius_sum_over_margin",
@@ -94,7 +94,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         needs: &[Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
         compute: |context| Ok(balanced_sum(context, &frobenius_norms(context)?, context.margin()?)),
-        ..FAMILY
+        ..PRODUCT
     },
     Measure {
         id: "spectral_complexity",
@@ -105,7 +105,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         needs: &[Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
         compute: |context| spectral_complexity(context, frobenius_norms(context)?),
-        ..FAMILY
+        ..PRODUCT
     },
     Measure {
         id: "spectral_complexity_init",
@@ -116,7 +116,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         needs: &[Need::Init, Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
         compute: |context| spectral_complexity(context, distances(context)?),
-        ..FAMILY
+        ..PRODUCT
     },
     Measure {
         id: "unit_wise_capacity",
@@ -136,7 +136,7 @@ pub(crate) const MEASURES: &[Measure] = &[
 
 fn balanced_sum(context: &Context, norms: &[f64], margin: f64) -> Finding {
     let depth = norms.len() as f64;
-    over_layers(context, depth.ln() + 2.0 * (ln_product(norms) - margin.ln()) / depth)
+    over_layers(context, depth.ln() + 2.0 * (ln_over_layers(context, norms) - margin.ln()) / depth)
 }
 
 /// √(Σ norm_l²/s_l²).
@@ -146,7 +146,8 @@ fn relative_length(context: &Context, norms: Vec<f64>) -> Computed<f64> {
 }
 
 fn spectral_complexity(context: &Context, norms: Vec<f64>) -> Computed<Finding> {
-    let ln = ln_product(&spectral_norms(context)?) + relative_length(context, norms)?.ln();
+    let ln =
+        ln_over_layers(context, &spectral_norms(context)?) + relative_length(context, norms)?.ln();
     Ok(over_layers(context, ln).over(context.margin()?))
 }
 

@@ -119,7 +119,7 @@ fn scores_match_hand_worked_cases() {
     assert_eq!((gap.loss, gap.mae, gap.error), (7.0, Some(2.0), None));
     assert_eq!((record.classes, record.train_margins), (None, None));
 
-    // The margins are 2, 0, −1 and 3, and a tie is an error.
+    // The margins are 2, 0, −1 and 3, and the tie goes to the wrong class.
     let data = labelled(&[2.0, 0.0, 1.0, -3.0], &[1, 1, 0, 0], 2);
     let record =
         measured(&identity, Some(&data), &Options { margin: Some(4.0), ..Options::default() });

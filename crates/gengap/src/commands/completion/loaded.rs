@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gengap_completion::{Ids, Repeats, settle};
 use gengap_core::record::{Warning, WarningKind};
-use gengap_core::stats::placeholder;
+use gengap_core::stats::{ends, placeholder};
 use gengap_core::{bail, refuse};
 use gengap_data::ratings_file;
 use gengap_formats::ratings::{Columns, Request, Summary, read_ratings};
@@ -78,6 +78,18 @@ impl Loaded {
                 "the rating {code} lies far from the others, and may stand for none; leave those \
                  rows out, or give --range if it is real"
             ))));
+        }
+        let [least, most] = ends(train.values().filter(|&it| it != 0.0));
+        let zeros = train.values().filter(|&it| it == 0.0).count();
+        if options.range.is_none()
+            && 0.0 < least
+            && least < most
+            && 2 * zeros > train.values().count()
+        {
+            return Err(in_training(Error::input(
+                "most ratings are 0, which may stand for none, as in a matrix that was filled up; \
+                 leave those rows out, or give --range if they are real",
+            )));
         }
         if !options.exact_ids {
             unify(&mut train, &mut warnings).map_err(in_training)?;

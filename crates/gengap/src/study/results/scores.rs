@@ -163,9 +163,12 @@ pub fn restore_ties(gaps: &mut [f64], rounding: f64) {
     }
 }
 
-/// The first run with a share or an RMSE below 0, as people write for one that crashed.
-pub fn below_zero(column: &Column) -> Option<usize> {
+/// The first run with a score that people write for one that crashed: a share or an RMSE below 0, or
+/// an accuracy of 0 where the next is far above it.
+pub fn crashed(column: &Column) -> Option<usize> {
     let is_positive =
         has_word(&column.name, &[SHARES, &["rmse"]]) && !has_word(&column.name, &[&["neg", "log"]]);
-    column.values.iter().position(|&it| is_positive && it < 0.0)
+    let [low, high] = ends(column.values.iter().copied().filter(|&it| it > 0.0));
+    let lacks_zero = has_word(&column.name, &[&["acc", "accuracy"]]) && low > 0.05 * high;
+    column.values.iter().position(|&it| is_positive && it < 0.0 || lacks_zero && it == 0.0)
 }

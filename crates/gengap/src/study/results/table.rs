@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::rows::STATUS;
 use super::scores::{
-    below_zero, differ_in_unit, gap_columns, is_clock, mixes_tasks, mixes_units, names_both_tasks,
+    crashed, differ_in_unit, gap_columns, is_clock, mixes_tasks, mixes_units, names_both_tasks,
     restore_ties,
 };
 use crate::{Error, Result};
@@ -152,9 +152,9 @@ pub fn read_table(
     {
         let (train, gaps) = (results.measures.remove(own), &results.scores[0].values);
         if let Some((column, run)) =
-            [&train, &results.scores[0]].into_iter().find_map(|it| Some((it, below_zero(it)?)))
+            [&train, &results.scores[0]].into_iter().find_map(|it| Some((it, crashed(it)?)))
         {
-            let cause = "this score is below 0; leave the cell empty if the run has no result";
+            let cause = "this score seems to stand for a failed run; leave the cell empty if the run has no result";
             return Err(Error::input(cause)
                 .at(format!("{}, column {:?}", results.runs[run], column.name))
                 .in_file(path));

@@ -1,0 +1,86 @@
+"""Errors, margins and products of norms are those of the function that a module computes."""
+
+import copy
+
+import gengap
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch import nn
+from torch.nn import functional as F
+
+pytestmark = pytest.mark.filterwarnings("ignore::gengap.GengapWarning")
+ENGINES = ["native", "torch"]
+
+
+@pytest.fixture
+def data():
+    torch.manual_seed(0)
+    x = torch.randn(200, 4)
+    return x, (x[:, 0] > 0).long()
+
+
+def fitted(model, x, y, loss=F.cross_entropy):
+    start, optimizer = copy.deepcopy(model.state_dict()), torch.optim.Adam(model.parameters(), 0.05)
+    for _ in range(40):
+        optimizer.zero_grad()
+        loss(model(x), y).backward()
+        optimizer.step()
+    model.eval()
+    return start
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_tie_goes_to_the_class_that_argmax_gives(engine, data):
+    (x, y), model = data, nn.Sequential(nn.Linear(4, 2, bias=False), nn.ReLU())
+    model[0].weight.data = torch.tensor([[0.0, 0, 0, 0], [1, 0, 0, 0]])
+    record = gengap.measure(model, (x[:100], y[:100]), test=(x[100:], y[100:]), engine=engine)
+    assert record.train.error == record.test.error == 0
+    assert record.measures["holdout_certificate"].value > (y[100:] == 0).float().mean()
+
+
+@pytest.mark.parametrize("is_after_relu", [False, True])
+def test_products_of_norms_count_batch_norm_whoever_runs_the_module(is_after_relu, data):
+    middle = [nn.BatchNorm1d(6), nn.ReLU()][:: -1 if is_after_relu else 1]
+    model = nn.Sequential(nn.Linear(4, 6), *middle, nn.Linear(6, 2))
+    start, norm = fitted(model, *data), model[2 if is_after_relu else 1]
+    gains = norm.weight / (norm.running_var + norm.eps).sqrt()
+    first = model[0].weight * (gains.abs().max() if is_after_relu else gains[:, None])
+    product = torch.linalg.matrix_norm(first, 2) * torch.linalg.matrix_norm(model[3].weight, 2)
+    native, other = (gengap.measure(model, data, init=start, engine=it).measures for it in ENGINES)
+    assert native["spectral_product"].value == pytest.approx(product.item(), 1e-4)
+    ids = ["spectral_product_over_margin", "frobenius_sum", "spectral_complexity", "distance"]
+    for name in ids + ["spectral_complexity_init"] * (not is_after_relu):
+        assert other[name].value == pytest.approx(native[name].value, 1e-4), name
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_an_own_loss_takes_probabilities_and_margins_take_logits(outputs, data):
+    def loss(prediction, labels):
+        likely = prediction[:, -1]
+        return (likely - labels).square()
+
+    (x, y), last = data, nn.Sigmoid() if outputs == 1 else nn.Softmax(1)
+    model = nn.Sequential(nn.Linear(4, outputs), last)
+    fitted(model, x, y, lambda *given: loss(*given).mean())
+    logits = model[0](x).detach()
+    margins = (2 * y - 1) * (logits[:, 0] if outputs == 1 else logits[:, 1] - logits[:, 0])
+    record = gengap.measure(model, data, loss=loss)
+    assert record.train.loss == pytest.approx(loss(model(x), y).mean().item(), 1e-4)
+    assert record.train.error == pytest.approx((margins < 0).float().mean().item())
+    assert record.measures["margin"].value == pytest.approx(margins.quantile(0.05).item(), 1e-4)
+
+
+class Masked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.matrix = nn.Linear(4, 2)
+
+    def forward(self, x):
+        return F.linear(x, self.matrix.weight.tril())
+
+
+def test_masked_weights_need_an_init_that_can_be_masked(data):
+    save_file(Masked().state_dict(), "start.safetensors")
+    with pytest.raises(ValueError, match="changes 'matrix.weight' before it applies it"):
+        gengap.measure(Masked(), data, init="start.safetensors", engine="torch")
