@@ -127,6 +127,12 @@ class Batches:
         with closing(self._whole(size)) as batches:
             yield from (_split(self._stepped(it)) for it in batches)
 
+    def gathered(self, size: int) -> "Batches":
+        """The same batches in memory, so that every pass has one order. They have no steps yet."""
+        found = Batches(Settled([copied(it) for it in self._whole(size)]), self.name)
+        found.is_loader = self.is_loader
+        return found
+
     def _stepped(self, batch: Any) -> Any:
         return reduce(lambda it, step: step(it), self.steps, batch)
 

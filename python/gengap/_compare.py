@@ -102,5 +102,5 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
     for name, model in models.items():
         if is_path(model):
             compare({name: model, f"{name} again": model}, data, **shared, quiet=True)
-    examples = Examples.of(data, given, given.pop("groups", None), True)
+    examples = Examples.held_out(data, given)
     return Comparison(judged("compare", results(models, examples, given), examples, given))

@@ -29,6 +29,8 @@ def follow(module: nn.Module, sets: list[Batches], size: int) -> None:
             _apply_hooks(module, hooks, batches, size)
         if takes_tokens and (names := _token_names(module, known, batches.first_whole(size))):
             batches.steps.append(partial(_named, names))
+        if shift := getattr(base, "prepare_decoder_input_ids_from_labels", None):
+            batches.steps.append(partial(_taught, shift))
 
 
 def _hooks(module: Any) -> dict[str, Any]:
@@ -106,3 +108,10 @@ def _is_mask(ids: Any, mask: Any) -> bool:
 
 def _named(names: list[str], batch: Any) -> dict[str, Any]:
     return dict(zip(names, batch.values() if isinstance(batch, Mapping) else batch, strict=True))
+
+
+def _taught(shift: Any, batch: Any) -> Any:
+    """An encoder–decoder's batch, with the decoder's inputs that it would make from the labels."""
+    if not isinstance(batch, Mapping) or "labels" not in batch or "decoder_input_ids" in batch:
+        return batch
+    return {**batch, "decoder_input_ids": shift(labels=torch.as_tensor(batch["labels"]))}

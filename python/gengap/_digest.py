@@ -20,7 +20,8 @@ HASHES = 30
 def digest(x: Any, like: Any) -> Array:
     """Finite floats that are equal where the inputs are. `like` shows which columns are prose."""
     if columns := _columns(x):
-        pairs = zip(columns, _columns(like), strict=False)
+        pairs = list(zip(columns, _columns(like), strict=False))
+        columns = [own for own, it in pairs if not _numbers_rows(it)] or columns
         prose = [own for own, it in pairs if are_texts(like) or _is_prose(it)]
         # A sentence weighs as much as many columns, so that an id beside it hides no copy.
         more = [np.array([_sketch(it) for it in column.tolist()]) for column in prose]
@@ -28,6 +29,14 @@ def digest(x: Any, like: Any) -> Array:
     if is_sparse(x) and x.shape[1] > 16 * SKETCH:
         x = x @ np.random.default_rng(0).standard_normal((x.shape[1], SKETCH))
     values = array(x)
+    if (
+        values.ndim == 2
+        and values.shape[1:] == getattr(like, "shape", ())[1:]
+        and not is_sparse(like)
+    ):
+        values = (
+            values[:, 1:] if values.shape[1] > 1 and _numbers_rows(array(like[:, 0])) else values
+        )
     values = values if values.dtype == np.uint8 else _numbers(values.ravel()).reshape(values.shape)
     return values if values.ndim in (2, 3, 4) else values.reshape(len(values), -1)
 
@@ -40,6 +49,13 @@ def _columns(x: Any) -> list[Array]:
         return [np.array(list(x), object)]
     is_mixed = isinstance(x, np.ndarray) and x.ndim == 2 and x.dtype.kind in "OSUT"
     return list(x.T) if is_mixed else []
+
+
+def _numbers_rows(column: Array) -> bool:
+    """Whether it is a row number, which would hide a copy that was numbered anew."""
+    if column.dtype.kind not in "iuf" or len(column) < 20 or (column % 1 != 0).any():
+        return False
+    return len(np.unique(column)) == len(column) > float(np.ptp(column)) / 10
 
 
 def _is_prose(column: Array) -> bool:

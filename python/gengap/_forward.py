@@ -236,6 +236,23 @@ class Runner:
                 "the data"
             )
 
+    def check_is_causal(self, axis: int) -> None:
+        """Refuses a model of next tokens that can see them. `axis` is that of its classes."""
+        parts = parts_of(self.sample)
+        key = "input_ids" if "input_ids" in parts else next(iter(tensors_in(parts)))
+        ids, half = parts[key].clone(), parts[key].shape[1] // 2
+        ids[:, half:] = (ids[:, half:] - 1).abs()
+        is_real = parts.get("attention_mask", torch.ones_like(ids))[:, :half].cpu() != 0
+        one, other = (
+            self.prediction(it, self.divisor).movedim(axis, -1)[:, :half].cpu()[is_real].float()
+            for it in (parts, parts | {key: ids})
+        )
+        if is_real.any() and not agree(one, other, self.rounding):
+            raise ValueError(
+                "the module's output for a token depends on later tokens, so it sees what it is to "
+                "predict; give it a causal mask, or is_decoder=True in its configuration"
+            )
+
     def _rearranged(self, places: list[int]) -> Parts | None:
         """The sample's rows at these places, unless its inputs are packed in some other way."""
         parts = parts_of(self.sample)

@@ -1,17 +1,23 @@
 """A causal language model's certificates, with documents for the independent units."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ._batches import Batches
 from ._call import call, is_path
+from ._conventions import follow
 from ._errors import needed
 from ._examples import are_texts
+from ._forward import Runner
+from ._loaders import Settled
 from ._objective import is_language_model
-from ._padding import check_padding, padding_of
+from ._padding import UNSCORED, check_padding, padding_of
 from ._predictors import Examples, judged
 from ._pretrained import LONGEST, READING, hub_options, load_module
 from ._untouched import evaluating
@@ -48,12 +54,14 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
         load = needed("transformers", "transformers").AutoTokenizer.from_pretrained
         tokenizer = load(model.name_or_path, **hub_options())
         holdout = tokenizer(list(holdout), verbose=False)["input_ids"]
-    documents = list(_documents(holdout, padding_of(model)))
+    documents = _documents(model, holdout)
     size = min(getattr(model.config, "max_position_embeddings", None) or LONGEST, LONGEST)
     with evaluating(model), torch.no_grad():
+        runner = Runner(model, {"input_ids": max(documents, key=len)[None, : min(size, 64), 0]}, 1)
+        runner.check_is_causal(-1)
         errors, losses, tokens = np.array([_scores(model, it, size, share) for it in documents]).T
     examples = Examples(
-        [str(it.tolist()) for it in documents],
+        [str(it[:, 0].tolist()) for it in documents],
         losses,
         None if groups is None else np.asarray(groups),
     )
@@ -68,30 +76,53 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
     return judged("predictions", {"error": errors, "cross-entropy": losses}, examples, options)
 
 
-def _documents(given: Any, padding: int | None) -> Iterator[torch.Tensor]:
-    """Each document's tokens, from a list of them or from padded batches."""
-    for part in [given] if isinstance(given, Mapping) else given:
-        tokens = torch.as_tensor(part["input_ids"] if isinstance(part, Mapping) else part)
-        tokens = tokens.reshape(-1, tokens.shape[-1])
-        mask = part.get("attention_mask") if isinstance(part, Mapping) else None
-        if mask is None:
-            check_padding(tokens, tokens, padding)
-        masks = torch.ones_like(tokens) if mask is None else torch.as_tensor(mask).view_as(tokens)
-        yield from (row[kept.bool()] for row, kept in zip(tokens, masks, strict=True))
+def _batch(model: Any, given: Any) -> Mapping[str, Any]:
+    """A document or a batch of them, as `input_ids` with any `labels` and `attention_mask`."""
+    if isinstance(given, tuple | list) and given and isinstance(given[0], Tensor) and given[0].ndim:
+        follow(model, [batches := Batches(Settled([given]))], 1)
+        if not isinstance(given := batches.first_whole(1), Mapping):
+            return dict(zip(("input_ids", "labels")[: len(given)], given, strict=True))
+    return given if isinstance(given, Mapping) else {"input_ids": given}
 
 
-def _scores(model: Any, tokens: torch.Tensor, size: int, share: float) -> tuple[float, float, int]:
+def _documents(model: Any, given: Any) -> list[Tensor]:
+    """Each document's tokens, in a column beside their labels."""
+    documents, unmasked = [], defaultdict[int, list[Tensor]](list)
+    for batch in (_batch(model, it) for it in ([given] if isinstance(given, Mapping) else given)):
+        ids = batch["input_ids"]
+        columns = [ids, batch.get("labels", ids), batch.get("attention_mask", ids)]
+        is_one = not len(ids) or not np.ndim(ids[0])
+        for row in [columns] if is_one else zip(*columns, strict=True):
+            tokens, labels, mask = (torch.as_tensor(it).long().cpu().flatten() for it in row)
+            if tokens.shape != labels.shape or ((labels != tokens) & (labels != UNSCORED)).any():
+                raise ValueError(f"a token's label must be that token or {UNSCORED}, unshifted")
+            document = torch.stack([tokens, labels], 1)
+            if "attention_mask" in batch:
+                document = document[mask != 0]
+            else:
+                unmasked[len(document)].append(document)
+            if (document[1:, 1] == UNSCORED).all():
+                raise ValueError(
+                    "a document has fewer than two tokens, or no label, so nothing is predicted"
+                )
+            documents.append(document)
+    for alike in map(torch.stack, unmasked.values()):
+        check_padding(alike[..., 0], alike[..., 1], padding_of(model))
+    return documents
+
+
+def _scores(model: Any, document: Tensor, size: int, share: float) -> tuple[float, float, int]:
     """A document's mean error and smoothed loss after its first token, and the logits' count."""
-    if len(tokens) < 2:
-        raise ValueError("a document has fewer than two tokens, so nothing in it is predicted")
-    tokens, errors, loss = tokens.to(next(model.parameters()).device), 0.0, 0.0
+    tokens, labels = document.to(next(model.parameters()).device).unbind(1)
+    count, errors, loss = int((labels[1:] != UNSCORED).sum()), 0.0, 0.0
     for start in range(0, len(tokens) - 1, size):
-        targets = tokens[start + 1 : start + size + 1]
+        targets = labels[start + 1 : start + size + 1]
         logits = model(input_ids=tokens[None, start : start + len(targets)]).logits[0]
         for rows, wanted in zip(logits.split(ROWS), torch.split(targets, ROWS), strict=True):
+            rows, wanted = rows[wanted != UNSCORED], wanted[wanted != UNSCORED]
             own = rows.gather(1, wanted[:, None])
             # A tie is an error, and an output that is no number has the worst loss.
             errors += ((rows < own).sum(1) < rows.shape[1] - 1).sum().item()
             chance = (own[:, 0].double() - rows.double().logsumexp(1)).exp().nan_to_num(0)
             loss -= ((1 - share) * chance + share / rows.shape[1]).log().sum().item()
-    return errors / (len(tokens) - 1), max(loss, 0) / (len(tokens) - 1), logits.shape[1]
+    return errors / count, max(loss, 0) / count, logits.shape[1]

@@ -5,18 +5,28 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-LABEL = re.compile(r"true|truth|label|target|actual|gold|obs|^(y_?)?(t|gt)$")
-PREDICTION = re.compile(r"pred|hat|out|logit|score|prob|input|estim|guess|forecast|^(y_?)?(p|h)$")
+LABEL = re.compile(r"true|truth|label|target|actual|gold|obs|^ref|^(y_?)?(t|gt)$")
+PREDICTION = re.compile(
+    r"pred|hat|out|logit|score|prob|input|estim|guess|forecast|^hyp|^(y_?)?(p|h|f|fx)$"
+)
+
+
+def _names(loss: Callable[[Any, Any], Any]) -> list[str]:
+    try:
+        return [it.lower() for it in inspect.signature(loss).parameters][:2]
+    except (TypeError, ValueError):
+        return []
+
+
+def takes_probabilities(loss: Callable[[Any, Any], Any]) -> bool:
+    return any("prob" in it for it in _names(loss))
 
 
 def predictions_first(loss: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     """`loss`, turned around if the names of its parameters put the labels first."""
-    try:
-        first, second, *_ = (it.lower() for it in inspect.signature(loss).parameters)
-    except (TypeError, ValueError):
-        return loss
 
     def sign(name: str) -> int:
-        return -1 if PREDICTION.search(name) else int(bool(LABEL.search(name)))
+        return -2 if PREDICTION.search(name) else 2 if LABEL.search(name) else name == "y"
 
-    return (lambda one, other: loss(other, one)) if sign(first) > sign(second) else loss
+    first, second, *_ = *map(sign, _names(loss)), 0, 0
+    return (lambda one, other: loss(other, one)) if first > second else loss

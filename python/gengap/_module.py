@@ -34,7 +34,7 @@ from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
 from ._inputs import LAYOUTS
-from ._objective import TASKS, Objective, OwnLoss, choose, named_task, shortened
+from ._objective import TASKS, Objective, OwnLoss, Tokens, choose, named_task, shortened
 from ._outputs import agree
 from ._progress import Watcher
 from ._seen import NoHeadError, Seen
@@ -246,6 +246,8 @@ class Examination:
         self.objective = choose(self.module, outputs, batch, task, loss)
         if self.objective is None:
             return
+        if isinstance(self.objective, Tokens) and self.objective.predicts_next(*batch):
+            runner.check_is_causal(self.objective.axis)
         if self.command == "holdout" and not self.objective.has_classes:
             raise ValueError("a hold-out certificate needs one class for each example")
         if self.options.get("random_labels") or self.options.get("classes"):

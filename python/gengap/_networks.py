@@ -76,7 +76,7 @@ class Network(Run):
         if (own := plain(inputs, options.get("label"))) is not inputs:
             inputs = own if is_frame(own) else own[0]
         is_torch = is_loader(inputs)
-        is_bare = not (is_path(inputs) or is_frame(inputs) or is_torch)
+        is_bare = not (is_path(inputs) or is_frame(inputs) or is_torch or isinstance(inputs, Frame))
         if is_torch:
             if (batches := Batches(inputs)).is_shuffled:
                 raise ValueError(
@@ -136,8 +136,7 @@ def measure(model: Any, data: Data = None, **options: Unpack[MeasureOptions]) ->
         model: A `torch.nn.Module` on any device, a state dict, a run, a path, or a Hugging Face
             folder or name.
         data: The examples that it was trained on, in any form that `train` takes. A module's
-            batches may also be mappings of its keyword arguments, with "labels", and for an
-            encoder–decoder with "decoder_input_ids".
+            batches may also be mappings of its keyword arguments, with "labels".
         **options: The command's long options. `test` is like `data`, and `init` is a state dict,
             a module or a path. For a module, `engine="torch"` has PyTorch run it on its own
             device, on arrays in batches of `batch_size`; `output` is the index or key of the

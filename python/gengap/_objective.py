@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from ._inputs import Parts, parts_of, tensors_in
 from ._losses import predictions_first
-from ._padding import UNSCORED, check_frames, check_padding, padding_of
+from ._padding import UNSCORED, check_frames, check_padding, masked_steps, padding_of
 
 NO_DISTRIBUTIONS = 'soft labels must sum to 1; give task="multi-label" or task="regression"'
 # The tasks that transformers' configurations name.
@@ -84,7 +84,14 @@ class Tokens(Objective):
         is_derived = is_causal and labels is None
         found = super().labels(inputs, _ids(inputs) if is_derived else labels).long()
         mask = parts.get("attention_mask")
-        if mask is not None and mask.shape == found.shape and "decoder_input_ids" not in parts:
+        if (taught := _decoder_ids(parts, found)) is not None:
+            if (
+                own := parts.get("decoder_attention_mask")
+            ) is not None and self.padding is not None:
+                is_padding = (own == 0).to(found.device) & (found == self.padding)
+                found = found.masked_fill(is_padding, UNSCORED)
+            check_padding(taught, found.to(taught.device), self.padding)
+        elif mask is not None and mask.shape == found.shape:
             is_padding = (mask == 0).to(found.device)
             # Nothing predicts the first token after padding.
             is_padding = is_padding | is_padding.roll(1, 1) if is_derived else is_padding
@@ -94,6 +101,14 @@ class Tokens(Objective):
         elif found.ndim == 2:
             check_frames(next(iter(tensors_in(parts).values())), found)
         return F.pad(found[:, 1:], (0, 1), value=UNSCORED) if is_causal else found
+
+    def predicts_next(self, inputs: Any, labels: Any) -> bool:
+        """Whether each token's label is the next input."""
+        ids, found = _ids(inputs), self.labels(inputs, labels)
+        if ids is None or found.shape != ids.shape:
+            return False
+        is_scored = (found := found[:, :-1].to(ids.device)) != UNSCORED
+        return bool(is_scored.any() and (found == ids[:, 1:])[is_scored].all())
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         outputs = outputs.movedim(self.axis, -1)
@@ -161,19 +176,24 @@ class MultiLabel(Objective):
     task = "multi-label"
 
     def labels(self, inputs: Any, labels: Any) -> Tensor:
-        found = super().labels(inputs, labels)
+        found = super().labels(inputs, labels).float()
+        if (is_padding := masked_steps(parts_of(inputs), found)) is not None:
+            return found.masked_fill(is_padding, UNSCORED)
         return found[:, None] if found.ndim == 1 else found
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         labels = _shaped(outputs.shape, labels).to(outputs)
-        if not ((labels >= 0) & (labels <= 1)).all():
+        is_scored = labels != UNSCORED
+        if not ((labels >= 0) & (labels <= 1))[is_scored].all():
             raise ValueError('several labels must each be from 0 to 1; give task="regression"')
-        each = F.binary_cross_entropy_with_logits(outputs, labels, reduction="none")
-        return each.flatten(1).sum(1)
+        each = F.binary_cross_entropy_with_logits(outputs, labels * is_scored, reduction="none")
+        return (each * is_scored).flatten(1).sum(1)
 
     def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        is_missed = ((outputs > 0) != (labels.view_as(outputs) > 0.5)).flatten(1)
-        return outputs.new_full([len(outputs)], is_missed.shape[1]), is_missed.sum(1)
+        labels = labels.view_as(outputs)
+        is_scored = labels != UNSCORED
+        is_missed = is_scored & ((outputs > 0) != (labels > 0.5))
+        return is_scored.flatten(1).sum(1), is_missed.flatten(1).sum(1)
 
 
 @dataclass
@@ -223,6 +243,20 @@ def choose(
     module: nn.Module, outputs: Tensor, batch: tuple[Any, Any], task: Any, loss: Any
 ) -> Objective | None:
     """The loss of its own that a first batch calls for, if any. `outputs` are for a part of it."""
+    found, labels = _objective(module, outputs, batch, task, loss), _numbers(batch[1])
+    if found is None and labels is not None and labels[:1].numel() > 1:
+        is_padding = masked_steps(parts_of(batch[0]), labels)
+        if is_padding is not None and is_padding.any() or (labels == UNSCORED).sum() > 1:
+            raise ValueError(
+                f"some targets are masked or {UNSCORED}, and a regression scores them all; mark "
+                "those among the targets, and give a loss as a function that leaves them out"
+            )
+    return found
+
+
+def _objective(
+    module: nn.Module, outputs: Tensor, batch: tuple[Any, Any], task: Any, loss: Any
+) -> Objective | None:
     inputs, given = batch
     labels = _numbers(given)
     if callable(loss):
@@ -247,11 +281,6 @@ def choose(
             "the labels take two values that sum to 1, so they could be smoothed classes or "
             'quantities; give task="multi-label" for a logit, or task="regression"'
         )
-    if task is None and labels is not None and _are_logits(outputs, labels):
-        raise ValueError(
-            "the labels lie from 0 to 1, and the outputs follow them as their logits would; give "
-            'task="multi-label" for binary cross-entropy, or task="regression"'
-        )
     if labels is None or labels.ndim < 2:
         if task == "tokens":
             raise ValueError('task="tokens" needs labels with a class for each token')
@@ -261,13 +290,15 @@ def choose(
         labels = labels[:, None]
     elif outputs.ndim == labels.ndim > 3 and outputs.shape[1] > labels.shape[1] == 1:
         labels = labels[:, 0]
+    elif outputs.shape[2:] == (1,) and outputs.shape[1] == labels.shape[1] and labels.ndim == 2:
+        labels = labels[..., None]
     if task == "tokens" or outputs.ndim == labels.ndim + 1 and (labels % 1 == 0).all():
         return _tokens(module, outputs, _ids(inputs), labels, task)
     if outputs.shape[1:] != labels.shape[1:] or labels[0].numel() == 1:
         return None
     axes = {axis % labels.ndim for axis in (1, -1)}
     axes = {it for it in axes if _are_distributions(labels.movedim(it, -1).flatten(0, -2))}
-    are_flags = bool(((labels == 0) | (labels == 1)).all())
+    are_flags = bool(((labels == 0) | (labels == 1) | (labels == UNSCORED)).all())
     if not axes and task != "soft-labels":
         return MultiLabel() if are_flags else None
     if len(axes) != 1:
@@ -347,6 +378,17 @@ def _ids(inputs: Any) -> Tensor | None:
     return ids if is_ids else None
 
 
+def _decoder_ids(parts: Parts, labels: Tensor) -> Tensor | None:
+    """A later input that is the labels, one step behind."""
+    later = [it for it in tensors_in(parts).values() if it.shape == labels.shape][::-1]
+    for it in later if len(parts) > 1 and labels.ndim == 2 else []:
+        is_next = (it[:, 1:].to(labels.device) == labels[:, :-1]) | (labels[:, :-1] == UNSCORED)
+        is_named = it is parts.get("decoder_input_ids")
+        if is_named or it is not _ids(parts) and is_next.all() and len(torch.unique(it)) > 2:
+            return it
+    return None
+
+
 def _numbers(labels: Any) -> Tensor | None:
     try:
         return None if labels is None else torch.as_tensor(parts_of(labels)[0])
@@ -359,15 +401,6 @@ def _are_distributions(labels: Tensor) -> bool:
     slack = min(0.006 * labels.shape[1], 0.2)
     is_near = (labels.double().sum(1) - 1).abs() < slack
     return labels.shape[1] > 1 and bool((labels >= 0).all() and is_near.all())
-
-
-def _are_logits(outputs: Tensor, labels: Tensor) -> bool:
-    """Whether `labels` are shares that the outputs' sigmoids predict far better than they do."""
-    y, z = labels[: len(outputs)].flatten().cpu().float(), outputs.flatten().cpu().float()
-    are_shares = len(y) == len(z) > 7 and y.min() >= 0 and y.max() <= 1 and (y % 1 > 0).any()
-    if not are_shares or labels.ndim > 1 and _are_distributions(labels.flatten(1)):
-        return False
-    return bool((z.sigmoid() - y).square().mean() < min(y.var() / 2, (z - y).square().mean() / 4))
 
 
 def _are_smoothed(labels: Tensor) -> bool:

@@ -1,5 +1,8 @@
 """Padding that nothing marks, which would be scored as if it were tokens."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +16,14 @@ def padding_of(module: nn.Module) -> int | None:
     )
     embedded = (getattr(it, "padding_idx", None) for it in module.modules())
     return next((it for it in (*configured, *embedded) if isinstance(it, int)), None)
+
+
+def masked_steps(inputs: Mapping[int | str, Any], labels: Tensor) -> Tensor | None:
+    """Which labels the inputs' mask leaves out, if there are labels for each of its steps."""
+    mask = inputs.get("attention_mask")
+    if not isinstance(mask, Tensor) or mask.ndim != 2 or mask.shape != labels.shape[:2]:
+        return None
+    return (mask == 0).reshape(*mask.shape, *[1] * (labels.ndim - 2)).to(labels.device)
 
 
 def _numbered(frames: Tensor) -> Tensor:

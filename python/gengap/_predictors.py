@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from . import _native
 from ._arrays import Array, aligned, array, is_a, is_frame, text
 from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._digest import digest
 from ._examples import Frame, lend, numbered, telling_levels, with_group
-from ._losses import predictions_first
+from ._losses import predictions_first, takes_probabilities
 from ._weights import is_module
 
 BATCH = 4096
+SPLITS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev", "holdout")
 # Set while a predictor runs, so that any run inside it refuses its own training examples.
 HELD_OUT = ContextVar("held_out", default=False)
 
@@ -50,12 +50,22 @@ class Examples:
     groups: Array | None
     # The ignored columns and the index, which may name groups.
     ids: dict[str, Any] = field(default_factory=dict)
+    # A loader's batches. Where those have several inputs, `x` only tells the examples apart.
+    batches: Batches | None = None
+
+    @classmethod
+    def held_out(cls, data: Any, options: dict[str, Any]) -> "Examples":
+        frame = data[0] if isinstance(data, tuple) and data else data
+        if is_frame(frame) and len(frame):
+            _check_is_held_out(frame)
+        return cls.of(data, options, options.pop("groups", None), True)
 
     @classmethod
     def of(cls, data: Any, options: Mapping[str, Any], groups: Any, labelled: bool) -> "Examples":
         group = groups if isinstance(groups, str) else options.get("group")
         data = with_group(plain(data, options.get("label")), group)
-        data = _gathered(data) if is_loader(data) else data
+        batches = Batches(data).gathered(BATCH) if is_loader(data) else None
+        data = _joined(batches) if batches else data
         x, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
         if is_path(x):
             raise TypeError(
@@ -75,11 +85,18 @@ class Examples:
         if labelled and y is None:
             raise TypeError("the examples must be an (x, y) pair, or a frame with its label")
         y, groups = (None if it is None else array(aligned(it, x)) for it in (y, groups))
+        if (
+            y is not None
+            and y.shape[1:] > (1,)
+            and np.isin(y, (0, 1)).all()
+            and (y.sum(1) == 1).all()
+        ):
+            y = y.argmax(1)
         if y is not None and y.size != len(y):
             raise ValueError(
                 "each example must have one label; for more, certify a table of losses"
             )
-        return cls(x, None if y is None else y.ravel(), groups, ids)
+        return cls(x, None if y is None else y.ravel(), groups, ids, batches)
 
     def __len__(self) -> int:
         return int(self.x.shape[0] if hasattr(self.x, "shape") else len(self.x))
@@ -87,58 +104,57 @@ class Examples:
     def predictions(self, model: Any, is_class: bool = True) -> Array:
         """One for each example. Of several scores, the index of the largest is the class."""
         if is_module(model):
-            return self._of_module(model, is_class)
-        found = []
-        for batch in self._batches():
-            own = array(_run(model, batch))
-            own = own.reshape(len(own), -1)
-            if own.shape[1] > 1 and not is_class:
-                raise ValueError("the predictor must give one value for each example")
-            if own.shape[1] > 1 and not np.isfinite(own).all():
-                raise ValueError("the predictor's scores are not finite")
-            found.append(own.argmax(1) if own.shape[1] > 1 else own[:, 0])
-        if sum(map(len, found)) != len(self):
+            from ._answers import predictions
+
+            parts = [predictions(model, self._for_module(), self.y, is_class)]
+        else:
+            parts = [array(_run(model, it)) for it in self._batches()]
+        found = np.concatenate([it.reshape(len(it), -1) for it in parts])
+        if len(found) != len(self):
+            raise ValueError(f"the predictor gave {len(found)} results for {len(self)} examples")
+        if found.shape[1] == 1:
+            return found[:, 0]
+        if not is_class:
+            raise ValueError("the predictor must give one value for each example")
+        if not np.isfinite(found).all():
+            raise ValueError("the predictor's scores are not finite")
+        if (classes := classes_of(model)) is not None and len(classes) == found.shape[1]:
+            return np.asarray(classes[found.argmax(1)])
+        numbers = self.y if self.y is not None and self.y.dtype.kind in "iuf" else np.zeros(0)
+        if len(strays := numbers[(numbers < 0) | (numbers >= found.shape[1])]):
             raise ValueError(
-                f"the predictor gave {sum(map(len, found))} results for {len(self)} examples"
+                f"an example has the label {strays[0]}, and the predictor scores the classes 0 to "
+                f"{found.shape[1] - 1}; leave it out, or have the predictor give classes"
             )
-        return np.concatenate(found)
+        return np.asarray(found.argmax(1))
 
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self, size: int = BATCH) -> Iterator[Any]:
+        if self.batches and _has_several_inputs(self.batches):
+            raise TypeError(
+                "but for a module, each batch must have one array of inputs, and then its labels"
+            )
         rows = self.x.iloc if is_a(self.x, "pandas.core.generic", "NDFrame") else self.x
-        return (rows[start : start + BATCH] for start in range(0, len(self), BATCH))
+        return (rows[start : start + size] for start in range(0, len(self), size))
 
-    def _outputs(self, module: Any, is_class: bool) -> tuple[Any, bool]:
-        """A module's outputs as one tensor, and whether they are a classifier's logits."""
-        from ._forward import Runner
-        from ._untouched import evaluating
-
-        with evaluating(module):
-            runner = Runner(module, array(next(self._batches()))[:64], 255)
-            runner.settle_bytes(None, False)
-            runner.check_is_a_function()
-            has_logits = is_class and runner.leave_off_squash(False)
-            parts = [runner.outputs(array(it), runner.divisor) for it in self._batches()]
-        return sys.modules["torch"].cat(parts), has_logits
-
-    def _of_module(self, module: Any, is_class: bool) -> Array:
-        found, has_logits = self._outputs(module, is_class)
-        outputs = array(found)
-        if not np.isfinite(outputs).all():
-            raise ValueError("the module's outputs are not all finite")
-        if outputs.shape[1] > 1:
-            if not is_class:
-                raise ValueError("the predictor must give one value for each example")
-            return np.asarray(outputs.argmax(1))
-        if has_logits and self.y is not None and np.isin(self.y, (0, 1)).all():
-            _native.check_logits(outputs[:, 0].tolist(), self.y.astype(int).tolist())
-        return (outputs[:, 0] > (0 if has_logits else 0.5)) + 0 if is_class else outputs[:, 0]
+    def _for_module(self) -> Batches:
+        return self.batches or Batches((self.x, None))
 
     def losses(self, model: Any, loss: Any) -> Array:
         """One for each example. A lone column of predictions is flattened, as the labels were."""
-        found = self._outputs(model, False)[0] if is_module(model) else _run(model, self.x)
+        if is_module(model):
+            from ._answers import outputs
+
+            found: Any = outputs(model, self._for_module(), False)[0]
+        elif takes_probabilities(loss) and hasattr(model, "predict_proba"):
+            raise ValueError(
+                "loss seems to take probabilities, and would get what predict gives; give the "
+                "model's predict_proba, or a function of it, as the predictor"
+            )
+        else:
+            found = _run(model, next(self._batches(len(self))))
         is_column = getattr(found, "shape", ())[1:] == (1,)
         found = array(found)[:, 0] if is_column else found
-        losses = array(predictions_first(loss)(found, copy.copy(self.y)))
+        losses = array(predictions_first(loss)(_signed(found), _signed(copy.copy(self.y))))
         if losses.shape not in [(len(self),), (len(self), 1)]:
             raise ValueError(
                 "loss must give one value for each example, and not their mean; it gave shape "
@@ -154,12 +170,52 @@ class Examples:
         return digest(self.x, like.x), self.y - self.y.min() if is_quantity else self.y
 
 
-def _gathered(loader: Any) -> tuple[Array, Array | None]:
-    inputs, labels = zip(*Batches(loader).each(BATCH), strict=True)
-    if isinstance(inputs[0], Mapping | tuple):
-        raise TypeError("each batch must have one array of inputs, and then its labels")
+def _signed(values: Any) -> Any:
+    """Narrow integers would wrap around in a loss."""
+    is_narrow = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
+    return values.astype(np.int64) if is_narrow else values
+
+
+def classes_of(model: Any) -> Array | None:
+    """Those of an estimator, or of the one whose method `model` is."""
+    found = getattr(getattr(model, "__self__", model), "classes_", None)
+    return found if isinstance(found, np.ndarray) else None
+
+
+def _has_several_inputs(batches: Batches) -> bool:
+    return isinstance(batches.first(BATCH)[0], Mapping | tuple)
+
+
+def _joined(batches: Batches) -> tuple[Array, Array | None]:
+    inputs, labels = zip(*batches.each(BATCH), strict=True)
     y = None if labels[0] is None else np.concatenate([*map(array, labels)])
+    if _has_several_inputs(batches):
+        from ._answers import keys
+
+        return keys(batches), y
     return np.concatenate([*map(array, inputs)]), y
+
+
+def _check_is_held_out(frame: Any) -> None:
+    """Refuses a frame with a column that divides its rows into training rows and others."""
+    for name in frame.columns:
+        cells = np.asarray(frame[name])
+        is_flag = str(name).lower().replace("_", "") in ("istrain", "intrain", "insample")
+        words = (
+            {text(it).lower() for it in cells}
+            if cells.dtype.kind in "OU" and text(cells[0]).lower() in SPLITS
+            else set()
+        )
+        if (
+            words & set(SPLITS[:2])
+            and words <= set(SPLITS)
+            or is_flag
+            and 0 < (cells == 1).mean() < 1
+        ):
+            raise ValueError(
+                f"column {name!r} marks some rows as training examples; keep the held-out rows "
+                "alone, or rename its values if it says something else"
+            )
 
 
 def _run(model: Any, inputs: Any) -> Any:
@@ -200,10 +256,11 @@ def results(
     if is_regression and not has_range and loss is None:
         raise ValueError("a regression needs range=(low, high), the ends of its targets' scale")
     is_class = not (is_regression or has_range and loss is None)
-    options |= {
-        "task": "classification" if is_class else "regression",
-        "inputs": examples.compared(examples, is_class),
-    }
+    known = (it for it in map(classes_of, models.values()) if it is not None)
+    # The extension looks for quantities and placeholders among labels that nothing vouches for.
+    if not is_class or loss or any(set(examples.y.tolist()) <= set(it.tolist()) for it in known):
+        options["task"] = "classification" if is_class else "regression"
+    options["inputs"] = examples.compared(examples, is_class)
     options |= {"label": None if loss else "(label)", "ignore": None}
     if loss is not None:
         options["range"] = options["range"] if has_range else (0, 1)
@@ -213,7 +270,7 @@ def results(
 
 
 def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
-    examples = Examples.of(options.pop("holdout"), options, options.pop("groups", None), True)
+    examples = Examples.held_out(options.pop("holdout"), options)
     trained = options.get("data")
     if trained is not None:
         trained = Examples.of(trained, options, options.get("data_groups"), True)
@@ -223,12 +280,12 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
                     f"only one of data and holdout has the columns {sorted(map(str, others))}, so "
                     "their rows cannot be compared; give both the same columns"
                 )
-            trained.x = trained.x[list(examples.x.columns)]
+            examples.x = examples.x[list(trained.x.columns)]
     if hasattr(model, "run_"):
         options["run"] = model.run_.folder
     columns = results({"prediction": model}, examples, options)
     if trained is not None:
-        options["data"] = trained.compared(examples, options["task"] == "classification")
+        options["data"] = trained.compared(examples, options.get("task") != "regression")
         options |= {"data_groups": trained.groups, "data_ids": trained.ids}
     return judged("predictions", columns, examples, options | {"name": name_of(model)})
 

@@ -100,6 +100,10 @@ class Tracker:
                 row[f"{name}_log10"] = found.log10
             if found.status not in (None, "measure"):
                 row[f"{name}_{found.status}"] = 1
+        if self.history and ("train_rmse" in row) != ("train_rmse" in self.history[-1]):
+            raise ValueError(
+                "the module's task has changed since the last step; name it with task="
+            )
         self.history.append(row)
         return dict(row)
 

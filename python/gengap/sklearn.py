@@ -17,7 +17,9 @@ from sklearn.utils.metaestimators import available_if  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-from ._arrays import Array  # noqa: E402
+from ._arrays import Array, array, is_sparse  # noqa: E402
+from ._call import call  # noqa: E402
+from ._examples import Frame  # noqa: E402
 from ._networks import Network, train  # noqa: E402
 
 __all__ = ["DropoutClassifier", "DropoutRegressor"]
@@ -28,6 +30,8 @@ _INPUTS = {"accept_sparse": "csr", "dtype": [np.float32, np.float64]}
 
 class _DropoutNetwork(BaseEstimator):
     run_: Network
+    # The names of the run's columns, where it reads a table.
+    _columns: Sequence[str] = ()
 
     def __init__(
         self,
@@ -81,13 +85,31 @@ class _DropoutNetwork(BaseEstimator):
         options |= {"seed": seed, "task": task, "test_fraction": 0, "keep": "*", "quiet": True}
         if self.dropout is None:
             options["dropout"] = 0 if self.arch.strip().lower() == "linear" else 0.1
-        self.run_ = train((x, y), **options)
+        is_table = not is_sparse(x) and y.size == len(y)
+        # A table keeps its columns' names, and the last digits of times.
+        is_fine = is_table and (np.abs(x - x.astype(np.float32)).max(0) > 1e-3 * x.std(0)).any()
+        names = getattr(self, "feature_names_in_", range(1, x.shape[1] + 1) if is_fine else ())
+        self._columns = [*map(str, names)] if is_table and "label" not in names else ()
+        options |= (
+            {"spelling": "exact", "na": ""}
+            if y.dtype.kind in "OU" and task == "classification"
+            else {}
+        )
+        options["label"] = "label" if self._columns else None
+        self.run_ = train(self._table(x, y) or (x, y), **options)
         self.run_._folder.hold()
+
+    def _table(self, x: Any, y: Array | None = None) -> Frame | None:
+        return (
+            Frame(dict(zip(self._columns, array(x).T, strict=True)), y) if self._columns else None
+        )
 
     def _outputs(self, x: Any) -> Array:
         check_is_fitted(self)
         x = validate_data(self, x, reset=False, **_INPUTS)
-        return self.run_.outputs(x, threads=self.threads, quiet=True).astype(float)
+        return self.run_.outputs(self._table(x) or x, threads=self.threads, quiet=True).astype(
+            float
+        )
 
 
 class DropoutClassifier(ClassifierMixin, _DropoutNetwork):
@@ -99,19 +121,32 @@ class DropoutClassifier(ClassifierMixin, _DropoutNetwork):
     with its measures.
     """
 
+    # Each class's place among the run's, where those are words, which it sorts in its own way.
+    _order: list[int] | None = None
+
     def fit(self, X: Any, y: Any) -> Self:
         """Trains the network and measures it."""
         x, y = validate_data(self, X, y, **_INPUTS)
         check_classification_targets(y)
-        self.classes_, indices = np.unique(y, return_inverse=True)
+        self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
             raise ValueError("a classifier needs two classes, and y has one class")
-        self._train(x, indices, "classification")
+        self._order = None
+        self._train(x, y, "classification")
+        if isinstance(self.classes_[0], str):
+            names, _ = call("classes", {"model": self.run_.folder})
+            if len(names) < len(self.classes_):
+                raise ValueError(
+                    "two classes are one number, or differ only in the spaces around them"
+                )
+            self._order = [names.index(it.strip()) for it in self.classes_]
         return self
 
     def decision_function(self, X: Any) -> Array:
         """The logits; with two classes, the second's lead over the first."""
         outputs = self._outputs(X)
+        if self._order:
+            outputs = (outputs if outputs.shape[1] > 1 else outputs * [-0.5, 0.5])[:, self._order]
         if outputs.shape[1] == 2:
             outputs = np.diff(outputs)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs

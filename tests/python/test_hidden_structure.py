@@ -59,3 +59,71 @@ def test_zeros_that_fill_a_matrix_are_no_ratings():
     with pytest.raises(ValueError, match="most ratings are 0"):
         gengap.complete(ratings, quiet=True)
     assert gengap.complete(ratings, range=(0, 5), rank=2, quiet=True).train.examples == 600
+
+
+def test_popular_inputs_with_several_labels_are_not_counted_once():
+    random = np.random.default_rng(0)
+    products = random.normal(size=(1500, 4))
+    x = products[random.choice(1500, 2000, p=np.repeat([5, 1], [300, 1200]) / 2700)]
+    y = random.integers(2, size=2000)
+    with pytest.raises(ValueError, match="repeat with several labels"):
+        gengap.train((x, y), "linear", **QUICK)
+    twice = np.repeat(products[:1000], 2, axis=0)
+    bound = gengap.train((twice, y), "linear", epochs=1, quiet=True).measures["holdout_certificate"]
+    assert any("the distinct ones" in it for it in bound.assumptions)
+
+
+def test_many_small_crowds_are_not_counted_once():
+    x = np.random.default_rng(0).normal(size=(2000, 4))
+    x = np.concatenate([x, x[:30].repeat(14, axis=0)])
+    with pytest.raises(ValueError, match="have one of 30 inputs"):
+        gengap.train((x, x[:, 0] > 0), "linear", **QUICK)
+
+
+@pytest.mark.parametrize("name", ["MRN", "subject", "pid"])
+def test_an_id_with_wide_gaps_is_refused(name):
+    random = np.random.default_rng(0)
+    ids = random.choice(10**8, 200, replace=False)
+    frame = pd.DataFrame({name: ids, "x": random.normal(size=200), "label": ids > 5e7})
+    with pytest.raises(ValueError, match="an id"):
+        gengap.train(frame, "linear", **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"correct": [0, 1, 1]}, "how good each prediction was"),
+        ({"abs_error": [0, 1, 1]}, "how good each prediction was"),
+        ({"y": ["01", "02", "03"], "net": ["1", "2", "3"]}, "leading zeros"),
+        ({"y": [0, 1, -1], "net": [0, 1, 1]}, "may stand for none"),
+        ({"net": [0, 1, 1], "seed": [0, 0, 1]}, "several epochs, seeds or folds"),
+        ({"net": [0, 1, 1], "in_sample": [0, 0, 1]}, "training example"),
+    ],
+)
+def test_a_table_of_predictions_that_has_two_readings_is_refused(columns, cause):
+    table = pd.concat([pd.DataFrame({"y": [0, 1, 0]} | columns)] * 30, ignore_index=True)
+    chosen = {"columns": ["net"]} if "net" in columns else {}
+    with pytest.raises(ValueError, match=cause):
+        gengap.certify(table, label="y", **chosen)
+
+
+def test_padded_codes_are_classes_of_their_own_with_exact_spelling():
+    table = pd.DataFrame({"y": ["038", "38"] * 50, "focal_loss": "38"})
+    assert gengap.certify(table, label="y", spelling="exact").test.error == 0.5
+    assert gengap.certify(table, label="y", spelling="loose").test.error == 0
+
+
+def test_a_table_of_losses_needs_their_range_and_each_row_once():
+    table = pd.DataFrame({"cross_entropy": np.random.default_rng(0).random(50)})
+    with pytest.raises(ValueError, match="can exceed 1"):
+        gengap.certify(table)
+    assert gengap.certify(table, range=(0, 1)).test.examples == 50
+    with pytest.raises(ValueError, match="several times"):
+        gengap.certify(pd.concat([table] * 3, ignore_index=True), range=(0, 1))
+
+
+def test_a_grid_searchs_results_give_their_gap():
+    train, test = np.linspace(0.9, 1, 8), np.linspace(0.85, 0.8, 8)
+    scores = {"mean_train_score": train, "mean_test_score": test, "std_test_score": test / 9}
+    ranking = gengap.rank(pd.DataFrame(scores | {"depth": range(8)})).to_pandas()
+    assert ranking.kendall_tau["depth"] == pytest.approx(1)

@@ -121,7 +121,7 @@ def test_a_module_is_run_in_its_own_precision(dtype):
     net.weight.data = torch.zeros(2, 30, dtype=dtype)
     net.weight.data[1, 0], net.bias.data = 1, torch.tensor([0, -centre], dtype=dtype)
     logits = net(x.to(dtype))
-    error = (logits[range(400), y] <= logits[range(400), 1 - y]).double().mean().item()
+    error = (logits.argmax(1) != y).double().mean().item()
     assert (error == 0) == (dtype == torch.float64)
     assert measured(net, (x, y)).train.error == pytest.approx(error)
     assert gengap.certify(net, (x, y), quiet=True).measures["holdout_certificate"].value >= error

@@ -243,6 +243,8 @@ pub struct Sampling {
     pub groups: [Vec<u64>; 2],
     /// How many test examples were left out for repeating training examples or their groups.
     pub leaked: usize,
+    /// The source had copies, which count once.
+    pub copied: bool,
     /// Some examples are copies or near copies of others.
     pub dependent: bool,
 }

@@ -14,8 +14,11 @@ pub(crate) const BOOKKEEPING: [&str; 5] = ["fold", "kfold", "partition", "split"
 /// More such names, which a label may have too.
 const STAGES: [&str; 4] = ["dataset", "phase", "set", "stage"];
 /// Words that make a column an id where none of its values repeats.
-const SERIALS: [&str; 10] =
-    ["idx", "index", "key", "no", "nr", "num", "number", "record", "row", "serial"];
+const SERIALS: &str = "account case customer idx index key mrn no nr num number participant patient pid \
+    record row sample serial sid subject uid user";
+/// Names of columns that tell several results for one example apart.
+const ROUNDS: [&str; 8] =
+    ["checkpoint", "epoch", "fold", "kfold", "repeat", "run", "seed", "trial"];
 /// Parts of the names of other columns that say which example or group a row is of.
 const EXAMPLES: &str = "filename filepath question prompt patient subject speaker";
 const MOST_WITNESSES: usize = 16;
@@ -32,7 +35,12 @@ pub(crate) fn is_id(name: &str) -> bool {
 pub(crate) fn is_serial(name: &str) -> bool {
     let last = name.trim_end_matches('.').rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or("");
     let from_capital = &last[last.rfind(char::is_uppercase).unwrap_or(0)..];
-    [last, from_capital].iter().any(|word| SERIALS.contains(&&*word.to_lowercase()))
+    [last, from_capital].iter().any(|word| SERIALS.split(' ').any(|it| it == word.to_lowercase()))
+}
+
+fn says_training(split: &str) -> bool {
+    let word = squeezed(split);
+    word.starts_with("train") || ["tr", "trn", "insample"].contains(&&*word)
 }
 
 /// The columns beside a predictor's results that can show its rows to be no fresh, independent examples.
@@ -50,6 +58,8 @@ enum Witness {
     Flag(bool),
     /// It says for how many examples a row stands.
     Count,
+    /// It names each row's epoch, seed or fold, and here is the first row's.
+    Round(Option<String>),
     Id(Values),
 }
 
@@ -92,6 +102,8 @@ impl Witnesses {
             let has = |words: &str| words.split(' ').any(|it| bare.contains(it));
             let kind = match bare.trim_start_matches("is").trim_start_matches("in") {
                 "train" | "training" => Witness::Flag(true),
+                _ if bare == "insample" => Witness::Flag(true),
+                _ if ROUNDS.contains(&&*bare) => Witness::Round(None),
                 "test" | "val" | "valid" | "validation" | "holdout" => Witness::Flag(false),
                 "count" | "freq" | "frequency" => Witness::Count,
                 _ if BOOKKEEPING.iter().chain(&STAGES).any(|it| *it == bare) => Witness::Split,
@@ -122,7 +134,15 @@ impl Witnesses {
         self.index.iter_mut().for_each(|values| values.add(index, hash));
         for (at, (entry, kind)) in cells.iter().zip(&mut self.kinds).enumerate() {
             let is_trained = match kind {
-                Witness::Split => entry.text().to_lowercase().starts_with("train"),
+                Witness::Round(Some(first)) if *first != entry.text() => {
+                    let cause = "the rows seem to be of several epochs, seeds or folds, and a bound is \
+                                 for one predictor; keep one's rows, or --ignore this column if it says something else";
+                    return Err((at, cause.to_owned()));
+                }
+                Witness::Round(first) => {
+                    says_training(first.get_or_insert_with(|| entry.text().into()))
+                }
+                Witness::Split => says_training(&entry.text()),
                 Witness::Flag(trained) => {
                     let words = if *trained {
                         ["1", "1.0", "true", "yes"]

@@ -2,10 +2,11 @@
 
 use gengap_core::Result;
 use gengap_core::stats::placeholder;
-use gengap_formats::table::Cell;
+use gengap_formats::table::{Cell, is_code};
 use hashbrown::{HashMap, HashSet};
 
 use crate::Spelling;
+use crate::labels::padded_twice;
 use crate::sheet::Entry;
 use crate::spelling::unified;
 
@@ -19,9 +20,28 @@ pub(crate) struct Spellings {
     texts: HashMap<String, usize>,
     /// How often each was met.
     counts: Vec<usize>,
+    /// The length of each whole number's digits where it was first met, with any leading zeros.
+    lengths: HashMap<u64, usize>,
+    rule: Option<Spelling>,
 }
 
 impl Spellings {
+    pub fn new(rule: Option<Spelling>) -> Self {
+        Self { rule, ..Self::default() }
+    }
+
+    /// Refuses a number that was met with another count of leading zeros.
+    fn check_zeros(&mut self, number: f64, entry: &Entry) -> Result<(), String> {
+        let length =
+            if entry.has_text() && is_code(&entry.text()) { entry.text().len() } else { 0 };
+        match *self.lengths.entry(number.to_bits()).or_insert(length) == length
+            || self.rule.is_some()
+        {
+            true => Ok(()),
+            false => Err(padded_twice(&format!("{:?}", entry.text()))),
+        }
+    }
+
     pub fn of(&mut self, entry: &Entry) -> Result<usize, String> {
         let (next, is) = (self.counts.len(), |word| entry.text().eq_ignore_ascii_case(word));
         let number = match entry.cell {
@@ -31,7 +51,11 @@ impl Spellings {
                     entry.text()
                 ));
             }
-            Cell::Number(it) if it.abs() < LARGEST_WHOLE => Some(it + 0.0),
+            Cell::Number(_) if self.rule == Some(Spelling::Exact) && is_code(&entry.text()) => None,
+            Cell::Number(it) if it.abs() < LARGEST_WHOLE => {
+                self.check_zeros(it, entry)?;
+                Some(it + 0.0)
+            }
             Cell::Number(_) if !entry.has_text() => {
                 return Err("this class is too large a number; give the classes as text".to_owned());
             }
@@ -46,10 +70,20 @@ impl Spellings {
         Ok(place)
     }
 
-    /// A code for a missing value, if there is one among these `labels`.
+    /// A code for a missing value, if there is one among these `labels`. Beside 0, −1 is one if it is
+    /// never predicted.
     pub fn placeholder(&self, labels: &[usize]) -> Option<f64> {
-        let code = placeholder(self.numbers.keys().map(|&it| f64::from_bits(it)))?;
-        labels.contains(&self.numbers[&code.to_bits()]).then_some(code)
+        let numbers = self.numbers.keys().map(|&it| f64::from_bits(it));
+        let count = |code: f64| {
+            Some(*self.numbers.get(&code.to_bits())?)
+                .map(|place| (labels.iter().filter(|&&it| it == place).count(), self.counts[place]))
+        };
+        let is_alone = |&code: &f64| {
+            numbers.clone().filter(|&it| it >= 0.0).count() + 1 == self.numbers.len().max(3)
+                && count(code).is_some_and(|(labels, all)| labels == all)
+        };
+        let code = placeholder(numbers.clone()).or([-1.0, -100.0].into_iter().find(is_alone))?;
+        (count(code)?.0 > 0).then_some(code)
     }
 
     /// The values that these `labels` take, if all are numbers.
@@ -61,12 +95,12 @@ impl Spellings {
     }
 
     /// For each spelling, the one that stands for its class, by the rule of training.
-    pub fn classes(&self, rule: Option<Spelling>) -> Result<Vec<usize>> {
+    pub fn classes(&self) -> Result<Vec<usize>> {
         let mut texts =
             Vec::from_iter(self.texts.iter().map(|(text, &at)| (&**text, self.counts[at])));
         texts.sort_unstable();
         let mut classes = Vec::from_iter(0..self.counts.len());
-        for ((text, _), chosen) in texts.iter().zip(unified(&texts, &[], rule)?) {
+        for ((text, _), chosen) in texts.iter().zip(unified(&texts, &[], self.rule)?) {
             classes[self.texts[*text]] = self.texts[&chosen];
         }
         Ok(classes)

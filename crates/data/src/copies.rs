@@ -67,17 +67,32 @@ fn in_mixed_crowds(keys: &[Key]) -> usize {
     crowds.map(|it| it.len() - 1).k_largest(MOST_CROWDS).sum()
 }
 
-/// The rows of an input that is far commoner than most of its class, if there is one. It may be a
-/// common case, and to count it once would then change the distribution.
-pub(crate) fn lopsided(keys: &[Key], targets: &Targets) -> Option<usize> {
-    let sorted = by_class(keys, targets);
-    let largest = |class: &[(u32, Key)]| {
+/// Why these repeats may be common cases, if they may. To count each once would then change the
+/// distribution.
+pub(crate) fn lopsided(keys: &[Key], targets: &Targets, has_groups: bool) -> Option<String> {
+    let (sorted, count) = (by_class(keys, targets), keys.len());
+    let crowds = |class: &[(u32, Key)]| {
         let sizes = class.chunk_by(|a, b| a.1.input() == b.1.input()).map(<[_]>::len);
-        let sizes = Vec::from_iter(sizes.sorted_unstable());
-        sizes.last().copied().filter(|&most| most >= CROWD.max(8 * sizes[sizes.len() / 2]))
+        let mut sizes = Vec::from_iter(sizes.sorted_unstable());
+        let least = CROWD.max(8 * sizes[sizes.len() / 2]);
+        sizes.split_off(sizes.partition_point(|&size| size < least))
     };
-    let most = sorted.chunk_by(|a, b| a.0 == b.0).filter_map(largest).max();
-    most.filter(|&it| it as f64 >= NEGLIGIBLE * keys.len() as f64)
+    let crowds = Vec::from_iter(sorted.chunk_by(|a, b| a.0 == b.0).flat_map(crowds));
+    let (largest, rows) = (crowds.iter().copied().max().unwrap_or(0), crowds.iter().sum::<usize>());
+    if largest as f64 >= NEGLIGIBLE * count as f64 {
+        return Some(format!("{largest} of its {count} examples have the same inputs"));
+    } else if 20 * rows >= count {
+        return Some(format!("{rows} of its {count} examples have one of {} inputs", crowds.len()));
+    }
+    let sorted = Vec::from_iter(keys.iter().copied().sorted_unstable());
+    let inputs = Vec::from_iter(sorted.chunk_by(|a, b| a.input() == b.input()));
+    let repeated = Vec::from_iter(inputs.iter().filter(|same| same.len() > 1));
+    let mixed = repeated.iter().filter(|same| same.first() != same.last()).count();
+    // Twice the share of the rows that counting once would move from one input to another.
+    let moved =
+        inputs.iter().map(|it| (it.len() as f64 / count as f64 - 1.0 / inputs.len() as f64).abs());
+    (!has_groups && mixed >= 5 && 10 * mixed >= repeated.len() && moved.sum::<f64>() > 0.1)
+        .then(|| format!("{mixed} of its inputs repeat with several labels"))
 }
 
 fn by_class(keys: &[Key], targets: &Targets) -> Vec<(u32, Key)> {
@@ -167,11 +182,15 @@ fn is_oversampled(examples: &Examples, keys: &[Key], targets: &Targets) -> bool 
 /// Whether every example of some class is there a multiple of the same number of times, as in a file
 /// that was appended to itself. Chance does that to 20 examples less than once in a million.
 fn is_multiplied(keys: &[Key], targets: &Targets) -> bool {
-    by_class(keys, targets).chunk_by(|a, b| a.0 == b.0).any(|class| {
-        let sizes: Vec<usize> = class.chunk_by(|a, b| a == b).map(<[_]>::len).collect();
-        let least = sizes.iter().copied().min().unwrap_or(1);
-        sizes.len() >= 20 && (2..=least).any(|by| sizes.iter().all(|size| size % by == 0))
-    })
+    by_class(keys, targets)
+        .chunk_by(|a, b| a.0 == b.0)
+        .any(|class| are_multiples(&Vec::from_iter(class.chunk_by(|a, b| a == b).map(<[_]>::len))))
+}
+
+/// Whether there are many `sizes`, and they have a common divisor.
+pub(crate) fn are_multiples(sizes: &[usize]) -> bool {
+    let least = sizes.iter().copied().min().unwrap_or(1);
+    sizes.len() >= 20 && (2..=least).any(|by| sizes.iter().all(|size| size % by == 0))
 }
 
 #[cfg(test)]

@@ -35,6 +35,7 @@ mod reading;
 mod repeats;
 mod respell;
 mod roles;
+mod score_names;
 mod seen;
 mod select;
 mod series;

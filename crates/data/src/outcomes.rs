@@ -4,13 +4,17 @@ use gengap_core::options::to_spec;
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Observer, Result, bail, refuse, warn};
 use gengap_formats::table::Cell;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::bookkeeping::Witnesses;
 use crate::class_numbers::Spellings;
+use crate::copies::are_multiples;
 use crate::group_ids::group_of;
+use crate::options::IF_NATURAL;
 use crate::roles::{about_placeholder, are_quantities};
+use crate::score_names::{check_are_losses, check_are_predictions};
 use crate::sheet::{Complaint, Dropped, Entry, LABEL_NAMES, Sheet};
-use crate::{DataOptions, Source};
+use crate::{DataOptions, Source, Task};
 
 /// What the predictors' columns hold.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +25,17 @@ pub enum Outcome {
     Value([f64; 2]),
     /// Losses in this range.
     Loss([f64; 2]),
+}
+
+impl Outcome {
+    /// The task of the labels, if the table has some.
+    pub fn task(self) -> Option<Task> {
+        match self {
+            Self::Class(_) => Some(Task::Classification),
+            Self::Value(_) => Some(Task::Regression),
+            Self::Loss(_) => None,
+        }
+    }
 }
 
 pub struct Outcomes {
@@ -84,6 +99,10 @@ pub fn outcomes(
     }
     let (names, count) =
         (Vec::from_iter(columns.iter().map(|&at| table.names()[at].clone())), columns.len());
+    label
+        .map(|_| check_are_predictions(&names))
+        .transpose()
+        .map_err(|error| error.in_file(&path))?;
     columns.extend(label.into_iter().chain(group));
     let unused =
         (0..table.names().len()).filter(|at| !columns.contains(at) && !ignored.contains(at));
@@ -110,7 +129,8 @@ pub fn outcomes(
     };
     let (mut losses, mut groups, mut dropped) =
         (vec![Vec::new(); count], Vec::new(), Dropped::default());
-    let (mut spellings, mut labels, mut moments) = (Spellings::default(), Vec::new(), [0.0; 2]);
+    let (mut spellings, mut labels, mut moments) =
+        (Spellings::new(options.reading.spelling), Vec::new(), [0.0; 2]);
     sheet.each(&columns, observer, |_, cells, index| {
         let (cells, others) = cells.split_at(used);
         witnesses.hear(cells, others, index).map_err(|(at, cause)| (used + at, cause))?;
@@ -178,8 +198,18 @@ pub fn outcomes(
     if label.is_none() {
         check_are_losses(&names, &losses, range.is_some()).map_err(|error| error.in_file(&path))?;
     }
-    let classes =
-        spellings.classes(options.reading.spelling).map_err(|error| error.in_file(&path))?;
+    if !options.allow_repeats
+        && groups.is_empty()
+        && labels.is_empty()
+        && options.test.is_none()
+        && are_stacked(&losses)
+    {
+        refuse!(
+            path,
+            "every row is there several times, as in a table that was appended to itself; keep one of each, and {IF_NATURAL}"
+        );
+    }
+    let classes = spellings.classes().map_err(|error| error.in_file(&path))?;
     let mut is_known = vec![false; classes.len()];
     labels.iter().for_each(|&it| is_known[classes[it]] = true);
     for (name, losses) in names.iter().zip(&mut losses) {
@@ -218,30 +248,12 @@ pub fn outcomes(
     Ok(Outcomes { names, losses, groups, kind, trivial, warnings })
 }
 
-/// Refuses columns without labels that seem to hold scores or predictions.
-fn check_are_losses(names: &[String], columns: &[Vec<f64>], has_range: bool) -> Result<()> {
-    let says_loss =
-        |name: &String| ["loss", "err", "wrong"].iter().any(|it| name.to_lowercase().contains(it));
-    let says_score = |name: &&String| {
-        let is_score = |word: &str| {
-            ["acc", "accuracy", "f1", "auc", "correct", "reward", "precision", "recall"]
-                .contains(&word)
-        };
-        !says_loss(name)
-            && name.to_lowercase().split(|it: char| !it.is_alphanumeric()).any(is_score)
+/// Whether the rows' losses, which have many values, each occur a multiple of the same number of times.
+fn are_stacked(losses: &[Vec<f64>]) -> bool {
+    let row = |at: usize| {
+        losses.iter().fold(0, |seed, it| xxh3_64_with_seed(&it[at].to_le_bytes(), seed))
     };
-    if let Some(name) = names.iter().find(says_score) {
-        bail!(
-            "column {name:?} seems to hold scores, of which more is better; give losses, such as \
-             1 − score, under a name with \"loss\" in it"
-        );
-    }
-    let are_flags = || columns.iter().flatten().all(|&it| it == 0.0 || it == 1.0);
-    if !has_range && !names.iter().all(says_loss) && are_flags() {
-        bail!(
-            "it holds only 0 and 1; if those are predictions name the labels with --label, and if \
-             they are losses give --range 0,1"
-        );
-    }
-    Ok(())
+    let mut rows = Vec::from_iter((0..losses[0].len()).map(row));
+    rows.sort_unstable();
+    are_multiples(&Vec::from_iter(rows.chunk_by(u64::eq).map(<[_]>::len)))
 }

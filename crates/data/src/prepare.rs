@@ -147,6 +147,7 @@ impl Loaded {
             grouped,
             groups: seen.groups.clone(),
             leaked: division.leaked,
+            copied: division.copied,
             dependent: dependent || division.are_windows[0],
         };
         Ok(Data {

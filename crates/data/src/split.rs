@@ -100,11 +100,9 @@ impl Part {
 
     /// Keeps one example of each input. Which one is left to chance, since their labels may differ.
     fn count_once(&mut self, warnings: &mut Vec<Warning>) -> Result<()> {
-        if let Some(rows) = lopsided(&self.keys, &self.targets) {
+        if let Some(sign) = lopsided(&self.keys, &self.targets, !self.examples.groups.is_empty()) {
             return Err(self.examples.error(format!(
-                "{rows} of its {} examples have the same inputs, and may be a common case or \
-                 copies; remove them if they are copies, and {IF_NATURAL}",
-                self.keys.len()
+                "{sign}, and may be a common case or copies; remove them if they are copies, and {IF_NATURAL}"
             )));
         }
         let (count, mut met) = (self.places.len(), HashSet::new());

@@ -39,6 +39,11 @@ pub fn rating_columns(
     gengap_formats::ratings::columns_of(&Table::of_names(frame, names)?, typed, rows)
 }
 
+/// The classes of a run's network, in the order of its outputs.
+pub fn classes(run: &Path) -> Result<Vec<String>> {
+    Ok(crate::stored::open(run, None)?.into_network()?.0.preprocessing.classes)
+}
+
 /// Marks `out` as a sweep's, so that its data can be put there before it starts.
 pub fn claim_sweep(out: &Path, overwrite: bool) -> Result<()> {
     Folder::claim(out, SWEEP, overwrite).map(drop)

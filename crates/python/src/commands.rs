@@ -164,6 +164,7 @@ impl Call<'_> {
                 }
             }
             "products" => json(&bindings::products(&self.options()?)?)?,
+            "classes" => json(&bindings::classes(&self.path("model")?)?)?,
             "texts" => {
                 let options: ModelOptions = self.options()?;
                 json(&gengap_data::texts(

@@ -93,8 +93,11 @@ pub fn compare(
         Losses { names, each: found.losses, groups: found.groups, scale, quantity, warnings };
     if let Some(inputs) = &options.inputs {
         let mut reading = DataOptions::default();
-        (reading.test, reading.allow_repeats, reading.task) =
-            (Some(inputs.clone()), options.data.allow_repeats, options.data.task);
+        (reading.test, reading.allow_repeats, reading.task) = (
+            Some(inputs.clone()),
+            options.data.allow_repeats,
+            options.data.task.or(found.kind.task()),
+        );
         let held = fresh_rows(&reading, None, observer)?;
         losses
             .each

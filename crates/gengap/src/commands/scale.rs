@@ -1,12 +1,14 @@
-//! Whether a classifier's outputs are on the scale that its loss takes them to be on.
+//! Whether an imported model's inputs and outputs are on the scale that they are taken to be on.
 
 use gengap_core::backend::Network;
 use gengap_core::model::{Activation, Operation};
-use gengap_core::score::outputs;
-use gengap_core::{Dataset, Loss, Targets, bail};
+use gengap_core::score::{Tally, outputs};
+use gengap_core::{Dataset, Inputs, Loss, Targets, bail};
 use gengap_data::Data;
 
 use crate::{Observer, Result};
+
+const SAMPLE: usize = 256;
 
 /// Refuses outputs that would pass for logits and are none: several sigmoids, or one output that was
 /// fitted to the labels 0 and 1.
@@ -17,7 +19,11 @@ pub fn check_loss(
     observer: &dyn Observer,
 ) -> Result<()> {
     if data.train.classes().is_none() {
-        return Ok(());
+        let is_told = loss.is_some() || data.spec.contains_key("task") || !network.is_imported();
+        return if is_told { Ok(()) } else { check_targets(network, &data.train, observer) };
+    }
+    if network.is_imported() && !data.spec.contains_key("normalize") {
+        check_pixels(network, &data.train, observer)?;
     }
     if loss == Some(Loss::Squared) {
         gengap_data::check_regression(network)?;
@@ -47,6 +53,69 @@ pub fn check_loss(
     }
     check_logits(&found, labels)
         .map_err(|it| it.reworded(|cause| format!("{cause} or give --loss cross-entropy")))
+}
+
+/// Refuses a regression that nobody asked for, whose targets seem to be a classifier's soft labels.
+fn check_targets(network: &dyn Network, examples: &Dataset, observer: &dyn Observer) -> Result<()> {
+    let sample = sample_of(examples)?;
+    let Targets::Values { values, width } = sample.targets() else { return Ok(()) };
+    if !values.iter().all(|it| (0.0..=1.0).contains(it)) || values.len() < 8 {
+        return Ok(());
+    }
+    let way_on = "give --task regression, or for cross-entropy measure the live module with task=";
+    if *width > 1 && values.chunks(*width).all(|row| (row.iter().sum::<f32>() - 1.0).abs() < 0.02) {
+        bail!(
+            "each example's labels sum to 1, so they could be soft labels or shares; {way_on}\"soft-labels\""
+        );
+    }
+    let found = outputs(&*network.on(&sample), observer)?;
+    let mean = values.iter().sum::<f32>() / values.len() as f32;
+    let miss = |through: &dyn Fn(f32) -> f32| -> f32 {
+        found.iter().zip(values).map(|(&output, target)| (through(output) - target).powi(2)).sum()
+    };
+    if miss(&|it| 1.0 / (1.0 + (-it).exp())) < (miss(&|_| mean) / 2.0).min(miss(&|it| it) / 4.0) {
+        bail!(
+            "the labels lie from 0 to 1, and the outputs follow them as their logits would; {way_on}\"multi-label\""
+        );
+    }
+    Ok(())
+}
+
+/// Refuses pixels that are no bytes, if the classifier is good on them once they are divided by 255,
+/// and far worse as they are.
+pub fn check_pixels(
+    network: &dyn Network,
+    examples: &Dataset,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let sample = sample_of(examples)?;
+    let (Inputs::Floats(values), Some(classes), Some(_)) =
+        (sample.inputs(), sample.classes(), network.model())
+    else {
+        return Ok(());
+    };
+    let is_byte = |it: &f32| it.fract() == 0.0 && (0.0..=255.0).contains(it);
+    if !values.iter().all(is_byte) || values.iter().all(|&it| it < 128.0) {
+        return Ok(());
+    }
+    let divided = Inputs::Floats(values.iter().map(|it| it / 255.0).collect());
+    let divided = Dataset::new(sample.shape().to_vec(), divided, sample.targets().clone())?;
+    let loss = |data: &Dataset| {
+        let tally = Tally::of(&*network.on(data), Loss::CrossEntropy, observer);
+        tally.map(|it| it.evaluation(data.targets()).scores.loss)
+    };
+    if 2.0 * loss(&divided)? < loss(&sample)?.min((classes as f64).ln()) {
+        bail!(
+            "the inputs look like pixels, and the model does far better once they are divided by 255; \
+             give --normalize pixels, or --normalize none"
+        );
+    }
+    Ok(())
+}
+
+fn sample_of(examples: &Dataset) -> Result<Dataset> {
+    let count = examples.examples();
+    examples.select(&Vec::from_iter((0..count).step_by(count.div_ceil(SAMPLE))))
 }
 
 /// As [`check_loss`], for somebody else's classifier on held-out `examples`.

@@ -267,7 +267,7 @@ fn a_log_of_epochs_and_accuracies_in_two_units_are_refused() {
     let crashed = runs("train_acc,val_acc,norm", |row| {
         format!("0.9,{},{row}", if row == 3 { -1.0 } else { 0.8 })
     });
-    crashed.run("rank t.csv").failed(2, &["line 5", "below 0"]);
+    crashed.run("rank t.csv").failed(2, &["line 5", "failed run"]);
 }
 
 #[test]

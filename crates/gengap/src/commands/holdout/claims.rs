@@ -54,6 +54,10 @@ pub fn about_examples(
             sampling.grouped,
             "the groups were drawn independently from the distribution of interest, and each counts the same, whatever its size",
         ),
+        (
+            sampling.copied,
+            "the inputs that repeat are copies, so the examples of interest are the distinct ones",
+        ),
         (sampling.some_classes, "the examples of interest are of the kept classes only"),
         (spec.contains_key("allow_repeats"), "examples that repeat do so by chance"),
         (spec.contains_key("missing"), "rows that --missing drops are of no interest"),

@@ -14,7 +14,7 @@ use super::claims::{about_backbone, about_examples, about_groups, measurement};
 use super::independence::{independence, unseen};
 use super::losses::losses_of;
 use super::squared::of_squared_error;
-use crate::commands::scale::check_held_out;
+use crate::commands::scale::{check_held_out, check_pixels};
 use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result};
 
 /// The options' held-out examples, for the `model` in `file`. `run` is the record of the run that
@@ -46,6 +46,9 @@ pub fn read(
     let held = HeldOut::read(&reading, model, (run, Seen::by(model, file)?), observer)?;
     if is_imported && !given.test_is_unlabeled {
         check_held_out(model, &held.examples, observer)?;
+        if given.normalize == Normalize::Auto {
+            check_pixels(model, &held.examples, observer)?;
+        }
     }
     Ok(held)
 }

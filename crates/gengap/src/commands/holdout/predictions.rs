@@ -79,17 +79,20 @@ pub fn certify_predictions(
         json!({"best_of": terms.best_of, "smoothing": options.language.map(|it| it[1])}),
     ));
     record.warn(warnings);
-    let mut assumptions = about_examples(
-        &Sampling { grouped: !groups.is_empty(), ..Sampling::default() },
-        &record.spec,
-    );
+    let grouped = !groups.is_empty();
+    let about = |copied, record: &Record| {
+        about_examples(&Sampling { grouped, copied, ..Sampling::default() }, &record.spec)
+    };
+    let mut assumptions = about(false, &record);
     if let Some(inputs) = &options.inputs {
         let mut reading = DataOptions::default();
         (reading.data, reading.test) = (terms.data.data.clone(), Some(inputs.clone()));
-        (reading.allow_repeats, reading.task) = (terms.data.allow_repeats, terms.data.task);
+        (reading.allow_repeats, reading.task) =
+            (terms.data.allow_repeats, terms.data.task.or(kind.task()));
         let seen = options.run.as_deref().map(Seen::beside).transpose()?.flatten();
         let held = fresh_rows(&reading, seen, observer)?;
         record.warn(held.warnings);
+        assumptions = about(held.sampling.copied, &record);
         let named = HoldoutOptions { holdout: inputs.clone(), ..terms.clone() };
         assumptions.extend(independence(held.repeats, held.rows.len(), &named, &mut record)?);
         losses.iter_mut().for_each(|all| *all = held.rows.iter().map(|&row| all[row]).collect());

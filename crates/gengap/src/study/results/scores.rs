@@ -98,20 +98,29 @@ pub fn names_both_tasks<'a>(name: &str, values: impl Iterator<Item = &'a str> + 
 pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
     let only = |side: &[&str], kind: &[&str]| {
         let is_it = |at: &usize| has_word(&names[*at], &[side]) && has_word(&names[*at], &[kind]);
-        Vec::from_iter((0..names.len()).filter(is_it))
-            .try_into()
-            .ok()
-            .map(|[only]: [usize; 1]| only)
+        let mut found = Vec::from_iter((0..names.len()).filter(is_it));
+        // scikit-learn has each split's score beside their mean, and Lightning each step's.
+        if found.len() > 1 {
+            found.retain(|&at| has_word(&names[at], &[&["mean", "epoch"]]));
+        }
+        found.into_iter().exactly_one().ok()
     };
-    let kinds: [(&[&str], f64); 4] = [
+    let kinds: [(&[&str], f64); 7] = [
         (&["error", "err"], 1.0),
         (&["acc", "accuracy"], -1.0),
         (&["rmse"], 1.0),
         (&["loss"], 1.0),
+        (&["auc"], -1.0),
+        (&["f1"], -1.0),
+        (&["score"], -1.0),
     ];
     kinds.into_iter().find_map(|(kind, sign)| {
         // Keras gives the training score no prefix.
         let bare = names.iter().position(|it| kind.contains(&&*it.to_lowercase()));
+        // A score can be of any kind, but for scikit-learn's, of which more is better.
+        if kind == ["score"] && !names.iter().any(|it| it == "mean_train_score") {
+            return None;
+        }
         let (train, test) = (
             only(&["train", "training"], kind).or(bare)?,
             only(&["test"], kind).or_else(|| only(HELD_OUT, kind))?,

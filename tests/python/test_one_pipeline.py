@@ -1,0 +1,200 @@
+"""`compare`, `certify` and the estimators read a model and its examples as `measure` does."""
+
+import gengap
+import lightning
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from gengap.sklearn import DropoutClassifier, DropoutRegressor
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.data import DataLoader, TensorDataset
+
+pytestmark = pytest.mark.filterwarnings("ignore::gengap.GengapWarning")
+QUICK = {"only": ["parameters"], "quiet": True}
+TINY = {"vocab_size": 20, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def loader(**columns):
+    return DataLoader(
+        [dict(zip(columns, it, strict=True)) for it in zip(*columns.values(), strict=True)], 16
+    )
+
+
+class Centring(lightning.LightningModule):
+    def on_after_batch_transfer(self, batch, _):
+        return batch[0] - 5, batch[1]
+
+    def forward(self, x):
+        return x
+
+
+def test_compare_applies_hooks_and_refuses_labels_that_are_no_class():
+    x = torch.randn(200, 1) + 5
+    y, models = (x[:, 0] > 5).long(), {"hooked": Centring(), "plain": nn.Identity()}
+    found = gengap.compare(models, DataLoader(TensorDataset(x, y), 32, shuffle=True)).models
+    assert [it.mean for it in found] == pytest.approx([0, 1 - y.float().mean().item()])
+    with pytest.raises(ValueError, match="-100"):
+        gengap.compare({"a": nn.Linear(1, 2), "b": nn.Linear(1, 2)}, (x, y.where(y > 0, -100)))
+
+
+def test_compare_takes_the_batches_of_transformers():
+    config = transformers.BertConfig(**TINY, intermediate_size=8, initializer_range=1.0)
+    models = {it: transformers.BertForSequenceClassification(config).eval() for it in "ab"}
+    ids, y = torch.randint(1, 20, (60, 9)), torch.randint(2, (60,))
+    mask = (torch.arange(9) < torch.randint(6, 10, (60, 1))).long()
+    found = gengap.compare(models, loader(input_ids=ids, attention_mask=mask, labels=y)).models
+    errors = [(it(ids, mask).logits.argmax(1) != y).float().mean().item() for it in models.values()]
+    assert [it.mean for it in found] == pytest.approx(errors)
+
+
+def gpt():
+    config = transformers.GPT2Config(**TINY, bos_token_id=0, eos_token_id=0, initializer_range=1.0)
+    return transformers.GPT2LMHeadModel(config).eval()
+
+
+def test_a_language_models_certificate_scores_what_its_labels_say():
+    model, ids = gpt(), torch.randint(1, 20, (60, 10))
+    labels = ids.where(torch.arange(10) > 5, -100)
+    expected = model(ids, labels=labels).loss.item()
+    for holdout in [
+        loader(input_ids=ids, labels=labels),
+        DataLoader(TensorDataset(ids, labels), 7),
+    ]:
+        found = gengap.certify(model, holdout, smoothing=1e-9).test.loss
+        assert found == pytest.approx(expected, 1e-3)
+    with pytest.raises(ValueError, match="padding"):
+        gengap.certify(model, ids * (torch.arange(10) < torch.randint(4, 9, (60, 1))))
+
+
+def test_a_language_model_that_sees_later_tokens_is_refused():
+    config = transformers.BertConfig(**TINY, intermediate_size=8, initializer_range=1.0)
+    model, ids = transformers.BertLMHeadModel(config), torch.randint(1, 20, (30, 8))
+    for call in (gengap.certify, gengap.measure):
+        with pytest.raises(ValueError, match="depends on later tokens"):
+            call(model, loader(input_ids=ids, labels=ids))
+
+
+def test_an_encoder_decoders_padding_is_not_scored():
+    sizes = {"d_model": 8, "d_ff": 8, "d_kv": 4, "num_heads": 2, "num_layers": 1}
+    config = transformers.T5Config(vocab_size=20, decoder_start_token_id=0, **sizes)
+    model = transformers.T5ForConditionalGeneration(config).eval()
+    x, mask = torch.randint(2, 20, (32, 9)), torch.arange(9) < torch.randint(3, 10, (32, 1))
+    y = torch.randint(2, 20, (32, 9)) * mask
+    expected = model(input_ids=x, labels=y.where(mask, -100)).loss.item()
+    marked = loader(input_ids=x, labels=y.where(mask, -100))
+    masked = loader(input_ids=x, labels=y, decoder_attention_mask=mask.long())
+    for data in (marked, masked):
+        assert gengap.measure(model, data, **QUICK).train.loss == pytest.approx(expected, 1e-4)
+    with pytest.raises(ValueError, match="padding"):
+        gengap.measure(model, loader(input_ids=x, labels=y), **QUICK)
+
+
+class Stepwise(nn.Linear):
+    def forward(self, x, attention_mask):
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_masked_steps_are_left_out_of_several_labels_and_refused_in_regression(outputs):
+    model, x = Stepwise(4, outputs), torch.randn(32, 9, 4)
+    mask, y = torch.arange(9) < torch.randint(3, 10, (32, 1)), torch.rand(32, 9, outputs)
+    data = loader(x=x, attention_mask=mask.long(), labels=y.round().squeeze(2))
+    expected = F.binary_cross_entropy_with_logits(model(x, mask)[mask], y.round()[mask])
+    assert gengap.measure(model, data, **QUICK).train.loss == pytest.approx(expected.item(), 1e-4)
+    with pytest.raises(ValueError, match="a regression scores them all"):
+        gengap.measure(model, loader(x=x, attention_mask=mask.long(), labels=9 * y), **QUICK)
+
+
+def test_a_model_file_is_refused_soft_labels_and_pixels_that_it_wants_divided():
+    model, x = nn.Linear(40, 2), torch.randint(256, (300, 40)).float()
+    model.weight.data *= 9
+    logits = model(x / 255).detach()
+    model.bias.data -= logits.mean(0)
+    logits -= logits.mean(0)
+    y = torch.multinomial((2 * logits).softmax(1), 1)[:, 0]
+    torch.onnx.export(model, (x[:2],), "model.onnx", dynamo=False)
+    with pytest.raises(ValueError, match="soft labels or shares"):
+        gengap.measure("model.onnx", (x / 255, logits.softmax(1)), **QUICK)
+    clear = (logits.diff().abs()[:, 0] > 1.5).nonzero()[:, 0]
+    data = x[clear], y[clear]
+    for call in (gengap.measure, gengap.certify):
+        with pytest.raises(ValueError, match="look like pixels"):
+            call("model.onnx", data)
+    assert gengap.measure("model.onnx", data, normalize="pixels", **QUICK).train.error < 0.1
+
+
+@pytest.fixture
+def flips():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(300, 3)), columns=["a", "b", "c"])
+    return frame.assign(y=random.integers(2, size=300))
+
+
+def tree_on(frame):
+    columns = make_column_transformer(("passthrough", ["a", "b", "c"]))
+    return make_pipeline(columns, DecisionTreeClassifier()).fit(frame, frame.y)
+
+
+def test_a_row_number_hides_no_training_example_and_a_split_column_shows_them(flips):
+    tree, again = tree_on(flips), flips.sample(200, random_state=0, ignore_index=True)
+    with pytest.raises(ValueError, match="repeat training examples"):
+        gengap.certify(tree, again.reset_index(), data=flips.reset_index(), label="y")
+    marked = flips.assign(part=["train"] * 200 + ["test"] * 100)
+    with pytest.raises(ValueError, match="marks some rows as training"):
+        gengap.certify(tree, marked, label="y")
+    with pytest.raises(ValueError, match="marks some rows as training"):
+        gengap.compare({"a": tree, "b": tree}, marked, label="y")
+
+
+def test_scores_follow_their_estimators_classes_and_columns_their_training_order(flips):
+    x, y = flips[["a", "b", "c"]], np.where(flips.a > 0, 1, 2)
+    tree = DecisionTreeClassifier().fit(x[:200].values, y[:200])
+    expected = 1 - tree.score(x[200:].values, y[200:])
+    assert gengap.certify(
+        tree.predict_proba, (x[200:].values, y[200:])
+    ).test.error == pytest.approx(expected)
+    turned = gengap.certify(
+        lambda it: tree.predict(it.values),
+        (x[200:][["c", "b", "a"]], y[200:]),
+        data=(x[:200], y[:200]),
+    )
+    assert turned.test.error == pytest.approx(expected)
+
+
+def test_a_loss_gets_numbers_that_do_not_wrap_in_the_order_of_its_names(flips):
+    held = flips.values, (5 + flips.y.values).astype(np.uint8)
+    found = gengap.certify(
+        lambda x: np.full(len(x), 4, np.uint8), held, loss=lambda y, f: (f - y + 2) / 4
+    )
+    assert found.test.loss == pytest.approx((1 - flips.y.mean()) / 4)
+    with pytest.raises(ValueError, match="probabilities"):
+        gengap.certify(tree_on(flips), flips, label="y", loss=lambda y_true, y_prob: y_prob)
+
+
+@pytest.mark.parametrize(
+    "classes", [[1, 2, 3], ["10", "9", "NA"], ["10", "9", "9"], ["a", "A", "b"]]
+)
+@pytest.mark.parametrize("loss", [None, "squared"])
+def test_an_estimators_run_has_its_classes_and_columns(classes, loss, flips):
+    x = flips.rename(columns={"b": "target"})
+    y = np.array(classes)[np.digitize(x.a, [-0.5, 0.5])]
+    model = DropoutClassifier("mlp:16", epochs=30, lr=0.02, loss=loss).fit(x, y)
+    assert model.score(x, y) > 0.9
+    assert (model.run_.predict(x[x.columns[::-1]]) == model.predict(x)).all()
+
+
+def test_an_estimator_keeps_the_last_digits_of_times():
+    seconds = np.linspace(0, 100, 200)[:, None]
+    model = DropoutRegressor("linear", lr=0.05).fit(1.7e9 + seconds, seconds[:, 0])
+    assert model.score(1.7e9 + seconds, seconds[:, 0]) > 0.999
