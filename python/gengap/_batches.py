@@ -82,6 +82,8 @@ class Batches:
                 settled(data) if is_loader else data if isinstance(data, Settled) else Settled(data)
             )
         data, self.count, self.is_shuffled = found.batches, found.count, found.is_shuffled
+        # What the user gave, where these batches were made from it.
+        self.origin, self._given = self, found
         self.targets = target_names(data[1]) if is_pair(data) else []
         if is_pair(data):
             self._pair = x, y = _sliceable(data[0]), _sliceable(aligned(data[1], data[0]))
@@ -127,10 +129,24 @@ class Batches:
         with closing(self._whole(size)) as batches:
             yield from (_split(self._stepped(it)) for it in batches)
 
+    def check_order(self) -> None:
+        """Refuses examples that come in no known order, for a list with an entry for each."""
+        given, source = self.origin._given, self.origin._given.batches
+        is_reordered = given.is_reordered
+        if not (given.is_repeatable or isinstance(source, Sequence | Iterator)):
+            with kept_random_state(*_generators(source)):
+                one, other = (_leading(next(iter(source))) for _ in range(2))
+            is_reordered |= not np.array_equal(one, other, equal_nan=True)
+        if is_reordered:
+            raise ValueError(
+                f"{self.name}: its examples come in another order than their data set's, so they "
+                "cannot be paired with groups; give the data set, or a loader that does not shuffle"
+            )
+
     def gathered(self, size: int) -> "Batches":
         """The same batches in memory, so that every pass has one order. They have no steps yet."""
         found = Batches(Settled([copied(it) for it in self._whole(size)]), self.name)
-        found.is_loader = self.is_loader
+        found.is_loader, found.origin = self.is_loader, self
         return found
 
     def _stepped(self, batch: Any) -> Any:
@@ -171,6 +187,19 @@ def copied(batch: Any) -> Any:
     if isinstance(batch, tuple | list):
         return (list if isinstance(batch, list) else tuple)(map(copied, batch))
     return batch.detach().clone() if is_tensor(batch) else copy.copy(batch)
+
+
+def _leading(batch: Any) -> Any:
+    """A copy of a batch's first array."""
+    inputs = _split(batch)[0]
+    parts = (
+        inputs.values()
+        if isinstance(inputs, Mapping)
+        else inputs
+        if isinstance(inputs, tuple)
+        else [inputs]
+    )
+    return next((array(it).copy() for it in parts if hasattr(it, "shape")), 0)
 
 
 def _size(batch: Any) -> int:

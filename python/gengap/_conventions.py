@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
 
 from ._batches import Batches, copied
 from ._inputs import parts_of
@@ -20,6 +21,7 @@ def follow(module: nn.Module, sets: list[Batches], size: int) -> None:
     """Makes each of `sets` give the batches that `module` is used to."""
     if not sets:
         return
+    module = module.module if isinstance(module, AveragedModel) else module
     base: Any = module
     base = base.get_base_model() if hasattr(base, "get_base_model") else base
     hooks, known = _hooks(module), list(inspect.signature(base.forward).parameters)

@@ -19,9 +19,10 @@ HASHES = 30
 
 def digest(x: Any, like: Any) -> Array:
     """Finite floats that are equal where the inputs are. `like` shows which columns are prose."""
+    idle = _row_numbers(like)
     if columns := _columns(x):
         pairs = list(zip(columns, _columns(like), strict=False))
-        columns = [own for own, it in pairs if not _numbers_rows(it)] or columns
+        columns = [own for at, own in enumerate(columns) if at not in idle]
         prose = [own for own, it in pairs if are_texts(like) or _is_prose(it)]
         # A sentence weighs as much as many columns, so that an id beside it hides no copy.
         more = [np.array([_sketch(it) for it in column.tolist()]) for column in prose]
@@ -29,14 +30,8 @@ def digest(x: Any, like: Any) -> Array:
     if is_sparse(x) and x.shape[1] > 16 * SKETCH:
         x = x @ np.random.default_rng(0).standard_normal((x.shape[1], SKETCH))
     values = array(x)
-    if (
-        values.ndim == 2
-        and values.shape[1:] == getattr(like, "shape", ())[1:]
-        and not is_sparse(like)
-    ):
-        values = (
-            values[:, 1:] if values.shape[1] > 1 and _numbers_rows(array(like[:, 0])) else values
-        )
+    if idle and values.shape[1:] == like.shape[1:]:
+        values = np.delete(values, idle, 1)
     values = values if values.dtype == np.uint8 else _numbers(values.ravel()).reshape(values.shape)
     return values if values.ndim in (2, 3, 4) else values.reshape(len(values), -1)
 
@@ -49,6 +44,14 @@ def _columns(x: Any) -> list[Array]:
         return [np.array(list(x), object)]
     is_mixed = isinstance(x, np.ndarray) and x.ndim == 2 and x.dtype.kind in "OSUT"
     return list(x.T) if is_mixed else []
+
+
+def _row_numbers(x: Any) -> list[int]:
+    """The places of a frame's columns that number its rows, or of an array's first."""
+    is_plain = isinstance(x, np.ndarray) and x.ndim == 2
+    columns = _columns(x) if is_frame(x) else [x[:, 0]] if is_plain else []
+    found = [at for at, it in enumerate(columns) if _numbers_rows(it)]
+    return found if found and len(found) < x.shape[1] else []
 
 
 def _numbers_rows(column: Array) -> bool:

@@ -202,6 +202,8 @@ def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
         elif groups is not None and role not in lent:
             raise ValueError(f"{keyword} is for {role or 'data'} in memory; group names a column")
         elif groups is not None:
+            if isinstance(pieces := lent[role], Pieces):
+                pieces.batches.check_order()
             inputs = given[role][0] if isinstance(given[role], tuple) else given[role]
             lent[role].groups = [text(it) for it in array(aligned(groups, inputs)).tolist()]
     options.update({name: it.name for name, it in lent.items()})

@@ -236,18 +236,24 @@ class Runner:
                 "the data"
             )
 
-    def check_is_causal(self, axis: int) -> None:
-        """Refuses a model of next tokens that can see them. `axis` is that of its classes."""
+    def check_is_causal(self, key: int | str, axis: int) -> None:
+        """Refuses a model that can see the next tokens of this input. `axis` has its classes."""
         parts = parts_of(self.sample)
-        key = "input_ids" if "input_ids" in parts else next(iter(tensors_in(parts)))
         ids, half = parts[key].clone(), parts[key].shape[1] // 2
         ids[:, half:] = (ids[:, half:] - 1).abs()
-        is_real = parts.get("attention_mask", torch.ones_like(ids))[:, :half].cpu() != 0
+        is_real = torch.ones(ids.shape, dtype=torch.bool)
+        is_real = parts.get("attention_mask", is_real).cpu() != 0 if key == "input_ids" else is_real
+        is_real[:, half:] = False
         one, other = (
-            self.prediction(it, self.divisor).movedim(axis, -1)[:, :half].cpu()[is_real].float()
+            self.prediction(it, self.divisor).movedim(axis, -1).cpu().float()
             for it in (parts, parts | {key: ids})
         )
-        if is_real.any() and not agree(one, other, self.rounding):
+        if one.shape[:-1] != ids.shape:
+            raise ValueError(
+                f"the module must give logits for each of {ids.shape[1]} tokens, and gave shape "
+                f"{tuple(one.shape)}"
+            )
+        if is_real.any() and not agree(one[is_real], other[is_real], self.rounding):
             raise ValueError(
                 "the module's output for a token depends on later tokens, so it sees what it is to "
                 "predict; give it a causal mask, or is_decoder=True in its configuration"

@@ -17,7 +17,7 @@ from ._examples import are_texts
 from ._forward import Runner
 from ._loaders import Settled
 from ._objective import is_language_model
-from ._padding import UNSCORED, check_padding, padding_of
+from ._padding import LOSS_MASKS, UNSCORED, check_padding, in_loss, padding_of
 from ._predictors import Examples, judged
 from ._pretrained import LONGEST, READING, hub_options, load_module
 from ._untouched import evaluating
@@ -25,6 +25,7 @@ from ._untouched import evaluating
 SMOOTHING = 0.01
 # The logits of this many tokens are turned into 64 bits at a time.
 ROWS = 128
+READ = ("input_ids", "labels", "attention_mask", *LOSS_MASKS)
 
 
 def certify_language(model: Any, options: dict[str, Any]) -> Any:
@@ -58,7 +59,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
     size = min(getattr(model.config, "max_position_embeddings", None) or LONGEST, LONGEST)
     with evaluating(model), torch.no_grad():
         runner = Runner(model, {"input_ids": max(documents, key=len)[None, : min(size, 64), 0]}, 1)
-        runner.check_is_causal(-1)
+        runner.check_is_causal("input_ids", -1)
         errors, losses, tokens = np.array([_scores(model, it, size, share) for it in documents]).T
     examples = Examples(
         [str(it[:, 0].tolist()) for it in documents],
@@ -90,15 +91,17 @@ def _documents(model: Any, given: Any) -> list[Tensor]:
     documents, unmasked = [], defaultdict[int, list[Tensor]](list)
     for batch in (_batch(model, it) for it in ([given] if isinstance(given, Mapping) else given)):
         ids = batch["input_ids"]
-        columns = [ids, batch.get("labels", ids), batch.get("attention_mask", ids)]
+        columns = {"labels": ids} | {name: batch[name] for name in READ if name in batch}
         is_one = not len(ids) or not np.ndim(ids[0])
-        for row in [columns] if is_one else zip(*columns, strict=True):
-            tokens, labels, mask = (torch.as_tensor(it).long().cpu().flatten() for it in row)
+        for row in [columns.values()] if is_one else zip(*columns.values(), strict=True):
+            tensors = (torch.as_tensor(it).long().cpu().flatten() for it in row)
+            own = dict(zip(columns, tensors, strict=True))
+            tokens, labels = own["input_ids"], in_loss(own, own["labels"])
             if tokens.shape != labels.shape or ((labels != tokens) & (labels != UNSCORED)).any():
                 raise ValueError(f"a token's label must be that token or {UNSCORED}, unshifted")
             document = torch.stack([tokens, labels], 1)
             if "attention_mask" in batch:
-                document = document[mask != 0]
+                document = document[own["attention_mask"] != 0]
             else:
                 unmasked[len(document)].append(document)
             if (document[1:, 1] == UNSCORED).all():

@@ -22,6 +22,8 @@ class Settled:
     is_shuffled: bool = False
     # Whether every pass gives the same examples.
     is_repeatable: bool = False
+    # Whether a sampler may have put them in another order than whoever listed them expects.
+    is_reordered: bool = False
 
 
 def settled(loader: Any) -> Settled:
@@ -53,22 +55,24 @@ def settled(loader: Any) -> Settled:
             f"this loader's {type(sampler).__name__} repeats examples or favours some, so they are "
             "no sample of its data; give loader.dataset, or a loader without that sampler"
         )
+    is_reordered = is_shuffled or keys != sorted(keys)
     if is_own:
-        return Settled(loader, is_shuffled=is_shuffled)
+        return Settled(loader, is_shuffled=is_shuffled, is_reordered=is_reordered)
     kept = {name: getattr(loader, name) for name in KEPT}
     if batcher is not None and not is_batched:
         steady = data.DataLoader(dataset, batch_sampler=drawn, **kept)
-        return Settled(steady, len(keys), is_shuffled, is_repeatable=True)
+        return Settled(steady, len(keys), is_shuffled, True, is_reordered)
     if not is_batched and drawn != keys:
         steady = data.DataLoader(dataset, None, sampler=drawn, **kept)
-        return Settled(steady, len(keys), is_shuffled, is_repeatable=True)
+        return Settled(steady, len(keys), is_shuffled, True, is_reordered)
     keys = sorted(keys) if is_shuffled else keys
+    is_reordered = is_reordered and keys != [*range(len(dataset))]
     is_tensors = type(dataset) is data.TensorDataset and len(dataset.tensors) == 2
     if is_tensors and loader.collate_fn is data.default_collate and keys == [*range(len(dataset))]:
         return Settled(tuple(dataset.tensors))
     size = batcher.batch_size if is_batched else None
     steady = data.DataLoader(dataset, size, sampler=keys, **kept)
-    return Settled(steady, len(keys) if is_batched else 0, is_repeatable=True)
+    return Settled(steady, len(keys) if is_batched else 0, False, True, is_reordered)
 
 
 def _flat(drawn: Any) -> list[Any]:

@@ -29,6 +29,8 @@ class Completion(Factored):
     """A completed matrix of ratings: its record, and its predictions, which add biases to U·Vᵀ."""
 
     _has_numeric_ids = (False, False)
+    # That of the matrix that it was given, if it was given one.
+    _shape: tuple[int, ...] = ()
 
     @cached_property
     def _model(self) -> _native.Recommender:
@@ -108,10 +110,12 @@ def complete(ratings: Any, **options: Unpack[CompleteOptions]) -> Completion:
             lent[name] = Ratings(
                 given[name], given.get("columns"), like, bool(given.get("missing"))
             )
+            lent[name].check_shape(lent["ratings"].shape if "ratings" in lent else ())
             given[name] = Ratings.name
     completion = Completion(*fit("complete", given, lent))
     if "ratings" in lent:
         completion._has_numeric_ids = lent["ratings"].has_numeric_ids()
+        completion._shape = lent["ratings"].shape
     return completion
 
 

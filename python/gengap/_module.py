@@ -24,7 +24,6 @@ from . import _weights
 from ._applied import as_run
 from ._arrays import Array, array
 from ._backend import Backend
-from ._batch_norm import folded, folds
 from ._batches import Batches, check_same_classes, kept_random_state
 from ._call import call, is_path
 from ._conventions import follow
@@ -37,6 +36,7 @@ from ._inputs import LAYOUTS
 from ._objective import TASKS, Objective, OwnLoss, Tokens, choose, named_task, shortened
 from ._outputs import agree
 from ._progress import Watcher
+from ._scales import Scales
 from ._seen import NoHeadError, Seen
 from ._spool import Spool
 from ._untouched import evaluating, unwrapped
@@ -246,8 +246,9 @@ class Examination:
         self.objective = choose(self.module, outputs, batch, task, loss)
         if self.objective is None:
             return
-        if isinstance(self.objective, Tokens) and self.objective.predicts_next(*batch):
-            runner.check_is_causal(self.objective.axis)
+        if isinstance(self.objective, Tokens):
+            for key in self.objective.lagging_inputs(*batch):
+                runner.check_is_causal(key, self.objective.axis)
         if self.command == "holdout" and not self.objective.has_classes:
             raise ValueError("a hold-out certificate needs one class for each example")
         if self.options.get("random_labels") or self.options.get("classes"):
@@ -361,16 +362,20 @@ class Examination:
                     watcher.progress(
                         f"running on {role}", count, batches.count, f"{count} examples"
                     )
-            supplied[role], self.facts.backend = Pieces(Batches(found, batches.name)), backend
+            keyed = Batches(found, batches.name)
+            keyed.origin = batches
+            supplied[role], self.facts.backend = Pieces(keyed), backend
         return supplied
 
     def _by_weights(self, sets: dict[str, Pieces], runner: Runner | None) -> Any:
         init, weights = self.init, self.weights
         start = _weights.in_effect(self.module, init) if isinstance(init, Mapping) else None
         if runner and ((trace := runner.trace()).changed() or trace.unused()):
-            if is_path(init) and (changed := trace.changed()):
+            # The extension masks what PyTorch has pruned.
+            changed = [it for it in trace.changed() if it.endswith("weight")]
+            if is_path(init) and changed:
                 raise ValueError(
-                    f"the module changes {next(iter(changed))!r} before it applies it, and init "
+                    f"the module changes {changed[0]!r} before it applies it, and init "
                     "must be changed alike; give init as a module or its whole state dict"
                 )
             state = as_run(self.module, torch.load(weights, weights_only=True), trace)
@@ -379,20 +384,26 @@ class Examination:
         if self.options.get("normalize") == "pixels":
             del self.options["normalize"]
         if runner and self.command == "measure":
-            self._with_batch_norm(runner, weights, start, sets)
+            self._products(runner, weights, start, sets)
         init = _weights.write(start, self.scratch / "start") if start else init
         return self._call(weights, init, sets)
 
-    def _with_batch_norm(
+    def _products(
         self, runner: Runner, weights: Path, start: dict[str, Any] | None, sets: dict[str, Pieces]
     ) -> None:
         """Takes the products of norms, which mean nothing without the scales between the layers."""
         options = {name: self.options.get(name) for name in ("only", "all")}
-        if (ids := call("products", options)[0]) and (each := folds(runner)):
-            state = folded(torch.load(weights, weights_only=True), each)
-            init = start and _weights.write(folded(start, each), self.scratch / "folded-start")
+        if not (ids := call("products", options)[0]):
+            return
+        scales = Scales(runner)
+        if scales.folds or scales.gain or scales.reused:
+            state = scales.folded(torch.load(weights, weights_only=True))
+            init = start and _weights.write(scales.folded(start), self.scratch / "folded-start")
             with self._aside(only=ids, unlabeled=None) as other:
                 found = other._call(_weights.write(state, self.scratch / "folded"), init, sets)
+            if scales.reused:
+                why = f"needs the graph, since layer {scales.reused!r} is applied more than once"
+                found["measures"] = {it: {"skipped": why} for it in ids}
             self.facts.own = json.dumps(found)
 
     def _call(self, model: Path, init: Any, sets: Mapping[str, Any]) -> Any:

@@ -215,7 +215,11 @@ def certify(
             raise TypeError("via needs unlabeled, some inputs that neither network saw")
         return Record(certify_via(model, given))
     if holdout is None and (
-        is_frame(model) or isinstance(model, str | Path) and Path(model).suffix.lower() in TABLES
+        is_frame(model)
+        or isinstance(model, dict)
+        and all(np.ndim(it) == 1 for it in model.values())
+        or isinstance(model, str | Path)
+        and Path(model).suffix.lower() in TABLES
     ):
         lent = {} if is_path(model) else {"table": Frame(model)}
         return Record(
@@ -232,6 +236,7 @@ def certify(
         like = trained.split(",") if trained and not columns else ()
         if not is_path(holdout):
             ratings = Ratings(holdout, columns, like, bool(options.get("missing")))
+            ratings.check_shape(model._shape)
             with TemporaryDirectory(prefix="gengap-") as folder:
                 file = ratings.write(Path(folder, "ratings-in-memory"))
                 given |= {"holdout": file, "columns": (1, 2, 3)}

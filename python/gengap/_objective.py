@@ -4,7 +4,7 @@ One class or a few quantities for each example are the extension's to score. Any
 loss of its own, and the extension is told only sums.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from ._inputs import Parts, parts_of, tensors_in
 from ._losses import predictions_first
-from ._padding import UNSCORED, check_frames, check_padding, masked_steps, padding_of
+from ._padding import UNSCORED, check_frames, check_padding, in_loss, masked_steps, padding_of
 
 NO_DISTRIBUTIONS = 'soft labels must sum to 1; give task="multi-label" or task="regression"'
 # The tasks that transformers' configurations name.
@@ -83,7 +83,7 @@ class Tokens(Objective):
         parts, is_causal = parts_of(inputs), self.task == "causal-lm"
         is_derived = is_causal and labels is None
         found = super().labels(inputs, _ids(inputs) if is_derived else labels).long()
-        mask = parts.get("attention_mask")
+        found, mask = in_loss(parts, found), parts.get("attention_mask")
         if (taught := _decoder_ids(parts, found)) is not None:
             if (
                 own := parts.get("decoder_attention_mask")
@@ -102,13 +102,14 @@ class Tokens(Objective):
             check_frames(next(iter(tensors_in(parts).values())), found)
         return F.pad(found[:, 1:], (0, 1), value=UNSCORED) if is_causal else found
 
-    def predicts_next(self, inputs: Any, labels: Any) -> bool:
-        """Whether each token's label is the next input."""
-        ids, found = _ids(inputs), self.labels(inputs, labels)
-        if ids is None or found.shape != ids.shape:
-            return False
-        is_scored = (found := found[:, :-1].to(ids.device)) != UNSCORED
-        return bool(is_scored.any() and (found == ids[:, 1:])[is_scored].all())
+    def lagging_inputs(self, inputs: Any, labels: Any) -> Iterator[int | str]:
+        """The inputs of which each token's label is the next."""
+        found = self.labels(inputs, labels)
+        for key, it in tensors_in(parts_of(inputs)).items():
+            if it.shape == found.shape and it.ndim == 2 and it.dtype in (torch.int32, torch.int64):
+                is_scored = (own := found[:, :-1].to(it.device)) != UNSCORED
+                if len(torch.unique(own[is_scored])) > 1 and (own == it[:, 1:])[is_scored].all():
+                    yield key
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         outputs = outputs.movedim(self.axis, -1)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 UNSCORED = -100
+LOSS_MASKS = ("loss_mask", "completion_mask", "assistant_masks")
 
 
 def padding_of(module: nn.Module) -> int | None:
@@ -16,6 +17,14 @@ def padding_of(module: nn.Module) -> int | None:
     )
     embedded = (getattr(it, "padding_idx", None) for it in module.modules())
     return next((it for it in (*configured, *embedded) if isinstance(it, int)), None)
+
+
+def in_loss(inputs: Mapping[Any, Any], labels: Tensor) -> Tensor:
+    """`labels`, without those that a batch's mask of its loss leaves out."""
+    for name in LOSS_MASKS:
+        if name in inputs and (mask := torch.as_tensor(inputs[name])).shape == labels.shape:
+            labels = labels.masked_fill((mask == 0).to(labels.device), UNSCORED)
+    return labels
 
 
 def masked_steps(inputs: Mapping[int | str, Any], labels: Tensor) -> Tensor | None:

@@ -66,6 +66,8 @@ class Examples:
         data = with_group(plain(data, options.get("label")), group)
         batches = Batches(data).gathered(BATCH) if is_loader(data) else None
         data = _joined(batches) if batches else data
+        if batches and groups is not None and not group:
+            batches.check_order()
         x, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
         if is_path(x):
             raise TypeError(
@@ -118,6 +120,13 @@ class Examples:
             raise ValueError("the predictor must give one value for each example")
         if not np.isfinite(found).all():
             raise ValueError("the predictor's scores are not finite")
+        if getattr(getattr(model, "__self__", None), "decision_function_shape", "") == "ovo":
+            raise ValueError("these may be scores of pairs of classes; give the estimator itself")
+        if self.y is not None and self.y.dtype.kind in "iu" and np.isin(found, (0, 1)).all():
+            # A row of flags that names no one class is an error.
+            found[found.sum(1) != 1] = (np.arange(found.shape[1]) != self.y[:, None])[
+                found.sum(1) != 1
+            ]
         if (classes := classes_of(model)) is not None and len(classes) == found.shape[1]:
             return np.asarray(classes[found.argmax(1)])
         numbers = self.y if self.y is not None and self.y.dtype.kind in "iuf" else np.zeros(0)

@@ -52,6 +52,8 @@ class Ratings:
     ) -> None:
         self.drops_missing = drops_missing
         self.names: list[str] = []
+        # That of a matrix.
+        self.shape: tuple[int, ...] = ()
         parts: list[Any]
         wanted = columns.split(",") if isinstance(columns, str) else list(map(str, columns or []))
         if is_frame(ratings := plain(ratings)):
@@ -70,15 +72,24 @@ class Ratings:
             # Blocks and diagonals are filled up with zeros, which nobody gave.
             if ratings.format in ("bsr", "dia"):
                 cells.eliminate_zeros()
-            parts = [cells.row, cells.col, cells.data]
+            parts, self.shape = [cells.row, cells.col, cells.data], cells.shape
         elif isinstance(ratings, tuple) and len(ratings) == 3:
             parts = in_one_order(ratings)
         else:
-            parts = _of_array(ratings, wanted)
+            parts, self.shape = _of_array(ratings, wanted)
         self.parts = [it.array if is_a(it, "pandas", "Series") else array(it) for it in parts]
         if len({it.shape for it in self.parts}) != 1 or self.parts[0].ndim != 1:
             shapes = [it.shape for it in self.parts]
             raise ValueError(f"users, items and ratings must be alike in length, not {shapes}")
+
+    def check_shape(self, trained: tuple[int, ...]) -> None:
+        """Refuses a matrix with rows or columns for its own users or items alone."""
+        for part, size, known in zip(self.parts, self.shape, trained, strict=False):
+            if size != known and len(np.unique(part)) == size:
+                raise ValueError(
+                    f"this matrix has shape {self.shape} and training's had {trained}, so a row or "
+                    "a column may be another user's or item's; give both one shape, or give ids"
+                )
 
     def has_numeric_ids(self) -> tuple[bool, bool]:
         """Whether the users' ids are numbers, and whether the items' are."""
@@ -126,23 +137,23 @@ def _texts(cells: Array) -> list[list[str]]:
     return [["" if it is None else str(it) for it in row] for row in cells.tolist()]
 
 
-def _of_array(given: Any, wanted: list[str]) -> list[Any]:
+def _of_array(given: Any, wanted: list[str]) -> tuple[list[Any], tuple[int, ...]]:
     is_rows = isinstance(given, list)
     matrix = np.array(given, dtype=object) if is_rows else array(given)
     if matrix.ndim != 2:
         raise TypeError(f"{FORMS}, not a {type(given).__name__} of shape {matrix.shape}")
     if wanted:
         names = [str(place + 1) for place in range(matrix.shape[1])]
-        return [matrix[:, place] for place in _native.rating_columns("(array)", names, wanted, [])]
+        return [matrix[:, at] for at in _native.rating_columns("(array)", names, wanted, [])], ()
     has_gaps = matrix.dtype.kind == "f" and np.isnan(matrix).any()
     if matrix.shape[1] == 3 and not has_gaps:
         if not is_rows:
             _native.rating_columns("(array)", ["1", "2", "3"], [], _texts(matrix[SAMPLE]))
-        return list(matrix.T)
+        return list(matrix.T), ()
     if matrix.shape[1] == 3 or not has_gaps:
         raise ValueError(
             f"an array of shape {matrix.shape} could be a matrix or a list of ratings; give "
             "columns=(1, 2, 3) for a list, or a sparse matrix of the known entries"
         )
     users, items = np.nonzero(~np.isnan(matrix))
-    return [users, items, matrix[users, items]]
+    return [users, items, matrix[users, items]], matrix.shape

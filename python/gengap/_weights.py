@@ -51,6 +51,9 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
             state = _merged(part, f"{name}.", state)
             continue
         prefix = f"{name}.".lstrip(".")
+        if is_a(part, "peft.utils.other", "ModulesToSaveWrapper") and part.disable_adapters:
+            kept = (it for it in state.items() if not it[0].startswith(f"{prefix}modules_to_save."))
+            state = {n.replace(f"{prefix}original_module.", prefix): it for n, it in kept}
         if f"{prefix}weight" in state:
             own = {n.removeprefix(prefix): it for n, it in state.items() if n.startswith(prefix)}
             if (applied := of_layer(part, own)) is not None:

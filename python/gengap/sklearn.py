@@ -88,13 +88,11 @@ class _DropoutNetwork(BaseEstimator):
         is_table = not is_sparse(x) and y.size == len(y)
         # A table keeps its columns' names, and the last digits of times.
         is_fine = is_table and (np.abs(x - x.astype(np.float32)).max(0) > 1e-3 * x.std(0)).any()
-        names = getattr(self, "feature_names_in_", range(1, x.shape[1] + 1) if is_fine else ())
+        has_words = y.dtype.kind in "OU" and task == "classification"
+        numbers = range(1, x.shape[1] + 1) if is_fine or has_words else ()
+        names = getattr(self, "feature_names_in_", numbers)
         self._columns = [*map(str, names)] if is_table and "label" not in names else ()
-        options |= (
-            {"spelling": "exact", "na": ""}
-            if y.dtype.kind in "OU" and task == "classification"
-            else {}
-        )
+        options |= {"spelling": "exact", "na": ""} if has_words else {}
         options["label"] = "label" if self._columns else None
         self.run_ = train(self._table(x, y) or (x, y), **options)
         self.run_._folder.hold()
@@ -107,9 +105,9 @@ class _DropoutNetwork(BaseEstimator):
     def _outputs(self, x: Any) -> Array:
         check_is_fitted(self)
         x = validate_data(self, x, reset=False, **_INPUTS)
-        return self.run_.outputs(self._table(x) or x, threads=self.threads, quiet=True).astype(
-            float
-        )
+        # A fold may lie far from the others, so its scale is not checked.
+        options: Any = {"normalize": self.run_.spec.get("normalize"), "threads": self.threads}
+        return self.run_.outputs(self._table(x) or x, quiet=True, **options).astype(float)
 
 
 class DropoutClassifier(ClassifierMixin, _DropoutNetwork):

@@ -43,6 +43,8 @@ def test_whole_prices_are_no_classes_in_a_table_of_predictions():
         gengap.certify(table, label="y")
     assert gengap.certify(table, label="y", range=(100, 160)).test.loss < 1
     assert gengap.certify(table - 100, label="y").test.error > 0.9
+    with pytest.raises(ValueError, match="under other names"):
+        gengap.certify(pd.DataFrame({"y": prices - 99, "net": prices - 100}), label="y")
 
 
 def test_a_run_that_was_logged_with_no_accuracy_is_not_ranked():
@@ -96,7 +98,7 @@ def test_an_id_with_wide_gaps_is_refused(name):
         ({"abs_error": [0, 1, 1]}, "how good each prediction was"),
         ({"y": ["01", "02", "03"], "net": ["1", "2", "3"]}, "leading zeros"),
         ({"y": [0, 1, -1], "net": [0, 1, 1]}, "may stand for none"),
-        ({"net": [0, 1, 1], "seed": [0, 0, 1]}, "several epochs, seeds or folds"),
+        ({"net": [0, 1, 1], "seed": [0, 0, 1]}, "epochs, seeds or folds"),
         ({"net": [0, 1, 1], "in_sample": [0, 0, 1]}, "training example"),
     ],
 )

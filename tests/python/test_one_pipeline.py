@@ -4,6 +4,7 @@ import gengap
 import lightning
 import numpy as np
 import pandas as pd
+import peft
 import pytest
 import torch
 import transformers
@@ -191,6 +192,7 @@ def test_an_estimators_run_has_its_classes_and_columns(classes, loss, flips):
     y = np.array(classes)[np.digitize(x.a, [-0.5, 0.5])]
     model = DropoutClassifier("mlp:16", epochs=30, lr=0.02, loss=loss).fit(x, y)
     assert model.score(x, y) > 0.9
+    assert set(DropoutClassifier(epochs=1).fit(x.values, y).predict(x.values)) <= set(classes)
     assert (model.run_.predict(x[x.columns[::-1]]) == model.predict(x)).all()
 
 
@@ -198,3 +200,51 @@ def test_an_estimator_keeps_the_last_digits_of_times():
     seconds = np.linspace(0, 100, 200)[:, None]
     model = DropoutRegressor("linear", lr=0.05).fit(1.7e9 + seconds, seconds[:, 0])
     assert model.score(1.7e9 + seconds, seconds[:, 0]) > 0.999
+
+
+def test_an_averaged_model_has_its_modules_hooks():
+    x = torch.randn(200, 1) + 5
+    model, data = (
+        torch.optim.swa_utils.AveragedModel(Centring()),
+        TensorDataset(x, (x[:, 0] > 5).long()),
+    )
+    assert gengap.certify(model, DataLoader(data, 32)).test.error == 0
+
+
+class Translator(nn.Module):
+    def __init__(self, sees_all):
+        super().__init__()
+        self.tokens, self.sees_all = nn.Embedding(9, 9), sees_all
+
+    def forward(self, source, target):
+        own = self.tokens(target)
+        return self.tokens(source).mean(1, True) + (own.flip(1) if self.sees_all else own)
+
+
+def test_a_decoder_that_sees_its_targets_is_refused():
+    source, target = torch.randint(9, (40, 5)), torch.randint(9, (40, 8))
+    data = DataLoader(TensorDataset(source, target[:, :-1], target[:, 1:]), 16)
+    assert gengap.measure(Translator(False), data, **QUICK).train.error > 0.5
+    with pytest.raises(ValueError, match="depends on later tokens"):
+        gengap.measure(Translator(True), data, **QUICK)
+
+
+def test_a_mask_of_the_loss_counts_as_labels_of_minus_100():
+    model, ids = gpt(), torch.randint(1, 20, (40, 10))
+    mask = (torch.arange(10) > 5).expand(40, 10)
+    expected = model(ids, labels=ids.where(mask, -100)).loss.item()
+    data = loader(input_ids=ids, labels=ids, completion_mask=mask.long())
+    assert gengap.measure(model, data, **QUICK).train.loss == pytest.approx(expected, 1e-4)
+    assert gengap.certify(model, data, smoothing=1e-9).test.loss == pytest.approx(expected, 1e-3)
+
+
+def test_a_disabled_adapter_leaves_its_bases_weights():
+    base = transformers.BertForSequenceClassification(
+        transformers.BertConfig(**TINY, intermediate_size=8)
+    )
+    data = loader(input_ids=torch.randint(20, (20, 6)), labels=torch.arange(20) % 2)
+    expected = gengap.measure(base, data, only=["weight_norm"]).measures["weight_norm"].value
+    model = peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False))
+    with model.disable_adapter():
+        found = gengap.measure(model, data, only=["weight_norm"]).measures["weight_norm"].value
+    assert found == pytest.approx(expected)

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.utils import prune
 
 pytestmark = pytest.mark.filterwarnings("ignore::gengap.GengapWarning")
 ENGINES = ["native", "torch"]
@@ -84,3 +85,40 @@ def test_masked_weights_need_an_init_that_can_be_masked(data):
     save_file(Masked().state_dict(), "start.safetensors")
     with pytest.raises(ValueError, match="changes 'matrix.weight' before it applies it"):
         gengap.measure(Masked(), data, init="start.safetensors", engine="torch")
+
+
+class Tempered(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x) / 0.1
+
+
+def test_products_have_a_temperature_and_need_the_graph_of_a_layer_that_is_used_twice(data):
+    first, last = nn.Linear(4, 4), nn.Linear(4, 2)
+    product = torch.linalg.matrix_norm(first.weight, 2) * torch.linalg.matrix_norm(last.weight, 2)
+    found = gengap.measure(Tempered(first, nn.ReLU(), last), data, engine="torch").measures
+    assert found["spectral_product"].value == pytest.approx(10 * product.item(), 1e-4)
+    found = gengap.measure(
+        nn.Sequential(first, nn.ReLU(), first, last), data, engine="torch"
+    ).measures
+    assert "more than once" in found["spectral_product"].skipped
+
+
+def test_folding_adds_no_biases_to_the_count_of_parameters(data):
+    model = nn.Sequential(nn.Linear(4, 6, bias=False), nn.BatchNorm1d(6), nn.Linear(6, 2)).eval()
+    for engine in ENGINES:
+        assert gengap.measure(model, data, engine=engine).measures["parameters"].value == 24 + 14
+
+
+def test_large_outputs_on_labels_from_0_to_1_may_be_logits(data):
+    model = nn.Linear(4, 1)
+    model.weight.data *= 20
+    with pytest.raises(ValueError, match="as their logits would"):
+        gengap.measure(model, (data[0], torch.rand(200)))
+
+
+def test_a_pruned_module_is_measured_from_its_unpruned_start(data):
+    model = nn.Sequential(nn.Linear(4, 2))
+    start = copy.deepcopy(model)
+    prune.l1_unstructured(model[0], "weight", 0.5)
+    found = gengap.measure(model, data, init=start).measures["distance"].value
+    assert found == pytest.approx((model[0].weight - start[0].weight).norm().item(), 1e-4)

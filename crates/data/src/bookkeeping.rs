@@ -17,8 +17,8 @@ const STAGES: [&str; 4] = ["dataset", "phase", "set", "stage"];
 const SERIALS: &str = "account case customer idx index key mrn no nr num number participant patient pid \
     record row sample serial sid subject uid user";
 /// Names of columns that tell several results for one example apart.
-const ROUNDS: [&str; 8] =
-    ["checkpoint", "epoch", "fold", "kfold", "repeat", "run", "seed", "trial"];
+const ROUNDS: [&str; 9] =
+    ["checkpoint", "epoch", "fold", "kfold", "model", "repeat", "run", "seed", "trial"];
 /// Parts of the names of other columns that say which example or group a row is of.
 const EXAMPLES: &str = "filename filepath question prompt patient subject speaker";
 const MOST_WITNESSES: usize = 16;
@@ -135,7 +135,7 @@ impl Witnesses {
         for (at, (entry, kind)) in cells.iter().zip(&mut self.kinds).enumerate() {
             let is_trained = match kind {
                 Witness::Round(Some(first)) if *first != entry.text() => {
-                    let cause = "the rows seem to be of several epochs, seeds or folds, and a bound is \
+                    let cause = "the rows seem to be of several models, epochs, seeds or folds, and a bound is \
                                  for one predictor; keep one's rows, or --ignore this column if it says something else";
                     return Err((at, cause.to_owned()));
                 }

@@ -23,6 +23,13 @@ impl Examples {
         index_of: impl Fn(&Class) -> Result<usize, String>,
     ) -> Result<Targets> {
         self.labels()?.check_codes().map_err(|error| error.in_file(&self.origin))?;
+        if let width @ 2.. = self.labels()?.width
+            && width < count
+        {
+            return Err(self.error(format!(
+                "its one-hot labels have {width} columns, and there are {count} classes; give each class a column"
+            )));
+        }
         let label = |&row: &usize| {
             let class = self.class(row)?;
             index_of(&class).map(|index| index as u32).map_err(|cause| {

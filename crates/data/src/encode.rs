@@ -100,6 +100,12 @@ pub(crate) fn encode(
         if let Some(column) = text.filter(|_| preprocessing.columns.is_empty()) {
             return Err(part.error(format!("column {:?} is text; training had none", column.name)));
         }
+        let centred = preprocessing.columns.iter().find(|it| it.offset.is_some());
+        if let Some(column) = centred.filter(|_| part.table.is_none()) {
+            return Err(part.error(format!(
+                "training's column {:?} varies only in its last digits, which an array's 32 bits lose; give these as a table", column.name
+            )));
+        }
         let origin = part.origin.clone();
         encoded.insert(0, (Encoded::of(part, &preprocessing.columns, warnings)?, origin));
     }
@@ -120,6 +126,10 @@ pub(crate) fn encode(
         Some(model) => fit_to_model::normalization(model, first, options.normalize)?,
         None => first.fit(options.normalize, is_table),
     };
+    let later = encoded.iter().skip(usize::from(stored.is_none()));
+    for (part, origin) in later.filter(|_| options.normalize == Normalize::Auto) {
+        fit_to_model::check_units(part, &preprocessing).map_err(|error| error.in_file(origin))?;
+    }
     for (part, origin) in &mut encoded {
         part.apply(&preprocessing).map_err(|error| error.in_file(origin))?;
     }

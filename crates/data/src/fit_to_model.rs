@@ -1,17 +1,23 @@
 //! Making examples suit a model that exists already.
 
 use std::collections::BTreeSet;
+use std::iter::repeat_n;
 use std::path::Path;
 
 use gengap_core::backend::Network;
-use gengap_core::model::{Normalization, Operation};
+use gengap_core::model::{Normalization, Operation, Preprocessing};
 use gengap_core::{Error, Inputs, Loss, Result, bail};
+use itertools::Itertools;
 
 use crate::classes::{Coding, classes_of};
 use crate::encoded::Encoded;
 use crate::labels::{Class, listed};
 use crate::read::image_files;
 use crate::{DataOptions, Examples, Normalize, Task};
+
+/// A column is in another unit if its first values are so many times too small, or deviations away.
+const OTHER_UNIT: f32 = 30.0;
+const UNITS_SAMPLE: usize = 500;
 
 /// Refuses regression with an imported model whose last step was left off. Only such a model comes
 /// with a loss.
@@ -150,16 +156,64 @@ pub(crate) fn normalization(
         }
         (Normalize::Auto, Normalization::Divide { by }, Inputs::Floats(values))
             if values.iter().all(|value| value * value < *by)
-                && values.iter().any(|value| value.fract() != 0.0) =>
+                && values.iter().any(|value| value.fract() != 0.0)
+                || are_flags(values.iter().copied()) =>
         {
             bail!(
                 "training's inputs were divided by {by}, and these look scaled already; give \
                  --normalize none if they are, or else --normalize pixels"
             )
         }
+        (Normalize::Auto, Normalization::Divide { by }, Inputs::Bytes { values, .. })
+            if are_flags(values.iter().map(|&it| it.into())) =>
+        {
+            bail!(
+                "training's inputs were divided by {by}, and these are all 0 or 1; give --normalize none if 1 is the brightest, or else --normalize pixels"
+            )
+        }
+        (Normalize::Auto, Normalization::Divide { by }, Inputs::Floats(values))
+            if values.iter().any(|&value| value > 4.0 * by) =>
+        {
+            bail!(
+                "training's inputs ran up to {by}, and these run far higher; scale them alike, or give --normalize pixels to divide them all the same"
+            )
+        }
         (Normalize::Pixels, Normalization::None, _) => Ok(encoded.fit(choice, false)),
         _ => Ok(stored.clone()),
     }
+}
+
+fn are_flags(mut values: impl Iterator<Item = f32> + Clone) -> bool {
+    values.clone().all(|it| it == 0.0 || it == 1.0) && values.any(|it| it == 1.0)
+}
+
+/// Refuses examples of which one input seems to be in other units than it was in training.
+pub(crate) fn check_units(encoded: &Encoded, fitted: &Preprocessing) -> Result<()> {
+    let (Normalization::Standard { mean, deviation }, Inputs::Floats(values)) =
+        (&fitted.normalization, &encoded.inputs)
+    else {
+        return Ok(());
+    };
+    let names = fitted.columns.iter().flat_map(|it| repeat_n(&it.name, it.categories.len().max(1)));
+    for (at, name) in names.enumerate() {
+        let own =
+            values[at..].iter().step_by(mean.len()).filter(|it| it.is_finite()).take(UNITS_SAMPLE);
+        let is_far = |it: &&f32| (*it - mean[at]).abs() > OTHER_UNIT * deviation[at];
+        // A mean that a few huge values made says nothing of the others.
+        let is_tiny = |it: &f32| {
+            OTHER_UNIT * it.abs() < mean[at].abs() && 2.0 * mean[at].abs() > deviation[at]
+        };
+        if own.clone().map(|it| it.to_bits()).unique().nth(9).is_some()
+            && (10 * own.clone().filter(is_far).count() > 7 * own.clone().count()
+                || own.clone().all(is_tiny))
+        {
+            bail!(
+                "column {name:?} lies on another scale than in training, as where its unit has \
+                 changed; write both alike, or give --normalize standard if its values are right"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Whether the graph starts by shrinking or centring values that run from 0 to `top`, and so takes

@@ -16,6 +16,9 @@ use crate::split::{GROUPED, Purpose};
 use crate::twins::have_twins;
 use crate::{Data, DataOptions, Loaded, is_named, own_examples};
 
+const NEEDS_GROUPS: &str =
+    "the model's training examples came in groups, so these need theirs too; see --group";
+
 pub struct HeldOut {
     pub examples: Dataset,
     /// The model's training examples, where they can be read.
@@ -87,6 +90,9 @@ impl HeldOut {
             }
         };
         let stored = model.preprocessing();
+        if stored.group.is_some() && held.seen.groups[0].is_empty() {
+            bail!("{NEEDS_GROUPS}");
+        }
         Self::checked(
             options,
             (held, train),
@@ -114,10 +120,7 @@ impl HeldOut {
             seen.iter().chain(train.iter().map(|it| &it.seen)).flat_map(|it| &it.groups[0]);
         let trained: HashSet<&u64> = trained.collect();
         if groups.is_empty() && !trained.is_empty() {
-            refuse!(
-                &name,
-                "the model's training examples came in groups, so these need theirs too; see --group"
-            );
+            refuse!(&name, "{NEEDS_GROUPS}");
         }
         if let shared @ 1.. = groups.iter().filter(|it| trained.contains(it)).count() {
             refuse!(

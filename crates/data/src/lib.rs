@@ -46,6 +46,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 mod texts;
+mod thumbnails;
 mod twins;
 mod windows;
 
@@ -115,13 +116,18 @@ enum NoGap {
     Foreign,
     #[display("{}", split::TESTS_TRAINING)]
     TestsTraining,
+    #[display(
+        "the test examples were split off after training, so there is no gap; give others as --test"
+    )]
+    SplitAfter,
 }
 
 impl Data {
     /// All that a training run takes from its data: the content, and no path.
     pub fn identity(&self) -> Value {
         let test = self.test_fingerprint.get_or_init(|| Some(self.test.as_ref()?.fingerprint()));
-        let mut identity = json!({ "test": test, "preprocessing": self.preprocessing });
+        let preprocessing = Preprocessing { group: None, ..self.preprocessing.clone() };
+        let mut identity = json!({ "test": test, "preprocessing": preprocessing });
         if self.sampling.grouped {
             let groups = self.seen.groups.iter().flatten().flat_map(|it| it.to_le_bytes());
             identity["groups"] = xxhash_rust::xxh3::xxh3_64(&Vec::from_iter(groups)).into();
@@ -152,17 +158,14 @@ impl Data {
         }
     }
 
-    /// Whether the test examples may be near copies of some that an `earlier` run was trained on.
+    /// The test examples, if they may be near copies of some that an `earlier` run was trained on.
     /// They cannot be if that run tested on them too.
-    pub fn may_repeat(&self, earlier: Option<&Seen>) -> bool {
+    pub fn may_repeat(&self, earlier: Option<&Seen>) -> Option<&Dataset> {
         let tested: HashSet<u64> =
             earlier.iter().flat_map(|it| keys::inputs_of(&it.test)).collect();
-        self.is_checked && !keys::inputs_of(&self.seen.test).iter().all(|it| tested.contains(it))
-    }
-
-    pub fn tests_near_copies_of(&self, other: &Self) -> bool {
-        let is_test = self.no_gap != Some(NoGap::TestsTraining);
-        is_test && self.test.iter().any(|test| twins::have_twins(test, Some(&other.train)))
+        let is_open = self.is_checked && self.no_gap != Some(NoGap::TestsTraining);
+        let is_new = || !keys::inputs_of(&self.seen.test).iter().all(|it| tested.contains(it));
+        self.test.as_ref().filter(|_| is_open && is_new())
     }
 
     /// The training examples with all their labels drawn anew.
@@ -206,6 +209,11 @@ impl Data {
             test_fingerprint: OnceLock::new(),
         }
     }
+}
+
+/// Whether many of `examples` are near copies of `others`.
+pub fn are_near_copies(examples: &Dataset, others: &Dataset) -> bool {
+    twins::have_twins(examples, Some(others))
 }
 
 /// Reads examples, and prepares them as the model's training examples were. Nothing is held out

@@ -4,6 +4,7 @@ use gengap_core::options::to_spec;
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Observer, Result, bail, refuse, warn};
 use gengap_formats::table::Cell;
+use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::bookkeeping::Witnesses;
@@ -214,6 +215,15 @@ pub fn outcomes(
     labels.iter().for_each(|&it| is_known[classes[it]] = true);
     for (name, losses) in names.iter().zip(&mut losses) {
         let mut strange = 0;
+        let pairs = || {
+            losses.iter().zip(&labels).map(|(&own, &label)| (classes[own as usize], classes[label]))
+        };
+        if pairs().any(|(own, _)| !is_known[own]) && are_renamed(pairs()) {
+            refuse!(
+                path,
+                "column {name:?} follows the labels under other names, as where one counts from 0 and the other from 1; write both alike"
+            );
+        }
         for (loss, &label) in losses.iter_mut().zip(&labels) {
             let own = classes[*loss as usize];
             strange += usize::from(!is_known[own]);
@@ -256,4 +266,16 @@ fn are_stacked(losses: &[Vec<f64>]) -> bool {
     let mut rows = Vec::from_iter((0..losses[0].len()).map(row));
     rows.sort_unstable();
     are_multiples(&Vec::from_iter(rows.chunk_by(u64::eq).map(<[_]>::len)))
+}
+
+/// Whether most of these predictions differ from their labels, and would not once each class was renamed.
+fn are_renamed(pairs: impl Iterator<Item = (usize, usize)>) -> bool {
+    let counts = pairs.counts();
+    let (rows, right) = counts.iter().fold((0, 0), |(rows, right), (pair, &count)| {
+        (rows + count, right + if pair.0 == pair.1 { count } else { 0 })
+    });
+    let best = counts.iter().map(|(pair, &count)| (pair.0, count)).into_grouping_map().max();
+    let commonest = counts.iter().map(|(pair, &count)| (pair.1, count)).into_grouping_map().sum();
+    let [renamed, constant] = [best.values().sum(), commonest.into_values().max().unwrap_or(0)];
+    2 * right < rows && 2 * (renamed - best.len()) > rows && 2 * renamed > rows + constant
 }

@@ -127,6 +127,7 @@ impl Loaded {
         }
         if model.is_none() {
             preprocessing.trained_on = Some(train.fingerprint());
+            preprocessing.group = options.group.clone().filter(|it| it.parse::<usize>().is_err());
         }
         seen.trained_on.clone_from(&preprocessing.trained_on);
         let is_known = match purpose {
@@ -136,7 +137,13 @@ impl Loaded {
         };
         let is_foreign = !is_known && seen.trained_on.iter().any(|own| *own != train.fingerprint());
         let tests_training = division.tests_training.then_some(NoGap::TestsTraining);
-        let no_gap = is_foreign.then_some(NoGap::Foreign).or(tests_training);
+        let is_late = matches!(purpose, Purpose::Measure(_))
+            && seen.trained_on.is_none()
+            && division.test_fraction.is_some_and(|it| it > 0.0);
+        let no_gap = is_foreign
+            .then_some(NoGap::Foreign)
+            .or(tests_training)
+            .or(is_late.then_some(NoGap::SplitAfter));
         let sampling = Sampling {
             symmetrized: options.symmetrize,
             random_labels: options.random_labels,

@@ -1,8 +1,10 @@
 //! What the name of a column of results says that it holds.
 
 use gengap_core::{Result, bail};
+use gengap_formats::table::words;
 
-const SCORES: &str = "acc accuracy auc bleu correct dice f1 hit iou precision recall reward rouge";
+const SCORES: &str = "acc accuracy ap auc auroc bleu correct dice dsc f1 hit iou jaccard map miou mrr \
+    ndcg precision psnr r2 recall reward rouge score ssim success";
 /// Losses that have no upper end.
 const UNBOUNDED: &str = "ce entropy logloss mae mse nll perplexity ppl rmse xent";
 /// Words that may stand beside a score's name, in that of a column of such scores.
@@ -10,16 +12,12 @@ const FILLERS: &str = "abs absolute cross is log model sq squared test val was";
 const MISTAKES: &str =
     "err error errors incorrect loss match misclassified mistake residual right wrong";
 
-fn words(name: &str) -> impl Iterator<Item = String> {
-    name.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).map(str::to_lowercase)
-}
-
 fn is_among(word: &str, lists: &[&str]) -> bool {
     lists.iter().any(|list| list.split(' ').any(|it| it == word))
 }
 
 fn has_word(name: &str, lists: &[&str]) -> bool {
-    words(name).any(|word| is_among(&word, lists))
+    words(name).into_iter().any(|word| is_among(&word, lists))
 }
 
 /// Refuses columns without labels that seem to hold scores or predictions, or losses of unknown range.
@@ -28,8 +26,9 @@ pub(crate) fn check_are_losses(
     columns: &[Vec<f64>],
     has_range: bool,
 ) -> Result<()> {
-    let says_loss =
-        |name: &String| ["loss", "err", "wrong"].iter().any(|it| name.to_lowercase().contains(it));
+    let says_loss = |name: &String| {
+        ["loss", "err", "wrong", "brier"].iter().any(|it| name.to_lowercase().contains(it))
+    };
     if let Some(name) = names.iter().find(|name| !says_loss(name) && has_word(name, &[SCORES])) {
         bail!(
             "column {name:?} seems to hold scores, of which more is better; give losses, such as \
@@ -58,7 +57,9 @@ pub(crate) fn check_are_predictions(names: &[String]) -> Result<()> {
     let is_result = |name: &&String| {
         has_word(name, &["correct error incorrect misclassified wrong"])
             || has_word(name, &results)
-                && words(name).all(|it| is_among(&it, &results) || is_among(&it, &[FILLERS]))
+                && words(name)
+                    .into_iter()
+                    .all(|it| is_among(&it, &results) || is_among(&it, &[FILLERS]))
     };
     if let Some(name) = names.iter().find(is_result) {
         bail!(

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::mirrored::has_mirror_image;
+use crate::thumbnails::Thumbnails;
 
 /// How many examples are looked at, and among how many of the inputs.
 const PROBES: usize = 128;
@@ -36,6 +37,7 @@ pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
     lie_close(probes, others)
         || differ_in_few(probes, others)
         || share_codes(probes, others)
+        || look_alike(probes, others)
         || are_suspect(probes, has_mirror_image(probes, others))
 }
 
@@ -127,6 +129,26 @@ fn share_codes(probes: &Dataset, others: Option<&Dataset>) -> bool {
         })
 }
 
+/// By the distance between small versions of images, most of whose pixels may be blank.
+fn look_alike(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let among = others.unwrap_or(probes);
+    let is_possible = among.examples() >= 2 * GROUPS && among.shape() == probes.shape();
+    let Some(own) = is_possible.then(|| Thumbnails::of(probes)).flatten() else { return false };
+    let all = others.map(Thumbnails::of);
+    let Some(all) = all.as_ref().map_or(Some(&own), Option::as_ref) else { return false };
+    are_suspect(probes, |&probe| {
+        let (mut squares, most) = (all.squares(&own, probe), (among.examples() / GROUPS).min(30));
+        let (nearest, ..) = squares.select_nth_unstable_by(most + 6, f32::total_cmp);
+        nearest.sort_unstable_by(f32::total_cmp);
+        nearest.windows(6).any(|near| near[0] > 0.0 && jumps(near, JUMP))
+    })
+}
+
+/// Whether six squared distances in order jump `by` this factor after the first, and then grow slowly.
+fn jumps(near: &[f32], by: f32) -> bool {
+    near[1] > by * by * near[0] && near[5] < 2.25 * near[1]
+}
+
 /// The `most` smallest of counts of inputs, in order.
 fn least(counts: &[u8], most: usize) -> Vec<usize> {
     let mut tally = [0; 256];
@@ -213,7 +235,7 @@ fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
         let (wide, ..) = sorted.select_nth_unstable_by((count / 4).min(5000) + 6, f32::total_cmp);
         wide.sort_unstable_by(f32::total_cmp);
         let nearest = &wide[..neighbours];
-        let jumps = |near: &[f32], by: f32| near[1] > by * by * near[0] && near[5] < 2.25 * near[1];
+
         // Copies of one neighbour count once.
         let close = nearest.chunk_by(|a, b| a == b).map(|same| same[0]).filter(|&it| it > 0.0);
         let close =

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use gengap_core::{Error, Result, refuse};
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
+use itertools::Itertools;
 
 use crate::guard::{damaged, guarded};
 
@@ -95,16 +96,24 @@ pub fn shape(path: &Path) -> Result<[usize; 3]> {
 /// Writes the upright image, without its alpha and scaled to `shape`, channel by channel.
 pub fn read(path: &Path, [channels, height, width]: [usize; 3], out: &mut [u8]) -> Result<()> {
     let (width, height) = (width as u32, height as u32);
-    let pixels = decoding(path, |mut decoder| {
+    let image = decoding(path, |mut decoder| {
         let orientation = decoder.orientation()?;
         let mut image = DynamicImage::from_decoder(decoder)?;
         image.apply_orientation(orientation);
-        let image = image.into_rgb8();
-        Ok(match image.dimensions() == (width, height) {
-            true => image,
-            false => imageops::resize(&image, width, height, FilterType::CatmullRom),
-        })
+        Ok(image)
     })?;
+    if image.color().has_alpha() {
+        let with_alpha = image.to_rgba8();
+        if with_alpha.pixels().map(|it| &it.0[..3]).all_equal() && !with_alpha.pixels().all_equal()
+        {
+            let cause = "it is drawn in its alpha channel alone, which is not read; save it on a background";
+            return Err(Error::input(cause).in_file(path));
+        }
+    }
+    let pixels = match image.into_rgb8() {
+        image if image.dimensions() == (width, height) => image,
+        image => imageops::resize(&image, width, height, FilterType::CatmullRom),
+    };
     for (channel, plane) in out.chunks_exact_mut(out.len() / channels).enumerate() {
         plane.iter_mut().zip(pixels.pixels()).for_each(|(out, pixel)| *out = pixel[channel]);
     }

@@ -15,6 +15,8 @@ pub struct Preprocessing {
     pub label: Option<String>,
     /// Its index among the table's columns, for new tables that have no header.
     pub label_position: Option<usize>,
+    /// The name of the column that had the examples' groups.
+    pub group: Option<String>,
     /// The names of several targets, or of one-hot columns, in the outputs' order.
     pub targets: Vec<String>,
     /// How many of the table's columns were left out, if any were.

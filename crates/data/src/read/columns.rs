@@ -53,6 +53,8 @@ impl Roles {
             ids.take(MOST_IDS).map(|at| (at, table.names()[at].clone(), Vec::new())).collect();
         let group =
             request.options.group.as_deref().map(|typed| table.column(typed)).transpose()?;
+        let group =
+            group.or_else(|| table.find(known.filter(|_| request.labelled)?.group.as_ref()?));
         // A finished model may read the group's column as a feature too.
         let is_feature = |&at: &usize| {
             table.has_header()

@@ -330,7 +330,30 @@ impl<'a> Body<'a> {
             return self.width > 1 || stand_out();
         }
         let rises = numbers.len() >= 3 && numbers.is_sorted_by(|one, next| one < next);
-        rises && numbers.len() == self.count(row).0 && self.rows.len() > 10 && stand_out()
+        self.rows.len() > 10
+            && (rises && numbers.len() == self.count(row).0 && stand_out()
+                || self.lists_settings(row))
+    }
+
+    /// Whether `row` has round numbers in order, as rates are, above numbers with many digits.
+    fn lists_settings(&self, row: &SampleRow) -> bool {
+        let digits = |cell: &String| {
+            let mantissa = cell.split(['e', 'E']).next().unwrap_or_default();
+            mantissa.replace(['.', ',', '-'], "").trim_matches('0').len()
+        };
+        let own = row.cells.iter().take(self.width).enumerate();
+        let round = own.filter_map(|(at, cell)| {
+            Some((at, Cell::of(cell).number().filter(|_| digits(cell) <= 2)?))
+        });
+        let (columns, numbers): (Vec<_>, Vec<_>) = round.unzip();
+        let later = || self.rows.iter().filter(|other| other.start > row.start);
+        let is_fine = |&at: &usize| {
+            10 * later().filter(|it| it.cells.get(at).is_some_and(|it| digits(it) > 3)).count()
+                > 9 * later().count()
+        };
+        numbers.len() >= self.width.max(2)
+            && (numbers.is_sorted_by(|a, b| a < b) || numbers.is_sorted_by(|a, b| a > b))
+            && columns.iter().all(is_fine)
     }
 
     /// Whether `row`, which passes for the header, may be an example with a slip in it.

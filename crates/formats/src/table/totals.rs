@@ -9,6 +9,10 @@ const QUANTILES: [&str; 4] = ["median", "25%", "50%", "75%"];
 /// Sums are kept of this many cells. Past them, only its name and its place mark a total.
 const MAX_CELLS: usize = 1 << 18;
 
+/// How coarsely a statistic may be rounded, in a row that has its name and in one that has none.
+const NAMED: f64 = 0.5;
+const UNNAMED: f64 = 0.02;
+
 /// For each column over some rows: the sum, the sum of squares, the least and the greatest.
 #[derive(Clone, Default)]
 struct Sums {
@@ -46,12 +50,14 @@ pub(super) struct Totals {
 }
 
 impl Sums {
-    /// The share of `numbers` that are the statistic `name` of their column.
-    fn share_in(&self, numbers: &[f64], name: &str) -> f64 {
+    /// The share of `numbers` that are the statistic `name` of their column. Rounding to two decimals
+    /// may have moved each by this share of itself at most.
+    fn share_in(&self, numbers: &[f64], name: &str, rounding: f64) -> f64 {
         let pairs = numbers.iter().zip(&self.columns).filter(|(n, _)| n.is_normal());
         let (near, all) = pairs.fold((0, 0), |(near, all), (number, &sums)| {
             let is_exact = number.fract() == 0.0;
-            let slack = 2e-3 * number.abs() + if is_exact { 0.0 } else { 0.005 };
+            let slack = 2e-3 * number.abs()
+                + if is_exact { 0.0 } else { (rounding * number.abs()).min(0.005) };
             let found = statistics(name, sums, self.rows as f64);
             (near + u32::from(found.iter().any(|it| (number - it).abs() <= slack)), all + 1)
         });
@@ -96,14 +102,16 @@ impl Totals {
             let is_summary = if is_named(&QUANTILES) {
                 rows >= 3 && self.block.rows == 0
             } else if !statistics(&name, [0.0; 4], 2.0).is_empty() {
-                let share =
-                    self.all.share_in(&numbers, &name).max(self.block.share_in(&numbers, &name));
+                let share = self
+                    .all
+                    .share_in(&numbers, &name, NAMED)
+                    .max(self.block.share_in(&numbers, &name, NAMED));
                 let is_new = !self.categories.contains(&name);
                 self.categories.extend((is_new && share <= 0.5).then_some(name));
                 is_new && !self.is_category && share > 0.5
             } else {
                 let filled = || numbers.iter().filter(|number| number.is_normal()).count();
-                let is_sum = || filled() > 1 && self.all.share_in(&numbers, "sum") == 1.0;
+                let is_sum = || filled() > 1 && self.all.share_in(&numbers, "sum", UNNAMED) == 1.0;
                 rows >= 10 && is_last() && (is_sum() || self.all.is_centre(&numbers))
             };
             if is_summary {
@@ -124,6 +132,6 @@ impl Totals {
     pub fn at_top(&self) -> Option<u64> {
         let (line, numbers) = self.top.as_ref()?;
         let doubled: Vec<f64> = numbers.iter().map(|number| 2.0 * number).collect();
-        (self.all.share_in(&doubled, "sum") > 0.5).then_some(*line)
+        (self.all.share_in(&doubled, "sum", NAMED) > 0.5).then_some(*line)
     }
 }

@@ -23,6 +23,7 @@ use crate::{MeasureOptions, ModelOptions, Observer, Result};
 
 /// Each pair gets an interval, so more predictors than this need a baseline.
 const MOST_PAIRED: usize = 50;
+const CLIPPED: &str = "clipped squared error";
 
 /// How to compare predictors.
 #[derive(clap::Args, Clone, Debug, Deserialize, SmartDefault)]
@@ -85,7 +86,7 @@ pub fn compare(
     let found = outcomes(&table, &[], options.range, &options.data, observer)?;
     let quantity = match found.kind {
         Outcome::Class(_) => "error",
-        Outcome::Value(_) => "squared error",
+        Outcome::Value(_) => CLIPPED,
         Outcome::Loss(_) => "loss",
     };
     let (names, scale, warnings) = (found.names, scale(found.kind), found.warnings);
@@ -175,7 +176,7 @@ pub fn compare_models(
         losses.each.push(own);
         losses.warnings.extend(opened.warnings);
         (losses.scale, losses.groups, tries) = (scale, opened.held.groups, opened.tries.max(tries));
-        losses.quantity = if classes.is_empty() { "squared error" } else { "error" };
+        losses.quantity = if classes.is_empty() { CLIPPED } else { "error" };
         records.push(record);
     }
     let mut found = intervals(losses, options, tries, observer)?;
@@ -291,6 +292,9 @@ fn intervals(
     found
         .assumptions
         .push("no training, tuning or choice of these predictors used these examples".to_owned());
+    found.assumptions.extend(options.range.filter(|_| quantity == CLIPPED).map(|[low, high]| {
+        format!("each prediction is clipped to the range {low} to {high} before it is used")
+    }));
     (found.quantity, found.warnings) = (quantity.to_owned(), messages(warnings));
     Ok(found)
 }

@@ -46,7 +46,8 @@ pub fn has_parameters(file: &Path, count: usize, squares: f64) -> Result<bool> {
 /// any of them runs the network, and the minutes that they have by default.
 pub fn in_parameters(options: &MeasureOptions) -> Result<(Vec<&'static str>, bool, Option<f64>)> {
     let (budget, options) = (options.usual_budget(), options.checked(None, 0)?);
-    let found = || chosen(&options).filter(|measure| measure.in_parameters);
+    // Folding gives a layer the biases of its batch norm.
+    let found = || chosen(&options).filter(|it| it.in_parameters || it.id == "parameters");
     let needs_data =
         found().flat_map(|it| it.needs).any(|need| matches!(need, Need::Data | Need::Classes));
     Ok((found().map(|measure| measure.id).collect(), needs_data, budget))

@@ -73,7 +73,8 @@ fn check_targets(network: &dyn Network, examples: &Dataset, observer: &dyn Obser
     let miss = |through: &dyn Fn(f32) -> f32| -> f32 {
         found.iter().zip(values).map(|(&output, target)| (through(output) - target).powi(2)).sum()
     };
-    if miss(&|it| 1.0 / (1.0 + (-it).exp())) < (miss(&|_| mean) / 2.0).min(miss(&|it| it) / 4.0) {
+    let (squashed, plain) = (miss(&|it| 1.0 / (1.0 + (-it).exp())), miss(&|it| it));
+    if 4.0 * squashed < plain && (2.0 * squashed < miss(&|_| mean) || plain > values.len() as f32) {
         bail!(
             "the labels lie from 0 to 1, and the outputs follow them as their logits would; {way_on}\"multi-label\""
         );

@@ -2,6 +2,7 @@
 
 mod fingerprint;
 mod init;
+mod lineage;
 mod run;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use gengap_data::Task;
 use gengap_formats::import::{self, Imported, Select};
 use gengap_formats::weights::Weights;
 pub use init::read_init;
+pub use lineage::{Likeness, base_of, likeness};
 pub use run::{CHECKPOINT_KEY, save, training_of, was_drawn};
 
 use crate::run::{CHECKPOINT, INIT, MODEL, RECORD, read_record};

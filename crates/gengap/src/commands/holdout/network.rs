@@ -15,6 +15,7 @@ use super::independence::{independence, unseen};
 use super::losses::losses_of;
 use super::squared::of_squared_error;
 use crate::commands::scale::{check_held_out, check_pixels};
+use crate::stored::{Likeness, base_of, likeness};
 use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result};
 
 /// The options' held-out examples, for the `model` in `file`. `run` is the record of the run that
@@ -44,6 +45,15 @@ pub fn read(
     (reading.test_is_unlabeled, reading.hashes_suffice) =
         (given.test_is_unlabeled, given.hashes_suffice);
     let held = HeldOut::read(&reading, model, (run, Seen::by(model, file)?), observer)?;
+    if let Some(base) = run.and_then(base_of)
+        && !reading.allow_repeats
+        && likeness(&base, (&held.examples, model), observer)? == Likeness::NearCopies
+    {
+        bail!(
+            "many held-out examples are near copies of those that trained the run's --init, and the \
+             bound needs others; if they are independent, give --allow-repeats"
+        );
+    }
     if is_imported && !given.test_is_unlabeled {
         check_held_out(model, &held.examples, observer)?;
         if given.normalize == Normalize::Auto {

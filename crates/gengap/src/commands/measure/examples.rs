@@ -7,6 +7,7 @@ use gengap_core::backend::Network;
 use gengap_core::record::WarningKind;
 use gengap_data::{Data, DataOptions, Seen, Source};
 
+use crate::stored::{Likeness, base_of, likeness};
 use crate::{Observer, Record, Result};
 
 /// `None` if no examples were given and no run's can be found. `run` is the folder and the record of
@@ -29,7 +30,12 @@ pub fn find(
     let own =
         |run: &Record| gengap_data::own_examples(given, model, (run, seen.as_ref()), observer);
     let error = match own(run) {
-        Ok(data) => return Ok(Some(data)),
+        Ok(data) => {
+            let base = given.test.as_ref().and_then(|_| base_of(run));
+            base.map(|base| check_test(&base, (&data, model), seen.as_ref(), observer))
+                .transpose()?;
+            return Ok(Some(data));
+        }
         Err(error) => observer.check().map(|()| error)?,
     };
     if given.test.is_none() && run.spec.contains_key("test") {
@@ -58,21 +64,26 @@ pub fn find(
     other.draw_as(given);
     other.test.clone_from(&given.test);
     let data = gengap_data::for_model(&other, (model, seen.as_ref()), seed, observer)?;
-    if data.may_repeat(seen.as_ref())
-        && let Ok(own) = gengap_data::own_examples(
-            &DataOptions::default(),
-            model,
-            (run, seen.as_ref()),
-            observer,
-        )
-        && data.tests_near_copies_of(&own)
+    check_test(folder, (&data, model), seen.as_ref(), observer)?;
+    Ok(Some(data))
+}
+
+/// Refuses test examples that are near copies of those behind the `weights`.
+fn check_test(
+    weights: &Path,
+    (data, model): (&Data, &dyn Network),
+    seen: Option<&Seen>,
+    observer: &dyn Observer,
+) -> Result<()> {
+    if let Some(test) = data.may_repeat(seen)
+        && likeness(weights, (test, model), observer)? == Likeness::NearCopies
     {
         bail!(
             "many test examples are near copies of those that the run was trained on; give others \
              as --test, or --allow-repeats if they are independent"
         );
     }
-    Ok(Some(data))
+    Ok(())
 }
 
 /// The inputs of `source`, prepared for `model`.

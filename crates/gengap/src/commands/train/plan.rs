@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gengap_core::model::{Architecture, Graph, Layer, Model, Node, Preprocessing};
 use gengap_core::{Dataset, Targets, bail, memory};
-use gengap_data::{Data, DataOptions, Seen, own_examples, places};
+use gengap_data::{Data, Seen, places};
 use gengap_kernels::{Activations, Kernel};
 use gengap_train::{DROPOUT_RATES, Settings, Validation};
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use super::TrainOptions;
 use super::target_scale::TargetScale;
 use crate::commands::holdout::scale_of;
 use crate::run::{Cost, EXAMPLES, Folder, Outline, run_id};
-use crate::stored::fingerprint;
+use crate::stored::{Likeness, fingerprint};
 use crate::{Dropout, Error, Loss, Result, Silent, stored};
 
 const TOO_LARGE: &str = "choose a smaller --arch or --batch-size";
@@ -110,7 +110,13 @@ impl Plan {
         let earlier = options.init.as_deref().map(|file| earlier_training(file, &data));
         let earlier = earlier.transpose()?.flatten();
         let may_have_seen_test = match options.init.as_ref().zip(earlier.as_ref()) {
-            Some((file, (_, seen))) => !are_fresh(file, seen.as_ref(), &data)?,
+            Some((file, (_, seen))) => {
+                let (layers, preprocessing) =
+                    (layers.iter().map(Layer::outline).collect(), data.preprocessing.clone());
+                let model =
+                    Model { graph: graph.clone(), layers, init: None, preprocessing, loss: None };
+                !are_fresh(file, seen.as_ref(), (&data, &model))?
+            }
             None => false,
         };
         let init_is_foreign = options.init.as_deref().is_some_and(|file| !stored::was_drawn(file));
@@ -234,21 +240,13 @@ fn earlier_training(init: &Path, data: &Data) -> Result<Option<(Preprocessing, O
 }
 
 /// Whether the test examples are known to be no near copies of those that trained `init`.
-fn are_fresh(init: &Path, seen: Option<&Seen>, data: &Data) -> Result<bool> {
-    if !data.may_repeat(seen) {
-        return Ok(true);
-    }
-    let examples = || {
-        let mut run = stored::open(if init.is_dir() { init } else { init.parent()? }, None).ok()?;
-        let (record, (model, _)) = (run.record.take()?, run.into_network().ok()?);
-        let found = own_examples(&DataOptions::default(), &model, (&record, Some(seen?)), &Silent);
-        Some((found.ok()?, model.preprocessing.init_was_trained))
-    };
-    let Some((earlier, has_ancestor)) = examples() else { return Ok(false) };
-    if data.tests_near_copies_of(&earlier) {
+fn are_fresh(init: &Path, seen: Option<&Seen>, (data, model): (&Data, &Model)) -> Result<bool> {
+    let Some(test) = data.may_repeat(seen) else { return Ok(true) };
+    let found = stored::likeness(init, (test, model), &Silent)?;
+    if found == Likeness::NearCopies {
         let cause = "these weights were trained on near copies of the test examples; give other \
                      examples as --test, or --allow-repeats if they are independent";
         return Err(Error::input(cause).in_file(init));
     }
-    Ok(!has_ancestor)
+    Ok(found == Likeness::Fresh)
 }

@@ -2,6 +2,7 @@
 
 use gengap_core::stats::ends;
 use gengap_core::study::{Column, Results};
+use gengap_formats::table::words;
 use itertools::Itertools;
 
 const HELD_OUT: &[&str] = &[
@@ -26,21 +27,6 @@ const SHARES: &[&str] = &["error", "err", "acc", "accuracy", "f1", "auc", "top1"
 const CLOCKS: &[&str] = &["epoch", "step", "iteration", "iter"];
 const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
 const LOSSES: &[&str] = &["loss", "risk", "score", "nll", "ce", "entropy", "ppl", "perplexity"];
-
-/// The words of `valTest_error`, in lower case.
-fn words(name: &str) -> Vec<String> {
-    let (mut spaced, mut last) = (String::new(), ' ');
-    for letter in name.chars() {
-        spaced.extend((letter.is_uppercase() && last.is_lowercase()).then_some(' '));
-        spaced.extend(letter.to_lowercase());
-        last = letter;
-    }
-    spaced
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|it| !it.is_empty())
-        .map(Into::into)
-        .collect()
-}
 
 fn has_word(name: &str, kinds: &[&[&str]]) -> bool {
     words(name).iter().any(|word| kinds.iter().any(|kind| kind.contains(&word.as_str())))

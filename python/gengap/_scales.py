@@ -1,0 +1,90 @@
+"""What scales a module's signal between its layers, folded into them as an export folds it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ._forward import Runner
+from ._outputs import agree, rows
+
+CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A batch norm and the last layer before it, by their names."""
+
+    layer: str
+    norm: str
+    eps: float
+    # Whether the norm takes that layer's units as they are.
+    is_direct: bool
+
+
+class Scales:
+    """Those of a pass over a runner's sample."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.folds: list[Fold] = []
+        # The last layer, and the constant by which its outputs are multiplied, as by a temperature.
+        self.gain: tuple[str, float] | None = None
+        self._calls, self._last = Counter[str](), list[tuple[str, Tensor, bool]]()
+        parts = dict(runner.module.named_modules())
+        # A script takes no hooks.
+        if not any(isinstance(it, torch.jit.ScriptModule) for it in parts.values()):
+            self._follow(runner, parts)
+        self.reused = next((name for name, count in self._calls.items() if count > 1), None)
+
+    def _follow(self, runner: Runner, parts: Mapping[str, nn.Module]) -> None:
+        with ExitStack() as hooks:
+            for name, it in parts.items():
+                if getattr(it, "running_var", None) is not None:
+                    hooks.enter_context(it.register_forward_pre_hook(partial(self._norm, name)))
+                elif isinstance(it, nn.Linear | nn.modules.conv._ConvNd):
+                    hooks.enter_context(it.register_forward_hook(partial(self._layer, name)))
+            outputs = runner.outputs(runner.sample, runner.divisor)
+        for name, given, _ in self._last:
+            is_normed = any(it.layer == name for it in self.folds)
+            if (
+                not is_normed
+                and given.numel() == outputs.numel() > 1
+                and len(given) == len(outputs)
+            ):
+                given = rows(given)
+                gain = float((given * outputs).sum() / given.square().sum())
+                if abs(gain - 1) > runner.rounding and agree(
+                    gain * given, outputs, runner.rounding
+                ):
+                    self.gain = name, gain
+
+    def _layer(self, name: str, layer: nn.Module, _: Any, given: Tensor) -> None:
+        self._calls[name] += 1
+        self._last[:] = [(name, given.clone(), isinstance(layer, CONVOLUTIONS) or given.ndim == 2)]
+
+    def _norm(self, name: str, norm: Any, taken: tuple[Tensor, ...]) -> None:
+        for layer, given, has_units_first in self._last:
+            is_direct = has_units_first and bool(taken) and torch.equal(given, taken[0])
+            self.folds.append(Fold(layer, name, norm.eps, is_direct))
+
+    def folded(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """`state`, with each unit's weights scaled as its norm scales it. A norm that comes later
+        scales the whole layer by its largest factor."""
+        state = dict(state)
+        for fold in self.folds:
+            name, variance = f"{fold.layer}.weight", state.get(f"{fold.norm}.running_var")
+            if name in state and variance is not None:
+                gains = state.get(f"{fold.norm}.weight", 1) * (variance.float() + fold.eps).rsqrt()
+                weight = state[name].float()
+                is_direct = fold.is_direct and len(gains) == len(weight)
+                shape = -1, *[1] * (weight.ndim - 1)
+                gains = gains.reshape(shape) if is_direct else gains.abs().max()
+                state[name] = weight * gains.to(weight.device)
+        if self.gain and (name := f"{self.gain[0]}.weight") in state:
+            state[name] = state[name].float() * self.gain[1]
+        return state

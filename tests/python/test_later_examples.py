@@ -1,0 +1,179 @@
+"""Examples that come after training must be prepared as training's were, and be none of them."""
+
+import gengap
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import torch
+from PIL import Image
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.svm import SVC
+from torch import nn
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+pytestmark = pytest.mark.filterwarnings("ignore::gengap.GengapWarning")
+QUICK = {"epochs": 1, "only": ["parameters"], "quiet": True}
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def table(random, rows=300):
+    frame = pd.DataFrame(random.normal(5, size=(rows, 6))).add_prefix("x")
+    return frame.assign(label=random.integers(2, size=rows))
+
+
+def strokes(random, count):
+    """Images that are blank but for a few bars."""
+    images = np.zeros((count, 28, 28), np.uint8)
+    for image in images:
+        for row, column in random.integers(20, size=(6, 2)):
+            image[row : row + 2, column : column + 8] = random.integers(200, 256)
+    return images
+
+
+def test_sparse_images_are_known_after_a_lossy_copy(random):
+    x, y = strokes(random, 400), random.integers(2, size=400)
+    run = gengap.train((x[:200], y[:200]), "linear", test_fraction=0, out="run", **QUICK)
+    noisy = np.clip(x + random.normal(0, 12, x.shape), 0, 255).astype(np.uint8)
+    with pytest.raises(ValueError, match="near copies"):
+        gengap.certify(run, (noisy[:200], y[:200]), data=(x[:200], y[:200]))
+    assert gengap.certify(run, (noisy[200:], y[200:]), data=(x[:200], y[:200])).test.examples == 200
+    for other, cause in [
+        (x > 0, "scaled already"),
+        ((x > 0).astype(np.uint8), "all 0 or 1"),
+        (x * 257.0, "far higher"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            run.predict(other)
+
+
+def test_an_image_that_is_drawn_in_its_alpha_channel_is_refused(random, tmp_path):
+    for at, image in enumerate(strokes(random, 4)):
+        (folder := tmp_path / "images" / str(at % 2)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.stack([0 * image, image], 2), "LA").save(folder / f"{at}.png")
+    with pytest.raises(ValueError, match="alpha channel"):
+        gengap.train("images", "linear", **QUICK)
+
+
+def test_a_fine_tune_refuses_rounded_copies_of_its_bases_examples(random):
+    old, new = table(random), table(random)
+    new[["x0", "x1"]] *= 3
+    for name, frame in {"old": old, "new": new, "rounded": old.round(3)}.items():
+        frame.to_csv(f"{name}.csv", index=False)
+    gengap.train("old.csv", "linear", out="base", **QUICK)
+    tuned = gengap.train("new.csv", "linear", init="base/model.safetensors", out="tuned", **QUICK)
+    for call in [
+        lambda: gengap.certify(tuned, "rounded.csv"),
+        lambda: gengap.measure(tuned, test="rounded.csv"),
+        lambda: gengap.train(
+            "new.csv", "linear", init="tuned/model.safetensors", test="rounded.csv", **QUICK
+        ),
+    ]:
+        with pytest.raises(ValueError, match="near copies"):
+            call()
+    assert gengap.certify(tuned, table(random)).test.examples == 300
+
+
+def test_an_export_knows_its_column_of_groups(random):
+    old, new = (table(random).assign(patient=np.arange(300) // 3) for _ in range(2))
+    gengap.train(old, "linear", group="patient", **QUICK).export("model.onnx")
+    with pytest.raises(ValueError, match="groups that the model was trained on"):
+        gengap.certify("model.onnx", new, data=old)
+    with pytest.raises(ValueError, match="came in groups"):
+        gengap.certify("model.onnx", new.drop(columns="patient"))
+    assert gengap.certify("model.onnx", new).measures["holdout_certificate"].details.unit == "group"
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_a_column_in_another_unit_is_refused(factor, random):
+    old, new = table(random), table(random)
+    run, other = gengap.train(old, "linear", **QUICK), new.assign(x2=new.x2 * factor)
+    for call in (run.predict, lambda it: gengap.train(old, "linear", test=it, **QUICK)):
+        with pytest.raises(ValueError, match='"x2" lies on another scale'):
+            call(other)
+    assert len(run.predict(other, normalize="standard")) == len(run.predict(new)) == 300
+
+
+def test_a_centred_column_is_not_read_from_an_array(random):
+    frame = table(random).assign(x0=1.7e9 + 100 * random.normal(size=300))
+    with pytest.raises(ValueError, match="give these as a table"):
+        gengap.train(frame, "linear", **QUICK).predict(frame.values[:, :6])
+
+
+def test_one_hot_labels_need_a_column_for_each_class(random):
+    x, y = random.normal(size=(200, 4)), np.eye(3)[np.arange(200) % 3]
+    test = x[150:][y[150:, 0] == 0], y[150:][y[150:, 0] == 0, 1:]
+    with pytest.raises(ValueError, match="have 2 columns, and there are 3 classes"):
+        gengap.train((x[:150], y[:150]), "linear", test=test, **QUICK)
+
+
+def test_a_split_after_training_gives_no_gap(random):
+    record = gengap.measure(nn.Linear(6, 2), table(random), test_fraction=0.2, only=["margin"])
+    assert record.test.examples == 60 and not record.gap
+
+
+@pytest.mark.parametrize(
+    "form", [lambda it: it, lambda it: scipy.sparse.coo_matrix(np.nan_to_num(it))]
+)
+def test_a_test_matrix_with_its_own_users_is_refused(form, random):
+    stars = np.where(random.random((30, 20)) < 0.5, random.integers(1, 6, (30, 20)), np.nan)
+    with pytest.raises(ValueError, match="give both one shape"):
+        gengap.complete(form(stars), test=form(stars[3:]))
+
+
+def test_scores_that_name_no_class_are_errors_or_refused(random):
+    x, y = random.normal(size=(600, 4)), random.integers(3, size=600)
+    forest = RandomForestClassifier(20, random_state=0).fit(x[:300], np.eye(3)[y[:300]])
+    held = x[300:], np.eye(3)[y[300:]]
+    assert gengap.certify(forest, held).test.error == pytest.approx(1 - forest.score(*held))
+    pairs = SVC(decision_function_shape="ovo").fit(x[:300], y[:300])
+    with pytest.raises(ValueError, match="pairs of classes"):
+        gengap.certify(pairs.decision_function, (x[300:], y[300:]))
+
+
+def test_small_numbers_are_no_totals_and_rates_may_be_a_header(random):
+    values = pd.DataFrame(random.random((50, 2)) / 1e5, columns=["y", "net"])
+    values.to_csv("small.csv", index=False)
+    assert gengap.certify("small.csv", label="y", range=(0, 1e-5)).test.examples == 50
+    values.set_axis([0.1, 0.5], axis=1).to_csv("rates.csv", index=False)
+    with pytest.raises(ValueError, match="header"):
+        gengap.compare("rates.csv")
+    assert gengap.compare("rates.csv", header="yes").examples == 50
+
+
+def test_a_comparison_says_that_it_clips(random):
+    y = random.random(50)
+    found = gengap.compare({"y": y, "wild": 9 * y, "tame": y / 2}, label="y", range=(0, 1))
+    assert "clipped" in repr(found) and found.models[0].mean == pytest.approx(
+        ((np.minimum(9 * y, 1) - y) ** 2).mean()
+    )
+
+
+class Wrapped:
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        return iter(self.loader)
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_groups_are_not_paired_with_a_loaders_own_order(engine):
+    torch.manual_seed(0)
+    data, groups = TensorDataset(torch.randn(200, 4), torch.arange(200) // 100), np.arange(200) // 4
+    model, shuffled = nn.Linear(4, 2), DataLoader(data, 32, shuffle=True)
+    shards = DataLoader(data, 32, sampler=DistributedSampler(data, 1, 0))
+    for loader in (Wrapped(shuffled), shards):
+        with pytest.raises(ValueError, match="cannot be paired with groups"):
+            gengap.certify(model, loader, groups=groups, engine=engine)
+    with pytest.raises(ValueError, match="cannot be paired with groups"):
+        gengap.compare({"a": model, "b": model}, shards, groups=groups)
+    found = [
+        gengap.certify(model, it, groups=groups, engine=engine)
+        for it in (shuffled, Wrapped(DataLoader(data, 32)))
+    ]
+    assert len({it.measures["holdout_certificate"].value for it in found}) == 1
