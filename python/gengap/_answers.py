@@ -32,6 +32,8 @@ def outputs(module: nn.Module, given: Batches, is_class: bool) -> tuple[Tensor, 
         runner.check_takes_every_item()
         runner.check_is_a_function()
         has_logits = is_class and runner.leave_off_squash(False)
+        if has_logits and labels is not None:
+            runner.check_division(array(labels))
         found = torch.cat([runner.outputs(it, runner.divisor) for it, _ in batches.each(BATCH)])
     if not found.isfinite().all():
         raise ValueError("the module's outputs are not all finite")

@@ -68,7 +68,14 @@ def in_one_order(columns: Iterable[Any]) -> list[Any]:
     """`columns`, with each pandas series in the order of the first."""
     columns = list(columns)
     first = next((it for it in columns if is_a(it, "pandas", "Series")), None)
-    return [aligned(it, first) for it in columns]
+    found = [aligned(it, first) for it in columns]
+    is_moved = any(new is not old for new, old in zip(found, columns, strict=True))
+    if is_moved and not all(is_a(it, "pandas", "Series") for it in columns):
+        raise ValueError(
+            "the series are in several orders, and an array could be in any of them; give all as "
+            "series, or all as arrays"
+        )
+    return found
 
 
 def _counts(index: Any) -> bool:

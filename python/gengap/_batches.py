@@ -71,11 +71,9 @@ class Batches:
         if is_a(data, TORCH_DATA, "Dataset"):
             data = sys.modules[TORCH_DATA].DataLoader(data, batch_size=64)
         self.is_loader = is_loader = is_a(data, TORCH_DATA, "DataLoader")
-        whole = data
-        while is_loader and hasattr(whole, "dataset"):
-            whole = whole.dataset
-        # Each class's index, where torchvision numbered them by the folders that it found.
-        self.indices: Mapping[str, int] = getattr(whole, "class_to_idx", {}) if is_loader else {}
+        # Each class with its index, where torchvision numbered them by the folders that it found.
+        self.indices = list(_indices(data.dataset)) if is_loader else []
+        self._loader = data if is_loader else None
         self.name = name or f"({'DataLoader' if is_loader else 'arrays'} in memory)"
         with kept_random_state(*_generators(data)):
             found = (
@@ -129,6 +127,16 @@ class Batches:
         with closing(self._whole(size)) as batches:
             yield from (_split(self._stepped(it)) for it in batches)
 
+    def is_augmented(self) -> bool:
+        """Whether a loader's data set gives another input each time that it is asked for one."""
+        loader = self._loader
+        if loader is None or not (self._given.is_repeatable and loader.batch_size):
+            return False
+        keys = next(iter(self._given.batches.batch_sampler))[:16]
+        with kept_random_state():
+            one, other = ([_leading(copied(loader.dataset[it])) for it in keys] for _ in range(2))
+        return not all(map(_are_equal, one, other))
+
     def check_order(self) -> None:
         """Refuses examples that come in no known order, for a list with an entry for each."""
         given, source = self.origin._given, self.origin._given.batches
@@ -136,7 +144,7 @@ class Batches:
         if not (given.is_repeatable or isinstance(source, Sequence | Iterator)):
             with kept_random_state(*_generators(source)):
                 one, other = (_leading(next(iter(source))) for _ in range(2))
-            is_reordered |= not np.array_equal(one, other, equal_nan=True)
+            is_reordered |= not _are_equal(one, other)
         if is_reordered:
             raise ValueError(
                 f"{self.name}: its examples come in another order than their data set's, so they "
@@ -174,6 +182,14 @@ class Batches:
         return int(np.prod(getattr(self._pair and self._pair[0], "shape", ())[1:]))
 
 
+def _indices(dataset: Any) -> Iterator[tuple[str, int]]:
+    parts = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", ())
+    yield from getattr(dataset, "class_to_idx", {}).items() if not parts else ()
+    # The data sets of one ConcatDataset may have been numbered apart.
+    for part in parts:
+        yield from _indices(part)
+
+
 def _generators(loader: Any) -> list[Any]:
     batcher = getattr(loader, "batch_sampler", None)
     owners = [loader, batcher, *(getattr(it, "sampler", None) for it in (loader, batcher))]
@@ -189,17 +205,20 @@ def copied(batch: Any) -> Any:
     return batch.detach().clone() if is_tensor(batch) else copy.copy(batch)
 
 
+def _are_equal(one: Any, other: Any) -> bool:
+    return np.shape(one) == np.shape(other) and bool(((one == other) | (one != one)).all())
+
+
 def _leading(batch: Any) -> Any:
-    """A copy of a batch's first array."""
-    inputs = _split(batch)[0]
-    parts = (
-        inputs.values()
-        if isinstance(inputs, Mapping)
-        else inputs
-        if isinstance(inputs, tuple)
-        else [inputs]
+    """A copy of the first array in a batch or an example."""
+    if isinstance(batch, Mapping | tuple | list):
+        parts = map(_leading, batch.values() if isinstance(batch, Mapping) else batch)
+        return next((it for it in parts if it.size), np.empty(0))
+    return (
+        array(batch).copy()
+        if hasattr(batch, "__array_interface__") or is_tensor(batch)
+        else np.empty(0)
     )
-    return next((array(it).copy() for it in parts if hasattr(it, "shape")), 0)
 
 
 def _size(batch: Any) -> int:
@@ -243,7 +262,7 @@ def _split(batch: Any) -> tuple[Any, Any]:
 def check_same_classes(sets: Iterable[Batches]) -> None:
     """Refuses data sets that give one class two indices, as where a folder lacks a class."""
     known: dict[str, int] = {}
-    for name, index in (pair for it in sets for pair in it.indices.items()):
+    for name, index in (pair for it in sets for pair in it.indices):
         if known.setdefault(name, index) != index:
             raise ValueError(
                 f"the class {name!r} has the index {known[name]} in one data set and {index} in "

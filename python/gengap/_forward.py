@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from . import _native
 from ._applied import Trace, traced
+from ._arrays import Array
 from ._explicit import ExplicitDropout
 from ._inputs import Parts, feeds, parts_of, tensors_in
 from ._outputs import SQUASHES, Calls, agree, main_key, part, rows, same
@@ -117,6 +119,18 @@ class Runner:
                 'where x - 128 wraps around; give floats, or normalize="none" if bytes are meant'
             )
 
+    def check_division(self, labels: Array | None) -> None:
+        """Refuses bytes that are divided, if a classifier does far better on them as they are."""
+        if (
+            self.feed.pixels
+            and labels is not None
+            and labels.dtype.kind in "iu"
+            and labels.ndim == 1
+        ):
+            own, other = (self.outputs(self.sample, it) for it in (self.divisor, 1))
+            if 0 <= labels.min() <= labels.max() < max(2, own.shape[1]):
+                _native.check_division(*(it.flatten().tolist() for it in (own, other, labels)))
+
     def _wants_bytes(self, key: int | str, values: Tensor) -> bool:
         """Whether the first layer looks bytes up, or gets them shrunk or centred. The square root
         lies halfway between the scale of bytes and that of divided ones."""
@@ -126,7 +140,9 @@ class Runner:
             if not steps or steps[0][0] == "embedding":
                 return bool(steps)
             seen.append(steps[0][1].float())
-        reach = (seen[1] - seen[0]).abs().max().item() * self.divisor**0.5
+        # A scaler leaves the pixels that never vary as they are.
+        change = (seen[1] - seen[0]).abs()
+        reach = change[change > 0].median().nan_to_num().item() * self.divisor**0.5
         return bool(reach < 1 or seen[0].mean().abs() > reach)
 
     def check_scale(self, other: Any, divisor: float) -> None:

@@ -129,6 +129,8 @@ class Examination:
         }
         batches = [it for it in self.sets.values() if isinstance(it, Batches)]
         check_same_classes(batches)
+        if isinstance(trained := self.sets.get("data"), Batches) and trained.is_augmented():
+            options["augmented"] = True
         follow(module, batches, self.batch_size)
 
     def run(self) -> Any:
@@ -154,6 +156,8 @@ class Examination:
         if isinstance(self.objective, OwnLoss) and self.objective.has_classes:
             has_logits = runner.leave_off_squash(False)
             self.objective.squash = runner.squash
+        if has_logits and not is_raw and not self.objective and not self.options.get("normalize"):
+            runner.check_division(labels)
         if self.command == "measure" and self.options.get("dropout") is None:
             self.options["dropout"] = runner.drop_rate()
         is_told = self.objective or self.options.get("loss") or self.command != "measure"
@@ -246,6 +250,8 @@ class Examination:
         self.objective = choose(self.module, outputs, batch, task, loss)
         if self.objective is None:
             return
+        if isinstance(self.objective, OwnLoss):
+            self.objective.check_is_separate(outputs, self.objective.labels(*batch))
         if isinstance(self.objective, Tokens):
             for key in self.objective.lagging_inputs(*batch):
                 runner.check_is_causal(key, self.objective.axis)
@@ -396,7 +402,7 @@ class Examination:
         if not (ids := call("products", options)[0]):
             return
         scales = Scales(runner)
-        if scales.folds or scales.gain or scales.reused:
+        if scales.folds or scales.gains or scales.reused:
             state = scales.folded(torch.load(weights, weights_only=True))
             init = start and _weights.write(scales.folded(start), self.scratch / "folded-start")
             with self._aside(only=ids, unlabeled=None) as other:

@@ -216,6 +216,17 @@ class OwnLoss(Objective):
             )
         return found.flatten()
 
+    def check_is_separate(self, outputs: Tensor, labels: Tensor) -> None:
+        """Refuses a loss that mixes examples, as one does whose shapes broadcast."""
+        if len(outputs) == len(labels) > 3 and labels.shape[1:2] in ((), outputs.shape[1:2]):
+            outputs, labels = wide(outputs), labels.to(outputs.device)
+            whole, part = self.losses(outputs, labels)[:2], self.losses(outputs[:2], labels[:2])
+            if not torch.allclose(whole, part, 1e-2, 1e-6, equal_nan=True):
+                raise ValueError(
+                    "an example's loss depends on the rest of its batch, as where outputs of shape "
+                    f"{tuple(outputs.shape)} broadcast against labels of {tuple(labels.shape)}"
+                )
+
 
 def is_language_model(module: nn.Module) -> bool:
     """Whether `module` is or wraps a causal language model of transformers."""
@@ -247,7 +258,7 @@ def choose(
     found, labels = _objective(module, outputs, batch, task, loss), _numbers(batch[1])
     if found is None and labels is not None and labels[:1].numel() > 1:
         is_padding = masked_steps(parts_of(batch[0]), labels)
-        if is_padding is not None and is_padding.any() or (labels == UNSCORED).sum() > 1:
+        if is_padding is not None and is_padding.any() or (labels.double() == UNSCORED).sum() > 1:
             raise ValueError(
                 f"some targets are masked or {UNSCORED}, and a regression scores them all; mark "
                 "those among the targets, and give a loss as a function that leaves them out"

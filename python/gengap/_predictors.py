@@ -231,9 +231,16 @@ def _run(model: Any, inputs: Any) -> Any:
     """The predictor gets a copy, since it may scale its inputs in place."""
     before = HELD_OUT.set(True)
     try:
-        return aligned(getattr(model, "predict", model)(copy.deepcopy(inputs)), inputs)
+        found = getattr(model, "predict", model)(own := copy.deepcopy(inputs))
     finally:
         HELD_OUT.reset(before)
+    if (
+        is_a(own, "pandas", "DataFrame")
+        and not hasattr(found, "iloc")
+        and not own.index.equals(inputs.index)
+    ):
+        raise ValueError("the predictor reorders its frame; have it give a series with that index")
+    return aligned(found, inputs)
 
 
 def judged(

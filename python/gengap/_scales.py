@@ -31,9 +31,10 @@ class Scales:
     """Those of a pass over a runner's sample."""
 
     def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         self.folds: list[Fold] = []
-        # The last layer, and the constant by which its outputs are multiplied, as by a temperature.
-        self.gain: tuple[str, float] | None = None
+        # The first and the last layer, each with the constant that scales what it takes or gives.
+        self.gains: list[tuple[str, float]] = []
         self._calls, self._last = Counter[str](), list[tuple[str, Tensor, bool]]()
         parts = dict(runner.module.named_modules())
         # A script takes no hooks.
@@ -61,11 +62,32 @@ class Scales:
                 if abs(gain - 1) > runner.rounding and agree(
                     gain * given, outputs, runner.rounding
                 ):
-                    self.gain = name, gain
+                    self.gains.append((name, gain))
 
-    def _layer(self, name: str, layer: nn.Module, _: Any, given: Tensor) -> None:
+    def _layer(self, name: str, layer: nn.Module, taken: tuple[Any, ...], given: Tensor) -> None:
+        if not self._calls and taken and (gain := self._gain_before(taken[0])):
+            self.gains.append((name, gain))
         self._calls[name] += 1
         self._last[:] = [(name, given.clone(), isinstance(layer, CONVOLUTIONS) or given.ndim == 2)]
+
+    def _gain_before(self, taken: Tensor) -> float | None:
+        """The largest factor by which the inputs were scaled, if that is all that was done."""
+        positional, named = self._runner.feed.arguments(self._runner.sample, self._runner.divisor)
+        first = next(iter([*positional, *named.values()]))
+        if (
+            not isinstance(first, Tensor)
+            or first.numel() != taken.numel()
+            or not 3 < len(first) == len(taken)
+        ):
+            return None
+        before, after = (it - it.mean(0) for it in (rows(first), rows(taken)))
+        slopes = ((before * after).sum(0) / before.square().sum(0)).nan_to_num(0, 0, 0)
+        gain, rounding = float(slopes.abs().max()), self._runner.rounding
+        return (
+            gain
+            if abs(gain - 1) > rounding and agree(slopes * before, after, 4 * rounding)
+            else None
+        )
 
     def _norm(self, name: str, norm: Any, taken: tuple[Tensor, ...]) -> None:
         for layer, given, has_units_first in self._last:
@@ -85,6 +107,7 @@ class Scales:
                 shape = -1, *[1] * (weight.ndim - 1)
                 gains = gains.reshape(shape) if is_direct else gains.abs().max()
                 state[name] = weight * gains.to(weight.device)
-        if self.gain and (name := f"{self.gain[0]}.weight") in state:
-            state[name] = state[name].float() * self.gain[1]
+        for layer, gain in self.gains:
+            if (name := f"{layer}.weight") in state:
+                state[name] = state[name].float() * gain
         return state

@@ -177,3 +177,86 @@ def test_groups_are_not_paired_with_a_loaders_own_order(engine):
         for it in (shuffled, Wrapped(DataLoader(data, 32)))
     ]
     assert len({it.measures["holdout_certificate"].value for it in found}) == 1
+
+
+class Jittered(TensorDataset):
+    def __getitem__(self, index):
+        x, y = super().__getitem__(index)
+        return x + torch.randn(x.shape), y
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_training_examples_with_random_transforms_give_no_gap_and_no_certificate(engine):
+    torch.manual_seed(0)
+    x, y, model = torch.randn(200, 4), torch.arange(200) % 2, nn.Linear(4, 2)
+    loader = DataLoader(Jittered(x, y), 32, shuffle=True)
+    record = gengap.measure(model, loader, test=(x, y), engine=engine)
+    assert not record.gap and "random transforms" in record.measures["holdout_certificate"].skipped
+    with pytest.raises(ValueError, match="random transforms"):
+        gengap.certify(model, (x, y), data=loader, engine=engine)
+
+
+def test_folders_of_splits_are_no_classes(random, tmp_path):
+    def saved(name, folders):
+        for at, image in enumerate(strokes(random, 24)):
+            (folder := tmp_path / name / folders[at % len(folders)]).mkdir(
+                parents=True, exist_ok=True
+            )
+            Image.fromarray(image).save(folder / f"{at}.png")
+        return name
+
+    nested = [f"seg_{split}/seg_{split}/{it}" for split in ("train", "test") for it in "abc"]
+    run = gengap.train(saved("nested", nested), "linear", **QUICK)
+    assert (run.to_dict()["classes"], run.train.examples, run.test.examples) == (3, 12, 12)
+    with pytest.raises(ValueError, match="splits and no classes"):
+        gengap.train(saved("flat", ["train", "test"]), "linear", **QUICK)
+    with pytest.raises(ValueError, match="either could be the classes"):
+        gengap.train(saved("batches", ["1/a", "1/b", "2/a", "2/b"]), "linear", **QUICK)
+
+
+def test_a_column_of_splits_is_no_input(random):
+    with pytest.raises(ValueError, match="which rows are for training"):
+        gengap.train(table(random).assign(part=["train", "test"] * 150), "linear", **QUICK)
+
+
+@pytest.mark.parametrize("has_norm", [False, True])
+def test_bytes_are_not_divided_for_a_model_that_was_trained_on_them(has_norm, random):
+    torch.manual_seed(0)
+    x = torch.tensor(random.integers(256, size=(200, 40), dtype=np.uint8))
+    x[:, :4], y = 0, (x[:, 9] > 128).long()
+    model = nn.Sequential(*[nn.BatchNorm1d(40)] * has_norm, nn.Linear(40, 2))
+    optimizer = torch.optim.Adam(model.parameters(), 0.05 if has_norm else 0.003)
+    for _ in range(300):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(x.float()), y).backward()
+        optimizer.step()
+    torch.onnx.export(model.eval(), (x[:2].float(),), "model.onnx", dynamo=False)
+    loss = nn.functional.cross_entropy(model(x.float()), y).item()
+    for given in (model, "model.onnx"):
+        if has_norm:
+            assert gengap.measure(given, (x, y)).train.loss == pytest.approx(loss, 1e-2)
+        else:
+            with pytest.raises(ValueError, match="on another scale"):
+                gengap.measure(given, (x, y))
+
+
+def test_the_parts_of_a_joined_data_set_must_number_their_classes_alike():
+    parts = [TensorDataset(torch.randn(9, 4), torch.zeros(9).long()) for _ in range(3)]
+    for part, indices in zip(parts, [{"a": 0, "b": 1}, {"a": 0, "b": 1}, {"b": 0}], strict=True):
+        part.class_to_idx = indices
+    with pytest.raises(ValueError, match="has the index 1"):
+        gengap.measure(nn.Linear(4, 2), parts[0] + parts[1], test=parts[2])
+
+
+def test_an_array_is_not_paired_with_series_in_several_orders(random):
+    frame = table(random).sample(frac=1, random_state=0).set_axis(np.arange(300)[::-1] + 5)
+    columns = {"old": frame.label.sort_index(), "new": frame.label.values, "y": frame.label}
+    with pytest.raises(ValueError, match="several orders"):
+        gengap.compare(columns, label="y")
+
+    def sorting(rows):
+        rows.sort_values("x0", inplace=True)
+        return (rows.x0 > 5).values
+
+    with pytest.raises(ValueError, match="reorders its frame"):
+        gengap.certify(sorting, frame, label="label")

@@ -130,7 +130,7 @@ def test_a_model_file_is_refused_soft_labels_and_pixels_that_it_wants_divided():
     clear = (logits.diff().abs()[:, 0] > 1.5).nonzero()[:, 0]
     data = x[clear], y[clear]
     for call in (gengap.measure, gengap.certify):
-        with pytest.raises(ValueError, match="look like pixels"):
+        with pytest.raises(ValueError, match="on another scale"):
             call("model.onnx", data)
     assert gengap.measure("model.onnx", data, normalize="pixels", **QUICK).train.error < 0.1
 

@@ -122,3 +122,22 @@ def test_a_pruned_module_is_measured_from_its_unpruned_start(data):
     prune.l1_unstructured(model[0], "weight", 0.5)
     found = gengap.measure(model, data, init=start).measures["distance"].value
     assert found == pytest.approx((model[0].weight - start[0].weight).norm().item(), 1e-4)
+
+
+class Magnified(nn.Sequential):
+    def forward(self, x):
+        return super().forward((x - 1) / 0.1)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_products_have_a_modules_own_scaling_of_its_inputs(engine, data):
+    model = Magnified(nn.Linear(4, 2))
+    found = gengap.measure(model, data, engine=engine).measures["spectral_product"].value
+    assert found == pytest.approx(10 * torch.linalg.matrix_norm(model[0].weight, 2).item(), 1e-4)
+
+
+def test_a_loss_that_broadcasts_is_refused(data):
+    with pytest.raises(ValueError, match="rest of its batch"):
+        gengap.measure(
+            nn.Linear(4, 1), (data[0], data[0][:, 0]), loss=lambda a, b: (a - b).square().mean(1)
+        )

@@ -38,6 +38,19 @@ pub(crate) fn is_serial(name: &str) -> bool {
     [last, from_capital].iter().any(|word| SERIALS.split(' ').any(|it| it == word.to_lowercase()))
 }
 
+/// Whether these are the names of a training split and some others.
+pub(crate) fn are_splits(names: &[String]) -> bool {
+    let is_held_out = |name: &String| {
+        ["test", "testing", "val", "valid", "validation", "dev"].contains(&&*squeezed(name))
+    };
+    names.iter().any(is_held_out)
+        && names
+            .iter()
+            .filter(|it| !is_held_out(it))
+            .exactly_one()
+            .is_ok_and(|it| says_training(it))
+}
+
 fn says_training(split: &str) -> bool {
     let word = squeezed(split);
     word.starts_with("train") || ["tr", "trn", "insample"].contains(&&*word)

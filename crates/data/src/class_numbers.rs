@@ -70,7 +70,7 @@ impl Spellings {
         Ok(place)
     }
 
-    /// A code for a missing value, if there is one among these `labels`. Beside 0, −1 is one if it is
+    /// A code for a missing value, if there is one among these `labels`. Beside small classes, −1 or 255 is one if it is
     /// never predicted.
     pub fn placeholder(&self, labels: &[usize]) -> Option<f64> {
         let numbers = self.numbers.keys().map(|&it| f64::from_bits(it));
@@ -79,10 +79,12 @@ impl Spellings {
                 .map(|place| (labels.iter().filter(|&&it| it == place).count(), self.counts[place]))
         };
         let is_alone = |&code: &f64| {
-            numbers.clone().filter(|&it| it >= 0.0).count() + 1 == self.numbers.len().max(3)
+            numbers.clone().filter(|it| (0.0..200.0).contains(it)).count() + 1
+                == self.numbers.len().max(3)
                 && count(code).is_some_and(|(labels, all)| labels == all)
         };
-        let code = placeholder(numbers.clone()).or([-1.0, -100.0].into_iter().find(is_alone))?;
+        let code =
+            placeholder(numbers.clone()).or([-1.0, -100.0, 255.0].into_iter().find(is_alone))?;
         (count(code)?.0 > 0).then_some(code)
     }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use gengap_core::backend::Network;
 use gengap_core::model::{Normalization, Operation, Preprocessing};
+use gengap_core::stats::quantile;
 use gengap_core::{Error, Inputs, Loss, Result, bail};
 use itertools::Itertools;
 
@@ -223,9 +224,13 @@ fn scales_pixels(model: &dyn Network, top: f32) -> bool {
     for node in model.model().iter().flat_map(|model| &model.graph.nodes()[1..]) {
         match &node.operation {
             Operation::Affine { scale, shift } => {
-                let mean = |all: &[f32]| all.iter().sum::<f32>() / all.len() as f32;
-                let size = mean(&scale.iter().map(|it| it.abs()).collect::<Vec<_>>());
-                (gain, offset) = (gain * size, offset * size + mean(shift));
+                // A scaler leaves the pixels that never vary as they are.
+                let usual = |all: &[f32]| {
+                    quantile(&Vec::from_iter(all.iter().map(|&it| it.into())), 0.5) as f32
+                };
+                let size = usual(&scale.iter().map(|it| it.abs()).collect::<Vec<_>>());
+                let mean = shift.iter().sum::<f32>() / shift.len() as f32;
+                (gain, offset) = (gain * size, offset * size + mean);
             }
             Operation::Reshape { .. } | Operation::Transpose { .. } | Operation::Pool { .. } => {}
             _ => break,

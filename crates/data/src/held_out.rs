@@ -46,6 +46,11 @@ impl HeldOut {
         (run, seen): (Option<&Record>, Option<Seen>),
         observer: &dyn Observer,
     ) -> Result<Self> {
+        if options.augmented {
+            bail!(
+                "the training examples come with random transforms, which would hide any that are held out; give a loader without those"
+            );
+        }
         let (mut lost, mut by_hashes) = (None, false);
         let (held, train) = match (run, &options.data) {
             // Only the training file knows the order of an imported model's columns and categories.

@@ -1,5 +1,6 @@
 //! Examples for training, measuring and predicting: where they come from, and how they are prepared.
 
+mod anchors;
 pub mod backbone;
 mod bookkeeping;
 mod certifying;
@@ -120,6 +121,10 @@ enum NoGap {
         "the test examples were split off after training, so there is no gap; give others as --test"
     )]
     SplitAfter,
+    #[display(
+        "the training examples come with random transforms, which raise their error and hide any that are tested on, so there is no gap; give a loader without those"
+    )]
+    Augmented,
 }
 
 impl Data {

@@ -59,6 +59,10 @@ pub struct DataOptions {
     #[arg(skip)]
     #[serde(skip)]
     pub hashes_suffice: bool,
+    /// Whether the training examples were changed at random as they were read.
+    #[doc(hidden)]
+    #[arg(skip)]
+    pub augmented: bool,
     /// How to read a table.
     #[command(flatten)]
     #[serde(rename = "+reading")]

@@ -218,12 +218,7 @@ pub fn outcomes(
         let pairs = || {
             losses.iter().zip(&labels).map(|(&own, &label)| (classes[own as usize], classes[label]))
         };
-        if pairs().any(|(own, _)| !is_known[own]) && are_renamed(pairs()) {
-            refuse!(
-                path,
-                "column {name:?} follows the labels under other names, as where one counts from 0 and the other from 1; write both alike"
-            );
-        }
+        let is_renamed = pairs().any(|(own, _)| !is_known[own]) && are_renamed(pairs());
         for (loss, &label) in losses.iter_mut().zip(&labels) {
             let own = classes[*loss as usize];
             strange += usize::from(!is_known[own]);
@@ -233,6 +228,11 @@ pub fn outcomes(
             refuse!(
                 path,
                 "column {name:?} has other classes than the labels, in {strange} of {rows} rows; write both alike, or --ignore a column that is no predictor's"
+            );
+        } else if is_renamed {
+            refuse!(
+                path,
+                "column {name:?} follows the labels under other names, as where one counts from 0 and the other from 1; write both alike"
             );
         }
     }

@@ -143,7 +143,8 @@ impl Loaded {
         let no_gap = is_foreign
             .then_some(NoGap::Foreign)
             .or(tests_training)
-            .or(is_late.then_some(NoGap::SplitAfter));
+            .or(is_late.then_some(NoGap::SplitAfter))
+            .or(options.augmented.then_some(NoGap::Augmented).filter(|_| test.is_some()));
         let sampling = Sampling {
             symmetrized: options.symmetrize,
             random_labels: options.random_labels,

@@ -8,7 +8,7 @@ use gengap_core::Result;
 use gengap_core::stats::placeholder;
 use gengap_formats::table::squeezed;
 
-use crate::bookkeeping::{BOOKKEEPING, is_id, is_serial};
+use crate::bookkeeping::{BOOKKEEPING, are_splits, is_id, is_serial};
 use crate::labels::Class;
 use crate::{DataOptions, Examples, Task};
 
@@ -173,6 +173,11 @@ impl Examples {
                 None => !is_sorted || keep.contains(&name),
             };
             let is_text = column.is_some_and(|column| !column.categories.is_empty());
+            if !is_kept && column.is_some_and(|it| are_splits(&it.categories)) {
+                let cause = "it says which rows are for training and which for testing; save those as \
+                             two tables, or leave it out with --ignore for a random split";
+                return Err(self.error(cause).at(format!("column {name:?}")));
+            }
             if is_kept || is_text || !numbers.clone().all(|it| it.fract() == 0.0) {
                 continue;
             }

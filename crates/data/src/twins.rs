@@ -7,6 +7,7 @@ use gengap_core::{Dataset, Inputs};
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use crate::anchors::share_anchored;
 use crate::mirrored::has_mirror_image;
 use crate::thumbnails::Thumbnails;
 
@@ -38,17 +39,24 @@ pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
         || differ_in_few(probes, others)
         || share_codes(probes, others)
         || look_alike(probes, others)
+        || others.is_some_and(|it| is_much(probes, share_anchored(probes, &drawn(probes), it)))
         || are_suspect(probes, has_mirror_image(probes, others))
 }
 
 /// Whether too many of the drawn `probes` have a twin.
 fn are_suspect(probes: &Dataset, has_twin: impl Fn(&usize) -> bool + Sync) -> bool {
+    let found = drawn(probes).par_iter().filter(|probe| has_twin(probe)).count();
+    is_much(probes, found as f64 / PROBES as f64)
+}
+
+fn drawn(probes: &Dataset) -> Vec<usize> {
     let mut stream = stream(0, "twins", 0);
-    let drawn: Vec<usize> =
-        (0..PROBES).map(|_| stream.random_range(0..probes.examples())).collect();
-    let found = drawn.par_iter().filter(|probe| has_twin(probe)).count();
-    // Of a few probes, one that is drawn again and again proves nothing.
-    found as f64 / PROBES as f64 > SUSPECT + 3.0 / probes.examples() as f64
+    (0..PROBES).map(|_| stream.random_range(0..probes.examples())).collect()
+}
+
+/// Of a few probes, one that is drawn again and again proves nothing.
+fn is_much(probes: &Dataset, share: f64) -> bool {
+    share > SUSPECT + 3.0 / probes.examples() as f64
 }
 
 /// By the number of inputs that differ, which finds a row that was exported twice under two dates,

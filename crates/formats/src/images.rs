@@ -9,10 +9,13 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
 use itertools::Itertools;
 
 use crate::guard::{damaged, guarded};
+use crate::table::words;
 
 const READ: [&str; 4] = ["png", "jpg", "jpeg", "jfif"];
 const NOT_READ: [&str; 10] =
     ["avif", "bmp", "gif", "heic", "pgm", "ppm", "tif", "tiff", "webp", "dcm"];
+const TRAIN: [&str; 2] = ["train", "training"];
+const TEST: [&str; 5] = ["test", "testing", "val", "valid", "validation"];
 /// Deeper than this, a link has most likely led in a circle.
 const MOST_DEPTH: usize = 16;
 
@@ -20,17 +23,32 @@ const MOST_DEPTH: usize = 16;
 pub fn splits(folder: &Path) -> Result<[Option<PathBuf>; 2]> {
     let all = Vec::from_iter(entries(folder)?.into_iter().filter(|it| it.is_dir()));
     let find = |names: &[&str]| {
-        let is_named = |path: &Path, name: &str| {
-            path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(name))
-        };
-        names.iter().find_map(|name| all.iter().find(|it| is_named(it, name))).cloned()
+        let found = names.iter().find_map(|name| {
+            all.iter().filter(|it| is_split(it, name)).min_by_key(|it| it.as_os_str().len())
+        })?;
+        // An archive often unpacks into a folder of its own name.
+        Some(Some(found.join(found.file_name()?)).filter(|it| it.is_dir()).unwrap_or(found.clone()))
     };
-    let (train, test) =
-        (find(&["train", "training"]), find(&["test", "testing", "val", "valid", "validation"]));
+    let (train, test) = (find(&TRAIN), find(&TEST));
     // A class may be called "train" too, but then it has no folders in it.
     let has_classes =
         train.iter().flat_map(|it| entries(it).unwrap_or_default()).any(|it| it.is_dir());
-    Ok(if has_classes { [train, test] } else { [Some(folder.to_owned()), None] })
+    if !has_classes && train.is_some() && test.is_some() {
+        refuse!(
+            folder,
+            "its folders are splits and no classes; put each split's images into a folder for each class"
+        );
+    }
+    let is_plain = test.is_some()
+        || train
+            .iter()
+            .any(|it| words(&it.file_name().unwrap_or_default().to_string_lossy()).len() == 1);
+    Ok(if has_classes && is_plain { [train, test] } else { [Some(folder.to_owned()), None] })
+}
+
+/// Whether a folder's name has this word, as `seg_train` and `training_set` do.
+fn is_split(folder: &Path, word: &str) -> bool {
+    folder.file_name().is_some_and(|it| words(&it.to_string_lossy()).iter().any(|it| it == word))
 }
 
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -105,6 +105,11 @@ fn check_logits(outputs: Vec<f32>, labels: Vec<u32>) -> PyResult<()> {
     bindings::check_logits(&outputs, &labels).map_err(raised)
 }
 
+#[pyfunction]
+fn check_division(own: Vec<f32>, other: Vec<f32>, labels: Vec<u32>) -> PyResult<()> {
+    bindings::check_division(&own, &other, &labels).map_err(raised)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bindings::install(&Interpreter);
@@ -122,6 +127,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(claim_sweep, module)?)?;
     module.add_function(wrap_pyfunction!(rating_columns, module)?)?;
     module.add_function(wrap_pyfunction!(check_logits, module)?)?;
+    module.add_function(wrap_pyfunction!(check_division, module)?)?;
     module.add_class::<dask::Worker>()?;
     module.add_class::<matrices::Recommender>()?;
     module.add_function(wrap_pyfunction!(matrices::factors, module)?)

@@ -1,9 +1,10 @@
 //! Examples from a folder of images, whose subfolders name the classes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gengap_core::{Error, Inputs, Result, memory, refuse};
 use gengap_formats::images;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::request::Request;
@@ -29,6 +30,14 @@ pub(crate) fn read(folder: &Path, request: &Request) -> Result<Examples> {
         .labelled
         .then(|| files.iter().map(|it| class(it)).collect::<Result<Vec<_>>>())
         .transpose()?;
+
+    if request.labelled && request.options.task.is_none() && have_same_subfolders(folder, &files) {
+        refuse!(
+            folder,
+            "its folders have the same folders in them, so either could be the classes; keep one level \
+             of folders, or give --task classification for the outer ones"
+        );
+    }
 
     let shapes = files
         .par_iter()
@@ -67,6 +76,14 @@ pub(crate) fn read(folder: &Path, request: &Request) -> Result<Examples> {
         Some(labels) => examples.with_labels(labels),
         None => Ok(examples),
     }
+}
+
+/// Whether several names recur in the folders of `folder`, as in `batch1/cat` and `batch2/cat`.
+fn have_same_subfolders(folder: &Path, files: &[PathBuf]) -> bool {
+    let pairs = files
+        .iter()
+        .filter_map(|it| it.parent()?.strip_prefix(folder).ok()?.iter().next_tuple::<(_, _)>());
+    pairs.dedup().map(|(_, inner)| inner).duplicates().count() > 1
 }
 
 /// The files of the images that `folder` gives for prediction, in their order and from `folder` on.

@@ -9,6 +9,8 @@ use gengap_data::Data;
 use crate::{Observer, Result};
 
 const SAMPLE: usize = 256;
+/// A trained classifier's logits are smaller than this on average.
+const USUAL_LOGIT: f32 = 50.0;
 
 /// Refuses outputs that would pass for logits and are none: several sigmoids, or one output that was
 /// fitted to the labels 0 and 1.
@@ -82,33 +84,48 @@ fn check_targets(network: &dyn Network, examples: &Dataset, observer: &dyn Obser
     Ok(())
 }
 
-/// Refuses pixels that are no bytes, if the classifier is good on them once they are divided by 255,
-/// and far worse as they are.
+/// Refuses pixels that were divided by 255 or left as they are, if the classifier wants the other.
 pub fn check_pixels(
     network: &dyn Network,
     examples: &Dataset,
     observer: &dyn Observer,
 ) -> Result<()> {
     let sample = sample_of(examples)?;
-    let (Inputs::Floats(values), Some(classes), Some(_)) =
-        (sample.inputs(), sample.classes(), network.model())
-    else {
+    let (Targets::Classes { labels, .. }, Some(_)) = (sample.targets(), network.model()) else {
         return Ok(());
     };
     let is_byte = |it: &f32| it.fract() == 0.0 && (0.0..=255.0).contains(it);
-    if !values.iter().all(is_byte) || values.iter().all(|&it| it < 128.0) {
-        return Ok(());
-    }
-    let divided = Inputs::Floats(values.iter().map(|it| it / 255.0).collect());
-    let divided = Dataset::new(sample.shape().to_vec(), divided, sample.targets().clone())?;
-    let loss = |data: &Dataset| {
-        let tally = Tally::of(&*network.on(data), Loss::CrossEntropy, observer);
-        tally.map(|it| it.evaluation(data.targets()).scores.loss)
+    let other = match sample.inputs() {
+        Inputs::Bytes { values, divisor } if *divisor > 1.0 => {
+            Inputs::Bytes { values: values.clone(), divisor: 1.0 }
+        }
+        Inputs::Floats(values)
+            if values.iter().all(is_byte) && values.iter().any(|&it| it >= 128.0) =>
+        {
+            Inputs::Floats(values.iter().map(|it| it / 255.0).collect())
+        }
+        _ => return Ok(()),
     };
-    if 2.0 * loss(&divided)? < loss(&sample)?.min((classes as f64).ln()) {
+    let other = Dataset::new(sample.shape().to_vec(), other, sample.targets().clone())?;
+    let [own, other] = [&sample, &other].map(|it| outputs(&*network.on(it), observer));
+    check_division(&own?, &other?, labels)
+}
+
+/// Refuses pixels whose `own` logits are far worse than those of the `other` way to scale them. Pixels
+/// that are 255 times too large can give huge logits that are right, which shows nothing.
+pub fn check_division(own: &[f32], other: &[f32], labels: &[u32]) -> Result<()> {
+    let classes = (own.len() / labels.len()).max(2);
+    let targets = Targets::Classes { labels: labels.to_vec(), count: classes };
+    let loss = |logits: &[f32]| {
+        let mut tally = Tally::default();
+        tally.count(logits, &targets, 0..labels.len(), Some(Loss::CrossEntropy));
+        tally.evaluation(&targets).scores.loss
+    };
+    let is_usual = other.iter().map(|it| it.abs()).sum::<f32>() < USUAL_LOGIT * other.len() as f32;
+    if labels.len() >= 16 && is_usual && 2.0 * loss(other) < loss(own).min((classes as f64).ln()) {
         bail!(
-            "the inputs look like pixels, and the model does far better once they are divided by 255; \
-             give --normalize pixels, or --normalize none"
+            "the inputs look like pixels, and the model seems to want them on another scale; give \
+             --normalize pixels to divide them by 255, or --normalize none"
         );
     }
     Ok(())

@@ -8,6 +8,7 @@ use gengap_data::{DataOptions, Seen, are_near_copies, own_examples, recorded};
 
 use super::{open, training_of};
 use crate::Result;
+use crate::run::INIT;
 
 /// A run that was started from its own weights must not be followed for ever.
 const MOST_RUNS: usize = 16;
@@ -63,5 +64,5 @@ fn trained_on(weights: &Path, model: &dyn Network) -> Option<(Dataset, Option<Pa
     let read =
         |model| own_examples(&DataOptions::default(), model, (&record, seen.as_ref()), &Silent);
     let examples = read(model).or_else(|_| read(&own)).ok()?.train;
-    Some((examples, init_of(&record).filter(|_| own.preprocessing.init_was_trained)))
+    Some((examples, init_of(&record).filter(|_| training_of(&folder.join(INIT)).is_some())))
 }

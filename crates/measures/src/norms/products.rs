@@ -78,12 +78,11 @@ fn product(context: &Context, norms: &[f64]) -> Finding {
     over_layers(context, ln_over_layers(context, norms))
 }
 
-/// The logarithm of the product of `norms`, and of the largest factor of each scale that follows a
-/// layer and could not be folded into it, as batch norm after a ReLU cannot.
+/// The logarithm of the product of `norms`, and of the largest factor of each scale that could not be
+/// folded into a layer, as one of the inputs or after a ReLU cannot.
 pub(super) fn ln_over_layers(context: &Context, norms: &[f64]) -> f64 {
     let nodes = context.model().into_iter().flat_map(|model| model.graph.nodes());
-    let inner = nodes.skip_while(|node| node.operation.layer().is_none());
-    let gains = inner.filter_map(|node| match &node.operation {
+    let gains = nodes.filter_map(|node| match &node.operation {
         Operation::Affine { scale, .. } => scale.iter().map(|it| it.abs()).reduce(f32::max),
         _ => None,
     });
@@ -100,11 +99,6 @@ pub(super) fn over_layers(context: &Context, ln: f64) -> Finding {
         "the graph has branches, which a product over its layers ignores"
     } else if operations().filter_map(Operation::layer).count() > model.layers.len() {
         "a layer that is applied more than once is counted once"
-    } else if operations()
-        .take_while(|it| it.layer().is_none())
-        .any(|it| matches!(it, Operation::Affine { .. }))
-    {
-        "it is for the inputs as the graph's first step scales them"
     } else {
         return finding;
     };

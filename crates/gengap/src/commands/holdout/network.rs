@@ -47,6 +47,7 @@ pub fn read(
     let held = HeldOut::read(&reading, model, (run, Seen::by(model, file)?), observer)?;
     if let Some(base) = run.and_then(base_of)
         && !reading.allow_repeats
+        && !held.repeats.is_some_and(|it| it.beyond_chance)
         && likeness(&base, (&held.examples, model), observer)? == Likeness::NearCopies
     {
         bail!(
