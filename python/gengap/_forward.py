@@ -195,14 +195,18 @@ class Runner:
                 self.squash = SQUASHES.get("log_sigmoid" if is_logged else name)
             self.has_sigmoids = name in SQUASHES and not self.squash
             return True
-        if outputs.min() < 0 or outputs.max() > 1:
+        if outputs.min() < 0:
             return True
+        # Probabilities may have been clamped, rounded, scaled or added up.
+        if any(name in SQUASHES and it.numel() == outputs.numel() for name, _, it in steps):
+            return False
         if is_single:
             # A sigmoid may be written out, and nothing shows what a scripted module calls.
             is_hidden = self._traced(self.sample, ("exp",))[1] or hasattr(self.module, "graph")
-            return not (steps or is_hidden)
-        is_one_hot = bool((outputs == outputs.round()).all())
-        return is_one_hot or not agree(outputs.sum(1), torch.ones(len(outputs)), self.rounding)
+            return bool(outputs.max() > 1) or not (steps or is_hidden)
+        sums, is_one_hot = outputs.sum(1), bool(((outputs == 0) | (outputs == 1)).all())
+        are_shares = agree(sums, torch.ones_like(sums), 0.05) or agree(sums, 100 + 0 * sums, 0.05)
+        return is_one_hot or not are_shares
 
     def check_takes_every_item(self) -> None:
         """Refuses batches such as (x, y, attribute), whose y the module takes but never uses."""
@@ -248,8 +252,8 @@ class Runner:
         if is_mixing:
             raise ValueError(
                 "the module's output for an example depends on the rest of its batch, as with "
-                "track_running_stats=False or a missing batch_first=True; mend that, or leave out "
-                "the data"
+                "track_running_stats=False, a missing batch_first=True or dynamic quantization; "
+                "mend that, or leave out the data"
             )
 
     def check_is_causal(self, key: int | str, axis: int) -> None:

@@ -415,7 +415,7 @@ class Examination:
     def _call(self, model: Path, init: Any, sets: Mapping[str, Any]) -> Any:
         options = self.options | {"model": model, **sets} | ({"init": init} if init else {})
         lent = lend(options, *sets)
-        init_name = self.facts.init_name or str(init)
+        init_name = self.facts.init_name or str(init) if init else self.facts.name
         with calling(model, self.facts.name), calling(Path(init or model), init_name):
             return call(self.command, options, {**lent, "module": self.facts})[0]
 

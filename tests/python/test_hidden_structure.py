@@ -129,3 +129,10 @@ def test_a_grid_searchs_results_give_their_gap():
     scores = {"mean_train_score": train, "mean_test_score": test, "std_test_score": test / 9}
     ranking = gengap.rank(pd.DataFrame(scores | {"depth": range(8)})).to_pandas()
     assert ranking.kendall_tau["depth"] == pytest.approx(1)
+
+
+def test_a_time_that_runs_through_a_sorted_table_is_refused():
+    random = np.random.default_rng(0)
+    columns = {"time": random.random(200).cumsum(), "x": random.normal(size=200)}
+    with pytest.raises(ValueError, match="give the label away"):
+        gengap.train(pd.DataFrame(columns | {"label": np.arange(200) // 100}), "linear", **QUICK)

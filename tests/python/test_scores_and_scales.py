@@ -141,3 +141,26 @@ def test_a_loss_that_broadcasts_is_refused(data):
         gengap.measure(
             nn.Linear(4, 1), (data[0], data[0][:, 0]), loss=lambda a, b: (a - b).square().mean(1)
         )
+
+
+class Finished(nn.Sequential):
+    def forward(self, x):
+        return self.finish(super().forward(x))
+
+
+@pytest.mark.parametrize(
+    ("outputs", "finish"),
+    [
+        (3, lambda z: z.softmax(1).clamp(0.2, 0.5)),
+        (3, lambda z: z.softmax(1) + (2 * z).softmax(1)),
+        (3, lambda z: z.softmax(1).bfloat16().float()),
+        (3, lambda z: 100 * z.exp() / z.exp().sum(1, True)),
+        (3, lambda z: z.sigmoid().clamp(0.4, 0.6)),
+        (1, lambda z: 100 * z.sigmoid()),
+    ],
+)
+def test_probabilities_that_were_worked_on_are_no_logits(outputs, finish, data):
+    model = Finished(nn.Linear(4, outputs))
+    model.finish = finish
+    with pytest.raises(ValueError, match="seems to give probabilities"):
+        gengap.measure(model, data)

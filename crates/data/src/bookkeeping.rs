@@ -31,6 +31,13 @@ pub(crate) fn is_id(name: &str) -> bool {
         || name.ends_with("ID")
 }
 
+/// Whether a column of this name keeps the order in which its rows were recorded.
+pub(crate) fn is_clock(name: &str) -> bool {
+    ["time", "date", "index", "frame", "second", "step"]
+        .iter()
+        .any(|it| squeezed(name).contains(it))
+}
+
 /// Whether the last word of `name` may number its rows, as in `PassengerNo`.
 pub(crate) fn is_serial(name: &str) -> bool {
     let last = name.trim_end_matches('.').rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or("");

@@ -40,10 +40,10 @@ pub(crate) fn has_copies(examples: &Examples, keys: &[Key], targets: &Targets) -
     groups.sort_unstable();
     let groups: Vec<(usize, usize)> =
         groups.into_iter().map(|(_, (place, size))| (examples.rows[place], size)).collect();
-    let found: usize = groups.iter().map(|&(_, size)| pairs(size)).sum();
+    let found: f64 = groups.iter().map(|&(_, size)| pairs(size)).sum();
     let is_usual = |chance: f64| {
-        let by_chance = Poisson::new(chance * pairs(keys.len()) as f64);
-        by_chance.is_ok_and(|by_chance| by_chance.sf(found.saturating_sub(1) as u64) > 1e-3)
+        let by_chance = Poisson::new(chance * pairs(keys.len()));
+        by_chance.is_ok_and(|by_chance| by_chance.sf((found - 1.0) as u64) > 1e-3)
     };
     let agreements = agreements(examples);
     let independent: f64 = agreements.iter().product();
@@ -103,8 +103,13 @@ fn by_class(keys: &[Key], targets: &Targets) -> Vec<(u32, Key)> {
     (0..keys.len()).map(|at| (class(at), keys[at])).sorted_unstable().collect()
 }
 
-fn pairs(count: usize) -> usize {
-    count * count.saturating_sub(1) / 2
+pub(crate) fn pairs(count: usize) -> f64 {
+    (count * count.saturating_sub(1) / 2) as f64
+}
+
+/// The pairs of `sorted` items that have one `key`.
+pub(crate) fn same_pairs<T>(sorted: &[T], key: impl Fn(&T) -> u64) -> f64 {
+    sorted.chunk_by(|a, b| key(a) == key(b)).map(|same| pairs(same.len())).sum()
 }
 
 /// For each column, the chance that two rows have the same value in it.
@@ -118,8 +123,7 @@ fn agreements(examples: &Examples) -> Vec<f64> {
     let agreement = |column| {
         let mut cells: Vec<u64> = rows.iter().map(|&row| cell(examples, row, column)).collect();
         cells.sort_unstable();
-        let agreeing: usize = cells.chunk_by(|a, b| a == b).map(|same| pairs(same.len())).sum();
-        agreeing as f64 / pairs(rows.len()) as f64
+        same_pairs(&cells, |&it| it) / pairs(rows.len())
     };
     (0..examples.width()).map(agreement).collect()
 }
@@ -168,9 +172,9 @@ fn is_oversampled(examples: &Examples, keys: &[Key], targets: &Targets) -> bool 
                 (1..=2).contains(&(0..width).filter(differs).take(3).count())
             };
             let near = (1 + (0..PAIRS).filter(is_near).count()) as f64 / PAIRS as f64;
-            let equal = (1 + sizes.iter().map(|&size| pairs(size)).sum::<usize>()) as f64;
+            let equal = 1.0 + same_pairs(&inputs, |&it| it);
             let alone = sizes.iter().filter(|&&size| size == 1).count() as f64;
-            (alone / sizes.len() as f64, equal / pairs(places.len()) as f64 / near)
+            (alone / sizes.len() as f64, equal / pairs(places.len()) / near)
         })
     };
     (0..*classes as u32).any(|class| {

@@ -4,6 +4,8 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::copies::{pairs, same_pairs};
+
 /// The search looks at this many rows from the start of the file, and at this many columns.
 pub(crate) const SAMPLE: usize = 8000;
 pub(crate) const MOST_COLUMNS: usize = 24;
@@ -36,15 +38,6 @@ impl Coarse {
             agreement,
         })
     }
-}
-
-fn pairs(count: usize) -> f64 {
-    (count * count.saturating_sub(1) / 2) as f64
-}
-
-/// The pairs of `sorted` items that have one `key`.
-fn same_pairs<T>(sorted: &[T], key: impl Fn(&T) -> u64) -> f64 {
-    sorted.chunk_by(|a, b| key(a) == key(b)).map(|same| pairs(same.len())).sum()
 }
 
 /// The places of the columns that name groups. Their combinations repeat more often than independent

@@ -8,7 +8,7 @@ use gengap_core::Result;
 use gengap_core::stats::placeholder;
 use gengap_formats::table::squeezed;
 
-use crate::bookkeeping::{BOOKKEEPING, are_splits, is_id, is_serial};
+use crate::bookkeeping::{BOOKKEEPING, are_splits, is_clock, is_id, is_serial};
 use crate::labels::Class;
 use crate::{DataOptions, Examples, Task};
 
@@ -178,12 +178,13 @@ impl Examples {
                              two tables, or leave it out with --ignore for a random split";
                 return Err(self.error(cause).at(format!("column {name:?}")));
             }
-            if is_kept || is_text || !numbers.clone().all(|it| it.fract() == 0.0) {
+            let is_whole = numbers.clone().all(|it| it.fract() == 0.0);
+            if is_kept || is_text || !(is_whole || is_sorted && is_clock(&name)) {
                 continue;
             }
-            let is_named = is_id(&name);
+            let is_named = is_whole && is_id(&name);
             // A copy of a row has its id, and so may all of one patient's rows.
-            let (mut firsts, mut is_unique) = (HashMap::new(), true);
+            let (mut firsts, mut is_unique) = (HashMap::new(), is_whole);
             for &row in self.rows.iter().filter(|&&row| !self.number(row, index).is_nan()) {
                 let first = *firsts.entry(self.number(row, index) as i64).or_insert(row);
                 let bits = |row| self.floats_of(row).iter().map(|it| it.to_bits());

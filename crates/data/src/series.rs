@@ -1,9 +1,9 @@
 //! Whether examples are successive readings of a recording, each of which is much like the last.
 
-use gengap_formats::table::squeezed;
 use itertools::Itertools;
 
 use crate::Examples;
+use crate::bookkeeping::is_clock;
 
 /// So many rows from the start are looked at, in about this many columns.
 const ROWS: usize = 8000;
@@ -15,8 +15,6 @@ const TELLING: f64 = 2.5;
 /// Columns with fewer values take no steps that could be compared.
 const FEWEST_LEVELS: usize = 20;
 
-/// Parts of the names of columns that keep the order of a recording which was shuffled.
-const CLOCKS: [&str; 6] = ["time", "date", "index", "frame", "second", "step"];
 /// A curve that was drawn for each class has this many inputs at most.
 const CURVE: usize = 3;
 
@@ -43,7 +41,7 @@ impl Examples {
     }
 
     fn clocks(&self) -> impl Iterator<Item = &(String, Vec<f64>)> {
-        self.ids.iter().filter(|(name, _)| CLOCKS.iter().any(|it| squeezed(name).contains(it)))
+        self.ids.iter().filter(|(name, _)| is_clock(name))
     }
 
     /// As [`Self::wander`], in the order of these `times` or else of the source.

@@ -87,15 +87,17 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         let mut found = Vec::from_iter((0..names.len()).filter(is_it));
         // scikit-learn has each split's score beside their mean, and Lightning each step's.
         if found.len() > 1 {
-            found.retain(|&at| has_word(&names[at], &[&["mean", "epoch"]]));
+            found.retain(|&at| has_word(&names[at], &[&["mean", "epoch", "top1"]]));
         }
         found.into_iter().exactly_one().ok()
     };
-    let kinds: [(&[&str], f64); 7] = [
+    let kinds: [(&[&str], f64); 9] = [
         (&["error", "err"], 1.0),
         (&["acc", "accuracy"], -1.0),
         (&["rmse"], 1.0),
         (&["loss"], 1.0),
+        (&["top1"], -1.0),
+        (&["r2"], -1.0),
         (&["auc"], -1.0),
         (&["f1"], -1.0),
         (&["score"], -1.0),
