@@ -361,9 +361,9 @@ def _tokens(
     if ids is None or ids.shape != labels.shape:
         shapes = {-1: outputs.shape[1:-1], 1: outputs.shape[2:]}
         axes = [axis for axis, shape in shapes.items() if shape == labels.shape[1:]]
-        if len(axes) > 1:
+        if len(axes) > 1 and (ids is None or not hasattr(module, "config")):
             raise ValueError(_unclear(outputs))
-        return Tokens("tokens", axes[0] if axes else -1, None)
+        return Tokens("tokens", axes[0] if axes else -1, padding_of(module))
     ids, is_scored = ids.to(labels.device), labels != UNSCORED
     are_ids = bool((labels == ids)[is_scored].all())
     are_shifted = not are_ids and bool((labels[:, :-1] == ids[:, 1:])[is_scored[:, :-1]].all())

@@ -85,7 +85,7 @@ class Ratings:
     def check_shape(self, trained: tuple[int, ...]) -> None:
         """Refuses a matrix with rows or columns for its own users or items alone."""
         for part, size, known in zip(self.parts, self.shape, trained, strict=False):
-            if size != known and len(np.unique(part)) == size:
+            if size != known and (len(np.unique(part)) == size or self.shape == trained[::-1]):
                 raise ValueError(
                     f"this matrix has shape {self.shape} and training's had {trained}, so a row or "
                     "a column may be another user's or item's; give both one shape, or give ids"

@@ -62,6 +62,7 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
             # A file does not always show which convolutions are transposed.
             prefix = prefix.replace(".base_layer.", ".") or "weight."
             state[f"{prefix}transposed_groups"] = torch.tensor(float(part.groups * part.transposed))
+    state = {name.replace(".token_adapter.", "."): it for name, it in state.items()}
     for name, buffer in module.named_buffers():
         if buffer.ndim > 1 and not any(it in name for it in ("weight", "bias")):
             state.pop(name, None)

@@ -260,3 +260,10 @@ def test_an_array_is_not_paired_with_series_in_several_orders(random):
 
     with pytest.raises(ValueError, match="reorders its frame"):
         gengap.certify(sorting, frame, label="label")
+
+
+def test_a_run_is_not_said_to_underfit_examples_that_it_never_saw(random):
+    run = gengap.train(table(random, 100), "mlp:64", epochs=200, lr=0.05, quiet=True)
+    record = gengap.measure(run, table(random))
+    assert "underfitting" not in [it.kind for it in record.findings]
+    assert "\ndata " in repr(record) and "\ntrain " not in repr(record)

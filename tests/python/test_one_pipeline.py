@@ -1,5 +1,7 @@
 """`compare`, `certify` and the estimators read a model and its examples as `measure` does."""
 
+import copy
+
 import gengap
 import lightning
 import numpy as np
@@ -86,11 +88,12 @@ def test_a_language_model_that_sees_later_tokens_is_refused():
             call(model, loader(input_ids=ids, labels=ids))
 
 
-def test_an_encoder_decoders_padding_is_not_scored():
+@pytest.mark.parametrize("length", [9, 12])
+def test_an_encoder_decoders_padding_is_not_scored(length):
     sizes = {"d_model": 8, "d_ff": 8, "d_kv": 4, "num_heads": 2, "num_layers": 1}
     config = transformers.T5Config(vocab_size=20, decoder_start_token_id=0, **sizes)
     model = transformers.T5ForConditionalGeneration(config).eval()
-    x, mask = torch.randint(2, 20, (32, 9)), torch.arange(9) < torch.randint(3, 10, (32, 1))
+    x, mask = torch.randint(2, 20, (32, length)), torch.arange(9) < torch.randint(3, 10, (32, 1))
     y = torch.randint(2, 20, (32, 9)) * mask
     expected = model(input_ids=x, labels=y.where(mask, -100)).loss.item()
     marked = loader(input_ids=x, labels=y.where(mask, -100))
@@ -248,3 +251,13 @@ def test_a_disabled_adapter_leaves_its_bases_weights():
     with model.disable_adapter():
         found = gengap.measure(model, data, only=["weight_norm"]).measures["weight_norm"].value
     assert found == pytest.approx(expected)
+
+
+def test_trained_token_embeddings_count_in_the_distance():
+    base = gpt()
+    config = peft.LoraConfig(
+        target_modules=["c_fc"], fan_in_fan_out=True, trainable_token_indices=[1]
+    )
+    model = peft.get_peft_model(copy.deepcopy(base), config)
+    next(it for name, it in model.named_parameters() if "tokens_delta" in name).data += 1
+    assert gengap.measure(model, init=base).measures["distance"].value == pytest.approx(8**0.5)

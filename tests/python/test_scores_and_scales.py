@@ -164,3 +164,18 @@ def test_probabilities_that_were_worked_on_are_no_logits(outputs, finish, data):
     model.finish = finish
     with pytest.raises(ValueError, match="seems to give probabilities"):
         gengap.measure(model, data)
+
+
+def test_batch_norm_shows_the_transposed_convolutions_in_a_file():
+    up = [nn.ConvTranspose2d(*sizes, 4, bias=False) for sizes in [(20, 8), (8, 8), (8, 3)]]
+    down = [nn.Conv2d(*sizes, 4, bias=False) for sizes in [(3, 8), (8, 8), (8, 20)]]
+    for layers, outputs in [(up, 1), (down, 0)]:
+        model = nn.Sequential(layers[0], nn.BatchNorm2d(8), layers[1], nn.BatchNorm2d(8), layers[2])
+        torch.save(model.state_dict(), "model.pt")
+        expected = [
+            torch.linalg.matrix_norm(it.weight.movedim(outputs, 0).flatten(1), 2).item()
+            for it in layers
+        ]
+        assert [it.spectral for it in gengap.measure("model.pt").layers] == pytest.approx(
+            expected, 1e-4
+        )

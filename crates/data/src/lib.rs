@@ -111,7 +111,7 @@ pub struct Data {
 #[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
 enum NoGap {
     #[display(
-        "the examples under \"train\" are not the ones that this model was trained on, so there is \
+        "the examples of --data are not the ones that this model was trained on, so there is \
          no gap; new examples go under --test"
     )]
     Foreign,
@@ -143,8 +143,16 @@ impl Data {
     /// Takes the gap out of a record of these examples, if they make none.
     pub fn withhold_gap(&self, record: &mut Record) {
         record.gap.take_if(|_| self.no_gap.is_some());
-        record.findings.retain(|it| self.no_gap.is_none() || it.kind != FindingKind::Overfitting);
-        record.warn(self.no_gap.map(|reason| (WarningKind::Skipped, reason.to_string())));
+        let is_foreign = self.no_gap == Some(NoGap::Foreign);
+        record.findings.retain(|it| match it.kind {
+            FindingKind::Overfitting => self.no_gap.is_none(),
+            FindingKind::Underfitting | FindingKind::Memorization | FindingKind::Mislabelled => {
+                !is_foreign
+            }
+            _ => true,
+        });
+        let kind = if is_foreign { WarningKind::OtherData } else { WarningKind::Skipped };
+        record.warn(self.no_gap.map(|reason| (kind, reason.to_string())));
     }
 
     /// Why the test examples cannot give a guarantee, if that is seen.

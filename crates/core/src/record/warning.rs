@@ -17,6 +17,8 @@ pub enum WarningKind {
     Unseen,
     /// The file's layers have batch norm or constant scales folded in.
     Folded,
+    /// The examples under `train` are not the model's training examples.
+    OtherData,
     /// An option had no effect.
     NoEffect,
     /// How training went.

@@ -3,6 +3,8 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use super::Tensor;
 use super::contents::LeftOut;
 use super::matrix::Matrix;
@@ -36,6 +38,31 @@ enum Layout {
 struct Habits {
     has_conv1d: bool,
     has_outputs_last: bool,
+}
+
+/// The transposed convolutions without biases that a `Sequential` shows: the batch norm after one has
+/// as many channels as its second axis. Where none follows, or both axes fit, the last one decides.
+pub fn transposed_in_sequences(matrices: &[Matrix], tensors: &[Tensor]) -> Vec<(String, usize)> {
+    let norms =
+        tensors.iter().filter_map(|it| Some((it.name.strip_suffix("running_var")?, it.count())));
+    let norms: HashMap<&str, usize> = norms.collect();
+    let numbered =
+        matrices.iter().filter(|it| it.shape().len() > 2 && it.bias.is_none()).filter_map(|it| {
+            let place = leaf(&it.name);
+            Some((it.name.strip_suffix(place)?, place.parse::<usize>().ok()?, it))
+        });
+    // The sequence and the outputs of the last convolution, if that was transposed.
+    let (mut last, mut found) = (None, Vec::new());
+    for (sequence, place, matrix) in numbered.sorted_by_key(|it| (it.0, it.1)) {
+        let (first, second) = (matrix.shape()[0], matrix.shape()[1]);
+        let is_transposed = match norms.get(&*format!("{sequence}{}.", place.saturating_add(1))) {
+            Some(&channels) if first != second => channels == second,
+            _ => last == Some((sequence, first)),
+        };
+        last = is_transposed.then_some((sequence, second));
+        found.extend(is_transposed.then(|| (matrix.name.clone(), 1)));
+    }
+    found
 }
 
 /// Turns every matrix. `groups` has what a live module says of its convolutions, by their names:

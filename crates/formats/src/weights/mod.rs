@@ -83,6 +83,8 @@ impl Weights {
                  parametrization before saving, or measure the module itself from Python",
             ));
         }
+        let shown = layout::transposed_in_sequences(&matrices, &tensors);
+        let groups = shown.into_iter().chain(groups).collect();
         layout::turn(&mut matrices, &groups, &mut left_out);
         let mut weights = Self {
             file: file.to_owned(),

@@ -56,6 +56,7 @@ fn a_runs_data_may_move_and_other_data_is_taken_whole() {
     let other = scratch.json("measure run --data other.csv");
     assert_eq!((&other["train"]["examples"], &other["test"]), (&120.into(), &Value::Null));
     assert!(warns(&other, "not the ones that this model was trained on"));
+    assert!(other["warning_kinds"].as_array().unwrap().contains(&"other_data".into()));
 
     std::fs::rename(scratch.path("t.csv"), scratch.path("moved.csv")).unwrap();
     std::fs::remove_file(scratch.path("other.csv")).unwrap();

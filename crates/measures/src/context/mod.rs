@@ -194,7 +194,7 @@ impl<'a> Context<'a> {
         match self.shared::<SampleMargin>()?.0 {
             margin if margin > 0.0 => Ok(margin),
             margin => skip(format_args!(
-                "the margin γ = {margin:.3} is not positive, as training error is 5% or more; \
+                "the margin γ = {margin:.3} is not positive, as 5% or more of its examples are missed; \
                  --margin sets another"
             )),
         }

@@ -52,7 +52,8 @@ pub fn page(record: &Record, titles: Titles) -> String {
 
 fn tiles(record: &Record) -> Html {
     let mut tiles = Vec::new();
-    for (name, part) in [("Train", record.train), ("Test", record.test)] {
+    let given = if words::has_other_data(record) { "Data" } else { "Train" };
+    for (name, part) in [(given, record.train), ("Test", record.test)] {
         if let Some(part) = part {
             let (score, value) = words::main_score(&part.scores);
             tiles.push((format!("{name} {score}, n = {}", part.examples), value));

@@ -79,7 +79,13 @@ fn scores(record: &Record) -> String {
         all.into_iter().filter_map(|(name, cell)| Some((name.to_owned(), cell?))).unzip()
     };
     let parts = [
-        record.train.map(|part| ("train", part.examples.to_string(), part.scores)),
+        record.train.map(|part| {
+            (
+                if words::has_other_data(record) { "data" } else { "train" },
+                part.examples.to_string(),
+                part.scores,
+            )
+        }),
         record.test.map(|part| ("test", part.examples.to_string(), part.scores)),
         record.gap.map(|gap| ("gap", String::new(), gap)),
     ];

@@ -1,7 +1,7 @@
 //! What a record means, in the plain words that the table and the page share.
 
 use gengap_core::Record;
-use gengap_core::record::{Entry, Measurement, Scores, Status};
+use gengap_core::record::{Entry, Measurement, Scores, Status, WarningKind};
 use gengap_core::study::typed;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -57,6 +57,11 @@ pub fn main_score(scores: &Scores) -> (&'static str, String) {
         (_, Some(rmse)) => ("RMSE", number(rmse)),
         _ => ("loss", number(scores.loss)),
     }
+}
+
+/// Whether the record's `train` is of other examples than the model was trained on.
+pub fn has_other_data(record: &Record) -> bool {
+    record.warning_kinds.contains(&WarningKind::OtherData)
 }
 
 pub fn gap_sentence(record: &Record) -> String {

@@ -87,7 +87,10 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         let mut found = Vec::from_iter((0..names.len()).filter(is_it));
         // scikit-learn has each split's score beside their mean, and Lightning each step's.
         if found.len() > 1 {
-            found.retain(|&at| has_word(&names[at], &[&["mean", "epoch", "top1"]]));
+            found.retain(|&at| !has_word(&names[at], &[&["best", "max", "min", "top5"]]));
+        }
+        if found.len() > 1 {
+            found.retain(|&at| has_word(&names[at], &[&["mean", "epoch"]]));
         }
         found.into_iter().exactly_one().ok()
     };
