@@ -44,6 +44,8 @@ def floats(values: Array, what: str, dtype: type = np.float32) -> Array:
     """Contiguous floats in the machine's byte order. Too large a value becomes infinite."""
     if values.dtype.kind not in "biufO":
         raise TypeError(f"{what} must be real numbers, and these are {values.dtype}")
+    if values.dtype.kind == "O" and any(isinstance(it, str) and it.isalpha() for it in values.flat):
+        raise ValueError(f"{what} in an array must be numbers; give texts in a data frame")
     with np.errstate(over="ignore"):
         return np.require(values, np.dtype(dtype), ["C", "A"]).view(dtype)
 

@@ -339,11 +339,19 @@ class Runner:
                 # One that drops the same values again adds to the rate.
                 earlier = sum(p for p, it in dropped if same(it, given) or same(it.relu(), given))
                 dropped[:] = [(earlier + layer.p - earlier * layer.p, given.clone())]
+                # What is left in `calls` was made by no layer, so its rate is unknown.
+                del calls[len(calls) - (type(layer) is nn.Dropout) :]
 
+        calls: list[Tensor] = []
         with ExitStack() as hooks:
+            hooks.enter_context(
+                Calls(lambda name, it, _: calls.extend([it.clone()] if name == "dropout" else []))
+            )
             for layer in dropouts:
                 hooks.enter_context(layer.register_forward_hook(keep))
             last = self.watched([head], self.sample, self.divisor)[1]
+        if last and any(same(it, last[1]) or same(it.relu(), last[1]) for it in calls):
+            return None
         for rate, given in dropped:
             if last and 0 < rate < 1 and any(same(it, last[1]) for it in (given, given.relu())):
                 return rate

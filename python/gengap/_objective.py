@@ -287,7 +287,9 @@ def _objective(
     if task == "soft-labels" and outputs.ndim == 2:
         return SoftLabels()
     if task == "causal-lm" or given is None and outputs.ndim == 3 and is_language_model(module):
-        return Tokens("causal-lm", -1, padding_of(module))
+        as_given = Tokens("tokens", -1, padding_of(module))
+        is_shifted = labels is not None and any(True for _ in as_given.lagging_inputs(*batch))
+        return as_given if is_shifted else Tokens("causal-lm", -1, padding_of(module))
     if task is None and labels is not None and outputs[0].numel() == 1 and _are_smoothed(labels):
         raise ValueError(
             "the labels take two values that sum to 1, so they could be smoothed classes or "

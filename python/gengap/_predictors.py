@@ -120,6 +120,10 @@ class Examples:
             raise ValueError("the predictor must give one value for each example")
         if not np.isfinite(found).all():
             raise ValueError("the predictor's scores are not finite")
+        if found.dtype.kind in "iu" and found.shape[1] > 2 and (np.diff(np.sort(found)) > 0).all():
+            raise ValueError(
+                "the predictor seems to rank the classes; have it give the first alone"
+            )
         if getattr(getattr(model, "__self__", None), "decision_function_shape", "") == "ovo":
             raise ValueError("these may be scores of pairs of classes; give the estimator itself")
         if self.y is not None and self.y.dtype.kind in "iu" and np.isin(found, (0, 1)).all():

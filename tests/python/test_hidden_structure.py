@@ -136,3 +136,30 @@ def test_a_time_that_runs_through_a_sorted_table_is_refused():
     columns = {"time": random.random(200).cumsum(), "x": random.normal(size=200)}
     with pytest.raises(ValueError, match="give the label away"):
         gengap.train(pd.DataFrame(columns | {"label": np.arange(200) // 100}), "linear", **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("patients", "visits", "noise"), [(40, 20, 0.15), (100, 8, 0.2), (12, 60, 0)]
+)
+def test_a_column_that_is_called_an_id_shows_few_or_noisy_groups(patients, visits, noise):
+    random = np.random.default_rng(0)
+    ids = random.permutation(np.arange(patients).repeat(visits))
+    x, flips = random.normal(size=(len(ids), 3)), random.random(len(ids))
+    y = (ids % 2) ^ (flips < noise)
+    frame = pd.DataFrame(x).add_prefix("x").assign(patient_id=ids, label=y)
+    np.savez("visits.npz", x=x, y=y, groups=ids)
+    for data, options in [(frame, {"ignore": "patient_id"}), ("visits.npz", {})]:
+        with pytest.raises(ValueError, match="name the groups"):
+            gengap.train(data, "linear", **options, **QUICK)
+    unrelated = frame.assign(label=flips < 0.5)
+    assert gengap.train(unrelated, "linear", ignore="patient_id", **QUICK).test.examples
+
+
+def test_prices_with_their_unit_and_codes_with_decimals_are_refused():
+    x = np.random.default_rng(0).normal(size=200)
+    with pytest.raises(ValueError, match="numbers with a unit"):
+        gengap.train(
+            pd.DataFrame({"x": x, "price": [f"${50 + it:.2f}" for it in x]}), "linear", **QUICK
+        )
+    with pytest.raises(ValueError, match="both"):
+        gengap.certify(pd.DataFrame({"y": ["250.0", "250.00", "7"] * 20, "net": "7"}), label="y")

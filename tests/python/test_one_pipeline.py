@@ -261,3 +261,15 @@ def test_trained_token_embeddings_count_in_the_distance():
     model = peft.get_peft_model(copy.deepcopy(base), config)
     next(it for name, it in model.named_parameters() if "tokens_delta" in name).data += 1
     assert gengap.measure(model, init=base).measures["distance"].value == pytest.approx(8**0.5)
+
+
+def test_labels_that_are_shifted_already_are_not_shifted_again():
+    model, ids = nn.Embedding(9, 9), torch.randint(9, (40, 8))
+    expected = F.cross_entropy(model(ids[:, :-1]).mT, ids[:, 1:]).item()
+    found = gengap.measure(model, (ids[:, :-1], ids[:, 1:]), task="causal-lm", **QUICK)
+    assert found.train.loss == pytest.approx(expected, 1e-4)
+
+
+def test_ranked_classes_are_no_scores(flips):
+    with pytest.raises(ValueError, match="rank the classes"):
+        gengap.certify(lambda x: np.argsort(-x), (flips.values[:, :3], flips.y.values))

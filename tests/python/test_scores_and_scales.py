@@ -179,3 +179,24 @@ def test_batch_norm_shows_the_transposed_convolutions_in_a_file():
         assert [it.spectral for it in gengap.measure("model.pt").layers] == pytest.approx(
             expected, 1e-4
         )
+
+
+@pytest.mark.parametrize(
+    "names", [("net", "target_net"), ("encoder_q", "encoder_k"), ("model", "teacher")]
+)
+def test_a_network_and_its_slow_copy_are_not_one_deep_network(names):
+    net = nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 3))
+    torch.save(nn.ModuleDict({it: copy.deepcopy(net) for it in names}).state_dict(), "both.pt")
+    with pytest.raises(ValueError, match="several networks"):
+        gengap.measure("both.pt")
+    assert gengap.measure("both.pt", select=names[0]).measures["parameters"].value == 83
+
+
+class DroppedTwice(nn.Sequential):
+    def forward(self, x):
+        return self[2](F.dropout(self[1](self[0](x).relu()), 0.3, self.training))
+
+
+def test_a_rate_is_not_taken_from_a_layer_that_a_function_drops_again(data):
+    model = DroppedTwice(nn.Linear(4, 6), nn.Dropout(0.3), nn.Linear(6, 2))
+    assert gengap.measure(model, data).measures["dropout_regularizer"].skipped

@@ -31,6 +31,11 @@ pub(crate) fn is_id(name: &str) -> bool {
         || name.ends_with("ID")
 }
 
+/// Whether a column of this name says which example, person or group a row is of.
+pub(crate) fn names_examples(name: &str) -> bool {
+    is_id(name) || EXAMPLES.split(' ').any(|it| squeezed(name).contains(it))
+}
+
 /// Whether a column of this name keeps the order in which its rows were recorded.
 pub(crate) fn is_clock(name: &str) -> bool {
     ["time", "date", "index", "frame", "second", "step"]
@@ -128,10 +133,7 @@ impl Witnesses {
                 "count" | "freq" | "frequency" => Witness::Count,
                 _ if BOOKKEEPING.iter().chain(&STAGES).any(|it| *it == bare) => Witness::Split,
                 _ if !independent || !is_id(name) && has("label class pred") => return None,
-                _ => Witness::Id(Values {
-                    is_named: is_id(name) || has(EXAMPLES),
-                    ..Values::default()
-                }),
+                _ => Witness::Id(Values { is_named: names_examples(name), ..Values::default() }),
             };
             table.check_columns([at].into_iter()).is_ok().then_some((at, kind))
         };

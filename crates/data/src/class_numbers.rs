@@ -22,6 +22,8 @@ pub(crate) struct Spellings {
     counts: Vec<usize>,
     /// The length of each whole number's digits where it was first met, with any leading zeros.
     lengths: HashMap<u64, usize>,
+    /// How the labels first wrote each whole number that they wrote with decimals.
+    decimals: HashMap<u64, String>,
     rule: Option<Spelling>,
 }
 
@@ -40,6 +42,23 @@ impl Spellings {
             true => Ok(()),
             false => Err(padded_twice(&format!("{:?}", entry.text()))),
         }
+    }
+
+    /// As [`Self::of`]. Labels that write one number with several counts of decimals are codes.
+    pub fn of_label(&mut self, entry: &Entry) -> Result<usize, String> {
+        if let (Cell::Number(number), true, None) =
+            (entry.cell, entry.has_text() && entry.text().contains('.'), self.rule)
+        {
+            let first =
+                self.decimals.entry(number.to_bits()).or_insert_with(|| entry.text().into());
+            if *first != entry.text() {
+                return Err(format!(
+                    "the labels have both {first:?} and {:?}; give --spelling loose if that is one class, or else put a letter before each",
+                    entry.text()
+                ));
+            }
+        }
+        self.of(entry)
     }
 
     pub fn of(&mut self, entry: &Entry) -> Result<usize, String> {

@@ -4,10 +4,13 @@
 use std::collections::HashSet;
 
 use gengap_core::{Error, Result};
+use gengap_formats::table::squeezed;
 use itertools::Itertools;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::bookkeeping::names_examples;
+use crate::copies::{pairs, same_pairs};
 use crate::joint_groups::{self, Coarse};
 use crate::labels::Labels;
 use crate::options::IF_NATURAL;
@@ -40,7 +43,8 @@ impl Examples {
         let names_groups = |&&column: &&usize| {
             let is_text = self.columns().get(column).is_some_and(|it| !it.categories.is_empty());
             let cells = rows.iter().map(|&(row, label)| (self.value(row, column), label));
-            are_groups(cells, rows.len(), is_text)
+            self.id(column).is_some_and(|it| are_named_groups(&it.0, cells.clone()))
+                || are_groups(cells, rows.len(), is_text)
         };
         let single = columns.par_iter().find_first(names_groups);
         let Some(found) = single.map(|&it| vec![it]).or_else(|| self.jointly(&columns, &rows))
@@ -63,7 +67,9 @@ impl Examples {
             let shared =
                 Vec::from_iter(trained.into_iter().filter(|it| tested.contains(&it.0.to_bits())));
             let (count, is_much) = (own.len() + shared.len(), 10 * shared.len() > own.len());
-            if is_much && are_groups(own.into_iter().chain(shared), count, false) {
+            let cells = own.into_iter().chain(shared);
+            if is_much && (are_named_groups(name, cells.clone()) || are_groups(cells, count, false))
+            {
                 return Err(self.grouped_by(&[self.width() + at]));
             }
         }
@@ -133,6 +139,31 @@ impl Examples {
         let found = joint_groups::find(&coarse, &Vec::from_iter(rows.iter().map(|it| it.1)))?;
         Some(found.into_iter().map(|at| columns[at]).collect())
     }
+}
+
+/// Whether a column that is no input is called an id or a group, and rows with one value in it share
+/// their label clearly more often than any two. A few values, or noisy labels, are then enough.
+fn are_named_groups(name: &str, cells: impl Iterator<Item = (f64, u64)>) -> bool {
+    let has = |words: &[&str]| words.iter().any(|it| squeezed(name).contains(it));
+    if !(names_examples(name) || has(&["group", "user", "customer"]))
+        || has(&["label", "class", "target", "categ"])
+    {
+        return false;
+    }
+    let cells = cells.filter(|it| !it.0.is_nan()).map(|(value, label)| (value.to_bits(), label));
+    let cells = Vec::from_iter(cells.sorted_unstable());
+    let labels = Vec::from_iter(cells.iter().map(|it| it.1).sorted_unstable());
+    let chance = same_pairs(&labels, |&it| it) / pairs(labels.len());
+    let levels = Vec::from_iter(cells.chunk_by(|a, b| a.0 == b.0).filter(|it| it.len() > 1));
+    // A level of k rows holds about k − 1 independent pairs.
+    let weighed =
+        levels.iter().map(|it| (it.len() - 1) as f64 * same_pairs(it, |it| it.1) / pairs(it.len()));
+    let count = levels.iter().map(|it| it.len() - 1).sum::<usize>() as f64;
+    let excess = weighed.sum::<f64>() / count - chance;
+    levels.len() > 2 * labels.iter().dedup().count()
+        && 10.0 * count > cells.len() as f64
+        && excess > 0.1 * (1.0 - chance)
+        && excess > 4.0 * (chance * (1.0 - chance) / count).sqrt()
 }
 
 /// Whether the values of these `count` cells name groups. Each cell has a value and a label.

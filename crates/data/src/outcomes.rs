@@ -149,7 +149,14 @@ pub fn outcomes(
             None => {
                 groups.extend(group.and_then(|_| group_of(&cells[cells.len() - 1].text())));
                 let is_class = label.is_some() && range.is_none();
-                let mut class = |at| spellings.of(&cells[at]).map_err(|cause| (at, cause));
+                let mut class = |at| {
+                    let found = if at == count {
+                        spellings.of_label(&cells[at])
+                    } else {
+                        spellings.of(&cells[at])
+                    };
+                    found.map_err(|cause| (at, cause))
+                };
                 labels.extend(is_class.then(|| class(count)).transpose()?);
                 let target = (label.is_some() && !is_class)
                     .then(|| number(cells, count, true))

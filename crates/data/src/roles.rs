@@ -241,6 +241,15 @@ impl Examples {
             return Ok(task);
         }
         let counts = self.label_counts();
+        if counts.len() > FEW_CLASSES
+            && 2 * counts.len() > self.rows.len()
+            && 2 * labels.worded.len() > self.rows.len()
+        {
+            return Err(self.error(
+                "most labels are texts that occur once, as numbers with a unit are; write those as \
+                 plain numbers, choose another --label, or give --task classification",
+            ));
+        }
         let numbers: Option<Vec<f64>> = counts.keys().map(Class::number).collect();
         let Some(numbers) =
             numbers.filter(|it| it.len() > 2 && self.labels.iter().all(|it| it.width == 1))

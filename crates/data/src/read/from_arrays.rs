@@ -8,7 +8,10 @@ use gengap_core::{Error, Inputs, Result, warn};
 use gengap_formats::npy::{Arrays, Entry, Kind};
 use gengap_formats::{cifar, idx};
 
+use gengap_formats::table::Cell;
+
 use super::request::Request;
+use crate::group_ids::id_of;
 use crate::labels::Labels;
 use crate::{Examples, Normalize};
 
@@ -47,6 +50,10 @@ pub(crate) fn find_in(arrays: &Arrays) -> Result<[Option<(&Entry, &'static str)>
     }
 }
 
+/// The usual names of an array that has each example's group.
+const GROUPS: &str =
+    "group groups id ids patient patients patient_id subject subjects subject_id user user_id";
+
 pub(crate) fn numpy(
     arrays: &Arrays,
     (entry, labels): (&Entry, &str),
@@ -77,11 +84,21 @@ pub(crate) fn numpy(
         );
     }
     let mut examples = Examples::new(arrays.path(), &entry.shape, inputs)?;
+    // Beside `x_train` and `x_test`, the groups are in `NAME_train` and `NAME_test`.
+    let part =
+        ["_train", "_test"].into_iter().find(|it| entry.name.to_lowercase().contains(&it[1..]));
+    let beside = |name: &str| arrays.get(&format!("{name}{}", part.unwrap_or_default()));
+    for name in GROUPS.split(' ').filter(|_| request.looks_for_groups()) {
+        if let Some(ids) = beside(name).ok().filter(|it| it.shape[..] == [examples.rows.len()]) {
+            let ids = match ids.is_text() {
+                true => arrays.texts(ids)?.iter().map(|it| id_of(Cell::of(it), it)).collect(),
+                false => arrays.doubles(ids)?,
+            };
+            examples.ids = examples.ids.iter().cloned().chain([(name.to_owned(), ids)]).collect();
+        }
+    }
     if let Some(name) = &request.options.group {
-        // Beside `x_train` and `x_test`, the groups are in `NAME_train` and `NAME_test`.
-        let part =
-            ["_train", "_test"].into_iter().find(|it| entry.name.to_lowercase().contains(&it[1..]));
-        let groups = arrays.get(&format!("{name}{}", part.unwrap_or_default()))?;
+        let groups = beside(name)?;
         examples = match groups.is_text() {
             true => examples.with_groups(arrays.texts(groups)?)?,
             false => examples.with_groups(arrays.doubles(groups)?)?,

@@ -1,5 +1,7 @@
 //! Which of a checkpoint's tensors are one network's own.
 
+use std::collections::BTreeSet;
+
 use gengap_core::{Result, bail};
 
 use super::contents::{Contents, LeftOut};
@@ -23,6 +25,11 @@ const NETWORKS: [&str; 14] = [
     "gen",
     "disc",
 ];
+
+/// Words in the name of a copy that follows a network, as in `target_net` and MoCo's `encoder_k`.
+const FOLLOWERS: [&str; 7] = ["target", "teacher", "momentum", "k", "old", "ref", "frozen"];
+/// So many of a file's parts are compared with one another.
+const MOST_PARTS: usize = 16;
 
 /// Whether `prefix` is that of any tensor.
 pub fn has(contents: &Contents, prefix: &str) -> bool {
@@ -79,7 +86,9 @@ pub fn choose(
         let is_apart = contents.state_dicts.len() > 1 && contents.state_dicts.contains(part);
         NETWORKS.contains(&&*word) || (is_apart && !names::is_part(part))
     };
-    let networks: Vec<&str> = parts.iter().filter(is_network).map(String::as_str).collect();
+    let twins = followers(&tensors, &parts);
+    let networks = parts.iter().filter(|it| is_network(it) || twins.contains(it));
+    let networks: Vec<&str> = networks.map(String::as_str).collect();
     if networks.len() > 1 && select.len() < 2 {
         bail!(
             "it holds several networks, {}; choose one with --select, or list the parts of one, as in --select {},{}",
@@ -89,6 +98,20 @@ pub fn choose(
         );
     }
     Ok(tensors)
+}
+
+/// The first of `parts` that is named as a network's slow copy is, and one with the same layers.
+fn followers<'a>(tensors: &[Tensor], parts: &'a [String]) -> Vec<&'a String> {
+    let layers = |part: &str| {
+        let own = tensors.iter().filter(|it| it.shape().len() > 1).filter_map(|it| under(it, part));
+        BTreeSet::from_iter(own.map(|it| (it.name.clone(), it.shape().to_vec())))
+    };
+    let is_follower = |part: &&String| words(part).any(|word| FOLLOWERS.contains(&&*word));
+    let pair = parts.iter().take(MOST_PARTS).filter(is_follower).find_map(|part| {
+        let own = Some(layers(part)).filter(|it| it.len() > 1)?;
+        Some(vec![parts.iter().take(MOST_PARTS).find(|it| *it != part && layers(it) == own)?, part])
+    });
+    pair.unwrap_or_default()
 }
 
 /// The distinct first parts of the matrices' names.
