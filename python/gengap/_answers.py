@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from . import _native
 from ._arrays import Array, array
-from ._batches import Batches, length
+from ._batches import Batches, check_no_class_lacks, length
 from ._conventions import follow
 from ._forward import Runner
 from ._inputs import parts_of
@@ -35,6 +35,7 @@ def outputs(module: nn.Module, given: Batches, is_class: bool) -> tuple[Tensor, 
         if has_logits and labels is not None:
             runner.check_division(array(labels))
         found = torch.cat([runner.outputs(it, runner.divisor) for it, _ in batches.each(BATCH)])
+    check_no_class_lacks(given, found.shape[1])
     if not found.isfinite().all():
         raise ValueError("the module's outputs are not all finite")
     return found, has_logits

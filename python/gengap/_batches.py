@@ -268,3 +268,12 @@ def check_same_classes(sets: Iterable[Batches]) -> None:
                 f"the class {name!r} has the index {known[name]} in one data set and {index} in "
                 "another; give both the same classes"
             )
+
+
+def check_no_class_lacks(batches: Batches, outputs: int) -> None:
+    """Refuses a lone data set that numbered its own folders, and found a few too few."""
+    if (count := len(set(batches.origin.indices))) < outputs <= 2 * count and outputs > 2:
+        raise ValueError(
+            f"{batches.name} numbers {count} classes and the module has {outputs} outputs, so its "
+            "labels may be shifted; give it the training set's class_to_idx, or give that set too"
+        )

@@ -24,7 +24,7 @@ from . import _weights
 from ._applied import as_run
 from ._arrays import Array, array
 from ._backend import Backend
-from ._batches import Batches, check_same_classes, kept_random_state
+from ._batches import Batches, check_no_class_lacks, check_same_classes, kept_random_state
 from ._call import call, is_path
 from ._conventions import follow
 from ._derivatives import chosen
@@ -236,6 +236,8 @@ class Examination:
         is_named = all(isinstance(it, str) and not Path(it).exists() for it in self.sets.values())
         runner.settle_bytes(self.options.get("normalize"), is_named)
         runner.check_takes_every_item()
+        if batches.indices and not others:
+            check_no_class_lacks(batches, runner.outputs(sample, runner.divisor).shape[1])
         for other in others:
             runner.check_scale(other.first(self.batch_size)[0], self._divisor(other))
         if self.sets:

@@ -163,3 +163,21 @@ def test_prices_with_their_unit_and_codes_with_decimals_are_refused():
         )
     with pytest.raises(ValueError, match="both"):
         gengap.certify(pd.DataFrame({"y": ["250.0", "250.00", "7"] * 20, "net": "7"}), label="y")
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_copies_of_the_opposite_sign_are_near_copies(as_frame):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(600, 20)), random.integers(2, size=600)
+    form = (lambda it: pd.DataFrame(it).add_prefix("x")) if as_frame else np.array
+    assert gengap.train((form(x), y), "linear", **QUICK).test.examples == 120
+    with pytest.raises(ValueError, match="near copies"):
+        gengap.train((form(np.r_[x, -x]), np.r_[y, y]), "linear", **QUICK)
+
+
+def test_dummies_that_are_true_and_false_give_their_last_away():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.normal(size=99), "species": random.choice([*"abc"], 99)})
+    pd.get_dummies(frame).to_csv("dummies.csv", index=False)
+    with pytest.raises(ValueError, match="one-hot code"):
+        gengap.train("dummies.csv", "linear", **QUICK)

@@ -267,3 +267,15 @@ def test_a_run_is_not_said_to_underfit_examples_that_it_never_saw(random):
     record = gengap.measure(run, table(random))
     assert "underfitting" not in [it.kind for it in record.findings]
     assert "\ndata " in repr(record) and "\ntrain " not in repr(record)
+
+
+def test_a_lone_data_set_that_lacks_a_class_is_refused():
+    data, model = TensorDataset(torch.randn(60, 4), torch.arange(60) % 3), nn.Linear(4, 4)
+    data.class_to_idx = {"0": 0, "1": 1, "3": 2}
+    for call in (
+        gengap.measure,
+        gengap.certify,
+        lambda it, held: gengap.compare({"a": it, "b": it}, held),
+    ):
+        with pytest.raises(ValueError, match="may be shifted"):
+            call(model, data)

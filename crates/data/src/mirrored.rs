@@ -1,6 +1,7 @@
-//! Whether images are mirrored or turned copies of one another, which have the same pixels in another order.
+//! Whether images are mirrored or turned copies of one another, which have the same pixels in another order,
+//! and rows of the opposite sign.
 
-use gengap_core::{Dataset, Inputs};
+use gengap_core::{Dataset, Inputs, Targets};
 use itertools::Itertools;
 use rayon::prelude::*;
 
@@ -9,6 +10,8 @@ const FEWEST_PIXELS: usize = 36;
 const FEWEST_LEVELS: usize = 12;
 /// An image has eight symmetries. More examples with one set of values are rankings or the like.
 const MOST_ALIKE: usize = 64;
+/// So many examples give a mean.
+const SAMPLE: usize = 1000;
 
 /// Says of a probe whether a few of `others`, or of the other probes, have its values in another order.
 pub(crate) fn has_mirror_image<'a>(
@@ -25,6 +28,29 @@ pub(crate) fn has_mirror_image<'a>(
             && alike.into_iter().any(|at| bits(among, at) != own)
             && own.iter().unique().count() >= FEWEST_LEVELS
     }
+}
+
+/// Some of `probes`, turned through the point between their mean and that of `others`. Where a row was
+/// copied with the opposite sign, it comes to lie beside that copy, however both were standardized.
+pub(crate) fn negated(probes: &Dataset, others: &Dataset) -> Option<Dataset> {
+    let (Inputs::Floats(own), Inputs::Floats(all), width) =
+        (probes.inputs(), others.inputs(), probes.width())
+    else {
+        return None;
+    };
+    fn some(values: &[f32], width: usize) -> Vec<&[f32]> {
+        values.chunks(width).step_by((values.len() / width).div_ceil(SAMPLE)).collect()
+    }
+    let (own, all) = (some(own, width), (others.width() == width).then(|| some(all, width))?);
+    let mut centre = vec![0.0; width];
+    for rows in [&own, &all] {
+        rows.iter().for_each(|row| {
+            centre.iter_mut().zip(*row).for_each(|(sum, it)| *sum += it / rows.len() as f32)
+        });
+    }
+    let values = own.iter().flat_map(|row| centre.iter().zip(*row).map(|(twice, it)| twice - it));
+    let targets = Targets::Values { values: vec![0.0; own.len()], width: 1 };
+    Dataset::new(vec![width], Inputs::Floats(values.collect()), targets).ok()
 }
 
 fn bits(data: &Dataset, example: usize) -> Vec<u32> {
@@ -50,7 +76,6 @@ fn sum_of(data: &Dataset, example: usize) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use gengap_core::Targets;
     use gengap_core::random::{Rng, permutation, stream};
 
     use super::*;

@@ -84,8 +84,17 @@ impl Examples {
                 |at: &usize| names[*at].rsplit_once(['_', '=']).is_some_and(|it| it.0 == stem);
             let siblings = Vec::from_iter((0..=last).filter(is_sibling));
             let is_one_hot = |&row: &usize| {
-                let others = siblings.iter().map(|&at| self.number(row, at));
-                let cells = others.chain([labels.values[row]]).filter(|&it| it != 0.0);
+                // pandas writes its dummies as True and False.
+                let flag = |word: Option<&String>, number| {
+                    word.map_or(number, |it| f64::from(it.eq_ignore_ascii_case("true")))
+                };
+                let others = siblings.iter().map(|&at| {
+                    let number = self.number(row, at);
+                    flag(table.columns[at].categories.get(number as usize), number)
+                });
+                let own =
+                    flag(labels.worded.get(&row).map(|&it| &labels.words[it]), labels.values[row]);
+                let cells = others.chain([own]).filter(|&it| it != 0.0);
                 cells.eq([1.0])
             };
             if !siblings.is_empty() && self.rows.iter().all(is_one_hot) {

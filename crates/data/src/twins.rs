@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::anchors::share_anchored;
-use crate::mirrored::has_mirror_image;
+use crate::mirrored::{has_mirror_image, negated};
 use crate::thumbnails::Thumbnails;
 
 /// How many examples are looked at, and among how many of the inputs.
@@ -35,7 +35,9 @@ const CODE_GAP: usize = 6;
 /// Whether many of `probes` lie much nearer to a few of `others` than to all the rest. Without
 /// `others`, the probes are compared with one another.
 pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let among = others.unwrap_or(probes);
     lie_close(probes, others)
+        || negated(probes, among).is_some_and(|it| lie_close(&it, Some(among)))
         || differ_in_few(probes, others)
         || share_codes(probes, others)
         || look_alike(probes, others)

@@ -94,12 +94,11 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         }
         found.into_iter().exactly_one().ok()
     };
-    let kinds: [(&[&str], f64); 9] = [
+    let kinds: [(&[&str], f64); 8] = [
         (&["error", "err"], 1.0),
         (&["acc", "accuracy"], -1.0),
         (&["rmse"], 1.0),
         (&["loss"], 1.0),
-        (&["top1"], -1.0),
         (&["r2"], -1.0),
         (&["auc"], -1.0),
         (&["f1"], -1.0),
@@ -126,6 +125,9 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
 pub fn differ_in_unit(train: &Column, test: &Column) -> bool {
     let [a, b] =
         [train, test].map(|it| ends(it.values.iter().copied().filter(|it| it.is_finite())));
+    if a[0] > a[1] || b[0] > b[1] {
+        return false;
+    }
     // A training error below 1% looks like a fraction.
     let is_accuracy = has_word(&train.name, &[&["acc", "accuracy"]]);
     has_word(&train.name, &[SHARES]) && a[0] > 1.0 && b[1] <= 1.0

@@ -46,6 +46,12 @@ pub fn read_table(
     };
     let pair =
         gap_columns(table.names()).filter(|_| target == "gap" && table.find(target).is_none());
+    if target == "gap" && pair.is_none() && table.has_header() && table.find(target).is_none() {
+        refuse!(
+            path,
+            "there is no column \"gap\", and no pair such as train_acc and val_acc to make it from; add one, or name another with --target"
+        );
+    }
     let target = pair
         .map_or_else(|| table.column(target), |(_, test, _)| Ok(test))
         .map_err(|error| with_option("--target", error))?;
