@@ -80,8 +80,9 @@ class Batches:
                 settled(data) if is_loader else data if isinstance(data, Settled) else Settled(data)
             )
         data, self.count, self.is_shuffled = found.batches, found.count, found.is_shuffled
+        self._given = found
         # What the user gave, where these batches were made from it.
-        self.origin, self._given = self, found
+        self.origin: Batches | None = None
         self.targets = target_names(data[1]) if is_pair(data) else []
         if is_pair(data):
             self._pair = x, y = _sliceable(data[0]), _sliceable(aligned(data[1], data[0]))
@@ -132,14 +133,15 @@ class Batches:
         loader = self._loader
         if loader is None or not (self._given.is_repeatable and loader.batch_size):
             return False
-        keys = next(iter(self._given.batches.batch_sampler))[:16]
+        keys: list[Any] = next(iter(self._given.batches.batch_sampler), [])[:16]
         with kept_random_state():
             one, other = ([_leading(copied(loader.dataset[it])) for it in keys] for _ in range(2))
         return not all(map(_are_equal, one, other))
 
     def check_order(self) -> None:
         """Refuses examples that come in no known order, for a list with an entry for each."""
-        given, source = self.origin._given, self.origin._given.batches
+        given = (self.origin or self)._given
+        source = given.batches
         is_reordered = given.is_reordered
         if not (given.is_repeatable or isinstance(source, Sequence | Iterator)):
             with kept_random_state(*_generators(source)):
@@ -153,7 +155,8 @@ class Batches:
 
     def gathered(self, size: int) -> "Batches":
         """The same batches in memory, so that every pass has one order. They have no steps yet."""
-        found = Batches(Settled([copied(it) for it in self._whole(size)]), self.name)
+        found = Batches([], self.name)
+        found._batches = [copied(it) for it in self._whole(size)]
         found.is_loader, found.origin = self.is_loader, self
         return found
 
@@ -272,7 +275,9 @@ def check_same_classes(sets: Iterable[Batches]) -> None:
 
 def check_no_class_lacks(batches: Batches, outputs: int) -> None:
     """Refuses a lone data set that numbered its own folders, and found a few too few."""
-    if (count := len(set(batches.origin.indices))) < outputs <= 2 * count and outputs > 2:
+    if (
+        count := len(set((batches.origin or batches).indices))
+    ) < outputs <= 2 * count and outputs > 2:
         raise ValueError(
             f"{batches.name} numbers {count} classes and the module has {outputs} outputs, so its "
             "labels may be shifted; give it the training set's class_to_idx, or give that set too"

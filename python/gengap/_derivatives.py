@@ -6,7 +6,7 @@ Loss 0 is the module's own, and the others are those of `plain_loss`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -60,6 +60,18 @@ class PlainWeightNorm(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         direction, length, axis = args
         return direction * (length / torch.norm_except_dim(direction, 2, axis))
+
+
+class Attached(TorchFunctionMode):
+    """Lets gradients through `detach`, and notes whether it had any to let through."""
+
+    is_used = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") == "detach" and args and args[0].grad_fn is not None:
+            self.is_used = True
+            return args[0]
+        return func(*args, **(kwargs or {}))
 
 
 class Derivatives:
@@ -144,7 +156,27 @@ class Derivatives:
                     raise NotImplementedError(
                         f"the module's forward hides {hidden[0]!r} from autograd"
                     )
+        self._check_paths(piece, leaves, outputs)
         self._is_reached = True
+
+    def _check_paths(self, piece: Piece, leaves: Vector, outputs: Tensor) -> None:
+        """As `_check_reach`, where `detach` cuts only some of a parameter's paths."""
+        is_cut = False
+        # A detached tensor may go to NumPy, which one with a gradient cannot.
+        with self.using(leaves), Attached() as mode, suppress(RuntimeError):
+            whole = wide(piece.run(self._runner.prediction))
+            if mode.is_used:
+                # A shift of all logits, as by their detached maximum, changes no loss.
+                seeds = outputs.detach() - outputs.detach().mean(-1, True) * (outputs.shape[-1] > 1)
+                both = (
+                    grad(it, leaves, seeds, retain_graph=True, materialize_grads=True)
+                    for it in (outputs, whole)
+                )
+                pairs = list(zip(*both, strict=True))
+                missed = sum(float((a - b).float().square().sum()) for a, b in pairs)
+                is_cut = missed > 1e-3 * sum(float(b.float().square().sum()) for _, b in pairs)
+        if is_cut:
+            raise NotImplementedError("the module's forward hides a path from autograd, by detach")
 
     def _bytes(self, held: Held) -> int:
         """What the forward pass of one example of this form saves, besides the weights."""

@@ -191,6 +191,11 @@ class Runner:
         name = steps[-1][0] if steps else ""
         is_logged = name == "sigmoid" and same(steps[-1][2].log(), given)
         if steps and (is_logged or same(steps[-1][2], given)):
+            if is_single and name.endswith("softmax"):
+                raise ValueError(
+                    "the module ends in a softmax, which is constant for one output and wrong for "
+                    "several labels; end it in a sigmoid, or in its logits"
+                )
             if is_single or not name.endswith("sigmoid"):
                 self.squash = SQUASHES.get("log_sigmoid" if is_logged else name)
             self.has_sigmoids = name in SQUASHES and not self.squash

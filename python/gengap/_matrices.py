@@ -13,7 +13,7 @@ from ._errors import warn
 from ._examples import Pieces
 from ._folder import Run, fit
 from ._options import CompleteOptions, SenseOptions
-from ._ratings import Ratings, ids
+from ._ratings import Form, Ratings, ids
 
 
 class Factored(Run):
@@ -29,8 +29,7 @@ class Completion(Factored):
     """A completed matrix of ratings: its record, and its predictions, which add biases to U·Vᵀ."""
 
     _has_numeric_ids = (False, False)
-    # That of the matrix that it was given, if it was given one.
-    _shape: tuple[int, ...] = ()
+    _form = Form()
 
     @cached_property
     def _model(self) -> _native.Recommender:
@@ -110,12 +109,12 @@ def complete(ratings: Any, **options: Unpack[CompleteOptions]) -> Completion:
             lent[name] = Ratings(
                 given[name], given.get("columns"), like, bool(given.get("missing"))
             )
-            lent[name].check_shape(lent["ratings"].shape if "ratings" in lent else ())
+            lent[name].check_like(lent["ratings"].form if "ratings" in lent else Form())
             given[name] = Ratings.name
     completion = Completion(*fit("complete", given, lent))
     if "ratings" in lent:
         completion._has_numeric_ids = lent["ratings"].has_numeric_ids()
-        completion._shape = lent["ratings"].shape
+        completion._form = lent["ratings"].form
     return completion
 
 

@@ -214,13 +214,11 @@ def certify(
         if options.get("unlabeled") is None:
             raise TypeError("via needs unlabeled, some inputs that neither network saw")
         return Record(certify_via(model, given))
-    if holdout is None and (
-        is_frame(model)
-        or isinstance(model, dict)
-        and all(np.ndim(it) == 1 for it in model.values())
-        or isinstance(model, str | Path)
-        and Path(model).suffix.lower() in TABLES
-    ):
+    are_columns = isinstance(model, dict) and all(
+        getattr(it, "ndim", 1) == 1 for it in model.values()
+    )
+    is_table = isinstance(model, str | Path) and Path(model).suffix.lower() in TABLES
+    if holdout is None and (is_frame(model) or are_columns or is_table):
         lent = {} if is_path(model) else {"table": Frame(model)}
         return Record(
             call("predictions", given | {"table": model if is_path(model) else None}, lent)[0]
@@ -236,7 +234,7 @@ def certify(
         like = trained.split(",") if trained and not columns else ()
         if not is_path(holdout):
             ratings = Ratings(holdout, columns, like, bool(options.get("missing")))
-            ratings.check_shape(model._shape)
+            ratings.check_like(model._form)
             with TemporaryDirectory(prefix="gengap-") as folder:
                 file = ratings.write(Path(folder, "ratings-in-memory"))
                 given |= {"holdout": file, "columns": (1, 2, 3)}

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,15 @@ def _whole(part: Any) -> Array:
     return array(part.astype(object)) if is_widened else values
 
 
+class Form(NamedTuple):
+    """How ratings were given."""
+
+    # That of a matrix.
+    shape: tuple[int, ...] = ()
+    # Whether a frame's columns start with the user, the item and the rating.
+    is_in_order: bool = True
+
+
 class Ratings:
     """Ratings in memory. `like` names the training frame's columns, for a test frame."""
 
@@ -52,8 +61,8 @@ class Ratings:
     ) -> None:
         self.drops_missing = drops_missing
         self.names: list[str] = []
-        # That of a matrix.
-        self.shape: tuple[int, ...] = ()
+        shape: tuple[int, ...] = ()
+        places, self._are_rows = [0, 1, 2], False
         parts: list[Any]
         wanted = columns.split(",") if isinstance(columns, str) else list(map(str, columns or []))
         if is_frame(ratings := plain(ratings)):
@@ -72,22 +81,30 @@ class Ratings:
             # Blocks and diagonals are filled up with zeros, which nobody gave.
             if ratings.format in ("bsr", "dia"):
                 cells.eliminate_zeros()
-            parts, self.shape = [cells.row, cells.col, cells.data], cells.shape
+            parts, shape = [cells.row, cells.col, cells.data], cells.shape
         elif isinstance(ratings, tuple) and len(ratings) == 3:
             parts = in_one_order(ratings)
         else:
-            parts, self.shape = _of_array(ratings, wanted)
+            parts, shape = _of_array(ratings, wanted)
+            self._are_rows = not (shape or wanted)
+        self.form = Form(shape, list(places) == [0, 1, 2])
         self.parts = [it.array if is_a(it, "pandas", "Series") else array(it) for it in parts]
         if len({it.shape for it in self.parts}) != 1 or self.parts[0].ndim != 1:
             shapes = [it.shape for it in self.parts]
             raise ValueError(f"users, items and ratings must be alike in length, not {shapes}")
 
-    def check_shape(self, trained: tuple[int, ...]) -> None:
-        """Refuses a matrix with rows or columns for its own users or items alone."""
-        for part, size, known in zip(self.parts, self.shape, trained, strict=False):
-            if size != known and (len(np.unique(part)) == size or self.shape == trained[::-1]):
+    def check_like(self, trained: Form) -> None:
+        """Refuses ratings whose users or items may be numbered or placed otherwise than before."""
+        if self._are_rows and not trained.is_in_order:
+            raise ValueError(
+                "these rows have no names, and training's columns were not user, item and rating "
+                "in that order; give a frame, or (users, items, ratings)"
+            )
+        own, other = self.form.shape, trained.shape
+        for part, size, known in zip(self.parts, own, other, strict=False):
+            if size != known and (len(np.unique(part)) == size or own == other[::-1]):
                 raise ValueError(
-                    f"this matrix has shape {self.shape} and training's had {trained}, so a row or "
+                    f"this matrix has shape {own} and training's had {other}, so a row or "
                     "a column may be another user's or item's; give both one shape, or give ids"
                 )
 

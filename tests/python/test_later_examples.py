@@ -279,3 +279,13 @@ def test_a_lone_data_set_that_lacks_a_class_is_refused():
     ):
         with pytest.raises(ValueError, match="may be shifted"):
             call(model, data)
+
+
+def test_unnamed_rows_are_refused_after_columns_in_another_order(random):
+    cells = random.choice(600, 300, replace=False)
+    frame = pd.DataFrame({"movieId": cells % 20, "userId": cells // 20, "rating": cells % 5 + 1.0})
+    with pytest.raises(ValueError, match="these rows have no names"):
+        gengap.complete(frame[:250], test=frame[250:].values)
+    fit = gengap.complete(frame[:250], test=frame[250:], rank=2, quiet=True)
+    with pytest.raises(ValueError, match="these rows have no names"):
+        gengap.certify(fit, frame[250:].values.tolist(), range=(1, 5))

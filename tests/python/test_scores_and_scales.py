@@ -200,3 +200,24 @@ class DroppedTwice(nn.Sequential):
 def test_a_rate_is_not_taken_from_a_layer_that_a_function_drops_again(data):
     model = DroppedTwice(nn.Linear(4, 6), nn.Dropout(0.3), nn.Linear(6, 2))
     assert gengap.measure(model, data).measures["dropout_regularizer"].skipped
+
+
+@pytest.mark.parametrize("last", [nn.Softmax(1), nn.LogSoftmax(1)])
+def test_a_softmax_of_one_output_is_no_sigmoid(last, data):
+    for call in (gengap.measure, gengap.certify):
+        with pytest.raises(ValueError, match="constant for one output"):
+            call(nn.Sequential(nn.Linear(4, 1), last), data)
+
+
+def test_curvature_is_skipped_where_detach_cuts_a_path_that_matters(data):
+    model = Finished(nn.Linear(4, 2))
+    options = {"only": ["hessian_top"], "engine": "torch"}
+    found = []
+    for model.finish in [
+        lambda z: z,
+        lambda z: z - z.amax(1, True).detach(),
+        lambda z: z + z.detach(),
+    ]:
+        found.append(gengap.measure(model, data, **options).measures["hessian_top"])
+    assert found[1].value == pytest.approx(found[0].value, 1e-3)
+    assert "by detach" in found[2].skipped
