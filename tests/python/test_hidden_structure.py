@@ -181,3 +181,12 @@ def test_dummies_that_are_true_and_false_give_their_last_away():
     pd.get_dummies(frame).to_csv("dummies.csv", index=False)
     with pytest.raises(ValueError, match="one-hot code"):
         gengap.train("dummies.csv", "linear", **QUICK)
+
+
+def test_a_training_error_as_a_fraction_is_not_taken_from_a_test_error_in_percent():
+    runs = pd.DataFrame({"norm": range(8), "test_error": np.linspace(20, 30, 8)})
+    with pytest.raises(ValueError, match="in percent"):
+        gengap.rank(runs.assign(train_error=np.linspace(0, 0.2, 8)))
+    for percents in (np.linspace(0, 0.9, 8), np.zeros(8)):
+        ranking = gengap.rank(runs.assign(train_error=percents)).to_pandas()
+        assert ranking.kendall_tau["norm"] == pytest.approx(1)

@@ -4,7 +4,7 @@ use gengap_core::{Result, bail};
 use gengap_formats::table::words;
 
 const SCORES: &str = "acc accuracy ap auc auroc bleu correct dice dsc f1 hit iou jaccard map miou mrr \
-    ndcg precision psnr r2 recall reward rouge score ssim success";
+    ndcg precision psnr r2 recall reward rouge score similarity ssim success win";
 /// Losses that have no upper end.
 const UNBOUNDED: &str = "ce entropy logloss mae mse nll perplexity ppl rmse xent";
 /// Words that may stand beside a score's name, in that of a column of such scores.

@@ -128,10 +128,15 @@ pub fn differ_in_unit(train: &Column, test: &Column) -> bool {
     if a[0] > a[1] || b[0] > b[1] {
         return false;
     }
-    // A training error below 1% looks like a fraction.
+    // A training error below 1% looks like a fraction. It can be one if it would then stay below the
+    // test error, and that matters if it would then move the gap.
+    let mut runs = train.values.iter().zip(&test.values);
+    let may_be_fraction = !runs.any(|(train, test)| 100.0 * train > 1.5 * test)
+        && 100.0 * a[1] > 0.05 * (b[1] - b[0]);
     let is_accuracy = has_word(&train.name, &[&["acc", "accuracy"]]);
-    has_word(&train.name, &[SHARES]) && a[0] > 1.0 && b[1] <= 1.0
-        || is_accuracy && b[0] > 1.0 && a[1] <= 1.0
+    has_word(&train.name, &[SHARES])
+        && (a[1] > 1.0 && b[1] <= 1.0 && (a[0] > 1.0 || a[1] > 5.0)
+            || b[1] > 1.0 && a[1] <= 1.0 && (is_accuracy && b[0] > 1.0 || may_be_fraction))
 }
 
 /// Whether some runs have a share in percent, and others as a fraction.

@@ -166,7 +166,10 @@ pub fn read_table(
                 .in_file(path));
         }
         if differ_in_unit(&train, &results.scores[0]) {
-            let cause = format!("only one of {:?} and {:?} is in percent", train.name, names[test]);
+            let cause = format!(
+                "only one of {:?} and {:?} is in percent, or seems so; write both alike, or add a column gap",
+                train.name, names[test]
+            );
             return Err(Error::input(cause).in_file(path));
         }
         let mut values = Vec::from_iter(
