@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import _weights
+from . import _native, _weights
 from ._applied import as_run
 from ._arrays import Array, array
 from ._backend import Backend
@@ -33,7 +33,7 @@ from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
 from ._inputs import LAYOUTS
-from ._objective import TASKS, Objective, OwnLoss, Tokens, choose, named_task, shortened
+from ._objective import TASKS, MultiLabel, Objective, OwnLoss, Tokens, choose, named_task, shortened
 from ._outputs import agree
 from ._progress import Watcher
 from ._scales import Scales
@@ -93,6 +93,8 @@ class Examination:
         self.command, self.module, self.options, self.facts = command, module, options, facts
         self.scratch, self.spool = scratch, spool
         self.objective: Objective | None = None
+        # The first labels, where they were taken for several flags and nothing named that task.
+        self.guessed_flags: Tensor | None = None
         self.parameters = chosen(module, options.get("parameters"))
         if options.get("text"):
             raise ValueError("text is for a Hugging Face folder or name, which has a tokenizer")
@@ -156,6 +158,12 @@ class Examination:
         if isinstance(self.objective, OwnLoss) and self.objective.has_classes:
             has_logits = runner.leave_off_squash(False)
             self.objective.squash = runner.squash
+        if self.guessed_flags is not None and has_logits and not runner.squash:
+            found = runner.outputs(runner.sample, runner.divisor)
+            flags = self.guessed_flags[: len(found)].flatten().cpu()
+            if len(flags) == found.numel():
+                known = flags >= 0
+                _native.check_logits(found.flatten()[known].tolist(), flags[known].long().tolist())
         if has_logits and not is_raw and not self.objective and not self.options.get("normalize"):
             runner.check_division(labels)
         if self.command == "measure" and self.options.get("dropout") is None:
@@ -252,6 +260,8 @@ class Examination:
         self.objective = choose(self.module, outputs, batch, task, loss)
         if self.objective is None:
             return
+        if isinstance(self.objective, MultiLabel) and task is None:
+            self.guessed_flags = self.objective.labels(*batch)
         if isinstance(self.objective, OwnLoss):
             self.objective.check_is_separate(outputs, self.objective.labels(*batch))
         if isinstance(self.objective, Tokens):

@@ -110,7 +110,7 @@ class Examples:
 
             parts = [predictions(model, self._for_module(), self.y, is_class)]
         else:
-            parts = [array(_run(model, it)) for it in self._batches()]
+            parts = [array(self._by_name(_run(model, it))) for it in self._batches()]
         found = np.concatenate([it.reshape(len(it), -1) for it in parts])
         if len(found) != len(self):
             raise ValueError(f"the predictor gave {len(found)} results for {len(self)} examples")
@@ -140,6 +140,15 @@ class Examples:
                 f"{found.shape[1] - 1}; leave it out, or have the predictor give classes"
             )
         return np.asarray(found.argmax(1))
+
+    def _by_name(self, found: Any) -> Any:
+        """The classes, if `found` is a frame of scores whose columns are named by the labels."""
+        if not is_frame(found) or found.shape[1] < 2 or self.y is None:
+            return found
+        scores, names = np.asarray(found), [text(it) for it in found.columns]
+        are_named = {text(it) for it in np.unique(self.y).tolist()} <= set(names)
+        is_plain = scores.dtype.kind == "f" and np.isfinite(scores).all()
+        return np.array(names)[scores.argmax(1)] if are_named and is_plain else found
 
     def _batches(self, size: int = BATCH) -> Iterator[Any]:
         if self.batches and _has_several_inputs(self.batches):

@@ -273,3 +273,12 @@ def test_labels_that_are_shifted_already_are_not_shifted_again():
 def test_ranked_classes_are_no_scores(flips):
     with pytest.raises(ValueError, match="rank the classes"):
         gengap.certify(lambda x: np.argsort(-x), (flips.values[:, :3], flips.y.values))
+
+
+@pytest.mark.parametrize("names", [[1, 0], ["yes", "no"]])
+def test_a_frame_of_scores_is_read_by_its_columns_names(names, flips):
+    def scores(x):
+        return pd.DataFrame({names[0]: x[:, 0], names[1]: -x[:, 0]})
+
+    x = flips.values[:, :3]
+    assert gengap.certify(scores, (x, np.where(x[:, 0] > 0, *names))).test.error == 0

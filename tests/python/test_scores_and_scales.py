@@ -221,3 +221,22 @@ def test_curvature_is_skipped_where_detach_cuts_a_path_that_matters(data):
         found.append(gengap.measure(model, data, **options).measures["hessian_top"])
     assert found[1].value == pytest.approx(found[0].value, 1e-3)
     assert "by detach" in found[2].skipped
+
+
+def test_outputs_that_were_fitted_to_several_flags_are_no_logits(data):
+    x, model = data[0], nn.Linear(4, 4)
+    fitted(model, x, flags := (x > 0).float(), F.mse_loss)
+    with pytest.raises(ValueError, match="follows the labels 0 and 1"):
+        gengap.measure(model, (x, flags))
+    fitted(model, x, flags, F.binary_cross_entropy_with_logits)
+    assert gengap.measure(model, (x, flags)).train.error < 0.1
+
+
+@pytest.mark.parametrize("finish", [lambda z: 100 * z.sigmoid(), F.hardsigmoid])
+def test_a_model_file_that_ends_in_a_scaled_probability_gives_no_logit(finish, data):
+    model = Finished(nn.Linear(4, 1))
+    model.finish = finish
+    torch.onnx.export(model, (data[0][:2],), "risk.onnx", dynamo=False)
+    for call in (gengap.measure, gengap.certify):
+        with pytest.raises(ValueError, match="scaled or clipped"):
+            call("risk.onnx", data)

@@ -155,6 +155,21 @@ fn single_outputs<'a>(
     let is_known = network.model().and_then(|it| it.loss) == Some(Loss::CrossEntropy);
     match examples.targets() {
         Targets::Classes { labels, .. } if network.outputs() == 1 && !is_known => {
+            let operations =
+                network.model().into_iter().flat_map(|it| it.graph.nodes()).map(|it| &it.operation);
+            let mut last =
+                operations.rev().take_while(|it| it.layer().is_none() && **it != Operation::Add);
+            if last.any(|it| {
+                matches!(
+                    it,
+                    Operation::Activation(Activation::Sigmoid | Activation::HardSigmoid { .. })
+                )
+            }) {
+                bail!(
+                    "the one output is a probability that was scaled or clipped, and no logit; end the \
+                     model in a plain sigmoid, or give --task regression"
+                );
+            }
             Ok(Some((outputs(&*network.on(examples), observer)?, labels)))
         }
         _ => Ok(None),
@@ -175,7 +190,7 @@ pub fn check_logits(outputs: &[f32], labels: &[u32]) -> Result<()> {
     let [low, high] = [0, 1].map(|class| class_mean(outputs, labels, class));
     if low > -0.1 && high < 1.1 && high > low + 0.1 && error(0.5) + 0.05 < error(0.0) {
         bail!(
-            "the one output follows the labels 0 and 1, as after training with a squared loss, and \
+            "an output follows the labels 0 and 1, as after training with a squared loss, and \
              is no logit; give --task regression, or subtract 0.5 from it to score its classes; if \
              it is a logit, end the model in a sigmoid"
         );
