@@ -94,16 +94,16 @@ impl Spellings {
     pub fn placeholder(&self, labels: &[usize]) -> Option<f64> {
         let numbers = self.numbers.keys().map(|&it| f64::from_bits(it));
         let count = |code: f64| {
-            Some(*self.numbers.get(&code.to_bits())?)
-                .map(|place| (labels.iter().filter(|&&it| it == place).count(), self.counts[place]))
+            let place = *self.numbers.get(&code.to_bits())?;
+            Some((labels.iter().filter(|&&it| it == place).count(), self.counts[place]))
         };
         let is_alone = |&code: &f64| {
             numbers.clone().filter(|it| (0.0..200.0).contains(it)).count() + 1
                 == self.numbers.len().max(3)
                 && count(code).is_some_and(|(labels, all)| labels == all)
         };
-        let code =
-            placeholder(numbers.clone()).or([-1.0, -100.0, 255.0].into_iter().find(is_alone))?;
+        let code = placeholder(numbers.clone())
+            .or_else(|| [-1.0, -100.0, 255.0].into_iter().find(is_alone))?;
         (count(code)?.0 > 0).then_some(code)
     }
 

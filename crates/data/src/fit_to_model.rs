@@ -225,10 +225,8 @@ fn scales_pixels(model: &dyn Network, top: f32) -> bool {
         match &node.operation {
             Operation::Affine { scale, shift } => {
                 // A scaler leaves the pixels that never vary as they are.
-                let usual = |all: &[f32]| {
-                    quantile(&Vec::from_iter(all.iter().map(|&it| it.into())), 0.5) as f32
-                };
-                let size = usual(&scale.iter().map(|it| it.abs()).collect::<Vec<_>>());
+                let size =
+                    quantile(&Vec::from_iter(scale.iter().map(|it| it.abs().into())), 0.5) as f32;
                 let mean = shift.iter().sum::<f32>() / shift.len() as f32;
                 (gain, offset) = (gain * size, offset * size + mean);
             }

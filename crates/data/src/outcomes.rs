@@ -100,10 +100,9 @@ pub fn outcomes(
     }
     let (names, count) =
         (Vec::from_iter(columns.iter().map(|&at| table.names()[at].clone())), columns.len());
-    label
-        .map(|_| check_are_predictions(&names))
-        .transpose()
-        .map_err(|error| error.in_file(&path))?;
+    if label.is_some() {
+        check_are_predictions(&names).map_err(|error| error.in_file(&path))?;
+    }
     columns.extend(label.into_iter().chain(group));
     let unused =
         (0..table.names().len()).filter(|at| !columns.contains(at) && !ignored.contains(at));
@@ -186,7 +185,8 @@ pub fn outcomes(
     {
         refuse!(path, "{}", about_placeholder(code));
     }
-    if let (None, Some(at), Some(numbers)) = (options.task, label, spellings.numbers(&labels))
+    if let (None, Some(at)) = (options.task, label)
+        && let Some(numbers) = spellings.numbers(&labels)
         && are_quantities(&numbers, &sheet.table.names()[at])
     {
         refuse!(

@@ -187,8 +187,11 @@ impl Examples {
                              two tables, or leave it out with --ignore for a random split";
                 return Err(self.error(cause).at(format!("column {name:?}")));
             }
+            if is_kept || is_text {
+                continue;
+            }
             let is_whole = numbers.clone().all(|it| it.fract() == 0.0);
-            if is_kept || is_text || !(is_whole || is_sorted && is_clock(&name)) {
+            if !(is_whole || is_sorted && is_clock(&name)) {
                 continue;
             }
             let is_named = is_whole && is_id(&name);

@@ -90,10 +90,11 @@ pub fn check_pixels(
     examples: &Dataset,
     observer: &dyn Observer,
 ) -> Result<()> {
-    let sample = sample_of(examples)?;
-    let (Targets::Classes { labels, .. }, Some(_)) = (sample.targets(), network.model()) else {
+    if network.model().is_none() {
         return Ok(());
-    };
+    }
+    let sample = sample_of(examples)?;
+    let Targets::Classes { labels, .. } = sample.targets() else { return Ok(()) };
     let is_byte = |it: &f32| it.fract() == 0.0 && (0.0..=255.0).contains(it);
     let other = match sample.inputs() {
         Inputs::Bytes { values, divisor } if *divisor > 1.0 => {
