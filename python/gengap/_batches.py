@@ -50,6 +50,13 @@ def is_pair(data: Any) -> bool:
     return isinstance(data, tuple) or not is_batch
 
 
+def _are_examples(data: Any) -> bool:
+    """Whether `data` lists single examples, each with one label, and not batches."""
+    first = data[0] if isinstance(data, list) and len(data) > 2 else None
+    is_labelled = isinstance(first, tuple | list) and len(first) == 2 and np.ndim(first[1]) == 0
+    return is_labelled and first is not None and first[1] is not None and hasattr(first[0], "shape")
+
+
 def length(inputs: Any) -> int:
     """How many examples there are in a batch's inputs."""
     if isinstance(inputs, Mapping):
@@ -68,6 +75,8 @@ class Batches:
         # What is done to each whole batch, before its labels are told from its inputs.
         self.steps: list[Callable[[Any], Any]] = []
         self._pair: tuple[Any, Any] | None = None
+        if _are_examples(data):
+            data = tuple(np.stack([*map(array, it)]) for it in zip(*data, strict=True))
         if is_a(data, TORCH_DATA, "Dataset"):
             data = sys.modules[TORCH_DATA].DataLoader(data, batch_size=64)
         self.is_loader = is_loader = is_a(data, TORCH_DATA, "DataLoader")

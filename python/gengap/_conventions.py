@@ -11,7 +11,7 @@ from torch.optim.swa_utils import AveragedModel
 
 from ._batches import Batches, copied
 from ._inputs import parts_of
-from ._objective import is_language_model
+from ._tasks import is_language_model
 
 HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
 MASK = "attention_mask"

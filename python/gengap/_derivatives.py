@@ -24,6 +24,8 @@ from ._seen import Held, Piece, Seen, in_order
 # that are kept from one product to the next. A GPU has these shares of its memory.
 PIECE, KEPT = 1 << 24, 1 << 30
 PIECE_SHARE, KEPT_SHARE = 32, 4
+# What reading a tensor's `data` calls.
+DATA = vars(torch._C.TensorBase)["data"].__get__
 
 Vector = Sequence[Tensor]
 Request = Sequence[bytearray]
@@ -63,14 +65,19 @@ class PlainWeightNorm(TorchFunctionMode):
 
 
 class Attached(TorchFunctionMode):
-    """Lets gradients through `detach`, and notes whether it had any to let through."""
+    """Lets gradients through `detach`, `data` and `no_grad`, and notes whether there were any."""
 
     is_used = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") == "detach" and args and args[0].grad_fn is not None:
+        is_live = any(isinstance(it, Tensor) and it.requires_grad for it in args)
+        if is_live and (getattr(func, "__name__", "") == "detach" or func == DATA):
             self.is_used = True
             return args[0]
+        if is_live and not torch.is_grad_enabled():
+            self.is_used = True
+            with torch.enable_grad():
+                return func(*args, **(kwargs or {}))
         return func(*args, **(kwargs or {}))
 
 
@@ -160,7 +167,7 @@ class Derivatives:
         self._is_reached = True
 
     def _check_paths(self, piece: Piece, leaves: Vector, outputs: Tensor) -> None:
-        """As `_check_reach`, where `detach` cuts only some of a parameter's paths."""
+        """As `_check_reach`, where only some of a parameter's paths are cut."""
         is_cut = False
         # A detached tensor may go to NumPy, which one with a gradient cannot.
         with self.using(leaves), Attached() as mode, suppress(RuntimeError):
@@ -176,7 +183,9 @@ class Derivatives:
                 missed = sum(float((a - b).float().square().sum()) for a, b in pairs)
                 is_cut = missed > 1e-3 * sum(float(b.float().square().sum()) for _, b in pairs)
         if is_cut:
-            raise NotImplementedError("the module's forward hides a path from autograd, by detach")
+            raise NotImplementedError(
+                "the module's forward hides a path from autograd, by detach or no_grad"
+            )
 
     def _bytes(self, held: Held) -> int:
         """What the forward pass of one example of this form saves, besides the weights."""

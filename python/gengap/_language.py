@@ -16,10 +16,10 @@ from ._errors import needed
 from ._examples import are_texts
 from ._forward import Runner
 from ._loaders import Settled
-from ._objective import is_language_model
 from ._padding import LOSS_MASKS, UNSCORED, check_padding, in_loss, padding_of
 from ._predictors import Examples, judged
 from ._pretrained import LONGEST, READING, hub_options, load_module
+from ._tasks import is_language_model
 from ._untouched import evaluating
 
 SMOOTHING = 0.01

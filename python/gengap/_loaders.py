@@ -44,9 +44,11 @@ def settled(loader: Any) -> Settled:
     sampler = batcher.sampler if is_batched else loader.sampler if batcher is None else batcher
     if is_own and isinstance(sampler, Iterator):
         return Settled(loader)
-    drawn = list(sampler)
+    # A shard is one process's share of the work, and the examples are those of all.
+    is_shard = type(sampler) is data.DistributedSampler and not is_own
+    drawn = list(range(len(dataset)) if is_shard else sampler)
     keys = _flat(drawn)
-    again = keys if isinstance(sampler, Iterator) else _flat(sampler)
+    again = keys if is_shard or isinstance(sampler, Iterator) else _flat(sampler)
     distinct, is_shuffled = set(keys), keys != again
     is_uniform = type(sampler) is data.RandomSampler
     is_weighted = isinstance(sampler, data.WeightedRandomSampler) and len(keys) < len(dataset)

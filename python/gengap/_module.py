@@ -6,7 +6,6 @@ Otherwise PyTorch is the back end, and the measures that need the graph are skip
 
 import copy
 import json
-import pickle
 import time
 import warnings
 from collections.abc import Iterator, Mapping
@@ -33,17 +32,18 @@ from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
 from ._inputs import LAYOUTS
-from ._objective import TASKS, MultiLabel, Objective, OwnLoss, Tokens, choose, named_task, shortened
+from ._objective import MultiLabel, Objective, OwnLoss, Tokens
 from ._outputs import agree
 from ._progress import Watcher
 from ._scales import Scales
 from ._seen import NoHeadError, Seen
 from ._spool import Spool
+from ._start import Start
+from ._stored_sets import in_batches
+from ._tasks import TASKS, choose, named_task, shortened
 from ._untouched import evaluating, unwrapped
 
 BATCH = 64
-# The options that say how a file is read.
-READING = ("label", "ignore", "keep", "missing", "delimiter", "header", "na", "spelling")
 
 
 @dataclass
@@ -104,21 +104,8 @@ class Examination:
             raise ValueError(f'engine must be "native" or "torch", not {self.engine!r}')
         if not isinstance(self.batch_size, int) or self.batch_size < 1:
             raise ValueError(f"batch_size must be a whole number above 0, not {self.batch_size!r}")
-        self.init = options.pop("init", None)
-        if self.init is not None and not is_path(self.init):
-            self.facts.init_name = "(weights in memory)"
-            self.init = self._start(self.init) or _weights.write(self.init, scratch / "base")
-        elif self.init is not None and Path(self.init).suffix in (".pt", ".pth"):
-            # A plain state dict is exported as the module is. The extension reads any other file.
-            with suppress(
-                OSError, ValueError, TypeError, RuntimeError, EOFError, pickle.PickleError
-            ):
-                state = torch.load(self.init, "cpu", weights_only=True)
-                self.init, self.facts.init_name = self._start(state) or self.init, str(self.init)
-        # A base that lacks some layers cannot be exported as the module is.
-        is_file = is_path(self.init) and Path(self.init).is_file() and not self.facts.init_name
-        is_run = is_path(self.init) and Path(self.init, "record.json").exists()
-        self.has_base = is_path(self.init) and not (is_file or is_run)
+        self.start = Start.of(options.pop("init", None), module, scratch)
+        facts.init_name = self.start.name or facts.init_name
         # A forward pass may change the weights, as an embedding with `max_norm` does.
         self.weights = _weights.write(module, scratch / "weights")
         self.other = "test" if command == "measure" else "holdout"
@@ -204,30 +191,15 @@ class Examination:
                 )
         return document
 
-    def _start(self, init: Any) -> dict[str, Tensor] | None:
-        """The initial weights under the module's own names, unless they are of another network,
-        such as its pretrained base. The extension then matches the layers that the two share."""
-        start = {}
-        for name, tensor in _weights.state_of(init).items():
-            start[_bare(name)] = tensor if isinstance(tensor, Tensor) else torch.tensor(tensor)
-        own = _weights.state_of(self.module)
-        parameters = dict(self.module.named_parameters())
-        needed = [name for name in own if name in parameters or "running_" in name]
-        start = {name: start[_bare(name)] for name in own if _bare(name) in start}
-        odd = [it for it in needed if it not in start or start[it].shape != own[it].shape]
-        if any(own[name].ndim > 1 for name in odd):
-            return None
-        if odd:
-            raise ValueError(f"init lacks {odd[0]!r} in the module's shape; give its whole state")
-        return start
-
     def _divisor(self, batches: Batches) -> float:
         return 255 if self.options.get("normalize") == "pixels" else batches.divisor
 
     def _runner(self) -> tuple[Runner | None, Array | None]:
         """What runs the module, if any inputs for it are known, and their first labels."""
         if self.sets:
-            batches, *others = self._in_batches(self.batch_size).values()
+            batches, *others = in_batches(
+                self.sets, self.options, self.other, self.batch_size
+            ).values()
         elif self.example is not None:
             batches, others = Batches((self.example, None)), []
         else:
@@ -275,23 +247,6 @@ class Examination:
         stand_in = "classification" if self.objective.has_classes else "regression"
         self.options |= {"task": stand_in, "loss": None}
 
-    def _in_batches(self, most: int | None = None) -> dict[str, Batches]:
-        """Every set as batches, with a stored source's own test split."""
-        found = {role: it for role, it in self.sets.items() if isinstance(it, Batches)}
-        if stored := {role: it for role, it in self.sets.items() if role not in found}:
-            options = {name: self.options.get(name) for name in READING if name in self.options}
-            options |= dict(zip(("data", "test"), stored.values(), strict=False)) | {"quiet": True}
-            lent = lend(options, "data", "test")
-            document, arrays = call("read", options, {**lent, **({"most": most} if most else {})})
-            splits = list(zip(document["splits"], arrays[::2], arrays[1::2], strict=True))
-            if "data" in stored:
-                found["data"] = _split(str(options["data"]), *splits[0])
-            has_own_test = self.other == "test" and len(splits) > 1 and "test" not in found
-            if self.other in stored or has_own_test:
-                name = options.get("test") or options["data"]
-                found[self.other] = _split(str(name), *splits[-1])
-        return dict(sorted(found.items()))
-
     def _natively(self, runner: Runner, has_logits: bool) -> Any:
         if self.engine == "torch":
             raise NoGraphError('engine="torch" was given')
@@ -300,7 +255,7 @@ class Examination:
         types = {it.dtype for it in self.module.parameters() if it.is_floating_point()}
         if self.sets and (others := types - {torch.float32}):
             raise NoGraphError(f"it computes in {others.pop()}")
-        if self.has_base:
+        if self.start.is_base:
             raise NoGraphError("its init is another network's")
         twin, model = Twin(runner), self.scratch / "model/model.onnx"
         found, expected = twin.export(model), runner.outputs(runner.sample, runner.divisor)
@@ -309,9 +264,9 @@ class Examination:
             found = found.softmax(1) if found.shape[1] > 1 else found.sigmoid()
         if not agree(found[:count], expected[:count], runner.rounding):
             raise NoGraphError("its exported graph gives other outputs than it does")
-        init = self.init
+        init = self.start.weights
         if isinstance(init, Mapping):
-            twin.export(init := self.scratch / "init/init.onnx", self.init)
+            twin.export(init := self.scratch / "init/init.onnx", self.start.weights)
         del twin
         if self.command == "measure":
             self._in_own_parameters(runner, model)
@@ -371,7 +326,7 @@ class Examination:
         head = head if self.sets and has_outputs else None
         seen, supplied = Seen(runner, self.objective, head, self.batch_size, self.spool), {}
         backend = Backend(seen, self.parameters)
-        for role, batches in self._in_batches().items():
+        for role, batches in in_batches(self.sets, self.options, self.other).items():
             found, count = [], 0
             with Watcher(self.options.get("quiet", False)) as watcher:
                 for keys, labels in seen.add(batches, self._divisor(batches)):
@@ -386,7 +341,7 @@ class Examination:
         return supplied
 
     def _by_weights(self, sets: dict[str, Pieces], runner: Runner | None) -> Any:
-        init, weights = self.init, self.weights
+        init, weights = self.start.weights, self.weights
         start = _weights.in_effect(self.module, init) if isinstance(init, Mapping) else None
         if runner and ((trace := runner.trace()).changed() or trace.unused()):
             # The extension masks what PyTorch has pruned.
@@ -430,14 +385,3 @@ class Examination:
         init_name = self.facts.init_name or str(init) if init else self.facts.name
         with calling(model, self.facts.name), calling(Path(init or model), init_name):
             return call(self.command, options, {**lent, "module": self.facts})[0]
-
-
-def _bare(name: str) -> str:
-    return ".".join(part for part in name.split(".") if part != "_orig_mod").removeprefix("module.")
-
-
-def _split(name: str, layout: Mapping[str, Any], inputs: bytearray, targets: bytearray) -> Batches:
-    x = np.frombuffer(inputs, np.uint8 if layout["divisor"] else np.float32)
-    x = x.reshape(-1, *layout["shape"])
-    y = np.array(layout["words"]) if layout["words"] else np.frombuffer(targets).reshape(len(x), -1)
-    return Batches((x, y), name, layout["divisor"] or 1)

@@ -7,6 +7,8 @@ from typing import Any, Protocol, Self, final, type_check_only
 from numpy.typing import NDArray
 
 __version__: str
+TRAINING: list[str]
+HELD_OUT: list[str]
 
 @type_check_only
 class _Watcher(Protocol):

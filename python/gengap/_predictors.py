@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from . import _native
 from ._arrays import Array, aligned, array, is_a, is_frame, text
 from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._digest import digest
 from ._examples import Frame, lend, numbered, telling_levels, with_group
+from ._fitted import check_count, check_rows
 from ._losses import predictions_first, takes_probabilities
 from ._weights import is_module
 
 BATCH = 4096
-SPLITS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev", "holdout")
+SPLITS = {*_native.TRAINING, *_native.HELD_OUT}
 # Set while a predictor runs, so that any run inside it refuses its own training examples.
 HELD_OUT = ContextVar("held_out", default=False)
 
@@ -228,12 +230,8 @@ def _check_is_held_out(frame: Any) -> None:
             if cells.dtype.kind in "OU" and text(cells[0]).lower() in SPLITS
             else set()
         )
-        if (
-            words & set(SPLITS[:2])
-            and words <= set(SPLITS)
-            or is_flag
-            and 0 < (cells == 1).mean() < 1
-        ):
+        is_split = words <= SPLITS and not words.isdisjoint(_native.TRAINING)
+        if is_split or is_flag and 0 < (cells == 1).mean() < 1:
             raise ValueError(
                 f"column {name!r} marks some rows as training examples; keep the held-out rows "
                 "alone, or rename its values if it says something else"
@@ -290,6 +288,8 @@ def results(
     if not is_class or loss or any(set(examples.y.tolist()) <= set(it.tolist()) for it in known):
         options["task"] = "classification" if is_class else "regression"
     options["inputs"] = examples.compared(examples, is_class)
+    for model in models.values():
+        check_rows(model, examples.x)
     options |= {"label": None if loss else "(label)", "ignore": None}
     if loss is not None:
         options["range"] = options["range"] if has_range else (0, 1)
@@ -310,6 +310,7 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
                     "their rows cannot be compared; give both the same columns"
                 )
             examples.x = examples.x[list(trained.x.columns)]
+        check_count(model, len(trained), len(examples))
     if hasattr(model, "run_"):
         options["run"] = model.run_.folder
     columns = results({"prediction": model}, examples, options)

@@ -90,7 +90,7 @@ class Reader:
         self.longest = min(positions, tokenizer.model_max_length)
 
     def read(self, file: Path, role: str) -> Batches:
-        from ._objective import is_language_model
+        from ._tasks import is_language_model
 
         if not file.is_file():
             raise MissingFileError(f"{file}: there is no such file")

@@ -9,11 +9,40 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ._forward import Runner
 from ._outputs import agree, rows
 
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+# Calls that hand a signal on with no weights of their own.
+PASSING = {
+    *("relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "tanh", "sigmoid", "sin"),
+    *("softplus", "hardtanh", "dropout", "dropout2d", "batch_norm", "mean"),
+    *("view", "reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose", "contiguous"),
+}
+
+
+class Signal(TorchFunctionMode):
+    """Follows a layer's outputs for as long as they are only handed on, or scaled by constants."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.latest: Tensor | None = None
+        self.gain = 1.0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = func(*args, **(kwargs or {})), getattr(func, "__name__", "").strip("_")
+        if any(it is self.latest for it in args[:2]) and isinstance(result, Tensor):
+            others = [it for it in args[:2] if it is not self.latest]
+            is_constant = bool(others) and getattr(others[0], "shape", ()) in [(), (1,)]
+            if name in ("mul", "rmul", "imul") and is_constant:
+                self.latest, self.gain = result, self.gain * float(others[0])
+            elif name in ("div", "truediv", "itruediv") and is_constant and args[0] is self.latest:
+                self.latest, self.gain = result, self.gain / float(others[0])
+            elif name in PASSING or "pool" in name:
+                self.latest = result
+        return result
 
 
 @dataclass(frozen=True)
@@ -33,9 +62,10 @@ class Scales:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self.folds: list[Fold] = []
-        # The first and the last layer, each with the constant that scales what it takes or gives.
+        # Layers, each with a constant that scales what it takes or gives.
         self.gains: list[tuple[str, float]] = []
         self._calls, self._last = Counter[str](), list[tuple[str, Tensor, bool]]()
+        self._signal = Signal()
         parts = dict(runner.module.named_modules())
         # A script takes no hooks.
         if not any(isinstance(it, torch.jit.ScriptModule) for it in parts.values()):
@@ -49,7 +79,8 @@ class Scales:
                     hooks.enter_context(it.register_forward_pre_hook(partial(self._norm, name)))
                 elif isinstance(it, nn.Linear | nn.modules.conv._ConvNd):
                     hooks.enter_context(it.register_forward_hook(partial(self._layer, name)))
-            outputs = runner.outputs(runner.sample, runner.divisor)
+            with self._signal:
+                outputs = runner.outputs(runner.sample, runner.divisor)
         for name, given, _ in self._last:
             is_normed = any(it.layer == name for it in self.folds)
             if (
@@ -67,6 +98,9 @@ class Scales:
     def _layer(self, name: str, layer: nn.Module, taken: tuple[Any, ...], given: Tensor) -> None:
         if not self._calls and taken and (gain := self._gain_before(taken[0])):
             self.gains.append((name, gain))
+        if taken and taken[0] is self._signal.latest and self._signal.gain != 1:
+            self.gains.append((self._last[0][0], self._signal.gain))
+        self._signal.latest, self._signal.gain = given, 1.0
         self._calls[name] += 1
         self._last[:] = [(name, given.clone(), isinstance(layer, CONVOLUTIONS) or given.ndim == 2)]
 

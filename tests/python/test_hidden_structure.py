@@ -190,3 +190,9 @@ def test_a_training_error_as_a_fraction_is_not_taken_from_a_test_error_in_percen
     for percents in (np.linspace(0, 0.9, 8), np.zeros(8)):
         ranking = gengap.rank(runs.assign(train_error=percents)).to_pandas()
         assert ranking.kendall_tau["norm"] == pytest.approx(1)
+
+
+def test_whole_numbers_that_start_far_above_0_are_no_class_indices():
+    ages = np.random.default_rng(0).integers(20, 81, 900)
+    with pytest.raises(ValueError, match="classes or quantities"):
+        gengap.compare({"y": ages, "one": ages, "other": np.roll(ages, 1)}, label="y")

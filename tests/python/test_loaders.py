@@ -112,3 +112,14 @@ def test_data_sets_must_number_their_classes_alike():
         with pytest.raises(ValueError, match="'c' has the index 2"):
             call(folder("a", "b", "c"), folder("a", "c"))
         assert call(folder("a", "b", "c"), folder("a", "b")).test.examples == 30
+
+
+def test_a_shard_stands_for_the_examples_of_all_processes():
+    sampler = loading.DistributedSampler(SET, num_replicas=3, rank=1)
+    record = gengap.measure(model := module(), loading.DataLoader(SET, 16, sampler=sampler))
+    assert record.train.error == pytest.approx((model(X).argmax(1) != Y).double().mean().item())
+
+
+def test_a_list_of_single_examples_is_a_data_set():
+    record = gengap.measure(model := module(), list(zip(X, Y.tolist(), strict=True)))
+    assert record.train.loss == pytest.approx(nn.CrossEntropyLoss()(model(X), Y).item(), 1e-5)

@@ -217,10 +217,12 @@ def test_curvature_is_skipped_where_detach_cuts_a_path_that_matters(data):
         lambda z: z,
         lambda z: z - z.amax(1, True).detach(),
         lambda z: z + z.detach(),
+        lambda z: z + z.data,
+        lambda z: z + torch.no_grad()(torch.tanh)(z),
     ]:
         found.append(gengap.measure(model, data, **options).measures["hessian_top"])
     assert found[1].value == pytest.approx(found[0].value, 1e-3)
-    assert "by detach" in found[2].skipped
+    assert all("by detach" in it.skipped for it in found[2:])
 
 
 def test_outputs_that_were_fitted_to_several_flags_are_no_logits(data):
@@ -240,3 +242,33 @@ def test_a_model_file_that_ends_in_a_scaled_probability_gives_no_logit(finish, d
     for call in (gengap.measure, gengap.certify):
         with pytest.raises(ValueError, match="scaled or clipped"):
             call("risk.onnx", data)
+
+
+@pytest.mark.parametrize(
+    "between, gain",
+    [
+        (lambda z: F.relu(z) / 8, 1 / 8),
+        (lambda z: 3 * F.relu(z * torch.tensor(2.0)), 6),
+        (lambda z: torch.sin(30 * z), 30),
+        (lambda z: 0.5 * z * (1 + torch.erf(z / 2**0.5)), 1),
+    ],
+)
+def test_products_of_norms_count_a_constant_between_two_layers(between, gain, data):
+    model = nn.Sequential(Finished(nn.Linear(4, 6)), nn.Linear(6, 2))
+    model[0].finish = between
+    first, last = (torch.linalg.matrix_norm(it, 2) for it in model.parameters() if it.ndim == 2)
+    found = gengap.measure(model, data, engine="torch").measures["spectral_product"]
+    assert found.value == pytest.approx(gain * (first * last).item(), 1e-4)
+
+
+def test_labels_that_count_from_1_are_not_scored_against_outputs_from_0(data):
+    (x, y), model = data, nn.Linear(4, 3)
+    fitted(model, x, y)
+    for call, role in [(gengap.measure, "data"), (gengap.certify, "holdout")]:
+        with pytest.raises(ValueError, match="count them from 0"):
+            call(model, **{role: (x, y + 1)})
+    error = (model(x).argmax(1) != y).double().mean().item()
+    assert gengap.measure(model, (x, y + 1), classes=[1, 2, 3]).train.error == pytest.approx(error)
+    fitted(model, x, y + 1)
+    error = (model(x).argmax(1) != y + 1).double().mean().item()
+    assert gengap.measure(model, (x, y + 1)).train.error == pytest.approx(error)

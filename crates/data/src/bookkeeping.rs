@@ -1,5 +1,6 @@
 //! Columns that say which example a row is, or how an experiment used it.
 
+use gengap_formats::names::{HELD_OUT, TRAINING};
 use gengap_formats::table::{Table, squeezed};
 use hashbrown::HashMap;
 use itertools::Itertools;
@@ -52,9 +53,7 @@ pub(crate) fn is_serial(name: &str) -> bool {
 
 /// Whether these are the names of a training split and some others.
 pub(crate) fn are_splits(names: &[String]) -> bool {
-    let is_held_out = |name: &String| {
-        ["test", "testing", "val", "valid", "validation", "dev"].contains(&&*squeezed(name))
-    };
+    let is_held_out = |name: &String| HELD_OUT.contains(&&*squeezed(name));
     names.iter().any(is_held_out)
         && names
             .iter()
@@ -126,10 +125,10 @@ impl Witnesses {
             let (name, bare) = (&table.names()[at], squeezed(&table.names()[at]));
             let has = |words: &str| words.split(' ').any(|it| bare.contains(it));
             let kind = match bare.trim_start_matches("is").trim_start_matches("in") {
-                "train" | "training" => Witness::Flag(true),
+                it if TRAINING.contains(&it) => Witness::Flag(true),
                 _ if bare == "insample" => Witness::Flag(true),
                 _ if ROUNDS.contains(&&*bare) => Witness::Round(None),
-                "test" | "val" | "valid" | "validation" | "holdout" => Witness::Flag(false),
+                it if HELD_OUT.contains(&it) => Witness::Flag(false),
                 "count" | "freq" | "frequency" => Witness::Count,
                 _ if BOOKKEEPING.iter().chain(&STAGES).any(|it| *it == bare) => Witness::Split,
                 _ if !independent || !is_id(name) && has("label class pred") => return None,

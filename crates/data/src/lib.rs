@@ -1,6 +1,5 @@
 //! Examples for training, measuring and predicting: where they come from, and how they are prepared.
 
-mod anchors;
 pub mod backbone;
 mod bookkeeping;
 mod certifying;
@@ -22,7 +21,6 @@ mod joint_groups;
 mod keys;
 mod labels;
 mod loaded;
-mod mirrored;
 mod named;
 mod options;
 mod outcomes;
@@ -47,7 +45,6 @@ mod split;
 #[cfg(test)]
 mod tests;
 mod texts;
-mod thumbnails;
 mod twins;
 mod windows;
 

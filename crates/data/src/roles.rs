@@ -40,7 +40,9 @@ pub(crate) fn are_quantities(numbers: &[f64], name: &str) -> bool {
 }
 
 fn are_indices(distinct: &[f64]) -> bool {
-    distinct.iter().all(|it| (0.0..=1.5 * distinct.len() as f64).contains(it))
+    let count = distinct.len() as f64;
+    distinct.iter().all(|it| (0.0..=1.5 * count).contains(it))
+        && distinct.iter().any(|&it| it <= 1.0 + count / 10.0)
 }
 
 pub(crate) fn about_placeholder(code: f64) -> String {

@@ -1,24 +1,57 @@
 //! What the name of a column of results says that it holds.
 
 use gengap_core::{Result, bail};
-use gengap_formats::table::words;
+use gengap_formats::names::{has_word, words};
 
-const SCORES: &str = "acc accuracy ap auc auroc bleu correct dice dsc f1 hit iou jaccard map miou mrr \
-    ndcg precision psnr r2 recall reward rouge score similarity ssim success win";
+const SCORES: &[&str] = &[
+    "acc",
+    "accuracy",
+    "ap",
+    "auc",
+    "auroc",
+    "bleu",
+    "correct",
+    "dice",
+    "dsc",
+    "f1",
+    "hit",
+    "iou",
+    "jaccard",
+    "map",
+    "miou",
+    "mrr",
+    "ndcg",
+    "precision",
+    "psnr",
+    "r2",
+    "recall",
+    "reward",
+    "rouge",
+    "score",
+    "similarity",
+    "ssim",
+    "success",
+    "win",
+];
 /// Losses that have no upper end.
-const UNBOUNDED: &str = "ce entropy logloss mae mse nll perplexity ppl rmse xent";
+const UNBOUNDED: &[&str] =
+    &["ce", "entropy", "logloss", "mae", "mse", "nll", "perplexity", "ppl", "rmse", "xent"];
 /// Words that may stand beside a score's name, in that of a column of such scores.
-const FILLERS: &str = "abs absolute cross is log model sq squared test val was";
-const MISTAKES: &str =
-    "err error errors incorrect loss match misclassified mistake residual right wrong";
-
-fn is_among(word: &str, lists: &[&str]) -> bool {
-    lists.iter().any(|list| list.split(' ').any(|it| it == word))
-}
-
-fn has_word(name: &str, lists: &[&str]) -> bool {
-    words(name).into_iter().any(|word| is_among(&word, lists))
-}
+const FILLERS: &[&str] =
+    &["abs", "absolute", "cross", "is", "log", "model", "sq", "squared", "test", "val", "was"];
+const MISTAKES: &[&str] = &[
+    "err",
+    "error",
+    "errors",
+    "incorrect",
+    "loss",
+    "match",
+    "misclassified",
+    "mistake",
+    "residual",
+    "right",
+    "wrong",
+];
 
 /// Refuses columns without labels that seem to hold scores or predictions, or losses of unknown range.
 pub(crate) fn check_are_losses(
@@ -55,11 +88,9 @@ pub(crate) fn check_are_losses(
 pub(crate) fn check_are_predictions(names: &[String]) -> Result<()> {
     let results = [SCORES, UNBOUNDED, MISTAKES];
     let is_result = |name: &&String| {
-        has_word(name, &["correct error incorrect misclassified wrong"])
+        has_word(name, &[&["correct", "error", "incorrect", "misclassified", "wrong"]])
             || has_word(name, &results)
-                && words(name)
-                    .into_iter()
-                    .all(|it| is_among(&it, &results) || is_among(&it, &[FILLERS]))
+                && words(name).iter().all(|it| has_word(it, &results) || FILLERS.contains(&&**it))
     };
     if let Some(name) = names.iter().find(is_result) {
         bail!(

@@ -9,13 +9,11 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
 use itertools::Itertools;
 
 use crate::guard::{damaged, guarded};
-use crate::table::words;
+use crate::names::{HELD_OUT, TRAINING, has_word, words};
 
 const READ: [&str; 4] = ["png", "jpg", "jpeg", "jfif"];
 const NOT_READ: [&str; 10] =
     ["avif", "bmp", "gif", "heic", "pgm", "ppm", "tif", "tiff", "webp", "dcm"];
-const TRAIN: [&str; 2] = ["train", "training"];
-const TEST: [&str; 5] = ["test", "testing", "val", "valid", "validation"];
 /// Deeper than this, a link has most likely led in a circle.
 const MOST_DEPTH: usize = 16;
 
@@ -29,7 +27,7 @@ pub fn splits(folder: &Path) -> Result<[Option<PathBuf>; 2]> {
         // An archive often unpacks into a folder of its own name.
         Some(Some(found.join(found.file_name()?)).filter(|it| it.is_dir()).unwrap_or(found.clone()))
     };
-    let (train, test) = (find(&TRAIN), find(&TEST));
+    let (train, test) = (find(TRAINING), find(HELD_OUT));
     // A class may be called "train" too, but then it has no folders in it.
     let has_classes =
         train.iter().flat_map(|it| entries(it).unwrap_or_default()).any(|it| it.is_dir());
@@ -48,7 +46,7 @@ pub fn splits(folder: &Path) -> Result<[Option<PathBuf>; 2]> {
 
 /// Whether a folder's name has this word, as `seg_train` and `training_set` do.
 fn is_split(folder: &Path, word: &str) -> bool {
-    folder.file_name().is_some_and(|it| words(&it.to_string_lossy()).iter().any(|it| it == word))
+    folder.file_name().is_some_and(|it| has_word(&it.to_string_lossy(), &[&[word]]))
 }
 
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {

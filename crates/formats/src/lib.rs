@@ -11,6 +11,7 @@ pub mod idx;
 pub mod images;
 pub mod import;
 mod imported;
+pub mod names;
 pub mod npy;
 pub mod onnx;
 mod pytorch;

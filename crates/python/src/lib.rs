@@ -115,6 +115,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bindings::install(&Interpreter);
     gengap_data::backbone::install(&backbone::InPython);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("TRAINING", bindings::TRAINING)?;
+    module.add("HELD_OUT", bindings::HELD_OUT)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(commands::call, module)?)?;
     module.add_function(wrap_pyfunction!(given_to_measure, module)?)?;

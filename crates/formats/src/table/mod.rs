@@ -42,7 +42,7 @@ use layout::Layout;
 pub use layout::squeezed;
 use market::Market;
 use records::Records;
-pub use spelling::{folded, is_code, words};
+pub use spelling::{folded, is_code};
 pub use split::Delimiter;
 use split::{BadRow, Cells, count_line_breaks, line_at};
 pub use text::read_text;

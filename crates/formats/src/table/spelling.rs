@@ -31,18 +31,3 @@ pub fn folded(text: &str) -> Cow<'_, str> {
         }
     }
 }
-
-/// The words of `valTest_error`, in lower case.
-pub fn words(name: &str) -> Vec<String> {
-    let (mut spaced, mut last) = (String::new(), ' ');
-    for letter in name.chars() {
-        spaced.extend((letter.is_uppercase() && last.is_lowercase()).then_some(' '));
-        spaced.extend(letter.to_lowercase());
-        last = letter;
-    }
-    spaced
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|it| !it.is_empty())
-        .map(Into::into)
-        .collect()
-}

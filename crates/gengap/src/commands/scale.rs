@@ -5,6 +5,7 @@ use gengap_core::model::{Activation, Operation};
 use gengap_core::score::{Tally, outputs};
 use gengap_core::{Dataset, Inputs, Loss, Targets, bail};
 use gengap_data::Data;
+use itertools::Itertools;
 
 use crate::{Observer, Result};
 
@@ -26,6 +27,9 @@ pub fn check_loss(
     }
     if network.is_imported() && !data.spec.contains_key("normalize") {
         check_pixels(network, &data.train, observer)?;
+    }
+    if network.is_imported() && data.has_indices && !data.spec.contains_key("classes") {
+        check_first_class(network, &data.train, observer)?;
     }
     if loss == Some(Loss::Squared) {
         gengap_data::check_regression(network)?;
@@ -127,6 +131,45 @@ pub fn check_division(own: &[f32], other: &[f32], labels: &[u32]) -> Result<()> 
         bail!(
             "the inputs look like pixels, and the model seems to want them on another scale; give \
              --normalize pixels to divide them by 255, or --normalize none"
+        );
+    }
+    Ok(())
+}
+
+/// Refuses labels that count from 1, where the classifier's outputs follow them from 0.
+pub fn check_first_class(
+    network: &dyn Network,
+    examples: &Dataset,
+    observer: &dyn Observer,
+) -> Result<()> {
+    if !matches!(examples.targets(), Targets::Classes { labels, .. } if !labels.contains(&0)) {
+        return Ok(());
+    }
+    let sample = sample_of(examples)?;
+    let Targets::Classes { labels, .. } = sample.targets() else { return Ok(()) };
+    let found = outputs(&*network.on(&sample), observer)?;
+    let chosen = found
+        .chunks(network.outputs())
+        .map(|row| row.iter().position_max_by(|a, b| a.total_cmp(b)));
+    let followed = |shift: usize| {
+        Vec::from_iter(
+            chosen
+                .clone()
+                .zip(labels)
+                .filter(|(own, label)| *own == Some(**label as usize - shift))
+                .map(|it| it.1),
+        )
+    };
+    let (shifted, plain) = (followed(1), followed(0));
+    // A model that always gives one class follows nothing.
+    if labels.len() >= 16
+        && 3 * shifted.len() > 2 * labels.len()
+        && shifted.len() > 3 * plain.len()
+        && !shifted.iter().all_equal()
+    {
+        bail!(
+            "no label is 0, and the model mostly gives the class before each label, as where the labels count \
+             from 1; count them from 0, or list a class for each output with --classes"
         );
     }
     Ok(())

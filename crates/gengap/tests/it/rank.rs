@@ -268,6 +268,10 @@ fn a_log_of_epochs_and_accuracies_in_two_units_are_refused() {
         format!("0.9,{},{row}", if row == 3 { -1.0 } else { 0.8 })
     });
     crashed.run("rank t.csv").failed(2, &["line 5", "failed run"]);
+    let negated = runs("train_loss,test_loss,norm", |row| format!("-0.1,-0.{},{row}", 20 + row));
+    negated.run("rank t.csv").failed(2, &["whether more is better"]);
+    let dice = runs("train_dice,val_dice,norm", |row| format!("0.9,0.{},{row}", 80 - row));
+    assert_eq!(dice.json("rank t.csv")["ranking"][0]["kendall_tau"], 1.0);
 }
 
 #[test]

@@ -2,35 +2,17 @@
 
 use gengap_core::stats::ends;
 use gengap_core::study::{Column, Results};
-use gengap_formats::table::words;
+use gengap_formats::names::{HELD_OUT, TRAINING, has_word, words};
 use itertools::Itertools;
 
-const HELD_OUT: &[&str] = &[
-    "test",
-    "testing",
-    "val",
-    "valid",
-    "validation",
-    "eval",
-    "dev",
-    "holdout",
-    "heldout",
-    "held",
-    "oos",
-    "oob",
-    "cv",
-    "gen",
-    "generalization",
-    "generalisation",
-];
-const SHARES: &[&str] = &["error", "err", "acc", "accuracy", "f1", "auc", "top1", "top5"];
+/// What else says that a score is not of the training examples.
+const UNSEEN: &[&str] =
+    &["eval", "heldout", "held", "oos", "oob", "cv", "gen", "generalization", "generalisation"];
+const SHARES: &[&str] =
+    &["error", "err", "acc", "accuracy", "f1", "auc", "top1", "top5", "dice", "iou", "miou"];
 const CLOCKS: &[&str] = &["epoch", "step", "iteration", "iter"];
 const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
 const LOSSES: &[&str] = &["loss", "risk", "score", "nll", "ce", "entropy", "ppl", "perplexity"];
-
-fn has_word(name: &str, kinds: &[&[&str]]) -> bool {
-    words(name).iter().any(|word| kinds.iter().any(|kind| kind.contains(&word.as_str())))
-}
 
 /// Whether `column` comes from the test data, as its name says or its values show. It would pass
 /// for an excellent measure, and predicts nothing.
@@ -40,10 +22,10 @@ pub fn is_from_test_data(column: &Column, target: &Column, results: &Results) ->
     let is_score = |rest: &str| rest.is_empty() || rest == "gap" || has_word(rest, &scores);
     let is_named = whole == "gap"
         || has_word(name, &[&["test"]])
-        || HELD_OUT.iter().any(|part| whole.strip_prefix(part).is_some_and(is_score))
-        || (has_word(name, &[HELD_OUT, &["gap"]]) && has_word(name, &scores))
-        || (has_word(name, &[HELD_OUT]) && has_word(name, &[&["gap"]]));
-    let is_trained = |name: &str| has_word(name, &[&["train", "training"]]);
+        || HELD_OUT.iter().chain(UNSEEN).any(|part| whole.strip_prefix(part).is_some_and(is_score))
+        || (has_word(name, &[HELD_OUT, UNSEEN, &["gap"]]) && has_word(name, &scores))
+        || (has_word(name, &[HELD_OUT, UNSEEN]) && has_word(name, &[&["gap"]]));
+    let is_trained = |name: &str| has_word(name, &[TRAINING]);
     let mut trained = results.columns().filter(|it| is_trained(&it.name));
     is_named || (!is_trained(name) && trained.any(|train| differ_by(column, train, target)))
 }
@@ -94,7 +76,7 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         }
         found.into_iter().exactly_one().ok()
     };
-    let kinds: [(&[&str], f64); 8] = [
+    let kinds: [(&[&str], f64); 12] = [
         (&["error", "err"], 1.0),
         (&["acc", "accuracy"], -1.0),
         (&["rmse"], 1.0),
@@ -102,6 +84,10 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         (&["r2"], -1.0),
         (&["auc"], -1.0),
         (&["f1"], -1.0),
+        (&["dice"], -1.0),
+        (&["iou", "miou"], -1.0),
+        (&["mse"], 1.0),
+        (&["mae"], 1.0),
         (&["score"], -1.0),
     ];
     kinds.into_iter().find_map(|(kind, sign)| {
@@ -112,8 +98,8 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
             return None;
         }
         let (train, test) = (
-            only(&["train", "training"], kind).or(bare)?,
-            only(&["test"], kind).or_else(|| only(HELD_OUT, kind))?,
+            only(TRAINING, kind).or(bare)?,
+            only(&["test"], kind).or_else(|| only(&[HELD_OUT, UNSEEN].concat(), kind))?,
         );
         // scikit-learn negates its errors, so that more is better.
         let [one, other] = [train, test].map(|at| has_word(&names[at], &[&["neg"]]));
@@ -137,6 +123,14 @@ pub fn differ_in_unit(train: &Column, test: &Column) -> bool {
     has_word(&train.name, &[SHARES])
         && (a[1] > 1.0 && b[1] <= 1.0 && (a[0] > 1.0 || a[1] > 5.0)
             || b[1] > 1.0 && a[1] <= 1.0 && (is_accuracy && b[0] > 1.0 || may_be_fraction))
+}
+
+/// Whether a loss is below 0 in every run. It may have been negated, as scikit-learn's scorers are, or
+/// be that of a density.
+pub fn may_be_negated(column: &Column) -> bool {
+    has_word(&column.name, &[&["loss"]])
+        && !has_word(&column.name, &[&["neg"]])
+        && !column.values.iter().any(|&it| it > 0.0)
 }
 
 /// Whether some runs have a share in percent, and others as a fraction.
@@ -170,11 +164,11 @@ pub fn restore_ties(gaps: &mut [f64], rounding: f64) {
     }
 }
 
-/// The first run with a score that people write for one that crashed: a share or an RMSE below 0, or
+/// The first run with a score that people write for one that crashed: a share or a distance below 0, or
 /// an accuracy of 0 where the next is far above it.
 pub fn crashed(column: &Column) -> Option<usize> {
-    let is_positive =
-        has_word(&column.name, &[SHARES, &["rmse"]]) && !has_word(&column.name, &[&["neg", "log"]]);
+    let is_positive = has_word(&column.name, &[SHARES, &["rmse", "mse", "mae"]])
+        && !has_word(&column.name, &[&["neg", "log"]]);
     let [low, high] = ends(column.values.iter().copied().filter(|&it| it > 0.0));
     let lacks_zero = has_word(&column.name, &[&["acc", "accuracy"]]) && low > 0.05 * high;
     column.values.iter().position(|&it| is_positive && it < 0.0 || lacks_zero && it == 0.0)

@@ -12,8 +12,8 @@ use itertools::Itertools;
 
 use super::rows::STATUS;
 use super::scores::{
-    crashed, differ_in_unit, gap_columns, is_clock, mixes_tasks, mixes_units, names_both_tasks,
-    restore_ties,
+    crashed, differ_in_unit, gap_columns, is_clock, may_be_negated, mixes_tasks, mixes_units,
+    names_both_tasks, restore_ties,
 };
 use crate::{Error, Result};
 
@@ -164,6 +164,13 @@ pub fn read_table(
             return Err(Error::input(cause)
                 .at(format!("{}, column {:?}", results.runs[run], column.name))
                 .in_file(path));
+        }
+        if may_be_negated(&results.scores[0]) {
+            refuse!(
+                path,
+                "{:?} is negative, so it is unclear whether more is better; add a column gap",
+                names[test]
+            );
         }
         if differ_in_unit(&train, &results.scores[0]) {
             let cause = format!(

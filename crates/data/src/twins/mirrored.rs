@@ -14,7 +14,7 @@ const MOST_ALIKE: usize = 64;
 const SAMPLE: usize = 1000;
 
 /// Says of a probe whether a few of `others`, or of the other probes, have its values in another order.
-pub(crate) fn has_mirror_image<'a>(
+pub(super) fn has_mirror_image<'a>(
     probes: &'a Dataset,
     others: Option<&'a Dataset>,
 ) -> impl Fn(&usize) -> bool + Sync + 'a {
@@ -32,7 +32,7 @@ pub(crate) fn has_mirror_image<'a>(
 
 /// Some of `probes`, turned through the point between their mean and that of `others`. Where a row was
 /// copied with the opposite sign, it comes to lie beside that copy, however both were standardized.
-pub(crate) fn negated(probes: &Dataset, others: &Dataset) -> Option<Dataset> {
+pub(super) fn negated(probes: &Dataset, others: &Dataset) -> Option<Dataset> {
     let (Inputs::Floats(own), Inputs::Floats(all), width) =
         (probes.inputs(), others.inputs(), probes.width())
     else {

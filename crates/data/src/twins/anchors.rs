@@ -16,7 +16,7 @@ const ALIKE: f32 = 0.25;
 /// The share of the `drawn` probes that have a rare value of one of `others`, and are like that row in
 /// every other input. Twice the share that is like the rows with the next values is taken off, which
 /// allows for chance and for inputs that follow one another.
-pub(crate) fn share_anchored(probes: &Dataset, drawn: &[usize], others: &Dataset) -> f64 {
+pub(super) fn share_anchored(probes: &Dataset, drawn: &[usize], others: &Dataset) -> f64 {
     let width = probes.width();
     let (Inputs::Floats(own), Inputs::Floats(all)) = (probes.inputs(), others.inputs()) else {
         return 0.0;

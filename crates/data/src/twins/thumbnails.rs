@@ -8,7 +8,7 @@ const SIDE: usize = 7;
 /// Smaller images are compared pixel by pixel.
 const FEWEST_SIDE: usize = 2 * SIDE;
 
-pub(crate) struct Thumbnails {
+pub(super) struct Thumbnails {
     /// For each place, every image's sum there.
     planes: Vec<Vec<f32>>,
 }

@@ -1,0 +1,116 @@
+//! Twins by the distance between examples.
+
+use gengap_core::Dataset;
+use gengap_core::random::{Rng, stream};
+
+use super::probes::{GROUPS, INPUTS, are_suspect, value_at};
+use super::thumbnails::Thumbnails;
+
+/// Past a group's edge the distance jumps by this factor, and then grows slowly.
+const JUMP: f32 = 3.0;
+/// Among how many of its nearest neighbours an example's parents are looked for.
+const LINE_NEIGHBOURS: usize = 12;
+/// A larger group must be this much tighter, or it is a cluster like any other.
+const WIDE_JUMP: f32 = 30.0;
+/// By distance in the inputs that are continuous.
+pub(super) fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let (among, width) = (others.unwrap_or(probes), probes.width());
+    let own = |at| value_at(probes, at);
+    let (count, neighbours) = (among.examples(), (among.examples() / GROUPS).min(500) + 6);
+    if count < 2 * GROUPS || among.width() != width {
+        return false;
+    }
+    let spaced = (0..width).step_by(width.div_ceil(8 * INPUTS.end()));
+    let scales =
+        spaced.filter_map(|input| scale(among, input).map(|(it, is_fine)| ((input, it), is_fine)));
+    let (scales, fine): (Vec<(usize, f32)>, Vec<bool>) = scales.take(*INPUTS.end()).unzip();
+    // On a coarse grid, lines are common.
+    let is_fine = fine.iter().filter(|&&is_fine| is_fine).count() >= *INPUTS.start();
+    // In two or three inputs only a wide jump shows anything, and ties would mimic that.
+    let are_few = !INPUTS.contains(&scales.len());
+    if are_few && (scales.len() < 2 || fine.contains(&false)) {
+        return false;
+    }
+    let column = |&(input, _): &(usize, f32)| {
+        (0..count).map(|row| value_at(among, row * width + input)).collect()
+    };
+    let columns: Vec<Vec<f32>> = scales.iter().map(column).collect();
+    let has_twin = |&probe: &usize| {
+        let mut squares = vec![0.0_f32; count];
+        for (&(input, scale), column) in scales.iter().zip(&columns) {
+            let value = own(probe * width + input);
+            let pairs = squares.iter_mut().zip(column);
+            pairs.for_each(|(square, other)| *square += ((value - other) / scale).powi(2));
+        }
+        if others.is_none() {
+            squares[probe] = f32::INFINITY;
+        }
+        let mut sorted = squares.clone();
+        let (wide, ..) = sorted.select_nth_unstable_by((count / 4).min(5000) + 6, f32::total_cmp);
+        wide.sort_unstable_by(f32::total_cmp);
+        let nearest = &wide[..neighbours];
+
+        // Copies of one neighbour count once.
+        let close = nearest.chunk_by(|a, b| a == b).map(|same| same[0]).filter(|&it| it > 0.0);
+        let close =
+            close.take(LINE_NEIGHBOURS).filter_map(|it| squares.iter().position(|&own| own == it));
+        let towards = |at: usize| {
+            let apart = |(&(input, scale), column): (&(usize, f32), &Vec<f32>)| {
+                f64::from((column[at] - own(probe * width + input)) / scale / squares[at].sqrt())
+            };
+            scales.iter().zip(&columns).map(apart).collect()
+        };
+        !are_few && nearest.windows(6).any(|near| jumps(near, JUMP))
+            || wide.windows(6).any(|near| near[0] > 0.0 && jumps(near, WIDE_JUMP))
+            || is_fine && has_line(&Vec::from_iter(close.map(towards)))
+    };
+    are_suspect(probes, has_twin)
+}
+
+/// Whether two of the unit vectors from an example to its neighbours lie on one line, and the others
+/// do not. SMOTE's and mixup's examples lie so between their parents.
+fn has_line(directions: &[Vec<f64>]) -> bool {
+    let sine = |a: &[f64], b: &[f64]| {
+        let cosine: f64 = a.iter().zip(b).map(|(a, b)| a * b).sum();
+        a.iter().zip(b).map(|(a, b)| (a - cosine * b).powi(2)).sum::<f64>().sqrt()
+    };
+    let pairs = (0..directions.len()).flat_map(|i| (0..i).map(move |j| (i, j)));
+    let mut sines: Vec<f64> = pairs.map(|(i, j)| sine(&directions[i], &directions[j])).collect();
+    sines.sort_unstable_by(f64::total_cmp);
+    // In a plane, chance aligns two directions far more closely than in many dimensions.
+    sines.get(sines.len() / 2).is_some_and(|&usual| usual > 0.3 && sines[0] < 0.02 * usual.powi(10))
+}
+
+/// The range of the middle half of an input's values, unless some values are common; and whether
+/// they take very many values.
+fn scale(data: &Dataset, input: usize) -> Option<(f32, bool)> {
+    let (count, mut stream) = (data.examples(), stream(0, "twins", 1));
+    let at = |place| if count <= 512 { place } else { stream.random_range(0..count) };
+    let mut some: Vec<f32> =
+        (0..count.min(512)).map(at).map(|row| value_at(data, row * data.width() + input)).collect();
+    some.sort_unstable_by(f32::total_cmp);
+    let commonest = some.chunk_by(|a, b| a == b).map(<[f32]>::len).max()?;
+    let range = some[3 * some.len() / 4] - some[some.len() / 4];
+    (10 * commonest <= some.len() && range > 0.0)
+        .then_some((range, some.chunk_by(|a, b| a == b).count() >= 150))
+}
+
+/// By the distance between small versions of images, most of whose pixels may be blank.
+pub(super) fn look_alike(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let among = others.unwrap_or(probes);
+    let is_possible = among.examples() >= 2 * GROUPS && among.shape() == probes.shape();
+    let Some(own) = is_possible.then(|| Thumbnails::of(probes)).flatten() else { return false };
+    let all = others.map(Thumbnails::of);
+    let Some(all) = all.as_ref().map_or(Some(&own), Option::as_ref) else { return false };
+    are_suspect(probes, |&probe| {
+        let (mut squares, most) = (all.squares(&own, probe), (among.examples() / GROUPS).min(30));
+        let (nearest, ..) = squares.select_nth_unstable_by(most + 6, f32::total_cmp);
+        nearest.sort_unstable_by(f32::total_cmp);
+        nearest.windows(6).any(|near| near[0] > 0.0 && jumps(near, JUMP))
+    })
+}
+
+/// Whether six squared distances in order jump `by` this factor after the first, and then grow slowly.
+fn jumps(near: &[f32], by: f32) -> bool {
+    near[1] > by * by * near[0] && near[5] < 2.25 * near[1]
+}

@@ -1,0 +1,50 @@
+"""An estimator that shows it was fitted to the held-out examples gets no certificate."""
+
+import gengap
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+RANDOM = np.random.default_rng(0)
+X, Y = RANDOM.normal(size=(600, 5)), RANDOM.integers(2, size=600)
+TRAINED, HELD = (X[:400], Y[:400]), (X[400:], Y[400:])
+
+
+@pytest.mark.parametrize(
+    "model", [KNeighborsClassifier(1), SVC(gamma=9), make_pipeline(StandardScaler(), SVC(gamma=9))]
+)
+def test_one_that_keeps_its_rows_is_refused_without_data(model):
+    with pytest.raises(ValueError, match="of the held-out examples"):
+        gengap.certify(model.fit(X, Y), holdout=HELD)
+    with pytest.raises(ValueError, match="of the held-out examples"):
+        gengap.compare({"own": model, "other": GaussianNB().fit(*TRAINED)}, HELD)
+    assert gengap.certify(model.fit(*TRAINED), holdout=HELD).test.error > 0.4
+
+
+def test_coarse_rows_repeat_by_chance():
+    for levels in (2, 4, 8):
+        x = RANDOM.integers(levels, size=X.shape)
+        model = KNeighborsClassifier(1).fit(x[:400], Y[:400])
+        assert gengap.certify(model, holdout=(x[400:], Y[400:])).test.error > 0.4
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(),
+        RandomForestClassifier(5),
+        GaussianNB(),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+    ],
+)
+def test_one_that_counted_both_sets_is_refused(model):
+    with pytest.raises(ValueError, match="fitted to 600 examples"):
+        gengap.certify(model.fit(X, Y), holdout=HELD, data=TRAINED)
+    assert gengap.certify(model.fit(*TRAINED), holdout=HELD, data=TRAINED).test.error > 0.35
