@@ -26,6 +26,10 @@ class Trace(TorchFunctionMode):
         self._weights: dict[int, list[Tensor]] = {}
         self._used: set[int] = set()
         self._has_branches = False
+        # By the address of a tensor's memory: the ids of the matrices that went into it.
+        self._sources = {_place(it): frozenset([id(it)]) for it in matrices.values()}
+        # Whether a kernel may have filled a tensor unseen.
+        self._has_gaps = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
@@ -35,6 +39,8 @@ class Trace(TorchFunctionMode):
         }
         self._used |= sources.keys()
         self._has_branches |= name in PEEKS
+        self._has_gaps |= "empty" in name
+        self._flow([*_tensors((args, kwargs))], args[0] if name == "__setitem__" else result)
         if name in PRODUCTS:
             weight = args[1] if len(args) > 1 else kwargs["weight"]
             if own := self._made.get(id(weight)):
@@ -44,6 +50,17 @@ class Trace(TorchFunctionMode):
             if result.numel() == source.numel():
                 self._made.setdefault(id(result), (result, source))
         return result
+
+    def _flow(self, taken: list[Tensor], given: Any) -> None:
+        found = frozenset[int]().union(*(self._sources.get(_place(it), ()) for it in taken))
+        for place in map(_place, _tensors(given)):
+            self._sources[place] = found if place else found | self._sources.get(0, found)
+
+    def keep_to(self, prediction: Tensor) -> None:
+        """Counts as unused what did not go into `prediction`, as another head does not."""
+        if not self._has_gaps and (own := self._sources.get(_place(prediction))):
+            shared = {_place(it) for it in self.matrices.values() if id(it) in own}
+            self._used &= {id(it) for it in self.matrices.values() if _place(it) in shared}
 
     def changed(self) -> dict[str, Tensor]:
         """The matrices that were applied in one other form: masked, standardized or quantized."""
@@ -63,6 +80,14 @@ class Trace(TorchFunctionMode):
         return [] if self._has_branches or not self._used else idle
 
 
+def _place(tensor: Tensor) -> int:
+    """Views share it. So do all tensors that have no plain memory."""
+    is_plain = tensor.layout == torch.strided and type(tensor) in (Tensor, nn.Parameter)
+    with suppress(RuntimeError, NotImplementedError):
+        return tensor.untyped_storage().data_ptr() if is_plain else 0
+    return 0
+
+
 def _tensors(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
@@ -71,10 +96,12 @@ def _tensors(value: Any) -> Iterator[Tensor]:
             yield from _tensors(it)
 
 
-def traced(tensors: Mapping[str, Tensor], run: Callable[[], object]) -> Trace:
+def traced(tensors: Mapping[str, Tensor], run: Callable[[], Tensor]) -> Trace:
+    """`run` gives a prediction."""
     trace = Trace({name: it for name, it in tensors.items() if it.ndim > 1})
     with torch.no_grad(), trace:
-        run()
+        prediction = run()
+    trace.keep_to(prediction)
     return trace
 
 
@@ -90,7 +117,8 @@ def of_layer(layer: Any, state: Mapping[str, Any]) -> Tensor | None:
         probe = twin.weight.new_ones(
             2, channels * getattr(twin, "groups", 1), *(4 * it for it in kernel)
         )
-        return traced({"weight": twin.weight}, lambda: twin(probe)).changed().get("weight")
+        trace = traced({"weight": twin.weight}, lambda: next(_tensors(twin(probe))))
+        return trace.changed().get("weight")
     return None
 
 

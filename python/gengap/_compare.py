@@ -12,6 +12,7 @@ from ._arrays import array, in_one_order
 from ._call import call, is_path
 from ._errors import needed
 from ._examples import Frame, lend
+from ._fitted import check_rows
 from ._options import CompareOptions, Data, PathLike
 from ._predictors import Examples, judged, results, whole
 from ._record import Fields, fields, framed
@@ -103,4 +104,6 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
         if is_path(model):
             compare({name: model, f"{name} again": model}, data, **shared, quiet=True)
     examples = Examples.held_out(data, given)
+    for model in models.values():
+        check_rows(model, examples.x)
     return Comparison(judged("compare", results(models, examples, given), examples, given))

@@ -50,6 +50,8 @@ class Runner:
                 refusal = error if self.feed.layout == "as given" and not is_known else refusal
         else:
             shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
+            if isinstance(sample, tuple):
+                shape = f" whose {len(sample)} items before the last are taken for inputs"
             raise ValueError(f"the module cannot run on a batch{shape}: {refusal}") from refusal
         # A later batch of real numbers gets the type that this one was taken in.
         given = tensors_in(parts_of(sample)).items()
@@ -81,7 +83,7 @@ class Runner:
             own = {name: state.get(name, it).to(it, copy=True) for name, it in own.items()}
         before, self.weights = self.weights, None if state is None else own
         try:
-            return traced(own, lambda: self._result(self.sample, self.divisor))
+            return traced(own, lambda: part(self._result(self.sample, self.divisor)[0], self.key))
         finally:
             self.weights = before
 

@@ -68,10 +68,10 @@ def settled(loader: Any) -> Settled:
         steady = data.DataLoader(dataset, None, sampler=drawn, **kept)
         return Settled(steady, len(keys), is_shuffled, True, is_reordered)
     keys = sorted(keys) if is_shuffled else keys
-    is_reordered = is_reordered and keys != [*range(len(dataset))]
+    is_reordered = sampler.shuffle if is_shard else is_reordered and keys != [*range(len(dataset))]
     is_tensors = type(dataset) is data.TensorDataset and len(dataset.tensors) == 2
     if is_tensors and loader.collate_fn is data.default_collate and keys == [*range(len(dataset))]:
-        return Settled(tuple(dataset.tensors))
+        return Settled(tuple(dataset.tensors), is_reordered=is_reordered)
     size = batcher.batch_size if is_batched else None
     steady = data.DataLoader(dataset, size, sampler=keys, **kept)
     return Settled(steady, len(keys) if is_batched else 0, False, True, is_reordered)

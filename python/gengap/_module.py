@@ -58,7 +58,7 @@ class Facts:
     # Set where PyTorch runs it.
     backend: Backend | None = None
     # The JSON of the measures that need other weights than the file has.
-    own: str | None = None
+    own: str = "{}"
     # Set where the module has a loss of its own.
     task: str | None = None
 
@@ -300,7 +300,7 @@ class Examination:
             budget = usual if given is None else given
             with self._aside(only=ids, budget=budget) as other:
                 supplied = other._supplied(runner) if needs_data else {}
-                self.facts.own = json.dumps(other._by_weights(supplied, runner))
+                self.facts.own = json.dumps(other._by_weights(supplied, runner)["measures"])
             if budget is not None:
                 left = budget - (time.monotonic() - started) / 60
                 self.options["budget"] = max(round(left, 1), min(budget, 0.1))
@@ -366,18 +366,21 @@ class Examination:
     ) -> None:
         """Takes the products of norms, which mean nothing without the scales between the layers."""
         options = {name: self.options.get(name) for name in ("only", "all")}
-        if not (ids := call("products", options)[0]):
+        if not (products := dict(call("products", options)[0])):
             return
         scales = Scales(runner)
-        if scales.folds or scales.gains or scales.reused:
+        found = {
+            name: {"skipped": why}
+            for name, of_operators in products.items()
+            if (why := scales.why_unknown(of_operators))
+        }
+        if (ids := [it for it in products if it not in found]) and (scales.folds or scales.gains):
             state = scales.folded(torch.load(weights, weights_only=True))
             init = start and _weights.write(scales.folded(start), self.scratch / "folded-start")
             with self._aside(only=ids, unlabeled=None) as other:
-                found = other._call(_weights.write(state, self.scratch / "folded"), init, sets)
-            if scales.reused:
-                why = f"needs the graph, since layer {scales.reused!r} is applied more than once"
-                found["measures"] = {it: {"skipped": why} for it in ids}
-            self.facts.own = json.dumps(found)
+                folded = _weights.write(state, self.scratch / "folded")
+                found |= other._call(folded, init, sets)["measures"]
+        self.facts.own = json.dumps(found)
 
     def _call(self, model: Path, init: Any, sets: Mapping[str, Any]) -> Any:
         options = self.options | {"model": model, **sets} | ({"init": init} if init else {})

@@ -288,14 +288,23 @@ def results(
     if not is_class or loss or any(set(examples.y.tolist()) <= set(it.tolist()) for it in known):
         options["task"] = "classification" if is_class else "regression"
     options["inputs"] = examples.compared(examples, is_class)
-    for model in models.values():
-        check_rows(model, examples.x)
     options |= {"label": None if loss else "(label)", "ignore": None}
     if loss is not None:
         options["range"] = options["range"] if has_range else (0, 1)
         return {name: examples.losses(it, loss) for name, it in models.items()}
     columns = {name: examples.predictions(it, is_class) for name, it in models.items()}
     return columns | {"(label)": examples.y}
+
+
+def _mean_loss(model: Any, examples: Examples, options: dict[str, Any]) -> float:
+    found, *labels = results({"": model}, examples, options).values()
+    if not labels:
+        return float(found.mean())
+    if options.get("task") == "regression":
+        return float(np.mean((found.clip(*options["range"]) - labels[0]) ** 2))
+    # Labels that are spelt otherwise than the predictions would all pass for errors.
+    is_alike = np.isin(found, labels[0]).all()
+    return float(np.mean(found != labels[0])) if is_alike else 0
 
 
 def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
@@ -311,6 +320,10 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
                 )
             examples.x = examples.x[list(trained.x.columns)]
         check_count(model, len(trained), len(examples))
+        # gengap's own estimators know their examples, and will not predict those here.
+        if len(trained) <= len(examples) and not hasattr(model, "run_"):
+            options["on_data"] = _mean_loss(model, trained, dict(options)), len(trained)
+    check_rows(model, examples.x)
     if hasattr(model, "run_"):
         options["run"] = model.run_.folder
     columns = results({"prediction": model}, examples, options)

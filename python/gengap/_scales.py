@@ -70,7 +70,17 @@ class Scales:
         # A script takes no hooks.
         if not any(isinstance(it, torch.jit.ScriptModule) for it in parts.values()):
             self._follow(runner, parts)
-        self.reused = next((name for name, count in self._calls.items() if count > 1), None)
+        self._parts = parts
+
+    def why_unknown(self, of_operators: bool) -> str | None:
+        """Why the weights do not give a product of the layers' norms, if they do not."""
+        for name, count in self._calls.items():
+            if count > 1:
+                return f"needs the graph, since layer {name!r} is applied more than once"
+        for name, it in self._parts.items() if of_operators else ():
+            if isinstance(it, nn.modules.conv._ConvNd) and not _is_a_matrix(it):
+                return f"needs the graph, for the operator norm of convolution {name!r}"
+        return None
 
     def _follow(self, runner: Runner, parts: Mapping[str, nn.Module]) -> None:
         with ExitStack() as hooks:
@@ -145,3 +155,10 @@ class Scales:
             if (name := f"{layer}.weight") in state:
                 state[name] = state[name].float() * gain
         return state
+
+
+def _is_a_matrix(layer: nn.modules.conv._ConvNd) -> bool:
+    """Whether it stretches as much as its reshaped kernel, since no two windows overlap."""
+    sizes = zip(layer.kernel_size, layer.dilation, layer.stride, strict=True)
+    is_apart = all((size - 1) * gap < step for size, gap, step in sizes)
+    return is_apart and layer.groups == 1 and not layer.transposed

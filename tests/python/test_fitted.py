@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(600, 5)), RANDOM.integers(2, size=600)
@@ -48,3 +48,22 @@ def test_one_that_counted_both_sets_is_refused(model):
     with pytest.raises(ValueError, match="fitted to 600 examples"):
         gengap.certify(model.fit(X, Y), holdout=HELD, data=TRAINED)
     assert gengap.certify(model.fit(*TRAINED), holdout=HELD, data=TRAINED).test.error > 0.35
+
+
+def test_sets_that_were_swapped_get_no_certificate():
+    model = RandomForestClassifier(9).fit(*TRAINED)
+    with pytest.raises(ValueError, match="seem to be swapped"):
+        gengap.certify(model, holdout=TRAINED, data=HELD)
+    trained, held = ((x, x[:, 0] + y) for x, y in (TRAINED, HELD))
+    tree = DecisionTreeRegressor().fit(*trained)
+    with pytest.raises(ValueError, match="seem to be swapped"):
+        gengap.certify(tree, holdout=trained, data=held, range=(-9, 9))
+    tree.fit(*held)
+    assert gengap.certify(tree, holdout=trained, data=held, range=(-9, 9)).test.loss > 0.25
+
+
+def test_codes_with_a_point_are_an_estimators_classes():
+    codes = np.array(["250.10", "401.9"])[(X[:, 0] > 0) + 0]
+    model = GaussianNB().fit(X[:400], codes[:400])
+    error = np.mean(model.predict(X[400:]) != codes[400:])
+    assert gengap.certify(model, holdout=(X[400:], codes[400:])).test.error == pytest.approx(error)

@@ -289,3 +289,15 @@ def test_unnamed_rows_are_refused_after_columns_in_another_order(random):
     fit = gengap.complete(frame[:250], test=frame[250:], rank=2, quiet=True)
     with pytest.raises(ValueError, match="these rows have no names"):
         gengap.certify(fit, frame[250:].values.tolist(), range=(1, 5))
+
+
+def test_images_that_use_12_of_their_16_bits_are_not_read_as_black(random, tmp_path):
+    for top in (4000, 65000):
+        for at in range(20):
+            (folder := tmp_path / f"scans-{top}/{at % 2}").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(random.integers(top, size=(6, 6), dtype=np.uint16)).save(
+                folder / f"{at}.png"
+            )
+    with pytest.raises(ValueError, match="little of its 16 bits"):
+        gengap.train("scans-4000", "linear", epochs=1, quiet=True)
+    assert gengap.train("scans-65000", "linear", epochs=1, quiet=True).train.examples == 16

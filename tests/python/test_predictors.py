@@ -64,7 +64,9 @@ def test_groups_are_the_units_and_may_not_cross_the_split():
     assert bound(held) > 0.5 and held.measures["holdout_certificate"].details["examples"] == 100
     with pytest.raises(ValueError, match="group"):
         sides = {"holdout": (x[::2], y[::2]), "data": (x[1::2], y[1::2])}
-        gengap.certify(model, **sides, groups=groups[::2], data_groups=groups[1::2])
+        gengap.certify(
+            model.fit(*sides["data"]), **sides, groups=groups[::2], data_groups=groups[1::2]
+        )
     run = gengap.train((x, y), "mlp:32", groups=groups, epochs=5)
     assert run.test.examples % 10 == 0 and bound(run) > 0.45
 

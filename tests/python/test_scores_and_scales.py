@@ -272,3 +272,48 @@ def test_labels_that_count_from_1_are_not_scored_against_outputs_from_0(data):
     fitted(model, x, y + 1)
     error = (model(x).argmax(1) != y + 1).double().mean().item()
     assert gengap.measure(model, (x, y + 1)).train.error == pytest.approx(error)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_module_gets_no_certificate_from_sets_that_were_swapped(engine):
+    torch.manual_seed(0)
+    x, y = torch.randn(300, 30), torch.randint(2, (300,))
+    model = nn.Sequential(nn.Linear(30, 64), nn.ReLU(), nn.Linear(64, 2))
+    trained, held = (x[:200], y[:200]), (x[200:], y[200:])
+    fitted(model, *trained)
+    with pytest.raises(ValueError, match="seem to be swapped"):
+        gengap.certify(model, holdout=trained, data=held, engine=engine)
+    record = gengap.measure(model, held, test=trained, engine=engine)
+    assert "seem to be swapped" in record.measures["holdout_certificate"].skipped
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.aux = nn.Linear(4, 6), nn.Linear(6, 3)
+        self.left, self.right = nn.Linear(6, 1), nn.Linear(6, 1)
+
+    def forward(self, x):
+        hidden, logits = self.body(x).relu(), x.new_zeros(len(x), 2)
+        logits[:, :1] = self.left(hidden)
+        logits[:, 1:].add_(self.right(hidden))
+        return {"logits": logits, "aux": self.aux(hidden)}
+
+
+def test_a_head_that_gives_another_output_is_no_layer(data):
+    record = gengap.measure(TwoHeads(), data, engine="torch")
+    assert [it.name for it in record.layers] == ["body", "left", "right"]
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_kernels_stand_for_convolutions_only_where_no_windows_overlap(stride, data):
+    layers = nn.Unflatten(1, (1, 4)), nn.Conv1d(1, 3, 2, stride), nn.ReLU(), nn.Flatten()
+    model = nn.Sequential(*layers, nn.Linear(9 if stride == 1 else 6, 2))
+    found = gengap.measure(model, data, engine="torch").measures
+    assert found["frobenius_product"].value > 0
+    if stride == 1:
+        assert "operator norm" in found["spectral_product"].skipped
+    else:
+        operator = torch.autograd.functional.jacobian(model[:2], data[0][:1]).reshape(6, 4)
+        norms = (torch.linalg.matrix_norm(it, 2).item() for it in (operator, model[4].weight))
+        assert found["spectral_product"].value == pytest.approx(next(norms) * next(norms), 1e-4)

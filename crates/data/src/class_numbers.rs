@@ -5,10 +5,10 @@ use gengap_core::stats::placeholder;
 use gengap_formats::table::{Cell, is_code};
 use hashbrown::{HashMap, HashSet};
 
-use crate::Spelling;
 use crate::labels::padded_twice;
 use crate::sheet::Entry;
 use crate::spelling::unified;
+use crate::{Spelling, Task};
 
 /// Beyond this, a float no longer tells whole numbers apart.
 const LARGEST_WHOLE: f64 = 9e15;
@@ -25,11 +25,13 @@ pub(crate) struct Spellings {
     /// How the labels first wrote each whole number that they wrote with decimals.
     decimals: HashMap<u64, String>,
     rule: Option<Spelling>,
+    /// Whether the labels are known to be classes, so that `401.9` is one too.
+    are_classes: bool,
 }
 
 impl Spellings {
-    pub fn new(rule: Option<Spelling>) -> Self {
-        Self { rule, ..Self::default() }
+    pub fn new(rule: Option<Spelling>, task: Option<Task>) -> Self {
+        Self { rule, are_classes: task == Some(Task::Classification), ..Self::default() }
     }
 
     /// Refuses a number that was met with another count of leading zeros.
@@ -64,6 +66,7 @@ impl Spellings {
     pub fn of(&mut self, entry: &Entry) -> Result<usize, String> {
         let (next, is) = (self.counts.len(), |word| entry.text().eq_ignore_ascii_case(word));
         let number = match entry.cell {
+            Cell::Number(it) if it.fract() != 0.0 && self.are_classes && entry.has_text() => None,
             Cell::Number(it) if it.fract() != 0.0 => {
                 return Err(format!(
                     "{} is no class; give classes and not their probabilities, or for a regression give --range",

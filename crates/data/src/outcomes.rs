@@ -130,7 +130,7 @@ pub fn outcomes(
     let (mut losses, mut groups, mut dropped) =
         (vec![Vec::new(); count], Vec::new(), Dropped::default());
     let (mut spellings, mut labels, mut moments) =
-        (Spellings::new(options.reading.spelling), Vec::new(), [0.0; 2]);
+        (Spellings::new(options.reading.spelling, options.task), Vec::new(), [0.0; 2]);
     sheet.each(&columns, observer, |_, cells, index| {
         let (cells, others) = cells.split_at(used);
         witnesses.hear(cells, others, index).map_err(|(at, cause)| (used + at, cause))?;

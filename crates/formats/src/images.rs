@@ -126,6 +126,12 @@ pub fn read(path: &Path, [channels, height, width]: [usize; 3], out: &mut [u8]) 
             return Err(Error::input(cause).in_file(path));
         }
     }
+    let is_deep = image.color().bytes_per_pixel() > image.color().channel_count();
+    if is_deep && image.to_rgb16().iter().max().is_some_and(|top| (1..1 << 13).contains(top)) {
+        let cause = "it uses so little of its 16 bits that it would be nearly black in the 8 that are read; \
+                     scale it to the full range, or give the values in an .npz file";
+        return Err(Error::input(cause).in_file(path));
+    }
     let pixels = match image.into_rgb8() {
         image if image.dimensions() == (width, height) => image,
         image => imageops::resize(&image, width, height, FilterType::CatmullRom),

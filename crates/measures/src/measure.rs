@@ -25,6 +25,8 @@ pub struct Measure {
     pub in_parameters: bool,
     /// Whether it multiplies the layers' norms, and so needs batch norm folded into them.
     pub is_product: bool,
+    /// Whether that is a product of operator norms, which a convolution's kernel alone does not give.
+    pub of_operators: bool,
     pub(crate) compute: fn(&Context) -> Computed<Finding>,
 }
 
@@ -44,6 +46,7 @@ impl Measure {
             cost: Cost::Cheap,
             in_parameters: false,
             is_product: false,
+            of_operators: false,
             compute: |_| skip("it has no function"),
         }
     }

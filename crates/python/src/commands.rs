@@ -319,10 +319,10 @@ impl Call<'_> {
             let get = |name| facts.bind(py).getattr(name);
             let backend = Some(get("backend")?).filter(|backend| !backend.is_none());
             let network = backend.map(|backend| TorchModule::new(&backend, caller)).transpose()?;
-            let own = get("own")?.extract::<Option<String>>()?;
+            let own = serde_json::from_str(&get("own")?.extract::<String>()?);
             Ok(Some(Module {
                 task: get("task")?.extract()?,
-                own: own.and_then(|own| serde_json::from_str(&own).ok()),
+                own: own.map_err(|error| crate::errors::raised(Error::failed(error)))?,
                 name: get("name")?.extract()?,
                 init_name: get("init_name")?.extract()?,
                 no_graph: get("no_graph")?.extract()?,

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use gengap_core::backend::Network;
 use gengap_core::bail;
 use gengap_core::model::Layer;
-use gengap_core::record::WarningKind;
+use gengap_core::record::{Entry, WarningKind};
 use gengap_data::{DataOptions, Missing, Normalize};
 use gengap_measures::{Need, chosen};
+use indexmap::IndexMap;
 
 use super::holdout::{Finished, certify_finished};
 use super::measure::{Live, measure_content};
@@ -26,9 +27,9 @@ pub struct Module {
     pub warnings: Vec<String>,
     /// Set where PyTorch runs it. Each example is then only a key to the module's real input.
     pub network: Option<Box<dyn Network + Send>>,
-    /// The record of the measures that need other weights than the file has: the module's own
+    /// The measures that need other weights than the file has: the module's own
     /// parameters beside an export, or folded batch norm beside those.
-    pub own: Option<Record>,
+    pub own: IndexMap<String, Entry>,
     /// What the record calls its task, if `network` has a loss of its own.
     pub task: Option<String>,
 }
@@ -53,10 +54,11 @@ pub fn in_parameters(options: &MeasureOptions) -> Result<(Vec<&'static str>, boo
     Ok((found().map(|measure| measure.id).collect(), needs_data, budget))
 }
 
-/// Those of the measures that `options` ask for which multiply the layers' norms.
-pub fn products(options: &MeasureOptions) -> Result<Vec<&'static str>> {
+/// Those of the measures that `options` ask for which multiply the layers' norms, and whether each
+/// takes their operator norms.
+pub fn products(options: &MeasureOptions) -> Result<Vec<(&'static str, bool)>> {
     let options = options.checked(None, 0)?;
-    Ok(chosen(&options).filter(|it| it.is_product).map(|it| it.id).collect())
+    Ok(chosen(&options).filter(|it| it.is_product).map(|it| (it.id, it.of_operators)).collect())
 }
 
 impl Module {
@@ -85,7 +87,7 @@ impl Module {
         record.spec.insert("model".to_owned(), self.name.clone().into());
         record.warn(self.warnings.iter().map(|it| (WarningKind::Skipped, it.clone())));
         record.warn(opened.warnings());
-        record.measures.extend(self.own.iter().flat_map(|own| own.measures.clone()));
+        record.measures.extend(self.own.clone());
         let module = network.map(|network| Live { network, task: self.task.as_deref() });
         measure_content(opened.content, module, None, record, &options, observer)
     }

@@ -15,6 +15,7 @@ const PAC_BAYES_SOURCE: &str = "Neyshabur, Bhojanapalli and Srebro 2018 (arXiv 1
 
 const FAMILY: Measure = Measure { source: JIANG_2020, ..Measure::in_family("Sums of norms") };
 const PRODUCT: Measure = Measure { is_product: true, ..FAMILY };
+const OPERATORS: Measure = Measure { of_operators: true, ..PRODUCT };
 
 pub(crate) const MEASURES: &[Measure] = &[
     Measure {
@@ -68,7 +69,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         formula: "L·(Π_l s_l²)^(1/L)",
         invariances: &[Permutation, LayerRescaling],
         compute: |context| Ok(balanced_sum(context, &spectral_norms(context)?, 1.0)),
-        ..PRODUCT
+        ..OPERATORS
     },
     Measure {
         id: "spectral_sum_over_margin",
@@ -77,7 +78,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         needs: &[Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
         compute: |context| Ok(balanced_sum(context, &spectral_norms(context)?, context.margin()?)),
-        ..PRODUCT
+        ..OPERATORS
     },
     Measure {
         id: "frobenius_sum",
@@ -105,7 +106,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         needs: &[Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
         compute: |context| spectral_complexity(context, frobenius_norms(context)?),
-        ..PRODUCT
+        ..OPERATORS
     },
     Measure {
         id: "spectral_complexity_init",
@@ -116,7 +117,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         needs: &[Need::Init, Need::Margin],
         invariances: &[Permutation, LayerRescaling, OutputScaling],
         compute: |context| spectral_complexity(context, distances(context)?),
-        ..PRODUCT
+        ..OPERATORS
     },
     Measure {
         id: "unit_wise_capacity",

@@ -11,7 +11,7 @@ use gengap_measures::certificate::{HOLDOUT, Units};
 
 use super::HoldoutOptions;
 use super::claims::{about_backbone, about_examples, about_groups, measurement};
-use super::independence::{independence, unseen};
+use super::independence::{check_not_swapped, independence, unseen};
 use super::losses::losses_of;
 use super::squared::of_squared_error;
 use crate::commands::scale::{check_first_class, check_held_out, check_pixels};
@@ -97,6 +97,9 @@ pub fn certify(
         (None, Some(train)) => Some(score(train)?.scores(&*model.on(train))?),
         (None, None) => None,
     };
+    if let (None, Some((train, held))) = (run, record.train.zip(record.test)) {
+        check_not_swapped(train, held)?;
+    }
     let found = bound(model, (examples, &held.groups), &options, assumptions, observer);
     let mut certificate = found.map_err(|error| error.in_file(options.holdout.to_string()))?;
     certificate.details.extend(held.repeats.map(|it| ("repeats".to_owned(), it.count.into())));
@@ -160,7 +163,10 @@ pub fn certify_test(
             Err(Error::input("needs the test examples' groups; give --group"))
         }
         (Some(test), None) => {
-            bound(model, (test, &data.seen.groups[1]), &options, assumptions, observer)
+            let scores = record.train.zip(record.test).filter(|_| model.is_imported());
+            scores.map_or(Ok(()), |(train, test)| check_not_swapped(train, test)).and_then(|()| {
+                bound(model, (test, &data.seen.groups[1]), &options, assumptions, observer)
+            })
         }
         (_, why) => Err(Error::input(why.unwrap_or_default())),
     };

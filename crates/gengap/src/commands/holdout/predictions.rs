@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::claims::{about_examples, about_groups, measurement};
+use super::independence::check_not_swapped;
 use super::losses::squares;
 use super::{HoldoutOptions, conclude, independence, unseen};
 use crate::run::{LOSSES, digest, run_id};
@@ -35,6 +36,9 @@ pub struct PredictionsOptions {
     /// The run that trained the predictor, if gengap did.
     #[doc(hidden)]
     pub run: Option<std::path::PathBuf>,
+    /// The predictor's mean loss on the options' `data`, and the number of those examples.
+    #[doc(hidden)]
+    pub on_data: Option<(f64, usize)>,
     /// Of a language model: the vocabulary's size and the smoothing. The table then has each
     /// document's mean error and its mean smoothed cross-entropy.
     #[doc(hidden)]
@@ -148,7 +152,11 @@ pub fn certify_predictions(
             plain("a mean loss", "this predictor".to_owned())
         }
     };
-    record.test = Some(Evaluation::new(rows, scores));
+    let held = *record.test.insert(Evaluation::new(rows, scores));
+    if let Some((loss, count)) = options.on_data {
+        (scores.loss, scores.error) = (loss, scores.error.and(Some(loss)));
+        check_not_swapped(Evaluation::new(count, scores), held)?;
+    }
     let (delta, mut all) = (terms.confidence().each() / bounds.len() as f64, Vec::new());
     let file = digest(Path::new(&table.to_string())).ok();
     for ((id, quantity, covers, scale, trivial), losses) in bounds.into_iter().zip(losses) {
