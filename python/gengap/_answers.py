@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from . import _native
-from ._arrays import Array, array
-from ._batches import Batches, check_no_class_lacks, length
+from ._arrays import Array, array, check_one_axis
+from ._batches import Batches, length
 from ._conventions import follow
 from ._forward import Runner
 from ._inputs import parts_of
 from ._keys import Keys
+from ._listing import check_no_class_lacks
 from ._untouched import evaluating, unwrapped
 
 BATCH = 64
@@ -31,11 +32,13 @@ def outputs(module: nn.Module, given: Batches, is_class: bool) -> tuple[Tensor, 
         runner.settle_bytes(None, False)
         runner.check_takes_every_item()
         runner.check_is_a_function()
+        if is_class:
+            check_one_axis(runner.prediction(inputs, runner.divisor).shape)
         has_logits = is_class and runner.leave_off_squash(False)
         if has_logits and labels is not None:
             runner.check_division(array(labels))
         found = torch.cat([runner.outputs(it, runner.divisor) for it, _ in batches.each(BATCH)])
-    check_no_class_lacks(given, found.shape[1])
+    check_no_class_lacks(given.name, given.listing, found.shape[1])
     if not found.isfinite().all():
         raise ValueError("the module's outputs are not all finite")
     return found, has_logits

@@ -50,6 +50,15 @@ def floats(values: Array, what: str, dtype: type = np.float32) -> Array:
         return np.require(values, np.dtype(dtype), ["C", "A"]).view(dtype)
 
 
+def check_one_axis(shape: tuple[int, ...]) -> None:
+    """Refuses a classifier's outputs of this shape, if they have more axes than the classes'."""
+    if sum(size > 1 for size in shape[1:]) > 1:
+        raise ValueError(
+            f"an example has one class, and outputs of shape {tuple(shape[1:])}; have the model "
+            "give one score for each class, as from its last step or from the mean of its members"
+        )
+
+
 def aligned(labels: Any, inputs: Any) -> Any:
     """`labels` in the order of the rows of `inputs`, where both have a pandas index."""
     if not all(is_a(it, "pandas.core.generic", "NDFrame") for it in (labels, inputs)):

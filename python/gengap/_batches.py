@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import aligned, array, is_a, is_sparse, is_tensor, target_names
+from ._listing import Listing
 from ._loaders import TORCH_DATA, Settled, settled
 
 LABEL_KEYS = ("labels", "label", "targets", "target", "y")
@@ -80,8 +81,6 @@ class Batches:
         if is_a(data, TORCH_DATA, "Dataset"):
             data = sys.modules[TORCH_DATA].DataLoader(data, batch_size=64)
         self.is_loader = is_loader = is_a(data, TORCH_DATA, "DataLoader")
-        # Each class with its index, where torchvision numbered them by the folders that it found.
-        self.indices = list(_indices(data.dataset)) if is_loader else []
         self._loader = data if is_loader else None
         self.name = name or f"({'DataLoader' if is_loader else 'arrays'} in memory)"
         with kept_random_state(*_generators(data)):
@@ -90,6 +89,7 @@ class Batches:
             )
         data, self.count, self.is_shuffled = found.batches, found.count, found.is_shuffled
         self._given = found
+        self.listing = Listing(getattr(self._loader, "dataset", None), found.keys)
         # What the user gave, where these batches were made from it.
         self.origin: Batches | None = None
         self.targets = target_names(data[1]) if is_pair(data) else []
@@ -166,7 +166,7 @@ class Batches:
         """The same batches in memory, so that every pass has one order. They have no steps yet."""
         found = Batches([], self.name)
         found._batches = [copied(it) for it in self._whole(size)]
-        found.is_loader, found.origin = self.is_loader, self
+        found.is_loader, found.origin, found.listing = self.is_loader, self, self.listing
         return found
 
     def _stepped(self, batch: Any) -> Any:
@@ -192,14 +192,6 @@ class Batches:
     def width(self) -> int:
         """The number of values in an example, where that is known beforehand."""
         return int(np.prod(getattr(self._pair and self._pair[0], "shape", ())[1:]))
-
-
-def _indices(dataset: Any) -> Iterator[tuple[str, int]]:
-    parts = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", ())
-    yield from getattr(dataset, "class_to_idx", {}).items() if not parts else ()
-    # The data sets of one ConcatDataset may have been numbered apart.
-    for part in parts:
-        yield from _indices(part)
 
 
 def _generators(loader: Any) -> list[Any]:
@@ -269,25 +261,3 @@ def _split(batch: Any) -> tuple[Any, Any]:
     if len(parts) > 1:
         return tuple(parts), labels
     return tuple(parts[0]) if isinstance(parts[0], list) else parts[0], labels
-
-
-def check_same_classes(sets: Iterable[Batches]) -> None:
-    """Refuses data sets that give one class two indices, as where a folder lacks a class."""
-    known: dict[str, int] = {}
-    for name, index in (pair for it in sets for pair in it.indices):
-        if known.setdefault(name, index) != index:
-            raise ValueError(
-                f"the class {name!r} has the index {known[name]} in one data set and {index} in "
-                "another; give both the same classes"
-            )
-
-
-def check_no_class_lacks(batches: Batches, outputs: int) -> None:
-    """Refuses a lone data set that numbered its own folders, and found a few too few."""
-    if (
-        count := len(set((batches.origin or batches).indices))
-    ) < outputs <= 2 * count and outputs > 2:
-        raise ValueError(
-            f"{batches.name} numbers {count} classes and the module has {outputs} outputs, so its "
-            "labels may be shifted; give it the training set's class_to_idx, or give that set too"
-        )

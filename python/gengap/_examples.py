@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, aligned, array, floats, in_one_order, is_a, is_frame, target_names, text
-from ._batches import Batches, check_same_classes, is_pair
+from ._batches import Batches, is_pair
 from ._call import is_path
 from ._datasets import plain
+from ._listing import check_agree
 
 # Converting this many values at a time keeps the extra memory small, and in the cache.
 PIECE = 1 << 18
@@ -190,7 +191,9 @@ def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
     for keyword in ("group", "groups"):
         given = {name: with_group(it, options.get(keyword)) for name, it in given.items()}
     lent = {name: lender(it) for name, it in given.items() if it is not None and not is_path(it)}
-    check_same_classes(it.batches for it in lent.values() if isinstance(it, Pieces))
+    # A module's sets were checked as they were given.
+    fresh = {name: it for name, it in lent.items() if it is not given[name]}
+    check_agree({name: it.batches.listing for name, it in fresh.items() if isinstance(it, Pieces)})
     # `groups` are those of the examples that a call is about.
     held = [it for it in ("holdout", "unlabeled", "data") if options.get(it) is not None]
     first = "data" if "test" in names and "data" in held and "holdout" not in held else held[:1]

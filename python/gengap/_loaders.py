@@ -24,6 +24,8 @@ class Settled:
     is_repeatable: bool = False
     # Whether a sampler may have put them in another order than whoever listed them expects.
     is_reordered: bool = False
+    # Their places in the loader's data set.
+    keys: list[Any] | None = None
 
 
 def settled(loader: Any) -> Settled:
@@ -59,14 +61,14 @@ def settled(loader: Any) -> Settled:
         )
     is_reordered = is_shuffled or keys != sorted(keys)
     if is_own:
-        return Settled(loader, is_shuffled=is_shuffled, is_reordered=is_reordered)
+        return Settled(loader, is_shuffled=is_shuffled, is_reordered=is_reordered, keys=keys)
     kept = {name: getattr(loader, name) for name in KEPT}
     if batcher is not None and not is_batched:
         steady = data.DataLoader(dataset, batch_sampler=drawn, **kept)
-        return Settled(steady, len(keys), is_shuffled, True, is_reordered)
+        return Settled(steady, len(keys), is_shuffled, True, is_reordered, keys)
     if not is_batched and drawn != keys:
         steady = data.DataLoader(dataset, None, sampler=drawn, **kept)
-        return Settled(steady, len(keys), is_shuffled, True, is_reordered)
+        return Settled(steady, len(keys), is_shuffled, True, is_reordered, keys)
     keys = sorted(keys) if is_shuffled else keys
     is_reordered = sampler.shuffle if is_shard else is_reordered and keys != [*range(len(dataset))]
     is_tensors = type(dataset) is data.TensorDataset and len(dataset.tensors) == 2
@@ -74,7 +76,7 @@ def settled(loader: Any) -> Settled:
         return Settled(tuple(dataset.tensors), is_reordered=is_reordered)
     size = batcher.batch_size if is_batched else None
     steady = data.DataLoader(dataset, size, sampler=keys, **kept)
-    return Settled(steady, len(keys) if is_batched else 0, False, True, is_reordered)
+    return Settled(steady, len(keys) if is_batched else 0, False, True, is_reordered, keys)
 
 
 def _flat(drawn: Any) -> list[Any]:

@@ -17,13 +17,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from . import _native, _weights
+from . import _weights
 from ._applied import as_run
 from ._arrays import Array, array
 from ._backend import Backend
-from ._batches import Batches, check_no_class_lacks, check_same_classes, kept_random_state
+from ._batches import Batches, kept_random_state
 from ._call import call, is_path
 from ._conventions import follow
 from ._derivatives import chosen
@@ -32,6 +32,7 @@ from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
 from ._inputs import LAYOUTS
+from ._listing import check_agree, check_no_class_lacks
 from ._objective import MultiLabel, Objective, OwnLoss, Tokens
 from ._outputs import agree
 from ._progress import Watcher
@@ -93,8 +94,6 @@ class Examination:
         self.command, self.module, self.options, self.facts = command, module, options, facts
         self.scratch, self.spool = scratch, spool
         self.objective: Objective | None = None
-        # The first labels, where they were taken for several flags and nothing named that task.
-        self.guessed_flags: Tensor | None = None
         self.parameters = chosen(module, options.get("parameters"))
         if options.get("text"):
             raise ValueError("text is for a Hugging Face folder or name, which has a tokenizer")
@@ -116,11 +115,11 @@ class Examination:
             for role, it in given.items()
             if it is not None
         }
-        batches = [it for it in self.sets.values() if isinstance(it, Batches)]
-        check_same_classes(batches)
-        if isinstance(trained := self.sets.get("data"), Batches) and trained.is_augmented():
+        batches = {role: it for role, it in self.sets.items() if isinstance(it, Batches)}
+        check_agree({role: it.listing for role, it in batches.items()})
+        if "data" in batches and batches["data"].is_augmented():
             options["augmented"] = True
-        follow(module, batches, self.batch_size)
+        follow(module, list(batches.values()), self.batch_size)
 
     def run(self) -> Any:
         runner, labels = self._runner()
@@ -145,12 +144,8 @@ class Examination:
         if isinstance(self.objective, OwnLoss) and self.objective.has_classes:
             has_logits = runner.leave_off_squash(False)
             self.objective.squash = runner.squash
-        if self.guessed_flags is not None and has_logits and not runner.squash:
-            found = runner.outputs(runner.sample, runner.divisor)
-            flags = self.guessed_flags[: len(found)].flatten().cpu()
-            if len(flags) == found.numel():
-                known = flags >= 0
-                _native.check_logits(found.flatten()[known].tolist(), flags[known].long().tolist())
+        if isinstance(self.objective, MultiLabel) and has_logits and not runner.squash:
+            self.objective.check_are_logits(runner.outputs(runner.sample, runner.divisor))
         if has_logits and not is_raw and not self.objective and not self.options.get("normalize"):
             runner.check_division(labels)
         if self.command == "measure" and self.options.get("dropout") is None:
@@ -216,8 +211,9 @@ class Examination:
         is_named = all(isinstance(it, str) and not Path(it).exists() for it in self.sets.values())
         runner.settle_bytes(self.options.get("normalize"), is_named)
         runner.check_takes_every_item()
-        if batches.indices and not others:
-            check_no_class_lacks(batches, runner.outputs(sample, runner.divisor).shape[1])
+        if batches.listing.classes() and not others:
+            outputs = runner.outputs(sample, runner.divisor).shape[1]
+            check_no_class_lacks(batches.name, batches.listing, outputs)
         for other in others:
             runner.check_scale(other.first(self.batch_size)[0], self._divisor(other))
         if self.sets:
@@ -232,11 +228,10 @@ class Examination:
         self.objective = choose(self.module, outputs, batch, task, loss)
         if self.objective is None:
             return
-        if isinstance(self.objective, MultiLabel) and task is None:
-            self.guessed_flags = self.objective.labels(*batch)
         if isinstance(self.objective, OwnLoss):
             self.objective.check_is_separate(outputs, self.objective.labels(*batch))
         if isinstance(self.objective, Tokens):
+            self.objective.check_are_learnt(outputs, self.objective.labels(*batch))
             for key in self.objective.lagging_inputs(*batch):
                 runner.check_is_causal(key, self.objective.axis)
         if self.command == "holdout" and not self.objective.has_classes:

@@ -4,6 +4,7 @@ One class or a few quantities for each example are the extension's to score. Any
 loss of its own, and the extension is told only sums.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from . import _native
 from ._inputs import Parts, parts_of, tensors_in
 from ._padding import UNSCORED, check_frames, check_padding, in_loss, masked_steps
 
@@ -107,6 +109,31 @@ class Tokens(Objective):
                 if len(torch.unique(own[is_scored])) > 1 and (own == it[:, 1:])[is_scored].all():
                     yield key
 
+    def check_are_learnt(self, outputs: Tensor, labels: Tensor) -> None:
+        """Refuses a common label that a trained module shuns, as it does its loss's `ignore_index`.
+        `outputs` may be for the first tokens of the first examples."""
+        scores = wide(outputs).movedim(self.axis, -1).log_softmax(-1)
+        if labels.ndim != scores.ndim - 1:
+            return
+        labels = labels[tuple(map(slice, scores.shape[:-1]))].to(scores.device)
+        is_scored = (labels >= 0) & (labels < scores.shape[-1])
+        if labels.shape != scores.shape[:-1] or is_scored.sum() < 20:
+            return
+        losses = -scores.gather(-1, (labels * is_scored)[..., None])[..., 0][is_scored]
+        labels, guess = labels[is_scored], math.log(scores.shape[-1])
+        for label, count in zip(*torch.unique(labels, return_counts=True), strict=True):
+            if count >= max(8, len(labels) / 10):
+                own, others = losses[labels == label], losses[labels != label]
+                if (
+                    (own > guess).double().mean() > 0.9
+                    and own.mean() > guess + 1.5
+                    and others.mean() < 0.8 * guess
+                ):
+                    raise ValueError(
+                        f"the module never predicts the common label {label.item()}, as if its "
+                        f"loss ignored it; give {UNSCORED} in its place, or the loss as a function"
+                    )
+
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         outputs = outputs.movedim(self.axis, -1)
         labels = _shaped(outputs.shape[:-1], labels)
@@ -167,10 +194,23 @@ class SoftLabels(Objective):
         return F.cross_entropy(outputs, labels.to(outputs), reduction="none")
 
 
+@dataclass
 class MultiLabel(Objective):
     """A logistic loss for each of an example's labels."""
 
+    # The first labels, where only they show this task.
+    guessed_from: Tensor | None = None
     task = "multi-label"
+
+    def check_are_logits(self, outputs: Tensor) -> None:
+        """Refuses first outputs that follow the flags, unless the task was named."""
+        if self.guessed_from is not None:
+            flags = self.guessed_from[: len(outputs)].flatten().cpu()
+            if len(flags) == outputs.numel():
+                known = flags >= 0
+                _native.check_logits(
+                    outputs.flatten()[known].tolist(), flags[known].long().tolist()
+                )
 
     def labels(self, inputs: Any, labels: Any) -> Tensor:
         found = super().labels(inputs, labels).float()

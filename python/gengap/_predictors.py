@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, aligned, array, is_a, is_frame, text
+from ._arrays import Array, aligned, array, check_one_axis, is_a, is_frame, text
 from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._digest import digest
 from ._examples import Frame, lend, numbered, telling_levels, with_group
 from ._fitted import check_count, check_rows
+from ._listing import check_agree
 from ._losses import predictions_first, takes_probabilities
 from ._weights import is_module
 
@@ -113,6 +114,7 @@ class Examples:
             parts = [predictions(model, self._for_module(), self.y, is_class)]
         else:
             parts = [array(self._by_name(_run(model, it))) for it in self._batches()]
+        check_one_axis(parts[0].shape if is_class and parts else ())
         found = np.concatenate([it.reshape(len(it), -1) for it in parts])
         if len(found) != len(self):
             raise ValueError(f"the predictor gave {len(found)} results for {len(self)} examples")
@@ -319,6 +321,8 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
                     "their rows cannot be compared; give both the same columns"
                 )
             examples.x = examples.x[list(trained.x.columns)]
+        if trained.batches and examples.batches:
+            check_agree({"data": trained.batches.listing, "holdout": examples.batches.listing})
         check_count(model, len(trained), len(examples))
         # gengap's own estimators know their examples, and will not predict those here.
         if len(trained) <= len(examples) and not hasattr(model, "run_"):

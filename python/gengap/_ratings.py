@@ -172,5 +172,9 @@ def _of_array(given: Any, wanted: list[str]) -> tuple[list[Any], tuple[int, ...]
             f"an array of shape {matrix.shape} could be a matrix or a list of ratings; give "
             "columns=(1, 2, 3) for a list, or a sparse matrix of the known entries"
         )
+    first, rest = matrix[:, 0], matrix[:, 1:]
+    is_id = len(np.unique(first)) == len(first) > 9 and (first % 1 == 0).all()
+    if is_id and first.max() > np.nanmax(rest, initial=0):
+        raise ValueError("the matrix's first column seems to hold the users' ids; leave it out")
     users, items = np.nonzero(~np.isnan(matrix))
     return [users, items, matrix[users, items]], matrix.shape

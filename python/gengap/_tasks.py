@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ._arrays import check_one_axis
 from ._inputs import Parts, parts_of, tensors_in
 from ._losses import predictions_first
 from ._objective import (
@@ -54,6 +55,9 @@ def choose(
 ) -> Objective | None:
     """The loss of its own that a first batch calls for, if any. `outputs` are for a part of it."""
     found, labels = _objective(module, outputs, batch, task, loss), _numbers(batch[1])
+    is_single = batch[1] is not None and (labels is None or labels[:1].numel() == 1)
+    if is_single and task != "regression" and (found is None or found.has_classes):
+        check_one_axis(outputs.shape)
     if found is None and labels is not None and labels[:1].numel() > 1:
         is_padding = masked_steps(parts_of(batch[0]), labels)
         if is_padding is not None and is_padding.any() or (labels.double() == UNSCORED).sum() > 1:
@@ -112,7 +116,8 @@ def _objective(
     axes = {it for it in axes if are_distributions(labels.movedim(it, -1).flatten(0, -2))}
     are_flags = bool(((labels == 0) | (labels == 1) | (labels == UNSCORED)).all())
     if not axes and task != "soft-labels":
-        return MultiLabel() if are_flags else None
+        guessed = None if task else MultiLabel().labels(*batch)
+        return MultiLabel(guessed) if are_flags else None
     if len(axes) != 1:
         raise ValueError(_unclear(outputs) if axes else NO_DISTRIBUTIONS)
     axis = axes.pop()

@@ -58,8 +58,12 @@ def test_zeros_that_fill_a_matrix_are_no_ratings():
     random = np.random.default_rng(0)
     stars = random.integers(1, 6, (30, 20)) * (random.random((30, 20)) < 0.3)
     ratings = (*np.indices(stars.shape).reshape(2, -1), stars.ravel())
-    with pytest.raises(ValueError, match="most ratings are 0"):
-        gengap.complete(ratings, quiet=True)
+    fuller = random.integers(1, 6, 600) * (random.random(600) < 0.55)
+    for given in (ratings, (*ratings[:2], fuller)):
+        with pytest.raises(ValueError, match="many ratings are 0"):
+            gengap.complete(given, quiet=True)
+    with pytest.raises(ValueError, match="the users' ids"):
+        gengap.complete(np.c_[np.arange(30), np.where(stars, stars, np.nan)], quiet=True)
     assert gengap.complete(ratings, range=(0, 5), rank=2, quiet=True).train.examples == 600
 
 

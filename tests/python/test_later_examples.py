@@ -301,3 +301,32 @@ def test_images_that_use_12_of_their_16_bits_are_not_read_as_black(random, tmp_p
     with pytest.raises(ValueError, match="little of its 16 bits"):
         gengap.train("scans-4000", "linear", epochs=1, quiet=True)
     assert gengap.train("scans-65000", "linear", epochs=1, quiet=True).train.examples == 16
+
+
+class Transformed(torch.utils.data.Dataset):
+    def __init__(self, data, labels, transform):
+        self.data, self.labels, self.transform = data, labels, transform
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, at):
+        return self.transform(self.data[at]).flatten(), self.labels[at]
+
+
+def test_one_set_of_images_under_two_transforms_is_split_once():
+    torch.manual_seed(0)
+    x, y, model = torch.rand(200, 8, 8), torch.randint(2, (200,)), nn.Linear(64, 2)
+    plain, shifted = (
+        Transformed(x, y, it) for it in (torch.clone, lambda it: it.roll(1, 0).sqrt())
+    )
+    trained, subset = torch.utils.data.Subset(plain, range(120)), torch.utils.data.Subset
+    leaky = DataLoader(shifted, 32, sampler=range(100, 200))
+    for call in [
+        lambda: gengap.measure(model, trained, test=leaky),
+        lambda: gengap.certify(lambda it: it[:, :2], leaky, data=trained),
+        lambda: gengap.train(trained, "linear", test=leaky, **QUICK),
+    ]:
+        with pytest.raises(ValueError, match="20 of the other set's 100 examples"):
+            call()
+    assert gengap.measure(model, trained, test=subset(shifted, range(120, 200))).test.examples == 80

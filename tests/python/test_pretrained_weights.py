@@ -159,7 +159,7 @@ def test_other_adapters_and_other_bases_are_refused_by_name(tmp_path):
         layers(model.state_dict())
     model.save_pretrained(tmp_path / "lora")
     for other in ({"hidden_size": 64}, {"num_hidden_layers": 1}):
-        with pytest.raises(ValueError, match="not the adapter's base.*q_proj"):
+        with pytest.raises(ValueError, match="q_proj.*not the adapter's base|base.*q_proj"):
             layers(tmp_path / "lora", init=tiny("LlamaForCausalLM", **other))
 
 

@@ -317,3 +317,45 @@ def test_kernels_stand_for_convolutions_only_where_no_windows_overlap(stride, da
         operator = torch.autograd.functional.jacobian(model[:2], data[0][:1]).reshape(6, 4)
         norms = (torch.linalg.matrix_norm(it, 2).item() for it in (operator, model[4].weight))
         assert found["spectral_product"].value == pytest.approx(next(norms) * next(norms), 1e-4)
+
+
+def test_outputs_with_steps_are_no_classes_for_one_label(data):
+    model = nn.Sequential(nn.Linear(4, 10), nn.Unflatten(1, (5, 2)))
+    torch.onnx.export(model, (data[0][:2],), "steps.onnx", dynamo=False)
+    for call in [
+        lambda: gengap.measure(model, data),
+        lambda: gengap.certify("steps.onnx", data),
+        lambda: gengap.predict("steps.onnx", data[0]),
+        lambda: gengap.certify(lambda x: model(x).detach(), data),
+        lambda: gengap.compare({"one": model, "other": model}, data),
+    ]:
+        with pytest.raises(ValueError, match="one score for each class"):
+            call()
+
+
+def test_a_label_that_training_ignored_is_not_scored():
+    torch.manual_seed(0)
+    x, model = torch.randint(1, 9, (64, 12)), nn.Embedding(9, 9)
+    y = x * (torch.rand(64, 12) < 0.3)
+    for _ in range(3):
+        fitted(model, x, y, lambda z, y: F.cross_entropy(z.transpose(1, 2), y, ignore_index=0))
+    with pytest.raises(ValueError, match="never predicts the common label 0"):
+        gengap.measure(model, (x, y))
+    assert gengap.measure(model, (x, y.masked_fill(y == 0, -100))).train.error == 0
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_autoencoders_targets_are_on_the_scale_of_its_outputs(engine):
+    pixels, model = torch.randint(256, (50, 64), dtype=torch.uint8), nn.Linear(64, 64)
+    with pytest.raises(ValueError, match="targets look like pixels"):
+        gengap.measure(model, (pixels, pixels), task="regression", engine=engine)
+    found = gengap.measure(model, (pixels, pixels / 255), task="regression", engine=engine)
+    expected = F.mse_loss(model(pixels / 255), pixels / 255).sqrt().item()
+    assert found.train.rmse == pytest.approx(expected, 1e-4)
+
+
+def test_a_distance_is_no_logit(data):
+    x, model = data[0], Finished(nn.Linear(4, 1))
+    model.finish = torch.abs
+    with pytest.raises(ValueError, match="never negative"):
+        gengap.measure(model, (x, (model(x) < model(x).median()).long()[:, 0]))

@@ -38,6 +38,17 @@ pub fn check_regression(model: &dyn Network) -> Result<()> {
     Ok(())
 }
 
+/// Refuses to take a class from outputs that have more axes than the classes'.
+pub fn check_classifier(model: &dyn Network) -> Result<()> {
+    if model.preprocessing().has_output_axes {
+        bail!(
+            "an example has one class, and the model's outputs have several axes; have it give one \
+             score for each class, or give --task regression"
+        );
+    }
+    Ok(())
+}
+
 /// How the labels of `parts` become targets for `model`.
 pub(crate) fn coding(
     model: &dyn Network,
@@ -56,6 +67,7 @@ pub(crate) fn coding(
     if task == Task::Regression {
         return check_regression(model).map(|()| Coding::Values);
     }
+    check_classifier(model)?;
     if !stored.is_empty() {
         return Ok(Coding::Classes(stored.clone()));
     }

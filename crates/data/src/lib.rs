@@ -54,7 +54,7 @@ use std::sync::OnceLock;
 pub use certifying::{Sharing, Split};
 pub use edges::length as edge_features;
 pub use examples::Examples;
-pub use fit_to_model::check_regression;
+pub use fit_to_model::{check_classifier, check_regression};
 use gengap_core::backend::Network;
 use gengap_core::model::Preprocessing;
 use gengap_core::record::{FindingKind, Warning, WarningKind};

@@ -33,6 +33,9 @@ pub struct Preprocessing {
     /// Whether the model is somebody else's, and its file lists the classes.
     #[serde(skip)]
     pub names_only_classes: bool,
+    /// Whether an imported model's outputs for one example had several axes before they were flattened.
+    #[serde(skip)]
+    pub has_output_axes: bool,
     /// The fingerprint of the examples that the model was trained on.
     pub trained_on: Option<String>,
     /// Whether the initial weights are known to come from an earlier training. Their own file says

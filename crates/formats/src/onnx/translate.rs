@@ -96,9 +96,12 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, b
         values.insert(&node.output[0], value);
     }
 
-    let (mut last, mut loss) = match values.get(output) {
-        Some(Value::Probabilities(logits)) => (logits.node, Some(Loss::CrossEntropy)),
-        Some(value) => (value.signal()?.node, None),
+    let (mut last, has_output_axes, mut loss) = match values.get(output) {
+        Some(Value::Probabilities(logits)) => (logits.node, false, Some(Loss::CrossEntropy)),
+        Some(value) => {
+            let signal = value.signal()?;
+            (signal.node, signal.shape.iter().filter(|&&size| size > 1).count() > 1, None)
+        }
         None => return unsupported(format!("nothing computes its output {output:?}")),
     };
     let node = &draft.graph.nodes()[last];
@@ -118,6 +121,7 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, b
     let preprocessing = Preprocessing {
         names_only_classes: !classes.is_empty(),
         classes,
+        has_output_axes,
         ..Preprocessing::default()
     };
     Ok((Model { graph, layers, init: None, preprocessing, loss }, is_scaled))

@@ -98,7 +98,8 @@ impl Weights {
         if !lacking.is_empty() {
             refuse!(
                 &base.file,
-                "this is not the adapter's base: it has no weights for {}",
+                "it has no weights of its own for {}, so it is not the adapter's base, or ties them to its \
+                 embedding; for tied weights, measure the live module",
                 some_of(lacking, 3)
             );
         }

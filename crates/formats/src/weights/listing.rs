@@ -20,9 +20,27 @@ const REPARAMETRIZATIONS: [(&str, &[&str]); 5] = [
 ];
 
 /// What modules keep that is neither trained nor a weight.
-const BUFFERS: [&str; 14] = [
-    "bias", "mask", "cached", "running", "pe", "queue", "freqs", "mel", "fb", "anchors", "anchor",
-    "coords", "cos", "sin",
+const BUFFERS: [&str; 20] = [
+    "bias",
+    "mask",
+    "cached",
+    "running",
+    "pe",
+    "queue",
+    "freqs",
+    "mel",
+    "fb",
+    "anchors",
+    "anchor",
+    "coords",
+    "cos",
+    "sin",
+    "adj",
+    "adjacency",
+    "laplacian",
+    "confmat",
+    "cost",
+    "cov",
 ];
 
 /// The weight matrices, as they are stored.

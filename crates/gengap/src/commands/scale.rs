@@ -3,6 +3,7 @@
 use gengap_core::backend::Network;
 use gengap_core::model::{Activation, Operation};
 use gengap_core::score::{Tally, outputs};
+use gengap_core::stats::ends;
 use gengap_core::{Dataset, Inputs, Loss, Targets, bail};
 use gengap_data::Data;
 use itertools::Itertools;
@@ -22,6 +23,9 @@ pub fn check_loss(
     observer: &dyn Observer,
 ) -> Result<()> {
     if data.train.classes().is_none() {
+        if network.is_imported() {
+            check_byte_targets(network, &data.train, observer)?;
+        }
         let is_told = loss.is_some() || data.spec.contains_key("task") || !network.is_imported();
         return if is_told { Ok(()) } else { check_targets(network, &data.train, observer) };
     }
@@ -88,6 +92,29 @@ fn check_targets(network: &dyn Network, examples: &Dataset, observer: &dyn Obser
     Ok(())
 }
 
+/// Refuses targets that are bytes, as an autoencoder's are, where the outputs are divided pixels.
+fn check_byte_targets(
+    network: &dyn Network,
+    examples: &Dataset,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let sample = sample_of(examples)?;
+    if let Targets::Values { values, width: 36.. } = sample.targets()
+        && are_bytes(values)
+        && outputs(&*network.on(&sample), observer)?.iter().all(|it| it.abs() < 16.0)
+    {
+        bail!(
+            "the targets look like pixels up to 255, and the outputs are far smaller; scale the targets as in training"
+        );
+    }
+    Ok(())
+}
+
+fn are_bytes(values: &[f32]) -> bool {
+    values.iter().all(|it| it.fract() == 0.0 && (0.0..=255.0).contains(it))
+        && values.iter().any(|&it| it >= 128.0)
+}
+
 /// Refuses pixels that were divided by 255 or left as they are, if the classifier wants the other.
 pub fn check_pixels(
     network: &dyn Network,
@@ -99,14 +126,11 @@ pub fn check_pixels(
     }
     let sample = sample_of(examples)?;
     let Targets::Classes { labels, .. } = sample.targets() else { return Ok(()) };
-    let is_byte = |it: &f32| it.fract() == 0.0 && (0.0..=255.0).contains(it);
     let other = match sample.inputs() {
         Inputs::Bytes { values, divisor } if *divisor > 1.0 => {
             Inputs::Bytes { values: values.clone(), divisor: 1.0 }
         }
-        Inputs::Floats(values)
-            if values.iter().all(is_byte) && values.iter().any(|&it| it >= 128.0) =>
-        {
+        Inputs::Floats(values) if are_bytes(values) => {
             Inputs::Floats(values.iter().map(|it| it / 255.0).collect())
         }
         _ => return Ok(()),
@@ -225,7 +249,8 @@ fn class_mean(outputs: &[f32], labels: &[u32], class: u32) -> f64 {
     own().map(|it| f64::from(*it.0)).sum::<f64>() / own().count() as f64
 }
 
-/// Refuses single outputs that follow the labels 0 and 1, and so tell the classes apart at a half.
+/// Refuses single outputs that follow the labels 0 and 1, and so tell the classes apart at a half, and
+/// those that tell them apart at some other value above 0.
 pub fn check_logits(outputs: &[f32], labels: &[u32]) -> Result<()> {
     let error = |cut: f32| {
         let missed = outputs.iter().zip(labels).filter(|it| u32::from(*it.0 > cut) != *it.1);
@@ -237,6 +262,14 @@ pub fn check_logits(outputs: &[f32], labels: &[u32]) -> Result<()> {
             "an output follows the labels 0 and 1, as after training with a squared loss, and \
              is no logit; give --task regression, or subtract 0.5 from it to score its classes; if \
              it is a logit, end the model in a sigmoid"
+        );
+    }
+    let [least, most] = ends(outputs.iter().map(|&it| it.into()));
+    if (0.0..most / 10.0).contains(&least) && (high - low).abs() > most / 5.0 && labels.len() >= 32
+    {
+        bail!(
+            "the one output is never negative, as a distance is, and is no logit; have the model give a value \
+             that is above 0 for class 1 alone, or give --task regression"
         );
     }
     Ok(())

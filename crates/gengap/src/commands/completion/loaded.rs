@@ -80,14 +80,16 @@ impl Loaded {
             ))));
         }
         let [least, most] = ends(train.values().filter(|&it| it != 0.0));
-        let zeros = train.values().filter(|&it| it == 0.0).count();
+        let [zeros, lowest] =
+            [0.0, least].map(|value| train.values().filter(|&it| it == value).count());
+        let count = train.values().count();
         if options.range.is_none()
             && 0.0 < least
             && least < most
-            && 2 * zeros > train.values().count()
+            && (2 * zeros > count || 5 * zeros > count && zeros > 3 * lowest)
         {
             return Err(in_training(Error::input(
-                "most ratings are 0, which may stand for none, as in a matrix that was filled up; \
+                "very many ratings are 0, which may stand for none, as in a matrix that was filled up; \
                  leave those rows out, or give --range if they are real",
             )));
         }

@@ -1,0 +1,105 @@
+"""What a data set in torchvision's manner lists: its classes, and its files or raw images."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ._arrays import array
+
+# Where data sets keep the paths of their files.
+PATHS = (
+    "samples",
+    "_samples",
+    "_image_files",
+    "_images",
+    "images",
+    "paths",
+    "files",
+    "image_paths",
+)
+
+
+@dataclass
+class Listing:
+    dataset: Any
+    # The places of the examples that are used, if not all are.
+    keys: Sequence[Any] | None = None
+
+    def classes(self) -> set[tuple[str, int]]:
+        """Each with its index, where they were numbered by the folders that were found."""
+        return set(_classes(self.dataset))
+
+    def origins(self) -> dict[object, str]:
+        """For each example's path or raw pixels, what transforms them."""
+        if not hasattr(self.dataset, "__len__") or not hasattr(self.dataset, "__getitem__"):
+            return {}
+        keys = range(len(self.dataset)) if self.keys is None else self.keys
+        return dict(_origins(self.dataset, [it for it in keys if isinstance(it, int)], ""))
+
+
+def _classes(dataset: Any) -> Iterator[tuple[str, int]]:
+    parts = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", ())
+    yield from getattr(dataset, "class_to_idx", {}).items() if not parts else ()
+    # The data sets of one ConcatDataset may have been numbered apart.
+    for part in parts:
+        yield from _classes(part)
+
+
+def _origins(dataset: Any, keys: list[int], outer: str) -> Iterator[tuple[object, str]]:
+    own = getattr(dataset, "__dict__", {})
+    transforms = f"{own.get('transform') or ''}{outer}"
+    inner = own.get("dataset", own.get("subset"))
+
+    def fits(listed: Any) -> bool:
+        return hasattr(listed, "__len__") and len(listed) == len(dataset) > 0
+
+    if inner is not None and fits(places := own.get("indices")):
+        yield from _origins(inner, array(places)[keys].tolist(), transforms)
+    elif fits(inner):
+        yield from _origins(inner, keys, transforms)
+    elif "cumulative_sizes" in own:
+        for part, end in zip(own["datasets"], own["cumulative_sizes"], strict=True):
+            start = end - len(part)
+            yield from _origins(part, [it - start for it in keys if start <= it < end], transforms)
+    elif transforms and getattr(own.get("data"), "ndim", 0) > 2 and fits(own["data"]):
+        pixels = array(own["data"])
+        yield from ((hash(pixels[it].tobytes()), transforms) for it in keys)
+    elif paths := next(
+        (it for it in map(own.get, PATHS) if isinstance(it, list) and fits(it)), None
+    ):
+        for entry in (paths[it] for it in keys):
+            path = entry[0] if isinstance(entry, tuple) else entry
+            if isinstance(path, str | Path):
+                yield Path(path).absolute(), transforms
+
+
+def check_agree(sets: Mapping[str, Listing]) -> None:
+    """Refuses data sets that give one class two indices, as where a folder lacks a class, and
+    those whose transforms hide that they share examples with "data". The keys are their roles."""
+    known: dict[str, int] = {}
+    for name, index in (pair for it in sets.values() for pair in sorted(it.classes())):
+        if known.setdefault(name, index) != index:
+            raise ValueError(
+                f"the class {name!r} has the index {known[name]} in one data set and {index} in "
+                "another; give both the same classes"
+            )
+    others = [it for role, it in sets.items() if role != "data" and it.dataset is not None]
+    seen = sets["data"].origins() if "data" in sets and others else {}
+    for own in (it.origins() for it in others if seen):
+        shared = sum(seen.get(origin, how) != how for origin, how in own.items())
+        # Published sets have a few images in both splits.
+        if shared > len(own) / 50:
+            raise ValueError(
+                f"{shared} of the other set's {len(own)} examples are training examples under "
+                "another transform; split the indices once, and use them for both data sets"
+            )
+
+
+def check_no_class_lacks(name: str, listing: Listing, outputs: int) -> None:
+    """Refuses a lone data set that numbered its own folders, and found a few too few."""
+    if (count := len(listing.classes())) < outputs <= 2 * count and outputs > 2:
+        raise ValueError(
+            f"{name} numbers {count} classes and the module has {outputs} outputs, so its "
+            "labels may be shifted; give it the training set's class_to_idx, or give that set too"
+        )
