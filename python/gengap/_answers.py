@@ -35,8 +35,8 @@ def outputs(module: nn.Module, given: Batches, is_class: bool) -> tuple[Tensor, 
         if is_class:
             check_one_axis(runner.prediction(inputs, runner.divisor).shape)
         has_logits = is_class and runner.leave_off_squash(False)
-        if has_logits and labels is not None:
-            runner.check_division(array(labels))
+        if (has_logits or not is_class) and labels is not None:
+            runner.check_scaling(array(labels), not is_class)
         found = torch.cat([runner.outputs(it, runner.divisor) for it, _ in batches.each(BATCH)])
     check_no_class_lacks(given.name, given.listing, found.shape[1])
     if not found.isfinite().all():

@@ -121,17 +121,35 @@ class Runner:
                 'where x - 128 wraps around; give floats, or normalize="none" if bytes are meant'
             )
 
-    def check_division(self, labels: Array | None) -> None:
-        """Refuses bytes that are divided, if a classifier does far better on them as they are."""
-        if (
-            self.feed.pixels
-            and labels is not None
-            and labels.dtype.kind in "iu"
-            and labels.ndim == 1
-        ):
-            own, other = (self.outputs(self.sample, it) for it in (self.divisor, 1))
-            if 0 <= labels.min() <= labels.max() < max(2, own.shape[1]):
-                _native.check_division(*(it.flatten().tolist() for it in (own, other, labels)))
+    def check_scaling(self, labels: Array | None, is_regression: bool) -> None:
+        """Refuses bytes that are divided, if the module does far better on them otherwise."""
+        if not self.feed.pixels or labels is None or labels.dtype.kind not in "iuf":
+            return
+        own, parts = self.outputs(self.sample, self.divisor), parts_of(self.sample)
+        width, pixels = own.shape[1], {key: parts[key].float() for key in self.feed.pixels}
+        are_classes = not is_regression and labels.shape == (len(own),) and not (labels % 1).any()
+        are_classes = are_classes and 0 <= labels.min() <= labels.max() < max(2, width)
+        if are_classes or labels.size == own.numel():
+            halves = {key: it - 127.5 for key, it in pixels.items()}
+            units = {key: (it - it.mean()) / it.std().clamp(min=1) for key, it in pixels.items()}
+            ways = (parts, 1), (parts | halves, 127.5), (parts | units, 1)
+            found = [it.flatten().tolist() for it in (own, *(self.outputs(*it) for it in ways))]
+            _native.check_scaling(found, labels.ravel().tolist(), width, bool(are_classes))
+
+    def check_is_no_autoencoder(self, labels: Array | None) -> None:
+        """Refuses classes for outputs that stand for the inputs, as a loader of images has them."""
+        given = list(tensors_in(self.feed.values(self.sample, self.divisor)).values())
+        if labels is None or labels.ndim > 1 or labels.dtype.kind not in "iu" or len(given) != 1:
+            return
+        inputs, outputs = rows(given[0].to_dense()), self.outputs(self.sample, self.divisor)
+        if inputs.shape == outputs.shape and len(inputs) > 1 and (width := inputs.shape[1]) >= 8:
+            is_alike = (outputs - inputs).square().mean() < inputs.var(0).mean() / 2
+            last = labels.max()
+            if is_alike and last < width - 1 or width >= 32 and 0 < last < width / 4:
+                raise ValueError(
+                    "the module has an output for each input, as an autoencoder has, and the labels "
+                    'are classes; give the inputs as the targets, or task="classification"'
+                )
 
     def _wants_bytes(self, key: int | str, values: Tensor) -> bool:
         """Whether the first layer looks bytes up, or gets them shrunk or centred. The square root

@@ -146,8 +146,10 @@ class Examination:
             self.objective.squash = runner.squash
         if isinstance(self.objective, MultiLabel) and has_logits and not runner.squash:
             self.objective.check_are_logits(runner.outputs(runner.sample, runner.divisor))
-        if has_logits and not is_raw and not self.objective and not self.options.get("normalize"):
-            runner.check_division(labels)
+        if has_logits and not self.objective and not self.options.get("normalize"):
+            runner.check_scaling(labels, is_regression)
+        if not self.objective and not self.options.get("task"):
+            runner.check_is_no_autoencoder(labels)
         if self.command == "measure" and self.options.get("dropout") is None:
             self.options["dropout"] = runner.drop_rate()
         is_told = self.objective or self.options.get("loss") or self.command != "measure"
@@ -224,7 +226,7 @@ class Examination:
         outputs = runner.prediction(runner.sample, runner.divisor)
         task, loss = self.options.get("task"), self.options.get("loss")
         if task is None and loss is None:
-            task = self.options["task"] = named_task(self.module)
+            task = self.options["task"] = named_task(self.module, outputs, batch[1])
         self.objective = choose(self.module, outputs, batch, task, loss)
         if self.objective is None:
             return

@@ -146,11 +146,22 @@ def _check_targets(inputs: Parts, outputs: Tensor, targets: Tensor) -> None:
             check_frames(first, targets)
 
 
-def named_task(module: nn.Module) -> str | None:
+def named_task(module: nn.Module, outputs: Tensor, labels: Any) -> str | None:
     """The task that a model of transformers was configured for, where labels may not show it."""
-    configs = (getattr(it, "config", None) for it in module.modules())
-    problem = next(filter(None, (getattr(it, "problem_type", None) for it in configs)), "")
-    return PROBLEMS.get(problem)
+    parts = {type(it).__name__: getattr(it, "config", None) for it in module.modules()}
+    problems = (getattr(it, "problem_type", None) for it in parts.values())
+    if problem := next(filter(None, problems), None):
+        return PROBLEMS.get(problem)
+    # Its own loss would then be squared for one output, and logistic for each of several floats.
+    heads = ("SequenceClassification", "ImageClassification")
+    if any(it.endswith(heads) for it in parts) and (given := _numbers(labels)) is not None:
+        are_flags = outputs[0].numel() == 1 and bool(((given == 0) | (given == 1)).all())
+        if are_flags or given.is_floating_point() and given[0].numel() > 1:
+            raise ValueError(
+                "the model's configuration has no problem_type, and these labels fit several "
+                'losses; give task="classification", "multi-label", "soft-labels" or "regression"'
+            )
+    return None
 
 
 def _unclear(outputs: Tensor) -> str:

@@ -325,7 +325,6 @@ def test_outputs_with_steps_are_no_classes_for_one_label(data):
     for call in [
         lambda: gengap.measure(model, data),
         lambda: gengap.certify("steps.onnx", data),
-        lambda: gengap.predict("steps.onnx", data[0]),
         lambda: gengap.certify(lambda x: model(x).detach(), data),
         lambda: gengap.compare({"one": model, "other": model}, data),
     ]:

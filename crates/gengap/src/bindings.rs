@@ -11,7 +11,8 @@ use serde::Serialize;
 
 pub use crate::cli::as_keywords;
 pub use crate::commands::module::{Module, has_parameters, in_parameters, products};
-pub use crate::commands::scale::{check_division, check_logits};
+pub use crate::commands::pixels::check_scaling;
+pub use crate::commands::scale::check_logits;
 pub use crate::host::{Cluster, Ended, Files, Host, install};
 use crate::run::{self, Folder, RECORD, SWEEP};
 pub use crate::study::sweep::dask::Worker;

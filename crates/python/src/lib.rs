@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use errors::raised;
 use gengap::bindings::{self, Cluster, Host};
 use gengap::{Error, Record, Result};
+use gengap_core::Targets;
 use gengap_core::backend::Device;
 use pyo3::prelude::*;
 
@@ -105,9 +106,22 @@ fn check_logits(outputs: Vec<f32>, labels: Vec<u32>) -> PyResult<()> {
     bindings::check_logits(&outputs, &labels).map_err(raised)
 }
 
+/// With `classes`, the `targets` are their indices.
 #[pyfunction]
-fn check_division(own: Vec<f32>, other: Vec<f32>, labels: Vec<u32>) -> PyResult<()> {
-    bindings::check_division(&own, &other, &labels).map_err(raised)
+fn check_scaling(
+    outputs: [Vec<f32>; 4],
+    targets: Vec<f32>,
+    width: usize,
+    classes: bool,
+) -> PyResult<()> {
+    let targets = match classes {
+        true => Targets::Classes {
+            labels: targets.iter().map(|&it| it as u32).collect(),
+            count: width.max(2),
+        },
+        false => Targets::Values { values: targets, width },
+    };
+    bindings::check_scaling(&outputs[0], &outputs[1], &outputs[2..], &targets).map_err(raised)
 }
 
 #[pymodule]
@@ -129,7 +143,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(claim_sweep, module)?)?;
     module.add_function(wrap_pyfunction!(rating_columns, module)?)?;
     module.add_function(wrap_pyfunction!(check_logits, module)?)?;
-    module.add_function(wrap_pyfunction!(check_division, module)?)?;
+    module.add_function(wrap_pyfunction!(check_scaling, module)?)?;
     module.add_class::<dask::Worker>()?;
     module.add_class::<matrices::Recommender>()?;
     module.add_function(wrap_pyfunction!(matrices::factors, module)?)

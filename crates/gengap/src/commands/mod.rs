@@ -9,6 +9,7 @@ pub mod holdout;
 pub mod measure;
 pub mod module;
 pub mod options;
+pub mod pixels;
 pub mod predict;
 pub(crate) mod scale;
 pub mod train;

@@ -1,18 +1,15 @@
-//! Whether an imported model's inputs and outputs are on the scale that they are taken to be on.
+//! Whether an imported model's outputs and labels mean what they are taken to mean.
 
 use gengap_core::backend::Network;
 use gengap_core::model::{Activation, Operation};
-use gengap_core::score::{Tally, outputs};
-use gengap_core::stats::ends;
-use gengap_core::{Dataset, Inputs, Loss, Targets, bail};
+use gengap_core::score::outputs;
+use gengap_core::stats::{ends, placeholder};
+use gengap_core::{Dataset, Loss, Targets, bail};
 use gengap_data::Data;
 use itertools::Itertools;
 
+use super::pixels::{check_byte_targets, check_pixels, sample_of};
 use crate::{Observer, Result};
-
-const SAMPLE: usize = 256;
-/// A trained classifier's logits are smaller than this on average.
-const USUAL_LOGIT: f32 = 50.0;
 
 /// Refuses outputs that would pass for logits and are none: several sigmoids, or one output that was
 /// fitted to the labels 0 and 1.
@@ -22,15 +19,15 @@ pub fn check_loss(
     loss: Option<Loss>,
     observer: &dyn Observer,
 ) -> Result<()> {
+    if network.is_imported() && !data.spec.contains_key("normalize") {
+        check_pixels(network, &data.train, observer)?;
+    }
     if data.train.classes().is_none() {
         if network.is_imported() {
             check_byte_targets(network, &data.train, observer)?;
         }
         let is_told = loss.is_some() || data.spec.contains_key("task") || !network.is_imported();
         return if is_told { Ok(()) } else { check_targets(network, &data.train, observer) };
-    }
-    if network.is_imported() && !data.spec.contains_key("normalize") {
-        check_pixels(network, &data.train, observer)?;
     }
     if network.is_imported() && data.has_indices && !data.spec.contains_key("classes") {
         check_first_class(network, &data.train, observer)?;
@@ -65,8 +62,20 @@ pub fn check_loss(
         .map_err(|it| it.reworded(|cause| format!("{cause} or give --loss cross-entropy")))
 }
 
-/// Refuses a regression that nobody asked for, whose targets seem to be a classifier's soft labels.
-fn check_targets(network: &dyn Network, examples: &Dataset, observer: &dyn Observer) -> Result<()> {
+/// Refuses a regression that nobody asked for, whose targets seem to be a classifier's soft labels or to
+/// have a placeholder among them.
+pub fn check_targets(
+    network: &dyn Network,
+    examples: &Dataset,
+    observer: &dyn Observer,
+) -> Result<()> {
+    if let Targets::Values { values, .. } = examples.targets()
+        && let Some(code) = placeholder(values.iter().map(|&it| it.into()))
+    {
+        bail!(
+            "the target {code} lies far from the others, and may stand for none; leave those examples out, or give --task regression if it is real"
+        );
+    }
     let sample = sample_of(examples)?;
     let Targets::Values { values, width } = sample.targets() else { return Ok(()) };
     if !values.iter().all(|it| (0.0..=1.0).contains(it)) || values.len() < 8 {
@@ -84,77 +93,10 @@ fn check_targets(network: &dyn Network, examples: &Dataset, observer: &dyn Obser
         found.iter().zip(values).map(|(&output, target)| (through(output) - target).powi(2)).sum()
     };
     let (squashed, plain) = (miss(&|it| 1.0 / (1.0 + (-it).exp())), miss(&|it| it));
-    if 4.0 * squashed < plain && (2.0 * squashed < miss(&|_| mean) || plain > values.len() as f32) {
+    let follows = 1.3 * squashed < plain && squashed < 1.03 * miss(&|_| mean);
+    if follows || 4.0 * squashed < plain && plain > values.len() as f32 {
         bail!(
             "the labels lie from 0 to 1, and the outputs follow them as their logits would; {way_on}\"multi-label\""
-        );
-    }
-    Ok(())
-}
-
-/// Refuses targets that are bytes, as an autoencoder's are, where the outputs are divided pixels.
-fn check_byte_targets(
-    network: &dyn Network,
-    examples: &Dataset,
-    observer: &dyn Observer,
-) -> Result<()> {
-    let sample = sample_of(examples)?;
-    if let Targets::Values { values, width: 36.. } = sample.targets()
-        && are_bytes(values)
-        && outputs(&*network.on(&sample), observer)?.iter().all(|it| it.abs() < 16.0)
-    {
-        bail!(
-            "the targets look like pixels up to 255, and the outputs are far smaller; scale the targets as in training"
-        );
-    }
-    Ok(())
-}
-
-fn are_bytes(values: &[f32]) -> bool {
-    values.iter().all(|it| it.fract() == 0.0 && (0.0..=255.0).contains(it))
-        && values.iter().any(|&it| it >= 128.0)
-}
-
-/// Refuses pixels that were divided by 255 or left as they are, if the classifier wants the other.
-pub fn check_pixels(
-    network: &dyn Network,
-    examples: &Dataset,
-    observer: &dyn Observer,
-) -> Result<()> {
-    if network.model().is_none() {
-        return Ok(());
-    }
-    let sample = sample_of(examples)?;
-    let Targets::Classes { labels, .. } = sample.targets() else { return Ok(()) };
-    let other = match sample.inputs() {
-        Inputs::Bytes { values, divisor } if *divisor > 1.0 => {
-            Inputs::Bytes { values: values.clone(), divisor: 1.0 }
-        }
-        Inputs::Floats(values) if are_bytes(values) => {
-            Inputs::Floats(values.iter().map(|it| it / 255.0).collect())
-        }
-        _ => return Ok(()),
-    };
-    let other = Dataset::new(sample.shape().to_vec(), other, sample.targets().clone())?;
-    let [own, other] = [&sample, &other].map(|it| outputs(&*network.on(it), observer));
-    check_division(&own?, &other?, labels)
-}
-
-/// Refuses pixels whose `own` logits are far worse than those of the `other` way to scale them. Pixels
-/// that are 255 times too large can give huge logits that are right, which shows nothing.
-pub fn check_division(own: &[f32], other: &[f32], labels: &[u32]) -> Result<()> {
-    let classes = (own.len() / labels.len()).max(2);
-    let targets = Targets::Classes { labels: labels.to_vec(), count: classes };
-    let loss = |logits: &[f32]| {
-        let mut tally = Tally::default();
-        tally.count(logits, &targets, 0..labels.len(), Some(Loss::CrossEntropy));
-        tally.evaluation(&targets).scores.loss
-    };
-    let is_usual = other.iter().map(|it| it.abs()).sum::<f32>() < USUAL_LOGIT * other.len() as f32;
-    if labels.len() >= 16 && is_usual && 2.0 * loss(other) < loss(own).min((classes as f64).ln()) {
-        bail!(
-            "the inputs look like pixels, and the model seems to want them on another scale; give \
-             --normalize pixels to divide them by 255, or --normalize none"
         );
     }
     Ok(())
@@ -197,11 +139,6 @@ pub fn check_first_class(
         );
     }
     Ok(())
-}
-
-fn sample_of(examples: &Dataset) -> Result<Dataset> {
-    let count = examples.examples();
-    examples.select(&Vec::from_iter((0..count).step_by(count.div_ceil(SAMPLE))))
 }
 
 /// As [`check_loss`], for somebody else's classifier on held-out `examples`.

@@ -8,8 +8,11 @@ use itertools::Itertools;
 /// What else says that a score is not of the training examples.
 const UNSEEN: &[&str] =
     &["eval", "heldout", "held", "oos", "oob", "cv", "gen", "generalization", "generalisation"];
-const SHARES: &[&str] =
-    &["error", "err", "acc", "accuracy", "f1", "auc", "top1", "top5", "dice", "iou", "miou"];
+const SHARES: &[&str] = &[
+    "error", "err", "acc", "accuracy", "f1", "auc", "top1", "top5", "acc1", "acc5", "dice", "iou",
+    "miou",
+];
+const ACCURACIES: &[&str] = &["acc", "accuracy", "acc1"];
 const CLOCKS: &[&str] = &["epoch", "step", "iteration", "iter"];
 const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
 const LOSSES: &[&str] = &["loss", "risk", "score", "nll", "ce", "entropy", "ppl", "perplexity"];
@@ -78,7 +81,7 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
     };
     let kinds: [(&[&str], f64); 12] = [
         (&["error", "err"], 1.0),
-        (&["acc", "accuracy"], -1.0),
+        (ACCURACIES, -1.0),
         (&["rmse"], 1.0),
         (&["loss"], 1.0),
         (&["r2"], -1.0),
@@ -119,7 +122,7 @@ pub fn differ_in_unit(train: &Column, test: &Column) -> bool {
     let mut runs = train.values.iter().zip(&test.values);
     let may_be_fraction = !runs.any(|(train, test)| 100.0 * train > 1.5 * test)
         && 100.0 * a[1] > 0.05 * (b[1] - b[0]);
-    let is_accuracy = has_word(&train.name, &[&["acc", "accuracy"]]);
+    let is_accuracy = has_word(&train.name, &[ACCURACIES]);
     has_word(&train.name, &[SHARES])
         && (a[1] > 1.0 && b[1] <= 1.0 && (a[0] > 1.0 || a[1] > 5.0)
             || b[1] > 1.0 && a[1] <= 1.0 && (is_accuracy && b[0] > 1.0 || may_be_fraction))
@@ -137,7 +140,7 @@ pub fn may_be_negated(column: &Column) -> bool {
 pub fn mixes_units(column: &Column) -> bool {
     let count =
         |low: f64, high: f64| column.values.iter().filter(|&&it| low < it && it <= high).count();
-    has_word(&column.name, &[&["acc", "accuracy"]])
+    has_word(&column.name, &[ACCURACIES])
         && count(0.2, 1.0) > count(0.99, 1.0)
         && count(1.0, 20.0) == 0
         && count(20.0, 100.0) > 0
@@ -170,6 +173,6 @@ pub fn crashed(column: &Column) -> Option<usize> {
     let is_positive = has_word(&column.name, &[SHARES, &["rmse", "mse", "mae"]])
         && !has_word(&column.name, &[&["neg", "log"]]);
     let [low, high] = ends(column.values.iter().copied().filter(|&it| it > 0.0));
-    let lacks_zero = has_word(&column.name, &[&["acc", "accuracy"]]) && low > 0.05 * high;
+    let lacks_zero = has_word(&column.name, &[ACCURACIES]) && low > 0.05 * high;
     column.values.iter().position(|&it| is_positive && it < 0.0 || lacks_zero && it == 0.0)
 }
