@@ -134,6 +134,10 @@ class Runner:
             units = {key: (it - it.mean()) / it.std().clamp(min=1) for key, it in pixels.items()}
             ways = (parts, 1), (parts | halves, 127.5), (parts | units, 1)
             found = [it.flatten().tolist() for it in (own, *(self.outputs(*it) for it in ways))]
+            last = {k: it for k, it in pixels.items() if it.ndim == 4 and 1 < it.shape[3] <= 4}
+            with suppress(*MISFITS):
+                turned = parts | {key: it.movedim(3, 1) for key, it in last.items()}
+                found += [self.outputs(turned, self.divisor).flatten().tolist()] if last else []
             _native.check_scaling(found, labels.ravel().tolist(), width, bool(are_classes))
 
     def check_is_no_autoencoder(self, labels: Array | None) -> None:
@@ -147,8 +151,8 @@ class Runner:
             last = labels.max()
             if is_alike and last < width - 1 or width >= 32 and 0 < last < width / 4:
                 raise ValueError(
-                    "the module has an output for each input, as an autoencoder has, and the labels "
-                    'are classes; give the inputs as the targets, or task="classification"'
+                    "the module has an output for each input, as an autoencoder has, and the "
+                    'labels are classes; give the inputs as the targets, or task="classification"'
                 )
 
     def _wants_bytes(self, key: int | str, values: Tensor) -> bool:

@@ -233,7 +233,6 @@ class Examination:
         if isinstance(self.objective, OwnLoss):
             self.objective.check_is_separate(outputs, self.objective.labels(*batch))
         if isinstance(self.objective, Tokens):
-            self.objective.check_are_learnt(outputs, self.objective.labels(*batch))
             for key in self.objective.lagging_inputs(*batch):
                 runner.check_is_causal(key, self.objective.axis)
         if self.command == "holdout" and not self.objective.has_classes:

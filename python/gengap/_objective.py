@@ -57,6 +57,12 @@ class Objective:
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def note(self, outputs: Tensor, labels: Tensor) -> None:
+        """Takes in a batch of the first set, for `check_noted`."""
+
+    def check_noted(self) -> None:
+        """Refuses labels that only a whole set shows to be misread."""
+
     def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """How many labels each example has, and how many are missed, which may be NaN."""
         count = outputs.new_ones(len(outputs))
@@ -75,6 +81,8 @@ class Tokens(Objective):
     axis: int
     # The token that the module takes for padding.
     padding: int | None
+    # For each class: how often it was noted as a label, the loss there, and its chance anywhere.
+    _sums: Tensor | None = None
     has_tokens = True
 
     def labels(self, inputs: Any, labels: Any) -> Tensor:
@@ -109,30 +117,30 @@ class Tokens(Objective):
                 if len(torch.unique(own[is_scored])) > 1 and (own == it[:, 1:])[is_scored].all():
                     yield key
 
-    def check_are_learnt(self, outputs: Tensor, labels: Tensor) -> None:
-        """Refuses a common label that a trained module shuns, as it does its loss's `ignore_index`.
-        `outputs` may be for the first tokens of the first examples."""
-        scores = wide(outputs).movedim(self.axis, -1).log_softmax(-1)
-        if labels.ndim != scores.ndim - 1:
+    def note(self, outputs: Tensor, labels: Tensor) -> None:
+        scores = outputs.movedim(self.axis, -1).flatten(0, -2)
+        is_scored = (labels := labels.flatten()) != UNSCORED
+        chances, labels = scores[is_scored].softmax(1), labels[is_scored]
+        losses = -chances.gather(1, labels[:, None])[:, 0].clamp(min=1e-30).log()
+        sums = (labels.bincount(it, chances.shape[1]) for it in (torch.ones_like(losses), losses))
+        found = torch.stack([it.cpu().double() for it in (*sums, chances.sum(0))])
+        self._sums = found if self._sums is None else self._sums + found
+
+    def check_noted(self) -> None:
+        """Refuses a label that a trained module shuns, as it does its loss's `ignore_index`."""
+        if self._sums is None:
             return
-        labels = labels[tuple(map(slice, scores.shape[:-1]))].to(scores.device)
-        is_scored = (labels >= 0) & (labels < scores.shape[-1])
-        if labels.shape != scores.shape[:-1] or is_scored.sum() < 20:
-            return
-        losses = -scores.gather(-1, (labels * is_scored)[..., None])[..., 0][is_scored]
-        labels, guess = labels[is_scored], math.log(scores.shape[-1])
-        for label, count in zip(*torch.unique(labels, return_counts=True), strict=True):
-            if count >= max(8, len(labels) / 10):
-                own, others = losses[labels == label], losses[labels != label]
-                if (
-                    (own > guess).double().mean() > 0.9
-                    and own.mean() > guess + 1.5
-                    and others.mean() < 0.8 * guess
-                ):
-                    raise ValueError(
-                        f"the module never predicts the common label {label.item()}, as if its "
-                        f"loss ignored it; give {UNSCORED} in its place, or the loss as a function"
-                    )
+        counts, losses, chances = self._sums
+        total, classes = counts.sum(), len(counts)
+        is_likely = counts > total / 10
+        is_likely[[it for it in (0, self.padding) if it is not None and 0 <= it < classes]] = True
+        is_shunned = (counts >= 20) & (chances < counts / 5) & (chances < total / classes / 2)
+        are_others_learnt = losses.sum() - losses < (total - counts) * math.log(max(2, classes - 1))
+        for label in (is_likely & is_shunned & are_others_learnt).nonzero():
+            raise ValueError(
+                f"the module never predicts the common label {label.item()}, as if its loss "
+                f"ignored it; give {UNSCORED} in its place, or give the loss as a function"
+            )
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         outputs = outputs.movedim(self.axis, -1)

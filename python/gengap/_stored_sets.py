@@ -19,18 +19,33 @@ def in_batches(
     """Every set by its role, with a stored source's own test split. `other` is the role of the
     examples that were held out."""
     found = {role: it for role, it in sets.items() if isinstance(it, Batches)}
-    if stored := {role: it for role, it in sets.items() if role not in found}:
-        given = {name: options[name] for name in READING if name in options}
-        given |= dict(zip(("data", "test"), stored.values(), strict=False)) | {"quiet": True}
-        lent = lend(given, "data", "test")
-        document, arrays = call("read", given, {**lent, **({"most": most} if most else {})})
-        splits = list(zip(document["splits"], arrays[::2], arrays[1::2], strict=True))
+    stored = {role: it for role, it in sets.items() if role not in found}
+    reading = {name: options[name] for name in READING if name in options} | {"quiet": True}
+    if (source := stored.pop("unlabeled", None)) is not None and "data" in stored:
+        # The training examples show the order of the columns.
+        pair = [stored["data"], source]
+        found["unlabeled"] = _read(pair, reading, most, False)[1]
+    if stored:
+        splits = _read(list(stored.values()), reading, most)
         if "data" in stored:
-            found["data"] = _split(str(given["data"]), *splits[0])
+            found["data"] = splits[0]
         has_own_test = other == "test" and len(splits) > 1 and "test" not in found
         if other in stored or has_own_test:
-            found[other] = _split(str(given.get("test") or given["data"]), *splits[-1])
+            found[other] = splits[-1]
     return dict(sorted(found.items()))
+
+
+def _read(
+    sources: list[Any], reading: dict[str, Any], most: int | None, has_labels: bool = True
+) -> list[Batches]:
+    """Two sources, or the splits of one. `has_labels` says whether the second has."""
+    given = reading | dict(zip(("data", "test"), sources, strict=False))
+    lent = lend(given, "data", "test")
+    terms = {"labelled": has_labels} | ({"most": most} if most else {})
+    document, arrays = call("read", given, {**lent, **terms})
+    names = str(given["data"]), str(given.get("test") or given["data"])
+    splits = zip(names, document["splits"], arrays[::2], arrays[1::2], strict=False)
+    return [_split(*it) for it in splits]
 
 
 def _split(name: str, layout: Mapping[str, Any], inputs: bytearray, targets: bytearray) -> Batches:

@@ -1,6 +1,7 @@
 """Where labels or pixels could mean two things for somebody's model, gengap asks."""
 
 import gengap
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -84,3 +85,48 @@ def test_a_classifier_without_a_problem_type_needs_its_task(count, task):
         gengap.measure(model, [batch], **QUICK)
     found = gengap.measure(model, [batch], task=task, **QUICK)
     assert found.train.loss == pytest.approx(model(**batch).loss.item(), 1e-4)
+
+
+def test_a_dense_network_does_not_get_its_channels_last():
+    x = torch.randint(256, (200, 6, 6, 3), dtype=torch.uint8)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(108, 2))
+    model[1].bias.data -= model(x.movedim(3, 1) / 255).mean(0)
+    y = model(x.movedim(3, 1) / 255).argmax(1)
+    with pytest.raises(ValueError, match="channels first"):
+        gengap.measure(model, (x, y), **QUICK)
+
+
+def test_rare_padding_that_training_ignored_is_found_in_the_whole_set():
+    x, model = torch.randint(1, 6, (200, 8)), nn.Embedding(6, 6)
+    model.weight.data = 5 * torch.eye(6).index_fill(1, torch.tensor(0), -1)
+    x[-30:, -1] = 0
+    with pytest.raises(ValueError, match="never predicts the common label 0"):
+        gengap.measure(model, (x, x), task="tokens", **QUICK)
+    model.weight.data = 5 * torch.eye(6)
+    assert gengap.measure(model, (x, x), task="tokens", **QUICK).train.error == 0
+
+
+class SampledHead(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Linear(3, 5), nn.Linear(5, 2)
+
+    def forward(self, x):
+        hidden = self.body(x).relu()
+        return sum(self.head(F.dropout(hidden, 0.1, self.training)) for _ in range(3)) / 3
+
+
+def test_parallel_uses_of_a_layer_are_not_multiplied():
+    record = gengap.measure(SampledHead(), (torch.randn(50, 3), torch.randint(2, (50,))))
+    assert "more than once" in record.measures["spectral_product"].skipped
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_unlabelled_columns_are_matched_to_trainings_by_name(engine):
+    x, model = torch.randn(600, 3) * torch.tensor([1, 3, 0.1]), nn.Linear(3, 2)
+    y = torch.multinomial(model(x).mul(3).softmax(1), 1)[:, 0]
+    frame = pd.DataFrame(x.numpy(), columns=[*"abc"]).assign(label=y.numpy())
+    options = {"test": frame[200:400], "engine": engine, "quiet": True}
+    expected = gengap.measure(model, frame[:200], unlabeled=(x[400:], None), **options)
+    found = gengap.measure(model, frame[:200], unlabeled=frame[400:][[*"cab"]], **options)
+    assert found.measures["estimated_error"].value == expected.measures["estimated_error"].value

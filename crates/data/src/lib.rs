@@ -60,7 +60,7 @@ use gengap_core::model::Preprocessing;
 use gengap_core::record::{FindingKind, Warning, WarningKind};
 use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling};
 pub use held_out::{HeldOut, fresh_rows};
-pub use loaded::{Loaded, for_prediction};
+pub use loaded::{Loaded, beside_training, for_prediction};
 pub use named::{Fetched, fetch, is_named, largest_movielens, ratings_file};
 pub use options::{DataOptions, Missing, Normalize, Task};
 pub use outcomes::{Outcome, Outcomes, outcomes};

@@ -208,3 +208,17 @@ pub fn for_prediction(
     let encoded = encode(parts, options, Some(model), &mut warnings)?.1.remove(0);
     Ok(Unlabelled { encoded, kept, hashes, warnings })
 }
+
+/// The inputs of the options' `test`, which has no labels, for somebody else's model. Only its training
+/// examples in `data` show the order of its columns.
+pub fn beside_training(
+    options: &DataOptions,
+    model: &dyn Network,
+    observer: &dyn Observer,
+) -> Result<(Encoded, Vec<Warning>)> {
+    let options = DataOptions { test_is_unlabeled: true, ..options.clone() };
+    let Loaded { mut parts, mut warnings } = Loaded::read(&options, Some(model), observer)?;
+    parts.iter_mut().for_each(|part| part.labels = None);
+    filter(&mut parts, &options, true, &mut warnings)?;
+    Ok((encode(parts, &options, Some(model), &mut warnings)?.1.remove(1), warnings))
+}

@@ -67,7 +67,10 @@ fn ties<'a>(context: &Context<'a>) -> impl Iterator<Item = (&'a Layer, &'a Layer
 
 /// Skips a measure that takes each layer's weights for parameters of their own, where they are not.
 pub(crate) fn check_untied(measure: &Measure, context: &Context) -> Computed<()> {
-    match measure.in_parameters.then(|| ties(context).next()).flatten() {
+    // A product takes the uses of a layer to follow one another, as they need not where there are branches.
+    let has_branches = context.model().is_ok_and(|model| !model.graph.is_chain());
+    let counts_twice = measure.in_parameters || measure.is_product && has_branches;
+    match counts_twice.then(|| ties(context).next()).flatten() {
         Some((first, _)) => skip(format_args!(
             "the weights of {:?} are applied more than once, and would count twice; its state \
              dict alone counts them once",

@@ -235,6 +235,7 @@ impl Call<'_> {
     fn raw(&mut self) -> Result<Answer> {
         let most = self.read("most", |most| most.extract())?.unwrap_or(usize::MAX);
         let mut options: DataOptions = self.options()?;
+        options.test_is_unlabeled = self.read("labelled", |it| it.extract())? == Some(false);
         self.lend_data(&mut options)?;
         let parts = gengap_data::raw(&options, most, &**self.caller)?;
         self.caller.ask(move |py| {

@@ -109,7 +109,7 @@ fn check_logits(outputs: Vec<f32>, labels: Vec<u32>) -> PyResult<()> {
 /// With `classes`, the `targets` are their indices.
 #[pyfunction]
 fn check_scaling(
-    outputs: [Vec<f32>; 4],
+    outputs: Vec<Vec<f32>>,
     targets: Vec<f32>,
     width: usize,
     classes: bool,
@@ -121,7 +121,8 @@ fn check_scaling(
         },
         false => Targets::Values { values: targets, width },
     };
-    bindings::check_scaling(&outputs[0], &outputs[1], &outputs[2..], &targets).map_err(raised)
+    let [own, other, rest @ ..] = &outputs[..] else { return Ok(()) };
+    bindings::check_scaling(own, other, rest, &targets).map_err(raised)
 }
 
 #[pymodule]

@@ -70,11 +70,11 @@ pub fn check_pixels(
 }
 
 /// Refuses pixels whose `own` outputs are far worse than those of the `other` choice of dividing them, or
-/// than those of `centred` ones.
+/// than those of `transformed` ones.
 pub fn check_scaling(
     own: &[f32],
     other: &[f32],
-    centred: &[Vec<f32>],
+    transformed: &[Vec<f32>],
     targets: &Targets,
 ) -> Result<()> {
     let (count, kind, trivial) = match targets {
@@ -115,9 +115,9 @@ pub fn check_scaling(
         Some((own, other)) => own >= 2.0 * other + 6.0 / count as f64 && other < 0.35,
         None => loses_less(outputs),
     };
-    if centred.iter().any(is_better) {
+    if transformed.iter().any(is_better) {
         bail!(
-            "the model does far better on pixels that are centred, as by a transform in its training; give it \
+            "the model does far better on pixels that are centred or have their channels first, as by a transform in its training; give it \
              its inputs as it had them, or give --normalize pixels if they were only divided by 255"
         );
     }

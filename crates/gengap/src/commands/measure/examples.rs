@@ -97,7 +97,16 @@ pub fn unlabelled(
     let mut options = DataOptions::of(source.clone());
     (options.reading, options.ignore) = (given.reading.clone(), given.ignore.clone());
     (options.normalize, options.missing) = (given.normalize, given.missing);
-    let read = gengap_data::for_prediction(&options, false, model, observer)?;
-    record.warn(read.warnings);
-    read.encoded.without_targets()
+    let (encoded, warnings) =
+        if model.is_imported() && model.model().is_some() && given.data.is_some() {
+            (options.test, options.data) = (options.data.take(), given.data.clone());
+            options.label.clone_from(&given.label);
+            options.ignore.extend(given.group.clone());
+            gengap_data::beside_training(&options, model, observer)?
+        } else {
+            let read = gengap_data::for_prediction(&options, false, model, observer)?;
+            (read.encoded, read.warnings)
+        };
+    record.warn(warnings);
+    encoded.without_targets()
 }
