@@ -200,7 +200,7 @@ def certify(
     it never saw. `model` is a completion, whatever `measure` takes, a causal language model,
     anything with `predict`, or a function. `data` then names its training examples, so that any
     that are repeated in `holdout` are found. `groups` names each held-out example's patient, user
-    or document.
+    or document. With `loss` and `range`, the bound is on the mean of that loss.
 
     `certify(model, via=…, unlabeled=…)` bounds its error through a certified network's.
 
@@ -227,7 +227,8 @@ def certify(
         from ._language import certify_language
 
         return Record(certify_language(model, given | {"holdout": holdout}))
-    if holdout is not None and is_predictor(model):
+    has_loss = callable(options.get("loss")) and options.get("range") is not None
+    if holdout is not None and (is_predictor(model) or has_loss and is_module(model)):
         return Record(certify_predictor(model, given | {"holdout": holdout}))
     if isinstance(model, Completion) and holdout is not None:
         columns, trained = options.get("columns"), model.spec.get("columns")

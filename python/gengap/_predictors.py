@@ -180,7 +180,12 @@ class Examples:
             found = _run(model, next(self._batches(len(self))))
         is_column = getattr(found, "shape", ())[1:] == (1,)
         found = array(found)[:, 0] if is_column else found
-        losses = array(predictions_first(loss)(_signed(found), _signed(copy.copy(self.y))))
+        found, labels = _signed(found), _signed(copy.copy(self.y))
+        if is_module(model) and labels.dtype.kind in "biuf":
+            torch = sys.modules["torch"]
+            found, labels = torch.as_tensor(found), torch.as_tensor(labels)
+            labels = labels.to(found) if labels.is_floating_point() else labels
+        losses = array(predictions_first(loss)(found, labels))
         if losses.shape not in [(len(self),), (len(self), 1)]:
             raise ValueError(
                 "loss must give one value for each example, and not their mean; it gave shape "

@@ -130,3 +130,48 @@ def test_unlabelled_columns_are_matched_to_trainings_by_name(engine):
     expected = gengap.measure(model, frame[:200], unlabeled=(x[400:], None), **options)
     found = gengap.measure(model, frame[:200], unlabeled=frame[400:][[*"cab"]], **options)
     assert found.measures["estimated_error"].value == expected.measures["estimated_error"].value
+
+
+class BothProbabilities(nn.Linear):
+    def forward(self, x):
+        chance = super().forward(x).sigmoid()
+        return torch.cat([1 - chance, chance], 1)
+
+
+def test_a_files_two_probabilities_are_no_logits():
+    data = torch.randn(50, 3), torch.randint(2, (50,))
+    file = both(BothProbabilities(3, 1), data[0])[1]
+    for call in (gengap.measure, gengap.certify):
+        with pytest.raises(ValueError, match="gives probabilities"):
+            call(file, data)
+
+
+def test_a_weak_least_squares_fit_to_a_rare_class_is_no_logit():
+    x, model = torch.randn(600, 3), nn.Linear(3, 1)
+    y = (torch.rand(600) < (0.4 * x[:, 0] - 2.5).sigmoid()).long()
+    fit = torch.linalg.lstsq(F.pad(x, (0, 1), value=1), y[:, None].float()).solution
+    model.weight.data, model.bias.data = fit[:3].T, fit[3]
+    with pytest.raises(ValueError, match="follows the labels 0 and 1"):
+        gengap.measure(model, (x, y), **QUICK)
+
+
+def test_a_module_is_certified_for_the_loss_that_is_given():
+    x, y, model = torch.randn(400, 3), torch.randint(2, (400,)), nn.Linear(3, 2)
+
+    def cost(outputs, labels):
+        return (outputs.argmax(1) != labels) * (1 + 9 * labels.float())
+
+    record, mean = gengap.certify(model, (x, y), loss=cost, range=(0, 10)), cost(model(x), y).mean()
+    assert record.test.loss == pytest.approx(mean.item())
+    assert mean < record.measures["holdout_certificate"].value < mean + 1
+
+
+@pytest.mark.parametrize("kind", [torch.uint8, torch.float32])
+def test_a_run_on_divided_pixels_is_not_given_whole_ones(kind):
+    x, y = torch.randint(256, (300, 40)).to(kind), torch.randint(2, (300,))
+    run = gengap.train((x[:200] / 255, y[:200]), "linear", epochs=1, **QUICK)
+    with pytest.raises(ValueError, match="scaled otherwise"):
+        run.predict(x[200:])
+    with pytest.raises(ValueError, match="scaled otherwise"):
+        gengap.certify(run, (x[200:], y[200:]), data=(x[:200] / 255, y[:200]))
+    assert (run.predict(x[200:], normalize="pixels") == run.predict(x[200:] / 255)).all()

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use gengap_core::backend::Network;
-use gengap_core::model::{Features, Preprocessing};
+use gengap_core::model::{Features, Normalization, Preprocessing};
 use gengap_core::record::Warning;
 use gengap_core::{Result, bail};
 
@@ -126,6 +126,9 @@ pub(crate) fn encode(
         Some(model) => fit_to_model::normalization(model, first, options.normalize)?,
         None => first.fit(options.normalize, is_table),
     };
+    if model.is_none() && preprocessing.normalization == Normalization::None {
+        preprocessing.magnitude = fit_to_model::magnitude(first);
+    }
     let later = encoded.iter().skip(usize::from(stored.is_none()));
     for (part, origin) in later.filter(|_| options.normalize == Normalize::Auto) {
         fit_to_model::check_units(part, &preprocessing).map_err(|error| error.in_file(origin))?;

@@ -200,8 +200,29 @@ fn are_flags(mut values: impl Iterator<Item = f32> + Clone) -> bool {
     values.clone().all(|it| it == 0.0 || it == 1.0) && values.any(|it| it == 1.0)
 }
 
-/// Refuses examples of which one input seems to be in other units than it was in training.
+/// The mean binary exponent of some of the inputs that are not 0, if there are enough.
+pub(crate) fn magnitude(encoded: &Encoded) -> Option<i32> {
+    let places = (0..encoded.inputs.count()).step_by((1 + encoded.inputs.count() / 100_000) | 1);
+    let values = places.map(|at| match &encoded.inputs {
+        Inputs::Bytes { values, .. } => f32::from(values[at]),
+        Inputs::Floats(values) => values[at],
+    });
+    let (count, sum) = values.filter(|it| it.is_normal()).fold((0, 0), |(count, sum), it| {
+        (count + 1, sum + (it.abs().to_bits() >> 23) as i32 - 127)
+    });
+    (count >= 30).then(|| sum.div_euclid(count))
+}
+
+/// Refuses examples whose inputs, or one of them, seem to be in other units than in training.
 pub(crate) fn check_units(encoded: &Encoded, fitted: &Preprocessing) -> Result<()> {
+    if let Some((own, other)) = fitted.magnitude.and_then(|it| Some((magnitude(encoded)?, it)))
+        && own.abs_diff(other) > OTHER_UNIT.log2().ceil() as u32
+    {
+        bail!(
+            "these inputs are scaled otherwise than the training inputs, as where only one was divided by 255; \
+             scale them alike, or give --normalize pixels to divide them, or --normalize none"
+        );
+    }
     let (Normalization::Standard { mean, deviation }, Inputs::Floats(values)) =
         (&fitted.normalization, &encoded.inputs)
     else {

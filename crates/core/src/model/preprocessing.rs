@@ -25,6 +25,8 @@ pub struct Preprocessing {
     /// missing values. Empty for arrays that had none.
     pub means: Vec<f32>,
     pub normalization: Normalization,
+    /// The usual size of the training inputs that are not 0, as a power of 2, where they were not normalized.
+    pub magnitude: Option<i32>,
     /// A fixed transform of each example, after the normalization.
     pub features: Option<Features>,
     /// The classes in the user's spelling, by output index. Empty in regression, and for an

@@ -117,6 +117,13 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, b
     if !classes.is_empty() && classes.len() != outputs.max(2) {
         return unsupported("its labels do not fit its outputs");
     }
+    let mut operations = graph.nodes().iter().rev().map(|node| &node.operation);
+    let end = operations.find(|it| !matches!(it, Operation::Reshape { .. }));
+    if !classes.is_empty() && loss.is_none() && end.is_none_or(|it| it.layer().is_none()) {
+        return unsupported(
+            "its label comes from values that are neither logits nor their softmax",
+        );
+    }
     loss = loss.or((!classes.is_empty()).then_some(Loss::CrossEntropy));
     let preprocessing = Preprocessing {
         names_only_classes: !classes.is_empty(),

@@ -46,6 +46,7 @@ pub fn check_loss(
              cross-entropy measure the live module"
         );
     }
+    check_probabilities(network, &data.train, observer)?;
     if loss == Some(Loss::CrossEntropy) || !data.has_indices {
         return Ok(());
     }
@@ -147,8 +148,36 @@ pub fn check_held_out(
     examples: &Dataset,
     observer: &dyn Observer,
 ) -> Result<()> {
+    check_probabilities(network, examples, observer)?;
     let found = single_outputs(network, examples, observer)?;
     found.map_or(Ok(()), |(found, labels)| check_logits(&found, labels))
+}
+
+/// Refuses a classifier's outputs that are probabilities, though no softmax made them.
+fn check_probabilities(
+    network: &dyn Network,
+    examples: &Dataset,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let is_unknown = network.model().is_some_and(|it| it.loss.is_none());
+    if !is_unknown
+        || network.outputs() < 2
+        || examples.classes().is_none()
+        || examples.examples() < 8
+    {
+        return Ok(());
+    }
+    let found = outputs(&*network.on(&sample_of(examples)?), observer)?;
+    let sums_to_1 = |row: &[f32]| (row.iter().sum::<f32>() - 1.0).abs() < 1e-4;
+    if found.iter().all(|&it| it >= 0.0)
+        && found.iter().any(|it| it.fract() != 0.0)
+        && found.chunks(network.outputs()).all(sums_to_1)
+    {
+        bail!(
+            "the model gives probabilities, and its logits cannot be found; end it in its logits, a softmax or one sigmoid"
+        );
+    }
+    Ok(())
 }
 
 /// A classifier's outputs and labels, if it has one output and that is not known to be a logit.
@@ -194,7 +223,14 @@ pub fn check_logits(outputs: &[f32], labels: &[u32]) -> Result<()> {
         missed.count() as f64 / labels.len() as f64
     };
     let [low, high] = [0, 1].map(|class| class_mean(outputs, labels, class));
-    if low > -0.1 && high < 1.1 && high > low + 0.1 && error(0.5) + 0.05 < error(0.0) {
+    // Least squares gives the outputs the labels' mean, however weak the signal.
+    let count = labels.len() as f64;
+    let share = f64::from(labels.iter().sum::<u32>()) / count;
+    let miss = (share * high + (1.0 - share) * low - share).abs();
+    let has_their_mean =
+        count >= 100.0 && miss < 0.01 + 2.5 * (share * (1.0 - share) / count).sqrt();
+    let follows = high > low + 0.1 || has_their_mean && high > low;
+    if low > -0.1 && high < 1.1 && follows && error(0.5) + 0.05 < error(0.0) {
         bail!(
             "an output follows the labels 0 and 1, as after training with a squared loss, and \
              is no logit; give --task regression, or subtract 0.5 from it to score its classes; if \

@@ -69,7 +69,8 @@ pub fn names_both_tasks<'a>(name: &str, values: impl Iterator<Item = &'a str> + 
 pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
     let only = |side: &[&str], kind: &[&str]| {
         let is_it = |at: &usize| has_word(&names[*at], &[side]) && has_word(&names[*at], &[kind]);
-        let mut found = Vec::from_iter((0..names.len()).filter(is_it));
+        let is_other = |at: &usize| !kind.contains(&"loss") && has_word(&names[*at], &[&["loss"]]);
+        let mut found = Vec::from_iter((0..names.len()).filter(|at| is_it(at) && !is_other(at)));
         // scikit-learn has each split's score beside their mean, and Lightning each step's.
         if found.len() > 1 {
             found.retain(|&at| !has_word(&names[at], &[&["best", "max", "min", "top5"]]));
