@@ -131,10 +131,11 @@ def telling_levels(frame: Any) -> dict[str, Any]:
     """The levels of a pandas index that may name groups or keep a recording's order, as series."""
     if not is_a(frame, "pandas", "DataFrame"):
         return {}
-    levels = (frame.index.get_level_values(at) for at in range(frame.index.nlevels))
+    levels = [frame.index.get_level_values(at) for at in range(frame.index.nlevels)]
+    names = [str(it.name or "index") for it in levels]
     return {
-        str(it.name or "index"): it.to_series()
-        for it in levels
+        f"{name} {at + 1}" if names.count(name) > 1 else name: it.to_series()
+        for at, (name, it) in enumerate(zip(names, levels, strict=True))
         if not it.is_unique or it.dtype.kind in "iufM" and not is_a(it, "pandas", "RangeIndex")
     }
 

@@ -1,11 +1,13 @@
 """Graphs with their channels last, as Keras exports them, and those of scikit-learn."""
 
+from subprocess import CalledProcessError
+
 import numpy as np
 import pytest
 import torch
 from models import exported, gengap, outputs
 from skl2onnx import to_onnx
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -60,3 +62,12 @@ def test_a_linear_regression_of_scikit_learn_runs(tmp_path):
     np.save(tmp_path / "x.npy", x)
     found = outputs(tmp_path, "model.onnx", "x.npy --task regression")
     np.testing.assert_allclose(found[:, 0], model.predict(x), atol=1e-5)
+
+
+def test_a_label_that_comes_from_no_logit_is_not_predicted(tmp_path):
+    x = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
+    model = SGDClassifier(loss="modified_huber", random_state=0).fit(x, (x[:, 0] > 0) + 0)
+    (tmp_path / "model.onnx").write_bytes(to_onnx(model, x[:1]).SerializeToString())
+    np.save(tmp_path / "x.npy", x)
+    with pytest.raises(CalledProcessError, match="status 2"):
+        gengap(tmp_path, "predict model.onnx x.npy --task classification")

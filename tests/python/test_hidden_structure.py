@@ -200,3 +200,13 @@ def test_whole_numbers_that_start_far_above_0_are_no_class_indices():
     ages = np.random.default_rng(0).integers(20, 81, 900)
     with pytest.raises(ValueError, match="classes or quantities"):
         gengap.compare({"y": ages, "one": ages, "other": np.roll(ages, 1)}, label="y")
+
+
+def test_each_unnamed_level_of_an_index_may_name_groups():
+    random = np.random.default_rng(0)
+    visits = {
+        f"P{at}": pd.DataFrame(random.normal(size=(10, 3))).assign(label=random.integers(2))
+        for at in range(60)
+    }
+    with pytest.raises(ValueError, match='"index 1".*a label of its own'):
+        gengap.train(pd.concat(visits), "linear", quiet=True)

@@ -20,7 +20,7 @@ const REPARAMETRIZATIONS: [(&str, &[&str]); 5] = [
 ];
 
 /// What modules keep that is neither trained nor a weight.
-const BUFFERS: [&str; 20] = [
+const BUFFERS: [&str; 21] = [
     "bias",
     "mask",
     "cached",
@@ -39,6 +39,7 @@ const BUFFERS: [&str; 20] = [
     "adjacency",
     "laplacian",
     "confmat",
+    "confusion",
     "cost",
     "cov",
 ];

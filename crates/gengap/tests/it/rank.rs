@@ -270,6 +270,12 @@ fn a_log_of_epochs_and_accuracies_in_two_units_are_refused() {
     crashed.run("rank t.csv").failed(2, &["line 5", "failed run"]);
     let negated = runs("train_loss,test_loss,norm", |row| format!("-0.1,-0.{},{row}", 20 + row));
     negated.run("rank t.csv").failed(2, &["whether more is better"]);
+    let signs = runs("train_acc,val_acc,val_balanced_acc,norm", |row| {
+        format!("99%,{}.5%,0.5,{row}", 80 - row)
+    });
+    assert_eq!(signs.json("rank t.csv")["ranking"][0]["kendall_tau"], 1.0);
+    let some = runs("gap,norm", |row| format!("{row}{},{row}", if row == 4 { "" } else { "%" }));
+    some.run("rank t.csv").failed(2, &["line 6", "percent sign"]);
     let dice = runs("train_dice,val_dice,norm", |row| format!("0.9,0.{},{row}", 80 - row));
     assert_eq!(dice.json("rank t.csv")["ranking"][0]["kendall_tau"], 1.0);
 }

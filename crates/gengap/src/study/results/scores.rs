@@ -75,8 +75,11 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         if found.len() > 1 {
             found.retain(|&at| !has_word(&names[at], &[&["best", "max", "min", "top5"]]));
         }
-        if found.len() > 1 {
-            found.retain(|&at| has_word(&names[at], &[&["mean", "epoch"]]));
+        let is_whole = |at: &usize| has_word(&names[*at], &[&["mean", "epoch"]]);
+        if found.iter().any(is_whole) {
+            found.retain(is_whole);
+        } else if found.len() > 1 {
+            found.retain(|&at| words(&names[at]).len() == 2);
         }
         found.into_iter().exactly_one().ok()
     };

@@ -26,6 +26,8 @@ const MOST_WORDS: usize = 20;
 #[derive(Clone, Default)]
 struct Cells {
     values: Vec<f64>,
+    /// Whether its first number had a percent sign.
+    is_percent: Option<bool>,
     words: usize,
     first_word: Option<Error>,
     /// The first distinct words.
@@ -79,7 +81,17 @@ pub fn read_table(
         results.runs.push(format!("line {}", row.line()));
         for (index, column) in columns.iter_mut().enumerate() {
             let text = row.text(index);
-            column.values.push(match row.cell(index) {
+            let percent = text.strip_suffix('%').and_then(|it| Cell::of(it).number());
+            if let Some(is_percent) =
+                percent.map(|_| true).or(row.cell(index).number().map(|_| false))
+                && *column.is_percent.get_or_insert(is_percent) != is_percent
+                && !settings.contains(&index)
+            {
+                return Err(
+                    row.error(index, "only some of this column's numbers have a percent sign")
+                );
+            }
+            column.values.push(match percent.map_or(row.cell(index), Cell::Number) {
                 Cell::Number(number) => number,
                 // A measure that overflowed is the greatest, and a target that did has no value.
                 Cell::Missing if index != target => text.parse().unwrap_or(f64::NAN),
