@@ -11,7 +11,7 @@ from . import _native
 from ._arrays import array, in_one_order
 from ._call import call, is_path
 from ._errors import needed
-from ._examples import Frame, lend
+from ._examples import Frame, lend, results_table
 from ._fitted import check_rows
 from ._options import CompareOptions, Data, PathLike
 from ._predictors import Examples, judged, results, whole
@@ -81,8 +81,10 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
     if data is None:
         if is_path(source):
             return Comparison(call("compare", given | {"table": source})[0])
-        table, groups = Frame(source), given.pop("groups", None)
-        if groups is not None and not isinstance(groups, str):
+        if isinstance(groups := given.pop("groups", None), str):
+            given["group"], groups = groups, None
+        table = results_table(source, given)
+        if groups is not None:
             groups = array(in_one_order([*table.series, groups])[-1])
             table = Frame(dict(zip(table.columns, table.series, strict=True)) | {"(group)": groups})
             groups = "(group)"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _native
 from ._arrays import Array, aligned, array, floats, in_one_order, is_a, is_frame, target_names, text
 from ._batches import Batches, is_pair
 from ._call import is_path
@@ -138,6 +139,22 @@ def telling_levels(frame: Any) -> dict[str, Any]:
         for at, (name, it) in enumerate(zip(names, levels, strict=True))
         if not it.is_unique or it.dtype.kind in "iufM" and not is_a(it, "pandas", "RangeIndex")
     }
+
+
+def results_table(table: Any, options: dict[str, Any]) -> Frame:
+    """A table of results, with the levels of its index as columns that `options` now ignores."""
+    found, ignored = Frame(table), options.get("ignore") or []
+    ignored = ignored.split(",") if isinstance(ignored, str) else list(ignored)
+    for name, level in found.index.items():
+        is_split = bool(level.isin([*_native.TRAINING, *_native.HELD_OUT]).all())
+        name = "split" if is_split and name.startswith("index") else name
+        # The extension has a lone index without a name already.
+        if name != "index" and name not in found.columns:
+            found.columns.append(name)
+            found.series.append(level)
+            ignored += [] if name in (options.get("group"), options.get("label")) else [name]
+    options["ignore"] = ignored or None
+    return found
 
 
 def numbered(ids: Mapping[str, Any]) -> list[tuple[str, list[float]]]:

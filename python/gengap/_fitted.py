@@ -31,25 +31,43 @@ def _counts(step: Any) -> Iterator[Any]:
     yield np.max(own.get("n_samples_seen_", 0))
     yield np.sum(own.get("class_count_", 0))
     yield own.get("shape_fit_", [0])[0]
-    if hasattr(own.get("tree_"), "n_node_samples"):
-        yield own["tree_"].n_node_samples[0]
+    # Boosting's first tree saw every example, unless it was given a sample.
+    first = own["estimators_"].flat[0] if isinstance(own.get("estimators_"), np.ndarray) else step
+    if hasattr(getattr(first, "tree_", None), "n_node_samples"):
+        yield first.tree_.n_node_samples[0]
+    if own.get("_predictors"):
+        yield own["_predictors"][0][0].nodes["count"][0]
 
 
-def check_count(model: Any, trained: int, held: int) -> None:
-    """Refuses an estimator that was fitted to as many examples as both sets have together."""
-    for step in _steps(model):
-        if trained + held in _counts(step):
+def check_count(model: Any, trained: int | None, held: int) -> None:
+    """Refuses an estimator that was fitted to as many examples as the sets that it is given have
+    together. `trained` is None if its training examples are not among those."""
+    steps = _steps(model)
+    for step in (it for it in steps if (trained or 0) + held in _counts(it)):
+        fitted = f"its {type(step).__name__} was fitted to {(trained or 0) + held} examples"
+        if trained is not None:
             raise ValueError(
-                f"its {type(step).__name__} was fitted to {trained + held} examples, which is data "
-                "and holdout together; fit it to data alone, or give as data all that it saw"
+                f"{fitted}, which is data and holdout together; fit it to data alone, or give as "
+                "data all that it saw"
             )
+        if _rows(steps[-1]) is None:
+            raise ValueError(
+                f"{fitted}, as many as are held out, so those may be the same; give its training "
+                "examples as data"
+            )
+
+
+def _rows(estimator: Any) -> Any:
+    kept = next(
+        (it for it in map(getattr(estimator, "__dict__", {}).get, ROWS) if it is not None), None
+    )
+    return None if is_sparse(kept) else kept
 
 
 def check_rows(model: Any, inputs: Any) -> None:
     """Refuses an estimator that holds more of these inputs than coarse ones would repeat."""
     *before, last = _steps(model)
-    kept = next((vars(last)[it] for it in ROWS if it in getattr(last, "__dict__", ())), None)
-    if kept is None or is_sparse(kept):
+    if (kept := _rows(last)) is None:
         return
     given = np.empty((0, 0), np.float32)
     # Inputs that the estimator cannot take are named when it predicts.

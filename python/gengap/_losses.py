@@ -5,9 +5,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-LABEL = re.compile(r"true|truth|label|target|actual|gold|obs|^ref|^(y_?)?(t|gt)$")
+LABEL = re.compile(
+    r"true|truth|label|target|actual|gold|obs|real|measur|correct|expect|answer"
+    r"|^(y_?)?(ref|t$|gt$|test|val|data|hold)"
+)
 PREDICTION = re.compile(
-    r"pred|hat|out|logit|score|prob|input|estim|guess|forecast|^hyp|^(y_?)?(p|h|f|fx)$"
+    r"pred|hat|out|logit|score|prob|input|estim|guess|forecast|model|calc|fit|sim|approx"
+    r"|^hyp|^(y_?)?(p|h|f|fx)$"
 )
 
 

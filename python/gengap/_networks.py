@@ -15,7 +15,7 @@ from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._errors import calling
-from ._examples import Frame, Pieces, lend
+from ._examples import Frame, Pieces, lend, results_table
 from ._folder import Folder, Run, fit
 from ._matrices import Completion, Sensing
 from ._options import (
@@ -219,7 +219,7 @@ def certify(
     )
     is_table = isinstance(model, str | Path) and Path(model).suffix.lower() in TABLES
     if holdout is None and (is_frame(model) or are_columns or is_table):
-        lent = {} if is_path(model) else {"table": Frame(model)}
+        lent = {} if is_path(model) else {"table": results_table(model, given)}
         return Record(
             call("predictions", given | {"table": model if is_path(model) else None}, lent)[0]
         )

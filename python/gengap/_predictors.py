@@ -328,10 +328,10 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
             examples.x = examples.x[list(trained.x.columns)]
         if trained.batches and examples.batches:
             check_agree({"data": trained.batches.listing, "holdout": examples.batches.listing})
-        check_count(model, len(trained), len(examples))
         # gengap's own estimators know their examples, and will not predict those here.
         if len(trained) <= len(examples) and not hasattr(model, "run_"):
             options["on_data"] = _mean_loss(model, trained, dict(options)), len(trained)
+    check_count(model, None if trained is None else len(trained), len(examples))
     check_rows(model, examples.x)
     if hasattr(model, "run_"):
         options["run"] = model.run_.folder

@@ -1,9 +1,15 @@
 """An estimator that shows it was fitted to the held-out examples gets no certificate."""
 
+import inspect
+
 import gengap
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -41,6 +47,8 @@ def test_coarse_rows_repeat_by_chance():
         DecisionTreeClassifier(),
         RandomForestClassifier(5),
         GaussianNB(),
+        GradientBoostingClassifier(n_estimators=3),
+        HistGradientBoostingClassifier(max_iter=3),
         make_pipeline(StandardScaler(), LogisticRegression()),
     ],
 )
@@ -67,3 +75,24 @@ def test_codes_with_a_point_are_an_estimators_classes():
     model = GaussianNB().fit(X[:400], codes[:400])
     error = np.mean(model.predict(X[400:]) != codes[400:])
     assert gengap.certify(model, holdout=(X[400:], codes[400:])).test.error == pytest.approx(error)
+
+
+def test_one_that_counted_as_many_as_are_held_out_needs_its_data():
+    halves = (X[:300], Y[:300]), (X[300:], Y[300:])
+    model = RandomForestClassifier(5).fit(*halves[0])
+    with pytest.raises(ValueError, match="as many as are held out"):
+        gengap.certify(model, holdout=halves[0])
+    assert gengap.certify(model, holdout=halves[1], data=halves[0]).test.error > 0.35
+
+
+@pytest.mark.parametrize("names", ["y_test, y_model", "measured, modelled", "y_real, y_calc"])
+def test_labels_come_first_where_a_losss_names_say_so(names):
+    def missed(*given):
+        return (given[0] > given[1]) + 0.0
+
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    missed.__signature__ = inspect.Signature(
+        [inspect.Parameter(it, kind) for it in names.split(", ")]
+    )
+    record = gengap.certify(lambda x: np.zeros(len(x)), holdout=HELD, loss=missed)
+    assert record.test.loss == pytest.approx(HELD[1].mean())

@@ -210,3 +210,24 @@ def test_each_unnamed_level_of_an_index_may_name_groups():
     }
     with pytest.raises(ValueError, match='"index 1".*a label of its own'):
         gengap.train(pd.concat(visits), "linear", quiet=True)
+
+
+def test_an_index_or_an_ignored_column_shows_what_a_table_of_results_holds():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(2, size=(600, 2)), columns=["y", "tree"])
+    both = pd.concat({"train": table[:400], "test": table[400:]})
+    patients = table.assign(patient_id=np.arange(600) // 20)
+    for given, ignored, cause in [
+        (both, None, "a training example"),
+        (both.reset_index(0, names="split"), "split", "a training example"),
+        (patients.set_index("patient_id"), None, "name it with `group"),
+        (patients, "patient_id", "name it with `group"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            gengap.certify(given, label="y", ignore=ignored)
+        with pytest.raises(ValueError, match=cause):
+            gengap.compare(given.assign(other=1), label="y", ignore=ignored)
+    found = gengap.certify(patients.set_index("patient_id"), label="y", group="patient_id")
+    assert found.measures["holdout_certificate"].details["examples"] == 30
+    with pytest.raises(ValueError, match="seems to hold probabilities"):
+        gengap.compare({"rf_proba": random.random(50), "svm_proba": random.random(50)})

@@ -128,7 +128,7 @@ def test_a_test_matrix_with_its_own_users_is_refused(form, random):
 def test_scores_that_name_no_class_are_errors_or_refused(random):
     x, y = random.normal(size=(600, 4)), random.integers(3, size=600)
     forest = RandomForestClassifier(20, random_state=0).fit(x[:300], np.eye(3)[y[:300]])
-    held = x[300:], np.eye(3)[y[300:]]
+    held = x[350:], np.eye(3)[y[350:]]
     assert gengap.certify(forest, held).test.error == pytest.approx(1 - forest.score(*held))
     pairs = SVC(decision_function_shape="ovo").fit(x[:300], y[:300])
     with pytest.raises(ValueError, match="pairs of classes"):

@@ -183,7 +183,9 @@ def test_a_loss_gets_numbers_that_do_not_wrap_in_the_order_of_its_names(flips):
     )
     assert found.test.loss == pytest.approx((1 - flips.y.mean()) / 4)
     with pytest.raises(ValueError, match="probabilities"):
-        gengap.certify(tree_on(flips), flips, label="y", loss=lambda y_true, y_prob: y_prob)
+        gengap.certify(
+            tree_on(flips[:200]), flips[200:], label="y", loss=lambda y_true, y_prob: y_prob
+        )
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ impl Witnesses {
             let is_trained = match kind {
                 Witness::Round(Some(first)) if *first != entry.text() => {
                     let cause = "the rows seem to be of several models, epochs, seeds or folds, and a bound is \
-                                 for one predictor; keep one's rows, or --ignore this column if it says something else";
+                                 for one predictor; keep one's rows, or rename this column if it says something else";
                     return Err((at, cause.to_owned()));
                 }
                 Witness::Round(first) => {
@@ -174,7 +174,7 @@ impl Witnesses {
                 }
                 Witness::Count if entry.cell.number().is_some_and(|it| it > 1.0) => {
                     let cause = "this row seems to stand for several examples; give a row for each, \
-                                 or --ignore this column if it says something else";
+                                 or rename this column if it says something else";
                     return Err((at, cause.to_owned()));
                 }
                 Witness::Count => false,
@@ -185,7 +185,7 @@ impl Witnesses {
             };
             if is_trained {
                 let cause = "this row seems to be a training example; keep the held-out rows alone, \
-                             or --ignore this column if it says something else";
+                             or rename this column if it says something else";
                 return Err((at, cause.to_owned()));
             }
         }

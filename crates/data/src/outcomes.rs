@@ -104,8 +104,7 @@ pub fn outcomes(
         check_are_predictions(&names).map_err(|error| error.in_file(&path))?;
     }
     columns.extend(label.into_iter().chain(group));
-    let unused =
-        (0..table.names().len()).filter(|at| !columns.contains(at) && !ignored.contains(at));
+    let unused = (0..table.names().len()).filter(|at| !columns.contains(at));
     let mut witnesses = Witnesses::among(table, unused, group.is_none() && !options.allow_repeats);
     let used = columns.len();
     columns.extend(&witnesses.columns);

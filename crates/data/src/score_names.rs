@@ -68,6 +68,12 @@ pub(crate) fn check_are_losses(
              1 − score, under a name with \"loss\" in it"
         );
     }
+    let chances = ["confidence", "prob", "proba", "probability", "probs"];
+    if let Some(name) = names.iter().find(|name| !says_loss(name) && has_word(name, &[&chances])) {
+        bail!(
+            "column {name:?} seems to hold probabilities; give classes with --label, or losses under a name with \"loss\" in it"
+        );
+    }
     if let Some(name) = names.iter().find(|name| !has_range && has_word(name, &[UNBOUNDED])) {
         bail!(
             "column {name:?} seems to hold a loss that can exceed 1; give its true ends with --range"

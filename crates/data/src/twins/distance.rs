@@ -1,7 +1,7 @@
 //! Twins by the distance between examples.
 
-use gengap_core::Dataset;
 use gengap_core::random::{Rng, stream};
+use gengap_core::{Dataset, Inputs, Targets};
 
 use super::probes::{GROUPS, INPUTS, are_suspect, value_at};
 use super::thumbnails::Thumbnails;
@@ -65,6 +65,30 @@ pub(super) fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
             || is_fine && has_line(&Vec::from_iter(close.map(towards)))
     };
     are_suspect(probes, has_twin)
+}
+
+/// As [`lie_close`], whatever gain or offset each example was given.
+pub(super) fn differ_by_gain(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let (among, width) = (others.unwrap_or(probes), probes.width());
+    if among.examples() < 2 * GROUPS || among.width() != width {
+        return false;
+    }
+    let spaced = (0..width).step_by(width.div_ceil(8 * INPUTS.end()));
+    let inputs =
+        Vec::from_iter(spaced.filter(|&it| scale(among, it).is_some()).take(*INPUTS.end()));
+    let levelled = |data: &Dataset| {
+        let mut all = Vec::with_capacity(data.examples() * inputs.len());
+        for row in 0..data.examples() {
+            let own = || inputs.iter().map(|input| f64::from(value_at(data, row * width + input)));
+            let mean = own().sum::<f64>() / inputs.len() as f64;
+            let length = own().map(|it| (it - mean).powi(2)).sum::<f64>().sqrt().max(1e-30);
+            all.extend(own().map(|it| ((it - mean) / length) as f32));
+        }
+        let none = Targets::Values { values: vec![0.0; data.examples()], width: 1 };
+        Dataset::new(vec![inputs.len()], Inputs::Floats(all), none).ok()
+    };
+    inputs.len() >= 2 * INPUTS.start()
+        && levelled(probes).is_some_and(|own| lie_close(&own, others.and_then(levelled).as_ref()))
 }
 
 /// Whether two of the unit vectors from an example to its neighbours lie on one line, and the others

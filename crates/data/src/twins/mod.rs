@@ -11,7 +11,7 @@ mod thumbnails;
 
 use anchors::share_anchored;
 use cells::{differ_in_few, share_codes};
-use distance::{lie_close, look_alike};
+use distance::{differ_by_gain, lie_close, look_alike};
 use gengap_core::Dataset;
 use mirrored::{has_mirror_image, negated};
 use probes::{are_suspect, drawn, is_much};
@@ -22,6 +22,7 @@ pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
     let among = others.unwrap_or(probes);
     lie_close(probes, others)
         || negated(probes, among).is_some_and(|it| lie_close(&it, Some(among)))
+        || differ_by_gain(probes, others)
         || differ_in_few(probes, others)
         || share_codes(probes, others)
         || look_alike(probes, others)

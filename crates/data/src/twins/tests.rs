@@ -159,3 +159,17 @@ fn independent_examples_have_none_whatever_their_dimension() {
         }
     }
 }
+
+#[test]
+fn a_signal_is_the_twin_of_its_louder_or_raised_copy() {
+    let own = examples([1, 400, 40, 40], 1.0, 0);
+    for (gain, offset) in [(2.0, 0.0), (1.0, 90.0)] {
+        let (shape, Inputs::Floats(values), targets) = own.clone().into_parts() else {
+            unreachable!()
+        };
+        let values = values.iter().map(|it| gain * it + offset).collect();
+        let changed = Dataset::new(shape, Inputs::Floats(values), targets).unwrap();
+        assert!(have_twins(&changed, Some(&own)));
+        assert!(!have_twins(&changed, Some(&examples([1, 400, 40, 40], 1.0, 1))));
+    }
+}

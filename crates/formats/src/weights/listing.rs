@@ -20,7 +20,7 @@ const REPARAMETRIZATIONS: [(&str, &[&str]); 5] = [
 ];
 
 /// What modules keep that is neither trained nor a weight.
-const BUFFERS: [&str; 21] = [
+const BUFFERS: [&str; 22] = [
     "bias",
     "mask",
     "cached",
@@ -40,6 +40,7 @@ const BUFFERS: [&str; 21] = [
     "laplacian",
     "confmat",
     "confusion",
+    "fisher",
     "cost",
     "cov",
 ];
