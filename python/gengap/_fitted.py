@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import array, is_a, is_sparse
+from ._arrays import Array, array, is_a, is_sparse
 
 # Where neighbours, kernel methods and Gaussian processes keep training rows.
 ROWS = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
@@ -39,22 +39,28 @@ def _counts(step: Any) -> Iterator[Any]:
         yield own["_predictors"][0][0].nodes["count"][0]
 
 
-def check_count(model: Any, trained: int | None, held: int) -> None:
-    """Refuses an estimator that was fitted to as many examples as the sets that it is given have
-    together. `trained` is None if its training examples are not among those."""
-    steps = _steps(model)
-    for step in (it for it in steps if (trained or 0) + held in _counts(it)):
-        fitted = f"its {type(step).__name__} was fitted to {(trained or 0) + held} examples"
-        if trained is not None:
+def check_count(model: Any, trained: int, held: int) -> None:
+    """Refuses an estimator that was fitted to as many examples as both sets have together."""
+    for step in _steps(model):
+        if trained + held in _counts(step):
             raise ValueError(
-                f"{fitted}, which is data and holdout together; fit it to data alone, or give as "
-                "data all that it saw"
+                f"its {type(step).__name__} was fitted to {trained + held} examples, which is data "
+                "and holdout together; fit it to data alone, or give as data all that it saw"
             )
-        if _rows(steps[-1]) is None:
-            raise ValueError(
-                f"{fitted}, as many as are held out, so those may be the same; give its training "
-                "examples as data"
-            )
+
+
+def check_not_recalled(model: Any, predictions: Array, labels: Array) -> None:
+    """Refuses an estimator that knows these labels by heart, and was fitted to just as many."""
+    last = _steps(model)[-1]
+    if (
+        len(labels) in _counts(last)
+        and _rows(last) is None
+        and np.mean(predictions == labels) > 0.98
+    ):
+        raise ValueError(
+            f"its {type(last).__name__} was fitted to {len(labels)} examples, as many as are held "
+            "out, and hardly errs on these, so they may be the same; give its own as data"
+        )
 
 
 def _rows(estimator: Any) -> Any:

@@ -58,10 +58,10 @@ class Objective:
         raise NotImplementedError
 
     def note(self, outputs: Tensor, labels: Tensor) -> None:
-        """Takes in a batch of the first set, for `check_noted`."""
+        """Takes in a batch, for `check_noted`."""
 
     def check_noted(self) -> None:
-        """Refuses labels that only a whole set shows to be misread."""
+        """Refuses labels that only the whole set, which was noted last, shows to be misread."""
 
     def tally(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """How many labels each example has, and how many are missed, which may be NaN."""
@@ -83,6 +83,8 @@ class Tokens(Objective):
     padding: int | None
     # For each class: how often it was noted as a label, the loss there, and its chance anywhere.
     _sums: Tensor | None = None
+    # How often it was a label in the first set.
+    _trained: Tensor | None = None
     has_tokens = True
 
     def labels(self, inputs: Any, labels: Any) -> Tensor:
@@ -130,15 +132,18 @@ class Tokens(Objective):
         """Refuses a label that a trained module shuns, as it does its loss's `ignore_index`."""
         if self._sums is None:
             return
-        counts, losses, chances = self._sums
+        (counts, losses, chances), self._sums = self._sums, None
         total, classes = counts.sum(), len(counts)
-        is_likely = counts > total / 10
+        is_likely = counts > max(20, total / 10)
         is_likely[[it for it in (0, self.padding) if it is not None and 0 <= it < classes]] = True
-        is_shunned = (counts >= 20) & (chances < counts / 5) & (chances < total / classes / 2)
+        # A later set may have more of a label that is rare in the first.
+        is_likely &= True if self._trained is None else self._trained == 0
+        self._trained = counts if self._trained is None else self._trained
+        is_shunned = (counts >= 5) & (chances < counts / 5) & (chances < total / classes / 2)
         are_others_learnt = losses.sum() - losses < (total - counts) * math.log(max(2, classes - 1))
         for label in (is_likely & is_shunned & are_others_learnt).nonzero():
             raise ValueError(
-                f"the module never predicts the common label {label.item()}, as if its loss "
+                f"the module never predicts the label {label.item()}, as if its loss "
                 f"ignored it; give {UNSCORED} in its place, or give the loss as a function"
             )
 

@@ -16,7 +16,7 @@ from ._call import call, is_path
 from ._datasets import plain
 from ._digest import digest
 from ._examples import Frame, lend, numbered, telling_levels, with_group
-from ._fitted import check_count, check_rows
+from ._fitted import check_count, check_not_recalled, check_rows
 from ._listing import check_agree
 from ._losses import predictions_first, takes_probabilities
 from ._weights import is_module
@@ -331,11 +331,13 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
         # gengap's own estimators know their examples, and will not predict those here.
         if len(trained) <= len(examples) and not hasattr(model, "run_"):
             options["on_data"] = _mean_loss(model, trained, dict(options)), len(trained)
-    check_count(model, None if trained is None else len(trained), len(examples))
+        check_count(model, len(trained), len(examples))
     check_rows(model, examples.x)
     if hasattr(model, "run_"):
         options["run"] = model.run_.folder
     columns = results({"prediction": model}, examples, options)
+    if trained is None and "(label)" in columns:
+        check_not_recalled(model, *columns.values())
     if trained is not None:
         options["data"] = trained.compared(examples, options.get("task") != "regression")
         options |= {"data_groups": trained.groups, "data_ids": trained.ids}

@@ -149,7 +149,7 @@ class Seen:
             if self.objective:
                 labels = np.zeros(len(keys)) if self.is_opaque else self.objective.classes(labels)
             yield keys, labels
-        if self.objective and len(self._sets) == 1:
+        if self.objective:
             self.objective.check_noted()
 
     def _scored(self, inputs: Any, labels: Any, divisor: float) -> Tensor:
@@ -188,8 +188,7 @@ class Seen:
         losses = self.objective.losses(outputs, labels)
         if not losses.isfinite().all():
             raise ValueError("the loss is not finite")
-        if len(self._sets) == 1:
-            self.objective.note(outputs, labels)
+        self.objective.note(outputs, labels)
         return torch.stack(
             [it.float() for it in (losses, *self.objective.tally(outputs, labels))], 1
         ).cpu()

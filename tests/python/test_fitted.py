@@ -79,10 +79,10 @@ def test_codes_with_a_point_are_an_estimators_classes():
 
 def test_one_that_counted_as_many_as_are_held_out_needs_its_data():
     halves = (X[:300], Y[:300]), (X[300:], Y[300:])
-    model = RandomForestClassifier(5).fit(*halves[0])
+    model = DecisionTreeClassifier().fit(*halves[0])
     with pytest.raises(ValueError, match="as many as are held out"):
         gengap.certify(model, holdout=halves[0])
-    assert gengap.certify(model, holdout=halves[1], data=halves[0]).test.error > 0.35
+    assert gengap.certify(model, holdout=halves[1]).test.error > 0.35
 
 
 @pytest.mark.parametrize("names", ["y_test, y_model", "measured, modelled", "y_real, y_calc"])

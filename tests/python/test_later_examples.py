@@ -330,3 +330,29 @@ def test_one_set_of_images_under_two_transforms_is_split_once():
         with pytest.raises(ValueError, match="20 of the other set's 100 examples"):
             call()
     assert gengap.measure(model, trained, test=subset(shifted, range(120, 200))).test.examples == 80
+
+
+@pytest.mark.parametrize(("group", "file"), [("folder", "p{}/{}.png"), ("name", "p{}_{}.png")])
+def test_a_patients_images_stay_on_one_side(group, file, random, tmp_path):
+    for patient, label in enumerate(random.integers(2, size=60)):
+        for at in range(4):
+            (path := tmp_path / "scans" / str(label) / file.format(patient, at)).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            Image.fromarray(random.integers(256, size=(6, 6), dtype=np.uint8)).save(path)
+    with pytest.raises(ValueError, match=f'"{group}".*a label of its own'):
+        gengap.train("scans", "linear", **QUICK)
+    run = gengap.train("scans", "linear", group=group, epochs=1, quiet=True)
+    assert run.measures["holdout_certificate"].details["examples"] == run.test.examples / 4
+    assert len(run.predict("scans")) == 240
+
+
+def test_naming_the_visits_does_not_hide_their_patients(random):
+    rows = np.arange(600)
+    frame = pd.DataFrame(random.normal(size=(600, 3))).assign(
+        patient_id=rows // 12, visit_id=rows // 3, label=random.integers(2, size=50)[rows // 12]
+    )
+    with pytest.raises(ValueError, match='"patient_id".*a label of its own'):
+        gengap.train(frame, "linear", group="visit_id", ignore="patient_id", **QUICK)
+    run = gengap.train(frame, "linear", group="patient_id", ignore="visit_id", **QUICK)
+    assert run.test.examples % 12 == 0

@@ -338,7 +338,7 @@ def test_a_label_that_training_ignored_is_not_scored():
     y = x * (torch.rand(64, 12) < 0.3)
     for _ in range(3):
         fitted(model, x, y, lambda z, y: F.cross_entropy(z.transpose(1, 2), y, ignore_index=0))
-    with pytest.raises(ValueError, match="never predicts the common label 0"):
+    with pytest.raises(ValueError, match="never predicts the label 0"):
         gengap.measure(model, (x, y))
     assert gengap.measure(model, (x, y.masked_fill(y == 0, -100))).train.error == 0
 

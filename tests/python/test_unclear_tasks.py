@@ -100,8 +100,10 @@ def test_rare_padding_that_training_ignored_is_found_in_the_whole_set():
     x, model = torch.randint(1, 6, (200, 8)), nn.Embedding(6, 6)
     model.weight.data = 5 * torch.eye(6).index_fill(1, torch.tensor(0), -1)
     x[-30:, -1] = 0
-    with pytest.raises(ValueError, match="never predicts the common label 0"):
+    with pytest.raises(ValueError, match="never predicts the label 0"):
         gengap.measure(model, (x, x), task="tokens", **QUICK)
+    with pytest.raises(ValueError, match="never predicts the label 0"):
+        gengap.measure(model, (x[:150], x[:150]), test=(x[150:], x[150:]), task="tokens", **QUICK)
     model.weight.data = 5 * torch.eye(6)
     assert gengap.measure(model, (x, x), task="tokens", **QUICK).train.error == 0
 

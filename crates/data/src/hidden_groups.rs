@@ -29,8 +29,10 @@ impl Examples {
     pub(crate) fn check_groups(&self, options: &DataOptions, has_copies: bool) -> Result<()> {
         let Some(labels) = self.labels.as_ref().filter(|it| it.width == 1) else { return Ok(()) };
         let keeps_all = options.keep.iter().any(|it| it == "*") && self.table.is_some();
-        if !self.groups.is_empty() || keeps_all {
+        if keeps_all {
             return Ok(());
+        } else if !self.groups.is_empty() {
+            return self.check_coarser_groups(labels);
         }
         let is_kept = |at: &usize| self.table.as_ref().is_some_and(|it| it.kept.contains(at));
         let first = if self.shape.len() > 1 || self.width() > WIDEST { self.width() } else { 0 };
@@ -52,6 +54,24 @@ impl Examples {
             return Ok(());
         };
         Err(self.grouped_by(&found))
+    }
+
+    /// As [`Self::check_groups`], for `ids` that gather the named groups, as a patient gathers visits.
+    fn check_coarser_groups(&self, labels: &Labels) -> Result<()> {
+        let rows = self.labelled_rows(labels, false).into_iter().unique_by(|it| self.groups[it.0]);
+        let firsts = Vec::from_iter(rows);
+        let gathers = |(name, ids): &(String, Vec<f64>)| {
+            names_examples(name)
+                && are_groups(
+                    firsts.iter().map(|&(row, label)| (ids[row], label)),
+                    firsts.len(),
+                    false,
+                )
+        };
+        self.ids
+            .iter()
+            .position(gathers)
+            .map_or(Ok(()), |at| Err(self.grouped_by(&[self.width() + at])))
     }
 
     /// As [`Self::check_groups`], for `ids` that these test examples share with those of `train`.
@@ -79,6 +99,7 @@ impl Examples {
     fn grouped_by(&self, found: &[usize]) -> Error {
         let names = found.iter().map(|&column| format!("{:?}", self.name_of(column))).join(", ");
         let (place, values) = match found.len() {
+            1 if self.table.is_none() && self.shape.len() > 1 => ("the images'", "its many values"),
             1 => ("column", "its many values"),
             _ => ("columns", "their many combinations"),
         };

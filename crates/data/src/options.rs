@@ -38,8 +38,8 @@ pub struct DataOptions {
     /// Columns that look like ids or row numbers and are features, by name or position; * is all
     #[arg(long, value_name = "COLUMN,COLUMN", value_delimiter = ',')]
     pub keep: Vec<String>,
-    /// The column, or an npz file's array, that names each example's patient, user or document. A
-    /// group stays on one side of every split, and bounds count groups
+    /// The column, or an npz file's array, that names each example's patient, user or document; for
+    /// images, `folder` or `name`. A group stays on one side of every split, and bounds count groups
     #[arg(long, value_name = "COLUMN")]
     pub group: Option<String>,
     /// The one or two columns that a Hugging Face model's tokenizer reads [default: the only one

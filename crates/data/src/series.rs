@@ -41,7 +41,7 @@ impl Examples {
     }
 
     fn clocks(&self) -> impl Iterator<Item = &(String, Vec<f64>)> {
-        self.ids.iter().filter(|(name, _)| is_clock(name))
+        self.ids.iter().filter(|(name, _)| self.groups.is_empty() && is_clock(name))
     }
 
     /// As [`Self::wander`], in the order of these `times` or else of the source.

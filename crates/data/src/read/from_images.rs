@@ -1,14 +1,17 @@
 //! Examples from a folder of images, whose subfolders name the classes.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use gengap_core::{Error, Inputs, Result, memory, refuse};
 use gengap_formats::images;
+use gengap_formats::table::Cell;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::request::Request;
 use crate::Examples;
+use crate::group_ids::id_of;
 
 pub(crate) fn read(folder: &Path, request: &Request) -> Result<Examples> {
     let files = images::files(folder)?;
@@ -31,7 +34,11 @@ pub(crate) fn read(folder: &Path, request: &Request) -> Result<Examples> {
         .then(|| files.iter().map(|it| class(it)).collect::<Result<Vec<_>>>())
         .transpose()?;
 
-    if request.labelled && request.options.task.is_none() && have_same_subfolders(folder, &files) {
+    if request.labelled
+        && request.options.task.is_none()
+        && request.options.group.is_none()
+        && have_same_subfolders(folder, &files)
+    {
         refuse!(
             folder,
             "its folders have the same folders in them, so either could be the classes; keep one level \
@@ -73,9 +80,45 @@ pub(crate) fn read(folder: &Path, request: &Request) -> Result<Examples> {
         Inputs::Bytes { values, divisor: 255.0 },
     )?;
     match labels {
-        Some(labels) => examples.with_labels(labels),
+        Some(labels) => {
+            let classes = labels.iter().unique().count();
+            grouped(examples.with_labels(labels)?, (&files, classes), request)
+        }
         None => Ok(examples),
     }
+}
+
+/// `examples` with the groups that `--group` names, or else with what could name groups.
+fn grouped(
+    mut examples: Examples,
+    (files, classes): (&[PathBuf], usize),
+    request: &Request,
+) -> Result<Examples> {
+    let text = |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().into_owned();
+    let folders =
+        Vec::from_iter(files.iter().map(|it| text(it.parent().and_then(Path::file_name))));
+    // `patient7_slice3` is of `patient7`.
+    let start =
+        |stem: String| stem.rsplit_once(['_', '-', '.', ' ']).map_or(&*stem, |it| it.0).to_owned();
+    let names = Vec::from_iter(files.iter().map(|it| start(text(it.file_stem()))));
+    match request.options.group.as_deref() {
+        Some("folder") => return examples.with_groups(folders),
+        Some("name") => return examples.with_groups(names),
+        Some(_) => return Err(examples.error(
+            "for images, --group is `folder`, or `name` for a file's name without its last part",
+        )),
+        None => {}
+    }
+    let are_numbered = names.iter().all(|it| it.contains(char::is_numeric));
+    let ways = [("folder", folders, true), ("name", names, are_numbered)].into_iter();
+    let ways =
+        ways.filter(|(_, all, is_open)| *is_open && all.iter().unique().count() > 2 * classes);
+    let id = |text: &String| id_of(Cell::Text, text);
+    if request.looks_for_groups() {
+        examples.ids =
+            ways.map(|(name, all, _)| (name.to_owned(), all.iter().map(id).collect())).collect();
+    }
+    Ok(examples)
 }
 
 /// Whether several names recur in the folders of `folder`, as in `batch1/cat` and `batch2/cat`.

@@ -27,7 +27,7 @@ pub(crate) struct Request<'a> {
 impl<'a> Request<'a> {
     /// Whether to look for groups that nobody named.
     pub fn looks_for_groups(&self) -> bool {
-        self.labelled && self.options.group.is_none() && !self.options.allow_repeats
+        self.labelled && !self.options.allow_repeats
     }
 
     /// Labelled examples for `model`, or for a new one.

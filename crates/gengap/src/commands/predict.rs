@@ -184,6 +184,10 @@ fn class_names(model: &Model, task: Option<Task>) -> Result<Vec<String>> {
     if task == Some(Task::Regression) {
         return gengap_data::check_regression(model).map(|()| Vec::new());
     }
+    // Outputs with several axes name no one class.
+    if task.is_none() && model.preprocessing.has_output_axes {
+        return Ok(Vec::new());
+    }
     gengap_data::check_classifier(model)?;
     let indices = || (0..outputs.max(2)).map(|index| index.to_string()).collect();
     Ok(if stored.is_empty() { indices() } else { stored.clone() })

@@ -89,7 +89,7 @@ fn check_test(
 /// The inputs of `source`, prepared for `model`.
 pub fn unlabelled(
     source: &Source,
-    given: &DataOptions,
+    (given, data): (&DataOptions, &Data),
     model: &dyn Network,
     observer: &dyn Observer,
     record: &mut Record,
@@ -97,16 +97,15 @@ pub fn unlabelled(
     let mut options = DataOptions::of(source.clone());
     (options.reading, options.ignore) = (given.reading.clone(), given.ignore.clone());
     (options.normalize, options.missing) = (given.normalize, given.missing);
-    let (encoded, warnings) =
-        if model.is_imported() && model.model().is_some() && given.data.is_some() {
-            (options.test, options.data) = (options.data.take(), given.data.clone());
-            options.label.clone_from(&given.label);
-            options.ignore.extend(given.group.clone());
-            gengap_data::beside_training(&options, model, observer)?
-        } else {
-            let read = gengap_data::for_prediction(&options, false, model, observer)?;
-            (read.encoded, read.warnings)
-        };
+    let (encoded, warnings) = if model.is_imported() && !data.preprocessing.columns.is_empty() {
+        (options.test, options.data) = (options.data.take(), given.data.clone());
+        options.label.clone_from(&given.label);
+        options.ignore.extend(given.group.clone());
+        gengap_data::beside_training(&options, model, observer)?
+    } else {
+        let read = gengap_data::for_prediction(&options, false, model, observer)?;
+        (read.encoded, read.warnings)
+    };
     record.warn(warnings);
     encoded.without_targets()
 }

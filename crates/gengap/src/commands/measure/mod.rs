@@ -285,7 +285,8 @@ pub(crate) fn measure_content(
         let (Some(network), Some(data)) = (own, &data) else {
             bail!("--unlabeled needs a model that can be run, and its labelled --data")
         };
-        let inputs = examples::unlabelled(source, &options.data, network, observer, &mut record)?;
+        let inputs =
+            examples::unlabelled(source, (&options.data, data), network, observer, &mut record)?;
         let test = data
             .test
             .as_ref()
