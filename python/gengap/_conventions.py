@@ -31,6 +31,8 @@ def follow(module: nn.Module, sets: list[Batches], size: int) -> None:
             _apply_hooks(module, hooks, batches, size)
         if takes_tokens and (names := _token_names(module, known, batches.first_whole(size))):
             batches.steps.append(partial(_named, names))
+        if is_language_model(module) and any(hasattr(it, "wpe") for it in module.modules()):
+            batches.steps.append(_not_left_padded)
         if shift := getattr(base, "prepare_decoder_input_ids_from_labels", None):
             batches.steps.append(partial(_taught, shift))
 
@@ -110,6 +112,17 @@ def _is_mask(ids: Any, mask: Any) -> bool:
 
 def _named(names: list[str], batch: Any) -> dict[str, Any]:
     return dict(zip(names, batch.values() if isinstance(batch, Mapping) else batch, strict=True))
+
+
+def _not_left_padded(batch: Any) -> Any:
+    """Refuses a batch whose padding would move its tokens along a table of positions."""
+    is_open = isinstance(batch, Mapping) and MASK in batch and "position_ids" not in batch
+    if is_open and (torch.as_tensor(batch[MASK])[..., 0] == 0).any():
+        raise ValueError(
+            "the batches are padded on the left, which shifts this model's positions; pad them on "
+            "the right, or give position_ids"
+        )
+    return batch
 
 
 def _taught(shift: Any, batch: Any) -> Any:

@@ -356,3 +356,17 @@ def test_naming_the_visits_does_not_hide_their_patients(random):
         gengap.train(frame, "linear", group="visit_id", ignore="patient_id", **QUICK)
     run = gengap.train(frame, "linear", group="patient_id", ignore="visit_id", **QUICK)
     assert run.test.examples % 12 == 0
+
+
+def test_a_column_of_file_names_shows_whose_they_are(random):
+    rows = np.arange(900)
+    frame = pd.DataFrame(random.normal(size=(900, 3))).assign(
+        file=[f"patient{it // 15}_rec{it % 15}.wav" for it in rows],
+        label=random.integers(2, size=60)[rows // 15],
+    )
+    frame.to_csv("recordings.csv", index=False)
+    for data in (frame, "recordings.csv"):
+        with pytest.raises(ValueError, match='"file".*a label of its own'):
+            gengap.train(data, "linear", ignore="file", **QUICK)
+        run = gengap.train(data, "linear", group="file", epochs=1, quiet=True)
+        assert run.measures["holdout_certificate"].details["examples"] == 12

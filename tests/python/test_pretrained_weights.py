@@ -159,7 +159,7 @@ def test_other_adapters_and_other_bases_are_refused_by_name(tmp_path):
         layers(model.state_dict())
     model.save_pretrained(tmp_path / "lora")
     for other in ({"hidden_size": 64}, {"num_hidden_layers": 1}):
-        with pytest.raises(ValueError, match="q_proj.*not the adapter's base|base.*q_proj"):
+        with pytest.raises(ValueError, match="not the adapter's base.*q_proj"):
             layers(tmp_path / "lora", init=tiny("LlamaForCausalLM", **other))
 
 
@@ -345,3 +345,39 @@ def test_an_adapter_on_a_tied_head_counts_in_the_distance():
     assert found == pytest.approx(
         sum(it.square().sum().item() for it in updates.values()) ** 0.5, 1e-4
     )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"target_modules": ["c_attn"], "modules_to_save": ["c_proj"]},
+        {"target_modules": ["c_attn"], "modules_to_save": ["lm_head"]},
+        {"target_modules": ["c_attn", "lm_head"]},
+    ],
+)
+def test_an_adapter_is_as_far_from_its_bases_folder_as_from_that_module(options, tmp_path):
+    sizes = {"vocab_size": 20, "n_embd": 16, "n_layer": 1, "n_head": 2, "n_positions": 32}
+    base = tf.GPT2LMHeadModel(tf.GPT2Config(**sizes))
+    base.save_pretrained(tmp_path / "base")
+    model = peft.get_peft_model(copy.deepcopy(base), peft.LoraConfig(r=2, **options))
+    for weight in (it for it in model.parameters() if it.requires_grad):
+        weight.data += torch.randn_like(weight) / 20
+    model.save_pretrained(tmp_path / "adapter")
+    expected, *found = (
+        gengap.measure(it, init=init, only=["distance"]).measures["distance"].value
+        for it, init in [(model, base), (model, "base"), ("adapter", "base")]
+    )
+    assert found == pytest.approx([expected] * 2, 1e-4)
+
+
+def test_padding_on_the_left_does_not_shift_a_table_of_positions():
+    sizes = {"vocab_size": 20, "n_embd": 16, "n_layer": 1, "n_head": 2, "n_positions": 32}
+    model = tf.GPT2LMHeadModel(tf.GPT2Config(**sizes))
+    ids, mask = torch.randint(20, (6, 8)), (torch.arange(8) >= torch.arange(6)[:, None]).long()
+    batch = {"input_ids": ids, "attention_mask": mask}
+    with pytest.raises(ValueError, match="padded on the left"):
+        gengap.measure(model, [batch], only=["parameters"])
+    placed = batch | {"position_ids": (mask.cumsum(1) - 1).clamp(min=0)}
+    alone = [{"input_ids": it[None, at:]} for at, it in enumerate(ids)]
+    one, other = (gengap.measure(model, it, only=["parameters"]) for it in ([placed], alone))
+    assert one.train.loss == pytest.approx(other.train.loss, 1e-5)

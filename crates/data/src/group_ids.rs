@@ -6,12 +6,27 @@ use xxhash_rust::xxh3::xxh3_64;
 /// The hash of a group's id, however that is spelt: `7`, `7.0` and `007` are one group. Groups that
 /// are merged by mistake only make a bound looser.
 pub fn group_of(id: &str) -> Option<u64> {
+    let id = owner(id);
     let is_long = id.trim().len() > 15;
     match Cell::of(id) {
         Cell::Missing if id.trim().is_empty() => None,
         Cell::Number(number) if !is_long => Some(xxh3_64(&(number + 0.0).to_le_bytes())),
         _ => Some(xxh3_64(folded(id).as_bytes())),
     }
+}
+
+/// Whose a file is, as `patient7` of `patient7_visit3.wav`. Any other text is its own.
+pub(crate) fn owner(text: &str) -> &str {
+    let is_ending = |it: &str| {
+        (3..=4).contains(&it.len())
+            && it.starts_with(char::is_alphabetic)
+            && it.chars().all(char::is_alphanumeric)
+    };
+    let stem = text.rsplit_once('.').filter(|it| is_ending(it.1) && !text.contains('@'));
+    let start = stem.and_then(|it| it.0.rsplit_once(['_', '-', '/'])).map(|it| it.0);
+    start
+        .filter(|it| it.rsplit('/').next().is_some_and(|last| last.contains(char::is_numeric)))
+        .unwrap_or(text)
 }
 
 /// A cell of a column that may name groups, as a number that keeps the order of numbers and dates.

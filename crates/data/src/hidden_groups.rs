@@ -209,7 +209,8 @@ fn are_groups(cells: impl Iterator<Item = (f64, u64)>, count: usize, is_text: bo
     let within = repeated.iter().map(|it| unlike(it)).sum::<f64>() / repeated.len() as f64;
     let changes = repeated.windows(2).filter(|it| it[0][0].2 != it[1][0].2).count();
     let between = changes as f64 / (repeated.len().max(2) - 1) as f64;
-    repeated.len() >= FEWEST
+    // As many values as classes only name those.
+    repeated.len() >= FEWEST.max(1 + repeated.iter().map(|it| it[0].2).unique().count())
         && 2 * repeated.iter().map(|it| it.len()).sum::<usize>() > cells.len()
         && changes >= 6
         && between > 0.15

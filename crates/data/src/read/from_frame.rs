@@ -1,6 +1,6 @@
 //! Examples that their owner copies out on request: arrays, or a data frame's columns.
 
-use crate::group_ids::{group_of, id_of};
+use crate::group_ids::{group_of, id_of, owner};
 use std::fmt;
 use std::sync::Arc;
 
@@ -118,7 +118,7 @@ impl Series<'_> {
     }
 
     fn ids(&self, rows: usize) -> Result<Vec<f64>> {
-        (0..rows).map(|row| self.cell(row).map(|(cell, text)| id_of(cell, text))).collect()
+        (0..rows).map(|row| self.cell(row).map(|(cell, text)| id_of(cell, owner(text)))).collect()
     }
 
     fn fill(&self, feature: &mut Feature, into: &mut Strided) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Examples from the rows of a table.
 
-use crate::group_ids::{group_of, id_of};
+use crate::group_ids::{group_of, id_of, owner};
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Result, memory, refuse};
 use gengap_formats::table::{Cell, Row, Table};
@@ -48,7 +48,7 @@ pub(crate) fn read(
             ids.push(if row.is_ragged() {
                 f64::NAN
             } else {
-                id_of(row.cell(*column), row.text(*column))
+                id_of(row.cell(*column), owner(row.text(*column)))
             });
         }
         if let Some(indices) = &mut indices {

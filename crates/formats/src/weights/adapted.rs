@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use gengap_core::{Result, bail, refuse};
 
 use super::matrix::{Matrix, Update};
-use super::{Weights, experts, init, lora, some_of};
+use super::{Weights, experts, init, layout, lora, some_of};
 
 impl Weights {
     /// Adds the updates to the file's own layers if it has them all, and else makes them its layers.
@@ -71,6 +71,7 @@ impl Weights {
             matrices: self.matrices.iter().chain(whole).cloned().collect(),
             ..Self::default()
         };
+        let base = &base.clone().with_tied_head(all.matrices.iter().map(|it| &*it.name))?;
         let mut model = Self { start: None, ..base.clone() };
         let mut places: Vec<Option<usize>> = (0..base.matrices.len()).map(Some).collect();
         let mut lacking = Vec::new();
@@ -85,6 +86,7 @@ impl Weights {
                 // An adapted embedding is saved whole too, as it was.
                 _ if self.matrices.iter().any(|it| it.name == own.name) => {}
                 Some(place) => {
+                    let own = &layout::turned_like(own, &base.matrices[place]);
                     places[place].take_if(|_| base.matrices[place].shape() != own.shape());
                     model.matrices[place] =
                         Matrix { name: base.matrices[place].name.clone(), ..own.clone() };
@@ -98,8 +100,7 @@ impl Weights {
         if !lacking.is_empty() {
             refuse!(
                 &base.file,
-                "it has no weights of its own for {}, so it is not the adapter's base, or ties them to its \
-                 embedding; for tied weights, measure the live module",
+                "this is not the adapter's base: it has no weights for {}",
                 some_of(lacking, 3)
             );
         }

@@ -100,6 +100,15 @@ pub fn turn(matrices: &mut Vec<Matrix>, groups: &HashMap<String, usize>, left_ou
     });
 }
 
+/// `matrix`, which was stored as `like` was, turned as that has been. A square one does not show it.
+pub(super) fn turned_like(matrix: &Matrix, like: &Matrix) -> Matrix {
+    if like.is_turned && !matrix.is_turned && matrix.shape().len() == 2 {
+        let weight = turned(&matrix.effective(), &Layout::OutputsLast);
+        return Matrix { weight, recipe: None, is_turned: true, ..matrix.clone() };
+    }
+    matrix.clone()
+}
+
 fn is_kernel(matrix: &Matrix) -> bool {
     leaf(&matrix.weight.name).ends_with("kernel")
 }

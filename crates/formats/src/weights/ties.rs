@@ -5,7 +5,13 @@ use std::collections::HashMap;
 use gengap_core::Result;
 
 use super::matrix::Matrix;
-use super::{Weights, names};
+use super::{Weights, config, names};
+
+#[derive(serde::Deserialize)]
+struct Tying {
+    /// transformers leaves it out where it is true.
+    tie_word_embeddings: Option<bool>,
+}
 
 /// How many embeddings of one shape a later matrix is compared with.
 const MOST_COMPARED: usize = 8;
@@ -17,7 +23,25 @@ impl Weights {
         self.without_ties_but(&[])
     }
 
-    /// The same, but the `untied` layers stay, whatever prefix their names have.
+    /// With the embedding once more as a language model's head, if one of `layers` is that and the file
+    /// lacks it for being tied.
+    pub fn with_tied_head<'a>(mut self, mut layers: impl Iterator<Item = &'a str>) -> Result<Self> {
+        let is_head = |name: &str| names::leaf(name) == "lm_head";
+        let tables = self.matrices.iter().filter(|it| names::is_embedding(&it.name));
+        let mut tokens =
+            tables.filter(|it| !["wpe", "pos"].iter().any(|word| it.name.contains(word)));
+        if let Some((name, table)) = layers.find(|it| is_head(it)).zip(tokens.next())
+            && !self.matrices.iter().any(|it| is_head(&it.name))
+            && config::beside::<Tying>(&self.file, "config.json")?
+                .is_some_and(|it| it.tie_word_embeddings != Some(false))
+        {
+            let head = Matrix { name: name.to_owned(), ..table.clone() };
+            self.matrices.push(head);
+        }
+        Ok(self)
+    }
+
+    /// As [`Self::without_ties`], but the `untied` layers stay, whatever prefix their names have.
     pub fn without_ties_but(mut self, untied: &[&str]) -> Result<Self> {
         let is_within = |short: &str, long: &str| {
             long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))

@@ -108,7 +108,7 @@ pub fn of_weights(
         Imported::Weights { weights, .. } => {
             // A fine-tune may have parted two layers that started as one.
             let own = Vec::from_iter((0..layers.count()).map(|at| layers.name(at)));
-            let weights = weights.without_ties_but(&own)?;
+            let weights = weights.without_ties_but(&own)?.with_tied_head(own.iter().copied())?;
             Box::new(weights.select(&find(&weights)?, layers))
         }
     })
