@@ -115,6 +115,8 @@ class Derivatives:
     def using(self, tensors: Vector) -> Iterator[None]:
         if isinstance(self._runner.module, torch.jit.ScriptModule):
             raise NotImplementedError("needs a module that is not scripted")
+        if any(it.is_complex() for it in self._runner.module.parameters()):
+            raise NotImplementedError("needs parameters that are real numbers")
         rest = {name: it.detach() for name, it in self._runner.module.named_parameters()}
         self._runner.weights = rest | dict(zip(self._own, tensors, strict=True))
         try:

@@ -370,3 +370,15 @@ def test_a_column_of_file_names_shows_whose_they_are(random):
             gengap.train(data, "linear", ignore="file", **QUICK)
         run = gengap.train(data, "linear", group="file", epochs=1, quiet=True)
         assert run.measures["holdout_certificate"].details["examples"] == 12
+
+
+def test_later_values_lie_in_trainings_order(random):
+    images, y = random.normal(size=(90, 5, 5, 3)), random.integers(2, size=90)
+    steps, flat = images.reshape(90, 15, 5), images.reshape(90, -1)
+    for x, other in [(images, flat), (flat, images), (steps, steps.swapaxes(1, 2))]:
+        with pytest.raises(ValueError, match="may lie in another order"):
+            gengap.train((x[:60], y[:60]), "linear", test=(other[60:], y[60:]), **QUICK)
+        run = gengap.train((x, y), "linear", **QUICK)
+        with pytest.raises(ValueError, match="may lie in another order"):
+            run.predict(other)
+    assert (run.predict(flat) == run.predict(steps)).all()

@@ -177,3 +177,21 @@ def test_a_run_on_divided_pixels_is_not_given_whole_ones(kind):
     with pytest.raises(ValueError, match="scaled otherwise"):
         gengap.certify(run, (x[200:], y[200:]), data=(x[:200] / 255, y[:200]))
     assert (run.predict(x[200:], normalize="pixels") == run.predict(x[200:] / 255)).all()
+
+
+class Spectral(nn.Linear):
+    def __init__(self):
+        super().__init__(4, 2)
+        self.modes = nn.Parameter(torch.randn(4, 4, dtype=torch.cfloat))
+
+    def forward(self, x):
+        return super().forward((torch.fft.fft(x) @ self.modes).real)
+
+
+def test_no_measure_of_the_whole_leaves_a_complex_layer_out():
+    only, data = (
+        ["parameters", "weight_norm", "hessian_top"],
+        (torch.randn(40, 4), torch.randint(2, (40,))),
+    )
+    record = gengap.measure(Spectral(), data, only=only)
+    assert all(record.measures[it].skipped for it in only)

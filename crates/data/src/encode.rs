@@ -91,8 +91,15 @@ pub(crate) fn encode(
     let stored = model.filter(|model| !model.is_imported()).map(|model| model.preprocessing());
     let mut preprocessing = match stored {
         Some(stored) => stored.clone(),
-        None => Preprocessing { columns: fit_columns(&parts[0]), ..layout_of(&parts[0]) },
+        None => Preprocessing {
+            columns: fit_columns(&parts[0]),
+            layout: Some((parts[0].shape.clone(), parts[0].is_turned)),
+            ..layout_of(&parts[0])
+        },
     };
+    if let Some((shape, is_turned)) = &preprocessing.layout {
+        parts.iter().try_for_each(|part| check_layout(part, shape, *is_turned))?;
+    }
     // The test rows go first: they may share the training rows' memory, which is then free to move.
     let mut encoded = Vec::new();
     for part in parts.into_iter().rev() {
@@ -137,6 +144,25 @@ pub(crate) fn encode(
         part.apply(&preprocessing).map_err(|error| error.in_file(origin))?;
     }
     Ok((preprocessing, encoded.into_iter().map(|(part, _)| part).collect()))
+}
+
+/// Refuses as many values as a training example of this `shape` had, if they may lie in another order.
+fn check_layout(part: &Examples, shape: &[usize], is_turned: bool) -> Result<()> {
+    let [own, known] =
+        [&part.shape[..], shape].map(|it| Vec::from_iter(it.iter().filter(|&&size| size > 1)));
+    let is_unclear = match (own.len(), known.len()) {
+        (2.., 2..) => own != known,
+        (2.., _) => part.is_turned,
+        (_, 2..) => is_turned,
+        _ => false,
+    };
+    if is_unclear && part.width() == shape.iter().product::<usize>() {
+        return Err(part.error(format!(
+            "these examples have shape {:?} and training's had {shape:?}, with any channels first, so their values \
+             may lie in another order; give both in one shape", part.shape
+        )));
+    }
+    Ok(())
 }
 
 fn match_training(part: &mut Encoded, shape: &[usize]) -> Result<()> {

@@ -34,6 +34,8 @@ pub struct Examples {
     pub(crate) origin: PathBuf,
     /// One example's.
     pub(crate) shape: Vec<usize>,
+    /// Whether the source had the channels last, and they were put first.
+    pub(crate) is_turned: bool,
     /// NaN is a missing value, and a text column holds indices into its categories. The divisor of
     /// bytes is the one that `--normalize auto` uses.
     pub(crate) inputs: Arc<Inputs>,
@@ -122,6 +124,7 @@ impl Examples {
         Ok(Self {
             origin: origin.to_owned(),
             shape: example,
+            is_turned: false,
             inputs: Arc::new(inputs),
             labels: None,
             rows: (0..count).collect(),
@@ -200,7 +203,7 @@ impl Examples {
         if b == c || !((a == b && c < a) || (c <= 4 && a > 4)) {
             return false;
         }
-        self.shape = vec![c, a, b];
+        (self.shape, self.is_turned) = (vec![c, a, b], c > 1);
         if c > 1 {
             match Arc::make_mut(&mut self.inputs) {
                 Inputs::Bytes { values, .. } => transpose_each(values, a * b, c),

@@ -27,6 +27,8 @@ pub struct Preprocessing {
     pub normalization: Normalization,
     /// The usual size of the training inputs that are not 0, as a power of 2, where they were not normalized.
     pub magnitude: Option<i32>,
+    /// A training example's shape, and whether its channels were moved from last to first for that.
+    pub layout: Option<(Vec<usize>, bool)>,
     /// A fixed transform of each example, after the normalization.
     pub features: Option<Features>,
     /// The classes in the user's spelling, by output index. Empty in regression, and for an

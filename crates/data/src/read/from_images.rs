@@ -74,11 +74,12 @@ pub(crate) fn read(folder: &Path, request: &Request) -> Result<Examples> {
         .zip(&files)
         .map(|(out, file)| request.observer.check().and_then(|()| images::read(file, shape, out)));
     decoded.find_first(Result::is_err).transpose()?;
-    let examples = Examples::new(
+    let mut examples = Examples::new(
         folder,
         &[&[files.len()], &shape[..]].concat(),
         Inputs::Bytes { values, divisor: 255.0 },
     )?;
+    examples.is_turned = shape[0] > 1;
     match labels {
         Some(labels) => {
             let classes = labels.iter().unique().count();

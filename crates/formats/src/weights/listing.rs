@@ -81,9 +81,12 @@ pub fn list(tensors: &[Tensor], left_out: &mut LeftOut) -> Vec<Matrix> {
         matrices.push(Matrix { recipe, bias_mask, ..Matrix::plain(name, weight, bias) });
     }
     for tensor in tensors.iter().filter(|tensor| !used.contains(&*tensor.name)) {
-        let is_lost = tensor.holds_instead() == Some(Tensor::QUANTIZED)
-            && tensor.shape().len() > 1
-            && is_named_a_weight(tensor);
+        let is_lost = tensor.shape().len() > 1
+            && match tensor.holds_instead() {
+                Some(Tensor::QUANTIZED) => is_named_a_weight(tensor),
+                Some(Tensor::COMPLEX) => !is_named_a_buffer(tensor),
+                _ => false,
+            };
         match why_not(tensor, &named) {
             Some(reason) if is_lost => left_out.add_layer(tensor.clone(), &reason),
             Some(reason) => left_out.add(tensor.clone(), &reason),
@@ -99,11 +102,17 @@ fn is_named_a_weight(tensor: &Tensor) -> bool {
         || leaf.strip_prefix('w').is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
 }
 
+fn is_named_a_buffer(tensor: &Tensor) -> bool {
+    leaf(&tensor.name)
+        .split('_')
+        .any(|word| BUFFERS.contains(&word.trim_end_matches(char::is_numeric)))
+}
+
 fn why_not(tensor: &Tensor, named: &HashMap<&str, &Tensor>) -> Option<String> {
     if let Some(holds) = tensor.holds_instead() {
         return Some(format!("they hold {holds}"));
     }
-    let (shape, leaf) = (tensor.shape(), leaf(&tensor.name));
+    let shape = tensor.shape();
     let long_axes = shape.iter().filter(|&&size| size > 1).count();
     let is_companion = || {
         let stem = |ending| tensor.name.strip_suffix(ending);
@@ -120,8 +129,7 @@ fn why_not(tensor: &Tensor, named: &HashMap<&str, &Tensor>) -> Option<String> {
         "they are empty"
     } else if shape.len() < 2 || (long_axes < 2 && !is_named_a_weight(tensor)) || is_companion() {
         "they are vectors, such as normalization scales"
-    } else if leaf.split('_').any(|word| BUFFERS.contains(&word.trim_end_matches(char::is_numeric)))
-    {
+    } else if is_named_a_buffer(tensor) {
         "they are masks, biases or buffers"
     } else if has_bias_of_its_shape() {
         "they scale each value, as layer norm does"
