@@ -128,12 +128,7 @@ impl Data {
     /// All that a training run takes from its data: the content, and no path.
     pub fn identity(&self) -> Value {
         let test = self.test_fingerprint.get_or_init(|| Some(self.test.as_ref()?.fingerprint()));
-        let preprocessing = Preprocessing {
-            group: None,
-            magnitude: None,
-            layout: None,
-            ..self.preprocessing.clone()
-        };
+        let preprocessing = Preprocessing { group: None, ..self.preprocessing.applied() };
         let mut identity = json!({ "test": test, "preprocessing": preprocessing });
         if self.sampling.grouped {
             let groups = self.seen.groups.iter().flatten().flat_map(|it| it.to_le_bytes());

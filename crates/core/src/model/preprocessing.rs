@@ -86,6 +86,11 @@ pub struct Backbone {
 }
 
 impl Preprocessing {
+    /// Without what is kept only to check later examples by, which a stored model may lack.
+    pub fn applied(&self) -> Self {
+        Self { magnitude: None, layout: None, sketches: Vec::new(), ..self.clone() }
+    }
+
     pub fn backbone(&self) -> Option<&Backbone> {
         if let Some(Features::Backbone(backbone)) = &self.features { Some(backbone) } else { None }
     }

@@ -4,7 +4,7 @@ use super::agreement::{agree, as_recorded, detail, require, same_inputs};
 use crate::commands::holdout::HoldoutOptions;
 use std::path::{Path, PathBuf};
 
-use gengap_core::model::{Architecture, Model, Preprocessing};
+use gengap_core::model::{Architecture, Model};
 use gengap_core::options::from_spec;
 use gengap_core::record::{DOCUMENT_FORMAT, Entry, Evaluation, Status};
 use gengap_data::{DataOptions, Loaded, Seen, Source, Split, own_examples, recorded};
@@ -171,8 +171,7 @@ impl Verification {
         let arch = Architecture::deserialize(arch).map_err(unreadable)?;
         let built = arch.build(split.all.train.shape(), graph.outputs(), true, &|_| Ok(()))?.0;
         let fits = split.all.train.classes() == Some(graph.outputs().max(2)) && built == *graph;
-        let fitted = Preprocessing { sketches: Vec::new(), ..preprocessing.clone() };
-        require(fits && fitted == split.all.preprocessing, || {
+        require(fits && preprocessing.applied() == split.all.preprocessing.applied(), || {
             fault(
                 PRIOR,
                 "its network or its preprocessing is not what the settings and the data give",
