@@ -23,10 +23,14 @@ pub(crate) fn owner(text: &str) -> &str {
             && it.chars().all(char::is_alphanumeric)
     };
     let stem = text.rsplit_once('.').filter(|it| is_ending(it.1) && !text.contains('@'));
-    let start = stem.and_then(|it| it.0.rsplit_once(['_', '-', '/'])).map(|it| it.0);
-    start
+    stem.and_then(|it| start_of(it.0))
         .filter(|it| it.rsplit('/').next().is_some_and(|last| last.contains(char::is_numeric)))
         .unwrap_or(text)
+}
+
+/// A file's name without its ending, less its last part.
+pub(crate) fn start_of(stem: &str) -> Option<&str> {
+    stem.rsplit_once(['_', '-', '/', ' ']).or_else(|| stem.rsplit_once('.')).map(|it| it.0)
 }
 
 /// A cell of a column that may name groups, as a number that keeps the order of numbers and dates.

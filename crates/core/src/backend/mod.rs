@@ -38,10 +38,7 @@ pub trait Network: Sync {
 
     /// Whether nothing is known of how its training data was prepared.
     fn is_imported(&self) -> bool {
-        let &Preprocessing { init_was_trained, has_output_axes, .. } = self.preprocessing();
-        self.preprocessing().names_only_classes
-            || *self.preprocessing()
-                == Preprocessing { init_was_trained, has_output_axes, ..Preprocessing::default() }
+        self.preprocessing().is_imported()
     }
 }
 

@@ -34,9 +34,6 @@ pub struct Preprocessing {
     /// The classes in the user's spelling, by output index. Empty in regression, and for an
     /// imported model, whose labels are output indices.
     pub classes: Vec<String>,
-    /// Whether the model is somebody else's, and its file lists the classes.
-    #[serde(skip)]
-    pub names_only_classes: bool,
     /// Whether an imported model's outputs for one example had several axes before they were flattened.
     #[serde(skip)]
     pub has_output_axes: bool,
@@ -86,6 +83,11 @@ pub struct Backbone {
 }
 
 impl Preprocessing {
+    /// Whether somebody else trained the model, so that nothing is known of its examples.
+    pub fn is_imported(&self) -> bool {
+        self.trained_on.is_none()
+    }
+
     /// Without what is kept only to check later examples by, which a stored model may lack.
     pub fn applied(&self) -> Self {
         Self { magnitude: None, layout: None, sketches: Vec::new(), ..self.clone() }

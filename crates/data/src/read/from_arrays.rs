@@ -70,7 +70,7 @@ pub(crate) fn numpy(
         && (128.0..=255.0).contains(&values.iter().copied().fold(0.0, f32::max))
         && request.options.normalize == Normalize::Auto
     {
-        let is_imported = request.known.is_some_and(|known| known.trained_on.is_none());
+        let is_imported = request.known.is_some_and(|known| known.is_imported());
         if is_imported && request.input_shape.is_some() && entry.shape.len() > 2 {
             let cause = "these whole numbers look like pixels, and are no uint8; give --normalize \
                          pixels to divide them by 255, or --normalize none";

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::request::Request;
 use crate::Examples;
-use crate::group_ids::id_of;
+use crate::group_ids::{id_of, start_of};
 
 pub(crate) fn read(folder: &Path, request: &Request) -> Result<Examples> {
     let files = images::files(folder)?;
@@ -98,9 +98,7 @@ fn grouped(
     let text = |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().into_owned();
     let folders =
         Vec::from_iter(files.iter().map(|it| text(it.parent().and_then(Path::file_name))));
-    // `patient7_slice3` is of `patient7`.
-    let start =
-        |stem: String| stem.rsplit_once(['_', '-', '.', ' ']).map_or(&*stem, |it| it.0).to_owned();
+    let start = |stem: String| start_of(&stem).unwrap_or(&stem).to_owned();
     let names = Vec::from_iter(files.iter().map(|it| start(text(it.file_stem()))));
     match request.options.group.as_deref() {
         Some("folder") => return examples.with_groups(folders),

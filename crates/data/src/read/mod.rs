@@ -50,7 +50,7 @@ impl Request<'_> {
             let stays = self.as_stored || Some(&examples.shape[..]) == self.input_shape;
             if !stays && examples.put_channels_first() {
                 let (name, shape) = (examples.name(), &examples.shape);
-                let is_imported = self.known.is_some_and(|known| known.trained_on.is_none());
+                let is_imported = self.known.is_some_and(|known| known.is_imported());
                 if is_imported && matches!(self.input_shape, Some([_])) {
                     return Err(examples.error(
                         "these images have their channels last, and the model takes flat vectors in \

@@ -125,12 +125,7 @@ pub fn translate(source: &Source<'_>, files: &mut Files) -> Translated<(Model, b
         );
     }
     loss = loss.or((!classes.is_empty()).then_some(Loss::CrossEntropy));
-    let preprocessing = Preprocessing {
-        names_only_classes: !classes.is_empty(),
-        classes,
-        has_output_axes,
-        ..Preprocessing::default()
-    };
+    let preprocessing = Preprocessing { classes, has_output_axes, ..Preprocessing::default() };
     Ok((Model { graph, layers, init: None, preprocessing, loss }, is_scaled))
 }
 

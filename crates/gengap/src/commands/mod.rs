@@ -11,5 +11,6 @@ pub mod module;
 pub mod options;
 pub mod pixels;
 pub mod predict;
+mod probe;
 pub(crate) mod scale;
 pub mod train;

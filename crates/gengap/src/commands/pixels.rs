@@ -1,19 +1,13 @@
 //! Whether an imported model takes and gives pixels on the scale on which it gets them.
 
-use gengap_core::backend::Network;
-use gengap_core::score::{Tally, outputs};
+use gengap_core::score::Tally;
 use gengap_core::{Dataset, Inputs, Loss, Targets, bail};
 
-use crate::{Observer, Result};
+use super::probe::Probe;
+use crate::Result;
 
-const SAMPLE: usize = 256;
 /// A trained classifier's logits are smaller than this on average.
 const USUAL_LOGIT: f32 = 50.0;
-
-pub(super) fn sample_of(examples: &Dataset) -> Result<Dataset> {
-    let count = examples.examples();
-    examples.select(&Vec::from_iter((0..count).step_by(count.div_ceil(SAMPLE))))
-}
 
 fn are_bytes(values: &[f32]) -> bool {
     values.iter().all(|it| it.fract() == 0.0 && (0.0..=255.0).contains(it))
@@ -21,15 +15,10 @@ fn are_bytes(values: &[f32]) -> bool {
 }
 
 /// Refuses targets that are bytes, as an autoencoder's are, where the outputs are divided pixels.
-pub(super) fn check_byte_targets(
-    network: &dyn Network,
-    examples: &Dataset,
-    observer: &dyn Observer,
-) -> Result<()> {
-    let sample = sample_of(examples)?;
-    if let Targets::Values { values, width: 36.. } = sample.targets()
+pub(super) fn check_byte_targets(probe: &Probe) -> Result<()> {
+    if let Targets::Values { values, width: 36.. } = probe.sample.targets()
         && are_bytes(values)
-        && outputs(&*network.on(&sample), observer)?.iter().all(|it| it.abs() < 16.0)
+        && probe.outputs()?.iter().all(|it| it.abs() < 16.0)
     {
         bail!(
             "the targets look like pixels up to 255, and the outputs are far smaller; scale the targets as in training"
@@ -39,15 +28,11 @@ pub(super) fn check_byte_targets(
 }
 
 /// Refuses pixels that were divided by 255 or left as they are, if the model wants them otherwise.
-pub fn check_pixels(
-    network: &dyn Network,
-    examples: &Dataset,
-    observer: &dyn Observer,
-) -> Result<()> {
-    if network.model().is_none() {
+pub(super) fn check_pixels(probe: &Probe) -> Result<()> {
+    if probe.network.model().is_none() {
         return Ok(());
     }
-    let sample = sample_of(examples)?;
+    let sample = &probe.sample;
     let (bytes, divisor) = match sample.inputs() {
         Inputs::Bytes { values, divisor } if *divisor > 1.0 => {
             (Vec::from_iter(values.iter().map(|&it| f32::from(it))), 1.0)
@@ -58,15 +43,14 @@ pub fn check_pixels(
     let run = |[centre, divisor]: [f32; 2]| {
         let inputs = Inputs::Floats(bytes.iter().map(|it| (it - centre) / divisor).collect());
         let other = Dataset::new(sample.shape().to_vec(), inputs, sample.targets().clone())?;
-        outputs(&*network.on(&other), observer)
+        probe.outputs_on(&other)
     };
     let count = bytes.len() as f64;
     let mean = (bytes.iter().map(|&it| f64::from(it)).sum::<f64>() / count) as f32;
     let deviation =
         (bytes.iter().map(|&it| f64::from(it - mean).powi(2)).sum::<f64>() / count).sqrt() as f32;
     let centred = [run([127.5; 2])?, run([mean, deviation.max(1.0)])?];
-    let own = outputs(&*network.on(&sample), observer)?;
-    check_scaling(&own, &run([0.0, divisor])?, &centred, sample.targets())
+    check_scaling(probe.outputs()?, &run([0.0, divisor])?, &centred, sample.targets())
 }
 
 /// Refuses pixels whose `own` outputs are far worse than those of the `other` choice of dividing them, or

@@ -2,14 +2,35 @@
 
 use gengap_core::backend::Network;
 use gengap_core::model::{Activation, Operation};
-use gengap_core::score::outputs;
 use gengap_core::stats::{ends, placeholder};
 use gengap_core::{Dataset, Loss, Targets, bail};
-use gengap_data::Data;
+use gengap_data::{Data, DataOptions, Normalize};
 use itertools::Itertools;
 
-use super::pixels::{check_byte_targets, check_pixels, sample_of};
+use super::pixels::{check_byte_targets, check_pixels};
+use super::probe::Probe;
 use crate::{Observer, Result};
+
+/// The options that were given, each of which settles a doubt.
+struct Told {
+    normalize: bool,
+    task: bool,
+    classes: bool,
+}
+
+fn check_imported(probe: &Probe, told: &Told) -> Result<()> {
+    if !told.normalize {
+        check_pixels(probe)?;
+    }
+    if probe.examples.classes().is_none() {
+        check_byte_targets(probe)?;
+        return if told.task { Ok(()) } else { check_targets(probe) };
+    }
+    if !told.classes {
+        check_first_class(probe)?;
+    }
+    check_probabilities(probe)
+}
 
 /// Refuses outputs that would pass for logits and are none: several sigmoids, or one output that was
 /// fitted to the labels 0 and 1.
@@ -19,18 +40,14 @@ pub fn check_loss(
     loss: Option<Loss>,
     observer: &dyn Observer,
 ) -> Result<()> {
-    if network.is_imported() && !data.spec.contains_key("normalize") {
-        check_pixels(network, &data.train, observer)?;
+    let probe = Probe::new(network, &data.train, observer)?;
+    if network.is_imported() {
+        let has = |name| data.spec.contains_key(name);
+        let (task, classes) = (loss.is_some() || has("task"), has("classes") || !data.has_indices);
+        check_imported(&probe, &Told { normalize: has("normalize"), task, classes })?;
     }
     if data.train.classes().is_none() {
-        if network.is_imported() {
-            check_byte_targets(network, &data.train, observer)?;
-        }
-        let is_told = loss.is_some() || data.spec.contains_key("task") || !network.is_imported();
-        return if is_told { Ok(()) } else { check_targets(network, &data.train, observer) };
-    }
-    if network.is_imported() && data.has_indices && !data.spec.contains_key("classes") {
-        check_first_class(network, &data.train, observer)?;
+        return Ok(());
     }
     if loss == Some(Loss::Squared) {
         gengap_data::check_regression(network)?;
@@ -46,11 +63,10 @@ pub fn check_loss(
              cross-entropy measure the live module"
         );
     }
-    check_probabilities(network, &data.train, observer)?;
     if loss == Some(Loss::CrossEntropy) || !data.has_indices {
         return Ok(());
     }
-    let Some((found, labels)) = single_outputs(network, &data.train, observer)? else {
+    let Some((found, labels)) = single_outputs(&probe)? else {
         return Ok(());
     };
     if loss == Some(Loss::Squared) && class_mean(&found, labels, 0) > -0.5 {
@@ -65,20 +81,15 @@ pub fn check_loss(
 
 /// Refuses a regression that nobody asked for, whose targets seem to be a classifier's soft labels or to
 /// have a placeholder among them.
-pub fn check_targets(
-    network: &dyn Network,
-    examples: &Dataset,
-    observer: &dyn Observer,
-) -> Result<()> {
-    if let Targets::Values { values, .. } = examples.targets()
+fn check_targets(probe: &Probe) -> Result<()> {
+    if let Targets::Values { values, .. } = probe.examples.targets()
         && let Some(code) = placeholder(values.iter().map(|&it| it.into()))
     {
         bail!(
             "the target {code} lies far from the others, and may stand for none; leave those examples out, or give --task regression if it is real"
         );
     }
-    let sample = sample_of(examples)?;
-    let Targets::Values { values, width } = sample.targets() else { return Ok(()) };
+    let Targets::Values { values, width } = probe.sample.targets() else { return Ok(()) };
     if !values.iter().all(|it| (0.0..=1.0).contains(it)) || values.len() < 8 {
         return Ok(());
     }
@@ -88,7 +99,7 @@ pub fn check_targets(
             "each example's labels sum to 1, so they could be soft labels or shares; {way_on}\"soft-labels\""
         );
     }
-    let found = outputs(&*network.on(&sample), observer)?;
+    let found = probe.outputs()?;
     let mean = values.iter().sum::<f32>() / values.len() as f32;
     let miss = |through: &dyn Fn(f32) -> f32| -> f32 {
         found.iter().zip(values).map(|(&output, target)| (through(output) - target).powi(2)).sum()
@@ -104,19 +115,15 @@ pub fn check_targets(
 }
 
 /// Refuses labels that count from 1, where the classifier's outputs follow them from 0.
-pub fn check_first_class(
-    network: &dyn Network,
-    examples: &Dataset,
-    observer: &dyn Observer,
-) -> Result<()> {
-    if !matches!(examples.targets(), Targets::Classes { labels, .. } if !labels.contains(&0)) {
+fn check_first_class(probe: &Probe) -> Result<()> {
+    if !matches!(probe.examples.targets(), Targets::Classes { labels, .. } if !labels.contains(&0))
+    {
         return Ok(());
     }
-    let sample = sample_of(examples)?;
-    let Targets::Classes { labels, .. } = sample.targets() else { return Ok(()) };
-    let found = outputs(&*network.on(&sample), observer)?;
+    let Targets::Classes { labels, .. } = probe.sample.targets() else { return Ok(()) };
+    let found = probe.outputs()?;
     let chosen = found
-        .chunks(network.outputs())
+        .chunks(probe.network.outputs())
         .map(|row| row.iter().position_max_by(|a, b| a.total_cmp(b)));
     let followed = |shift: usize| {
         Vec::from_iter(
@@ -142,32 +149,31 @@ pub fn check_first_class(
     Ok(())
 }
 
-/// As [`check_loss`], for somebody else's classifier on held-out `examples`.
+/// As [`check_loss`], for somebody else's model on held-out `examples`.
 pub fn check_held_out(
     network: &dyn Network,
-    examples: &Dataset,
+    (examples, given): (&Dataset, &DataOptions),
     observer: &dyn Observer,
 ) -> Result<()> {
-    check_probabilities(network, examples, observer)?;
-    let found = single_outputs(network, examples, observer)?;
+    let probe = Probe::new(network, examples, observer)?;
+    let told = Told {
+        normalize: given.normalize != Normalize::Auto,
+        task: given.task.is_some(),
+        classes: !given.classes.is_empty(),
+    };
+    check_imported(&probe, &told)?;
+    let found = single_outputs(&probe)?;
     found.map_or(Ok(()), |(found, labels)| check_logits(&found, labels))
 }
 
 /// Refuses a classifier's outputs that are probabilities, though no softmax made them.
-fn check_probabilities(
-    network: &dyn Network,
-    examples: &Dataset,
-    observer: &dyn Observer,
-) -> Result<()> {
+fn check_probabilities(probe: &Probe) -> Result<()> {
+    let network = probe.network;
     let is_unknown = network.model().is_some_and(|it| it.loss.is_none());
-    if !is_unknown
-        || network.outputs() < 2
-        || examples.classes().is_none()
-        || examples.examples() < 8
-    {
+    if !is_unknown || network.outputs() < 2 || probe.examples.examples() < 8 {
         return Ok(());
     }
-    let found = outputs(&*network.on(&sample_of(examples)?), observer)?;
+    let found = probe.outputs()?;
     let sums_to_1 = |row: &[f32]| (row.iter().sum::<f32>() - 1.0).abs() < 1e-4;
     if found.iter().all(|&it| it >= 0.0)
         && found.iter().any(|it| it.fract() != 0.0)
@@ -181,11 +187,8 @@ fn check_probabilities(
 }
 
 /// A classifier's outputs and labels, if it has one output and that is not known to be a logit.
-fn single_outputs<'a>(
-    network: &dyn Network,
-    examples: &'a Dataset,
-    observer: &dyn Observer,
-) -> Result<Option<(Vec<f32>, &'a [u32])>> {
+fn single_outputs<'a>(probe: &Probe<'a>) -> Result<Option<(Vec<f32>, &'a [u32])>> {
+    let &Probe { network, examples, .. } = probe;
     let is_known = network.model().and_then(|it| it.loss) == Some(Loss::CrossEntropy);
     match examples.targets() {
         Targets::Classes { labels, .. } if network.outputs() == 1 && !is_known => {
@@ -204,7 +207,7 @@ fn single_outputs<'a>(
                      model in a plain sigmoid, or give --task regression"
                 );
             }
-            Ok(Some((outputs(&*network.on(examples), observer)?, labels)))
+            Ok(Some((probe.outputs_on(examples)?, labels)))
         }
         _ => Ok(None),
     }

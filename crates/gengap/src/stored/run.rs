@@ -77,7 +77,7 @@ pub fn save(folder: &Folder, name: &str, model: &Model, architecture: &Architect
 pub fn training_of(path: &Path) -> Option<Preprocessing> {
     match import::open(path).ok()? {
         Imported::Network { model, .. } => {
-            Some(model.preprocessing).filter(|own| own.trained_on.is_some())
+            Some(model.preprocessing).filter(|own| !own.is_imported())
         }
         Imported::Weights { metadata, .. } if metadata.contains_key(CHECKPOINT_KEY) => {
             Some(Preprocessing::default())

@@ -14,8 +14,7 @@ use super::claims::{about_backbone, about_examples, about_groups, measurement};
 use super::independence::{check_not_swapped, independence, unseen};
 use super::losses::losses_of;
 use super::squared::of_squared_error;
-use crate::commands::pixels::check_pixels;
-use crate::commands::scale::{check_first_class, check_held_out, check_targets};
+use crate::commands::scale::check_held_out;
 use crate::stored::{Likeness, base_of, likeness};
 use crate::{Error, ErrorKind, MeasureOptions, Observer, Record, Result};
 
@@ -57,16 +56,7 @@ pub fn read(
         );
     }
     if is_imported && !given.test_is_unlabeled {
-        check_held_out(model, &held.examples, observer)?;
-        if given.task.is_none() {
-            check_targets(model, &held.examples, observer)?;
-        }
-        if given.classes.is_empty() {
-            check_first_class(model, &held.examples, observer)?;
-        }
-        if given.normalize == Normalize::Auto {
-            check_pixels(model, &held.examples, observer)?;
-        }
+        check_held_out(model, (&held.examples, given), observer)?;
     }
     Ok(held)
 }
