@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from ._outputs import PEEKS
 
 PRODUCTS = ("linear", "conv1d", "conv2d", "conv3d")
+MATRIX_PRODUCTS = ("matmul", "mm")
 
 
 class Trace(TorchFunctionMode):
@@ -35,25 +36,34 @@ class Trace(TorchFunctionMode):
         name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
         result = func(*args, **kwargs)
         sources = {
-            id(own[1]): own[1] for it in _tensors((args, kwargs)) if (own := self._made.get(id(it)))
+            id(own[1]): own[1]
+            for it in tensors_of((args, kwargs))
+            if (own := self._made.get(id(it)))
         }
         self._used |= sources.keys()
         self._has_branches |= name in PEEKS
         self._has_gaps |= "empty" in name
-        self._flow([*_tensors((args, kwargs))], args[0] if name == "__setitem__" else result)
+        self._flow([*tensors_of((args, kwargs))], args[0] if name == "__setitem__" else result)
         if name in PRODUCTS:
             weight = args[1] if len(args) > 1 else kwargs["weight"]
             if own := self._made.get(id(weight)):
                 self._weights.setdefault(id(own[1]), []).append(weight)
+        elif name.strip("_") in MATRIX_PRODUCTS and (matrix := self._right_factor(*args)):
+            self._weights.setdefault(matrix, []).append(args[1].T)
         elif len(sources) == 1 and isinstance(result, Tensor):
             (source,) = sources.values()
             if result.numel() == source.numel():
                 self._made.setdefault(id(result), (result, source))
         return result
 
+    def _right_factor(self, *factors: Tensor) -> int | None:
+        """The id of the matrix by which a product multiplies something that is no weight."""
+        left, right = (self._made.get(id(it)) for it in (*factors, None, None)[:2])
+        return id(right[1]) if right and not left and right[0].ndim == 2 else None
+
     def _flow(self, taken: list[Tensor], given: Any) -> None:
         found = frozenset[int]().union(*(self._sources.get(_place(it), ()) for it in taken))
-        for place in map(_place, _tensors(given)):
+        for place in map(_place, tensors_of(given)):
             self._sources[place] = found if place else found | self._sources.get(0, found)
 
     def keep_to(self, prediction: Tensor) -> None:
@@ -63,15 +73,17 @@ class Trace(TorchFunctionMode):
             self._used &= {id(it) for it in self.matrices.values() if _place(it) in shared}
 
     def changed(self) -> dict[str, Tensor]:
-        """The matrices that were applied in one other form: masked, standardized or quantized."""
+        """The matrices that were applied in one other form: masked, standardized, quantized or
+        transposed. Each has its outputs first."""
         found = {}
         for name, matrix in self.matrices.items():
             first, *others = self._weights.get(id(matrix), [matrix])
-            is_other = first.shape == matrix.shape and not torch.equal(first.to(matrix), matrix)
+            is_alike = first.shape in (matrix.shape, matrix.shape[::-1])
+            is_other = is_alike and not torch.equal(first.to(matrix), matrix)
             # A lower precision is no other form.
             is_cast = first.dtype != matrix.dtype
             if is_other and not is_cast and all(torch.equal(first, it) for it in others):
-                found[name] = first.detach()
+                found[name] = first.detach().contiguous()
         return found
 
     def unused(self) -> list[str]:
@@ -88,12 +100,12 @@ def _place(tensor: Tensor) -> int:
     return 0
 
 
-def _tensors(value: Any) -> Iterator[Tensor]:
+def tensors_of(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, tuple | list | dict):
         for it in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(it)
+            yield from tensors_of(it)
 
 
 def traced(tensors: Mapping[str, Tensor], run: Callable[[], Tensor]) -> Trace:
@@ -117,7 +129,7 @@ def of_layer(layer: Any, state: Mapping[str, Any]) -> Tensor | None:
         probe = twin.weight.new_ones(
             2, channels * getattr(twin, "groups", 1), *(4 * it for it in kernel)
         )
-        trace = traced({"weight": twin.weight}, lambda: next(_tensors(twin(probe))))
+        trace = traced({"weight": twin.weight}, lambda: next(tensors_of(twin(probe))))
         return trace.changed().get("weight")
     return None
 

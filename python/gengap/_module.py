@@ -341,14 +341,14 @@ class Examination:
         start = _weights.in_effect(self.module, init) if isinstance(init, Mapping) else None
         if runner and ((trace := runner.trace()).changed() or trace.unused()):
             # The extension masks what PyTorch has pruned.
-            changed = [it for it in trace.changed() if it.endswith("weight")]
+            state = torch.load(weights, weights_only=True)
+            changed = [it for it in trace.changed() if it in state and not it.endswith("_orig")]
             if is_path(init) and changed:
                 raise ValueError(
                     f"the module changes {changed[0]!r} before it applies it, and init "
                     "must be changed alike; give init as a module or its whole state dict"
                 )
-            state = as_run(self.module, torch.load(weights, weights_only=True), trace)
-            weights = _weights.write(state, self.scratch / "applied")
+            weights = _weights.write(as_run(self.module, state, trace), self.scratch / "applied")
             start = start and as_run(self.module, start, runner.trace(init))
         if self.options.get("normalize") == "pixels":
             del self.options["normalize"]

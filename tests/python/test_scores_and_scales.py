@@ -358,3 +358,46 @@ def test_a_distance_is_no_logit(data):
     model.finish = torch.abs
     with pytest.raises(ValueError, match="never negative"):
         gengap.measure(model, (x, (model(x) < model(x).median()).long()[:, 0]))
+
+
+class Written(nn.Module):
+    """Two layers as bare parameters, which `function` applies."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.u, self.v = nn.Parameter(torch.randn(4, 4)), nn.Parameter(torch.randn(3, 4))
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x, self.u, self.v)
+
+
+def gelu(x):
+    return x * (1 + torch.erf(x / 2**0.5)) * 0.5
+
+
+GAMMA = torch.tensor([1.0, -2.0, 0.5, 3.0])
+
+
+@pytest.mark.parametrize(
+    ("function", "applied"),
+    [
+        (lambda x, u, v: F.linear(F.mish(F.linear(x, u) / 2), v) / 5, lambda u, v: (u / 2, v / 5)),
+        (lambda x, u, v: (x @ u.T / 2 + 1).relu() @ v.t(), lambda u, v: (u / 2, v)),
+        (lambda x, u, v: (x @ u).relu() @ (v.T * 3), lambda u, v: (u.T, 3 * v)),
+        (
+            lambda x, u, v: 16 * F.linear(x @ u.T, F.normalize(v)),
+            lambda u, v: (u, 16 * F.normalize(v)),
+        ),
+        (lambda x, u, v: gelu((x @ u.T).div_(4)) @ v.sign().T, lambda u, v: (u / 4, v.sign())),
+        (lambda x, u, v: (x @ u.T * GAMMA).relu() @ v.T, lambda u, v: (GAMMA[:, None] * u, v)),
+        (lambda x, u, v: ((x - 1) / GAMMA @ u.T).relu() * GAMMA @ v.T, lambda u, v: (6 * u, v)),
+        (lambda x, u, v: F.layer_norm(x @ u.T * 7, [4]) @ v.T, lambda u, v: (u, v)),
+    ],
+)
+def test_constants_count_however_a_layer_is_written(data, function, applied):
+    model = Written(function)
+    found = gengap.measure(model, data, engine="torch").measures
+    for name, order in [("spectral", 2), ("frobenius", "fro"), ("l1_inf", torch.inf)]:
+        first, second = (torch.linalg.matrix_norm(it, order) for it in applied(model.u, model.v))
+        assert found[f"{name}_product"].value == pytest.approx((first * second).item(), 1e-4)

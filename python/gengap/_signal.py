@@ -1,0 +1,127 @@
+"""The constants that scale a module's signal on every way from its inputs to its outputs."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from ._applied import MATRIX_PRODUCTS, PRODUCTS, tensors_of
+
+TIMES = ("mul", "rmul", "imul", "multiply")
+OVER = ("div", "truediv", "itruediv", "divide", "true_divide")
+SHIFTS = ("add", "radd", "iadd", "sub", "isub", "clone", "contiguous", "to", "float", "dropout")
+# After these, the size of what they took no longer matters.
+NORMS = ("layer_norm", "rms_norm", "group_norm", "instance_norm", "normalize")
+
+
+@dataclass(frozen=True, eq=False)
+class Gain:
+    """A constant, and the weight that was last applied before it, if any was."""
+
+    weight: str | None
+    # One number, or one for each of that layer's units.
+    factor: Tensor
+
+
+@dataclass(frozen=True)
+class Flow:
+    """What is known of a tensor that the inputs went into."""
+
+    gains: frozenset[Gain] = frozenset()
+    weight: str | None = None
+    # The axis of that layer's units, while they have only been scaled and shifted.
+    units: int | None = None
+    # Whether it has been normalized or combined with itself since that layer.
+    is_mixed: bool = False
+    # A constant that would only complete the last step: a mean's, or a written-out GELU's.
+    expected: float = 1
+
+
+class Signal(TorchFunctionMode):
+    """Follows the inputs that `start` names through the calls to PyTorch."""
+
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        # By a tensor's id, which the tensor keeps in use: its flow, the name of the weight that it
+        # was made from, or None for masks and ids.
+        self._known: dict[int, tuple[Tensor, Flow | str | None]] = {
+            id(it): (it, name) for name, it in weights.items() if it.ndim > 1
+        }
+        self.uses = Counter[str]()
+        self.first: str | None = None
+        # The kernels that stretch as much as their matrices, since no two windows overlap.
+        self.apart: set[str] = set()
+
+    def start(self, inputs: Any) -> None:
+        for it in tensors_of(inputs):
+            is_signal = it.is_floating_point() or it.dtype == torch.uint8
+            self._known[id(it)] = it, Flow() if is_signal else None
+
+    def flow(self, tensor: Tensor) -> Flow:
+        found = self._known.get(id(tensor), (None, None))[1]
+        return found if isinstance(found, Flow) else Flow()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", "").partition(".")[0].strip("_"), kwargs or {}
+        result, given = func(*args, **kwargs), [*args, *kwargs.values()]
+        known = dict(self._known[id(it)] for it in tensors_of(given) if id(it) in self._known)
+        flows = [it for it in known.values() if isinstance(it, Flow)]
+        weights = {tensor: it for tensor, it in known.items() if isinstance(it, str)}
+        found: Flow | str | None
+        if weights and (flows or name == "embedding") and name not in (*TIMES, *OVER, *SHIFTS):
+            found = self._through_layer(name, args, flows, *next(iter(weights.items())))
+        elif len(flows) > 1:
+            shared = frozenset.intersection(*(it.gains for it in flows))
+            found = Flow(shared, flows[-1].weight or flows[0].weight, is_mixed=True, expected=0.5)
+        elif flows:
+            found = self._through_step(name, given, flows[0], result)
+        else:
+            found = None if None in known.values() else next(iter(weights.values()), None)
+        for it in tensors_of(args[0] if name == "setitem" else result) if known else ():
+            self._known[id(it)] = it, found
+        return result
+
+    def _through_layer(
+        self, name: str, args: Any, flows: list[Flow], tensor: Tensor, weight: str
+    ) -> Flow:
+        gains = frozenset.intersection(*(it.gains for it in flows)) if flows else frozenset()
+        is_product = name in (*PRODUCTS, *MATRIX_PRODUCTS, "addmm", "einsum")
+        self.uses[weight] += is_product
+        self.first = self.first or weight
+        if name.startswith("conv") and is_product and _is_a_matrix(tensor, *args[3:]):
+            self.apart.add(weight)
+        return Flow(gains, weight, (1 if name.startswith("conv") else -1) if is_product else None)
+
+    def _through_step(self, name: str, given: list[Any], flow: Flow, result: Any) -> Flow:
+        if name in NORMS:
+            earlier = frozenset(it for it in flow.gains if it.weight != flow.weight)
+            return Flow(earlier, flow.weight, is_mixed=True)
+        if name == "sum":
+            return replace(flow, units=None, expected=result.numel() / max(1, given[0].numel()))
+        if name in SHIFTS:
+            return flow
+        constants = [it for it in given[:2] if id(it) not in self._known]
+        is_scaled = name in TIMES or name in OVER and id(given[0]) in self._known
+        if not (is_scaled and constants and isinstance(result, Tensor)):
+            return replace(flow, units=None, expected=1)
+        factor = torch.as_tensor(constants[0]).detach().cpu().double()
+        factor = 1 / factor if name in OVER else factor
+        if factor.numel() == 1 and abs(factor.item() / flow.expected - 1) < 1e-6:
+            return replace(flow, expected=1)
+        if factor.numel() > 1 and flow.is_mixed:
+            return flow
+        shape = (1,) * (result.ndim - factor.ndim) + factor.shape
+        is_by_unit = flow.units is not None and shape[flow.units] == factor.numel()
+        gain = Gain(flow.weight, factor.flatten() if is_by_unit else factor.abs().max())
+        return replace(flow, gains=flow.gains | {gain}, expected=1)
+
+
+def _is_a_matrix(
+    kernel: Tensor, stride: Any = 1, _: Any = 0, dilation: Any = 1, groups: int = 1
+) -> bool:
+    reach = (torch.tensor(kernel.shape[2:]) - 1) * torch.tensor(dilation)
+    return groups == 1 and bool((reach < torch.tensor(stride)).all())
