@@ -189,3 +189,16 @@ def test_a_budget_decides_what_is_measured_and_no_value(engine):
     assert free["hessian_top"].value == ample["hessian_top"].value
     assert "budget" in spent["hessian_top"].skipped
     assert spent["weight_norm"].value == free["weight_norm"].value
+
+
+def test_a_tiny_modules_trace_is_its_whole_diagonal():
+    model = nn.Sequential(nn.Linear(3, 4), nn.Mish(), nn.Linear(4, 2))
+    x, y, own = torch.randn(90, 3), torch.randint(2, (90,)), dict(model.named_parameters())
+
+    def loss(weights):
+        return nn.functional.cross_entropy(torch.func.functional_call(model, weights, x), y)
+
+    blocks = torch.func.hessian(loss)(own)
+    trace = sum(blocks[name][name].reshape(it.numel(), -1).trace() for name, it in own.items())
+    found = gengap.measure(model, (x, y), only=["hessian_trace"]).measures["hessian_trace"]
+    assert found.value == pytest.approx(trace.item(), 1e-5)

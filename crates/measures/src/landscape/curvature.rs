@@ -209,7 +209,25 @@ fn top_layer(context: &Context) -> Computed<Finding> {
 fn trace(context: &Context, matrix: Curvature) -> Computed<Finding> {
     let graph = context.model().map(|model| &model.graph);
     let is_dense = graph.is_ok_and(|it| it.is_dense_relu_chain() && it.outputs() <= DENSE_OUTPUTS);
-    if is_dense { summed_trace(context) } else { probed_trace(context, matrix) }
+    if is_dense {
+        return summed_trace(context);
+    }
+    let mut hessian = Hessian::of(context, matrix, "the trace")?;
+    // For a tiny network, the whole diagonal costs less than the probes.
+    let (size, examples) = (parameters(hessian.layers), hessian.importance.examples());
+    if size * examples.div_ceil(PROBE_EXAMPLES) > probes_bought(&hessian) / 4 {
+        return probed_trace(context, hessian);
+    }
+    hessian.expect(size);
+    let traces = hessian.exact_traces()?;
+    let parts = traces.iter().copied().chain([traces.iter().sum()]);
+    let parts =
+        Vec::from_iter(parts.map(|it| (it, TRACE_ROUND_OFF * hessian.coarseness * it.abs())));
+    Ok(trace_of(hessian.layers, &parts).detail("examples", examples))
+}
+
+fn probes_bought(hessian: &Hessian) -> usize {
+    affordable(TRACE_BUDGET, hessian.cost * PROBE_EXAMPLES as f64, [TRACE_ROUND, 8192])
 }
 
 /// `parts` holds a value and its standard error for each layer, and then for the whole.
@@ -235,11 +253,9 @@ fn summed_trace(context: &Context) -> Computed<Finding> {
     })
 }
 
-pub(super) fn probed_trace(context: &Context, matrix: Curvature) -> Computed<Finding> {
-    let mut hessian = Hessian::of(context, matrix, "the trace")?;
+pub(super) fn probed_trace(context: &Context, mut hessian: Hessian) -> Computed<Finding> {
     let (layers, tolerance) = (hessian.layers, context.options.tolerance);
-    let bought =
-        affordable(TRACE_BUDGET, hessian.cost * PROBE_EXAMPLES as f64, [TRACE_ROUND, 8192]);
+    let bought = probes_bought(&hessian);
     // A trace near zero reaches no relative tolerance.
     let (round, most) = (bought.min(TRACE_ROUND), tolerance.map_or(bought, |_| 16 * bought));
     // The draws are skewed, so a small spread among the first few is not to be believed.

@@ -155,6 +155,23 @@ impl<'a> Hessian<'a> {
         })?)
     }
 
+    /// Each layer's part of the trace, from a product for each parameter.
+    pub fn exact_traces(&mut self) -> Computed<Vec<f64>> {
+        let (sample, layers) = (self.importance.sample(usize::MAX), self.layers.len());
+        let of_layer = |layer: usize| {
+            let block = layer..layer + 1;
+            let size = parameters(&self.layers[block.clone()]);
+            let (mut unit, mut column, mut trace) = (vec![0.0; size], vec![0.0; size], 0.0);
+            for at in 0..size {
+                unit[at] = 1.0;
+                self.apply(&sample, &block, &unit, &mut column)?;
+                (unit[at], trace) = (0.0, trace + column[at]);
+            }
+            Ok(trace)
+        };
+        (0..layers).map(of_layer).collect()
+    }
+
     /// y = H·x, within the layers `block`.
     fn apply(
         &mut self,

@@ -97,9 +97,8 @@ fn a_dense_relu_chain_has_an_exact_trace_under_every_loss() {
     assert_close(case.value("hessian_trace"), case.wanted("hessian_trace"), 1e-6);
     case.model.loss = Some(Loss::Squared);
     let context = Context::new(case.subject(), &case.options, Vec::new(), &Silent);
-    let probed = probed_trace(&context, gengap_core::backend::Curvature::Hessian)
-        .unwrap()
-        .into_entry(Status::Measure);
+    let hessian = Hessian::of(&context, gengap_core::backend::Curvature::Hessian, "").unwrap();
+    let probed = probed_trace(&context, hessian).unwrap().into_entry(Status::Measure);
     assert_covers(probed.measurement().unwrap(), case.value("hessian_trace"));
 
     // One linear output has the trace ‖x‖² times the loss's second derivative.
