@@ -37,7 +37,11 @@ def outputs(module: nn.Module, given: Batches, is_class: bool) -> tuple[Tensor, 
         has_logits = is_class and runner.leave_off_squash(False)
         if (has_logits or not is_class) and labels is not None:
             runner.check_scaling(array(labels), not is_class)
-        found = torch.cat([runner.outputs(it, runner.divisor) for it, _ in batches.each(BATCH)])
+        parts = []
+        for inputs, _ in batches.each(BATCH):
+            parts.append(runner.outputs(inputs, runner.divisor))
+            runner.check_alone(inputs, runner.divisor, parts[-1])
+    found = torch.cat(parts)
     check_no_class_lacks(given.name, given.listing, found.shape[1])
     if not found.isfinite().all():
         raise ValueError("the module's outputs are not all finite")

@@ -109,3 +109,8 @@ def text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "" if is_missing(value) else str(value)
+
+
+def listed(names: Any) -> list[Any]:
+    """An option's names, whether they are in a list or have commas between them."""
+    return names.split(",") if isinstance(names, str) else list(names or ())

@@ -15,7 +15,7 @@ from ._arrays import aligned, array, is_a, is_sparse, is_tensor, target_names
 from ._listing import Listing
 from ._loaders import TORCH_DATA, Settled, settled
 
-LABEL_KEYS = ("labels", "label", "targets", "target", "y")
+LABEL_KEYS = ("shift_labels", "labels", "label", "targets", "target", "y")
 # The batches of a stream are kept up to this many bytes, since it may give them only once.
 MOST_KEPT = 1 << 28
 
@@ -53,9 +53,10 @@ def is_pair(data: Any) -> bool:
 
 def _are_examples(data: Any) -> bool:
     """Whether `data` lists single examples, each with one label, and not batches."""
-    first = data[0] if isinstance(data, list) and len(data) > 2 else None
-    is_labelled = isinstance(first, tuple | list) and len(first) == 2 and np.ndim(first[1]) == 0
-    return is_labelled and first is not None and first[1] is not None and hasattr(first[0], "shape")
+    match data:
+        case list([[inputs, label], _, _, *_]) if label is not None:
+            return hasattr(inputs, "shape") and np.ndim(label) == 0
+    return False
 
 
 def length(inputs: Any) -> int:

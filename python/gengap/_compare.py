@@ -12,7 +12,7 @@ from ._arrays import array, in_one_order
 from ._call import call, is_path
 from ._errors import needed
 from ._examples import Frame, lend, results_table
-from ._fitted import check_rows
+from ._fitted import check_rows, check_trees
 from ._options import CompareOptions, Data, PathLike
 from ._predictors import Examples, judged, results, whole
 from ._record import Fields, fields, framed
@@ -108,4 +108,5 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
     examples = Examples.held_out(data, given)
     for model in models.values():
         check_rows(model, examples.x)
+        check_trees(model, examples.x)
     return Comparison(judged("compare", results(models, examples, given), examples, given))

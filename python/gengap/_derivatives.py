@@ -16,7 +16,7 @@ from torch.autograd import grad
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-from ._arrays import Array
+from ._arrays import Array, listed
 from ._objective import plain_loss, wide
 from ._seen import Held, Piece, Seen, in_order
 
@@ -36,7 +36,7 @@ def chosen(module: nn.Module, patterns: Any) -> dict[str, nn.Parameter]:
     """The parameters that "all", "trainable" or globs name."""
     own = {name: it for name, it in module.named_parameters() if it.is_floating_point()}
     found = set()
-    for pattern in patterns.split(",") if isinstance(patterns, str) else patterns or ["all"]:
+    for pattern in listed(patterns) or ["all"]:
         matched = {
             id(it)
             for name, it in module.named_parameters(remove_duplicate=False)

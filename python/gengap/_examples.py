@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, aligned, array, floats, in_one_order, is_a, is_frame, target_names, text
+from ._arrays import (
+    Array,
+    aligned,
+    array,
+    floats,
+    in_one_order,
+    is_a,
+    is_frame,
+    listed,
+    target_names,
+    text,
+)
 from ._batches import Batches, is_pair
 from ._call import is_path
 from ._datasets import plain
@@ -143,8 +154,7 @@ def telling_levels(frame: Any) -> dict[str, Any]:
 
 def results_table(table: Any, options: dict[str, Any]) -> Frame:
     """A table of results, with the levels of its index as columns that `options` now ignores."""
-    found, ignored = Frame(table), options.get("ignore") or []
-    ignored = ignored.split(",") if isinstance(ignored, str) else list(ignored)
+    found, ignored = Frame(table), listed(options.get("ignore"))
     for name, level in found.index.items():
         is_split = bool(level.isin([*_native.TRAINING, *_native.HELD_OUT]).all())
         name = "split" if is_split and name.startswith("index") else name

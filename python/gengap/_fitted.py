@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, array, is_a, is_sparse
+from ._trees import need_both, split_between, trees_of
 
 # Where neighbours, kernel methods and Gaussian processes keep training rows.
 ROWS = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
@@ -64,23 +65,44 @@ def check_not_recalled(model: Any, predictions: Array, labels: Array) -> None:
 
 
 def _rows(estimator: Any) -> Any:
-    kept = next(
-        (it for it in map(getattr(estimator, "__dict__", {}).get, ROWS) if it is not None), None
+    own = getattr(estimator, "__dict__", {})
+    return next(
+        (own[it] for it in ROWS if own.get(it) is not None and not is_sparse(own[it])), None
     )
-    return None if is_sparse(kept) else kept
+
+
+def _at_last_step(model: Any, inputs: Any) -> Array:
+    """The inputs as a pipeline's last step gets them. It is empty if they are no plain numbers."""
+    # Inputs that the estimator cannot take are named when it predicts.
+    with suppress(ValueError, TypeError):
+        given = _estimator(model)[:-1].transform(inputs) if _steps(model)[1:] else inputs
+        return array(given).astype(np.float32)
+    return np.empty((0, 0), np.float32)
+
+
+def check_trees(model: Any, held: Any, trained: Any = None) -> None:
+    """Refuses trees that were grown on some of `held`. `trained` may be their own examples."""
+    if not (trees := trees_of(last := _steps(model)[-1])):
+        return
+    if (held := _at_last_step(model, held)).shape[1:] != (trees[0].n_features,):
+        return
+    trained = held[:0] if trained is None else _at_last_step(model, trained)
+    if (
+        trained.shape[1:] == held.shape[1:]
+        and need_both(trees, trained, held)
+        or split_between(trees, held)
+    ):
+        raise ValueError(
+            f"its {type(last).__name__} was fitted to some of the held-out examples, as where two "
+            "sets were swapped or split again; give examples that it never saw"
+        )
 
 
 def check_rows(model: Any, inputs: Any) -> None:
     """Refuses an estimator that holds more of these inputs than coarse ones would repeat."""
-    *before, last = _steps(model)
-    if (kept := _rows(last)) is None:
+    if (kept := _rows(last := _steps(model)[-1])) is None:
         return
-    given = np.empty((0, 0), np.float32)
-    # Inputs that the estimator cannot take are named when it predicts.
-    with suppress(ValueError, TypeError):
-        given = array(_estimator(model)[:-1].transform(inputs) if before else inputs)
-        given = given.astype(np.float32)
-    if given.shape[1:] != kept.shape[1:]:
+    if (given := _at_last_step(model, inputs)).shape[1:] != kept.shape[1:]:
         return
     own, others = ({row.tobytes() for row in it + 0} for it in (given, kept.astype(np.float32)))
     # By chance, a row is as likely to be in the other set as to be repeated in its own.

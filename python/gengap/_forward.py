@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,10 +14,15 @@ from ._applied import Trace, traced
 from ._arrays import Array
 from ._explicit import ExplicitDropout
 from ._inputs import Parts, feeds, parts_of, tensors_in
-from ._outputs import SQUASHES, Calls, agree, main_key, part, rows, same
+from ._outputs import PEEKS, SQUASHES, Calls, agree, main_key, part, rows, same
 
 MISFITS = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
 LAYERS = ("linear", "conv1d", "conv2d", "conv3d", "matmul", "__matmul__", "mm", "embedding")
+MIXES = (
+    "the module's output for an example depends on the rest of its batch, as with "
+    "track_running_stats=False, a missing batch_first=True, dynamic quantization or a branch on "
+    "x.max(); mend that, or leave out the data"
+)
 
 
 class Runner:
@@ -279,11 +285,23 @@ class Runner:
                     change = (found - outputs[places[:kept]]).abs().max()
                     is_mixing |= bool(change > self.rounding * outputs.abs().max())
         if is_mixing:
-            raise ValueError(
-                "the module's output for an example depends on the rest of its batch, as with "
-                "track_running_stats=False, a missing batch_first=True or dynamic quantization; "
-                "mend that, or leave out the data"
-            )
+            raise ValueError(MIXES)
+
+    @cached_property
+    def _has_branches(self) -> bool:
+        return bool(self._traced(self.sample, PEEKS)[1])
+
+    def check_alone(self, inputs: Any, divisor: float, outputs: Tensor) -> None:
+        """Refuses a module that branches on its batch, where this batch's faintest example gets
+        other `outputs` by itself."""
+        if not self._has_branches or not hasattr(inputs, "shape") or len(outputs) < 2:
+            return
+        found = outputs.clone()
+        with suppress(*MISFITS):
+            at = int(rows(parts_of(inputs)[0]).abs().amax(1).argmin())
+            found[at] = self.outputs(inputs[at : at + 1], divisor)
+        if not agree(found, outputs, self.rounding):
+            raise ValueError(MIXES)
 
     def check_is_causal(self, key: int | str, axis: int) -> None:
         """Refuses a model that can see the next tokens of this input. `axis` has its classes."""

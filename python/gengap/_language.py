@@ -90,6 +90,8 @@ def _documents(model: Any, given: Any) -> list[Tensor]:
     """Each document's tokens, in a column beside their labels."""
     documents, unmasked = [], defaultdict[int, list[Tensor]](list)
     for batch in (_batch(model, it) for it in ([given] if isinstance(given, Mapping) else given)):
+        if "shift_labels" in batch:
+            raise ValueError("give labels that are unshifted, in place of shift_labels")
         ids = batch["input_ids"]
         columns = {"labels": ids} | {name: batch[name] for name in READ if name in batch}
         is_one = not len(ids) or not np.ndim(ids[0])

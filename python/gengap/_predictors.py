@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, aligned, array, check_one_axis, is_a, is_frame, text
+from ._arrays import Array, aligned, array, check_one_axis, is_a, is_frame, listed, text
 from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._digest import digest
 from ._examples import Frame, lend, numbered, telling_levels, with_group
-from ._fitted import check_count, check_not_recalled, check_rows
+from ._fitted import check_count, check_not_recalled, check_rows, check_trees
 from ._listing import check_agree
 from ._losses import predictions_first, takes_probabilities
 from ._weights import is_module
@@ -82,8 +82,7 @@ class Examples:
             if label is None and y is None and labelled:
                 raise ValueError("name the frame's label column with label")
             y, groups = x[label] if label in x.columns else y, x[group] if group else groups
-            ignored = options.get("ignore") or ()
-            ignored = ignored.split(",") if isinstance(ignored, str) else ignored
+            ignored = listed(options.get("ignore"))
             ids |= {str(it): x[it] for it in x.columns if it in ignored}
             unused = {label, group, *ignored}
             x = x[[it for it in x.columns if it not in unused]]
@@ -333,6 +332,7 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
             options["on_data"] = _mean_loss(model, trained, dict(options)), len(trained)
         check_count(model, len(trained), len(examples))
     check_rows(model, examples.x)
+    check_trees(model, examples.x, None if trained is None else trained.x)
     if hasattr(model, "run_"):
         options["run"] = model.run_.folder
     columns = results({"prediction": model}, examples, options)

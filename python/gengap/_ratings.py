@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
-from ._arrays import Array, array, floats, in_one_order, is_a, is_frame, is_sparse, text
+from ._arrays import Array, array, floats, in_one_order, is_a, is_frame, is_sparse, listed, text
 from ._datasets import plain
 from ._errors import warn
 
@@ -64,7 +64,7 @@ class Ratings:
         shape: tuple[int, ...] = ()
         places, self._are_rows = [0, 1, 2], False
         parts: list[Any]
-        wanted = columns.split(",") if isinstance(columns, str) else list(map(str, columns or []))
+        wanted = [str(it) for it in listed(columns)]
         if is_frame(ratings := plain(ratings)):
             is_polars = is_a(ratings, "polars", "DataFrame")
             names = [str(name) for name in ratings.columns]

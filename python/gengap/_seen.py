@@ -164,6 +164,7 @@ class Seen:
             return torch.hstack([sums[:, :1] / sums[:, 1:2].clamp(min=1), sums])
         given, last = self.runner.watched([self.head] if self.head else [], inputs, divisor)
         outputs = rows(given)
+        self.runner.check_alone(inputs, divisor, outputs)
         if self.head and last is None:
             raise NoHeadError
         if outputs.shape[1] != self.outputs:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _native, _weights
+from ._arrays import listed
 from ._batches import Batches
 from ._call import is_path, typed
 from ._examples import Frame, Pieces, lender, with_group
@@ -96,9 +97,7 @@ def _write_examples(data: Any, stem: Path, run: dict[str, Any]) -> Path:
         series = (it if at == place else _as_read(it) for at, it in enumerate(examples.series))
         levels = {n: it for n, it in examples.index.items() if it.name and n not in names}
         if levels and stem.name == "data":
-            ignored = run.get("ignore") or []
-            ignored = ignored.split(",") if isinstance(ignored, str) else ignored
-            run["ignore"] = [*ignored, *levels]
+            run["ignore"] = [*listed(run.get("ignore")), *levels]
         names += levels
         every = [it.reset_index(drop=True) for it in (*series, *levels.values())]
         frame = pandas.concat(every, axis=1)

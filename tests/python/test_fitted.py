@@ -60,11 +60,11 @@ def test_one_that_counted_both_sets_is_refused(model):
 
 def test_sets_that_were_swapped_get_no_certificate():
     model = RandomForestClassifier(9).fit(*TRAINED)
-    with pytest.raises(ValueError, match="seem to be swapped"):
+    with pytest.raises(ValueError, match="swapped"):
         gengap.certify(model, holdout=TRAINED, data=HELD)
     trained, held = ((x, x[:, 0] + y) for x, y in (TRAINED, HELD))
     tree = DecisionTreeRegressor().fit(*trained)
-    with pytest.raises(ValueError, match="seem to be swapped"):
+    with pytest.raises(ValueError, match="swapped"):
         gengap.certify(tree, holdout=trained, data=held, range=(-9, 9))
     tree.fit(*held)
     assert gengap.certify(tree, holdout=trained, data=held, range=(-9, 9)).test.loss > 0.25
@@ -79,7 +79,7 @@ def test_codes_with_a_point_are_an_estimators_classes():
 
 def test_one_that_counted_as_many_as_are_held_out_needs_its_data():
     halves = (X[:300], Y[:300]), (X[300:], Y[300:])
-    model = DecisionTreeClassifier().fit(*halves[0])
+    model = HistGradientBoostingClassifier(min_samples_leaf=2).fit(*halves[0])
     with pytest.raises(ValueError, match="as many as are held out"):
         gengap.certify(model, holdout=halves[0])
     assert gengap.certify(model, holdout=halves[1]).test.error > 0.35
@@ -96,3 +96,37 @@ def test_labels_come_first_where_a_losss_names_say_so(names):
     )
     record = gengap.certify(lambda x: np.zeros(len(x)), holdout=HELD, loss=missed)
     assert record.test.loss == pytest.approx(HELD[1].mean())
+
+
+@pytest.mark.parametrize("count", [300, 400, 450])
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(),
+        RandomForestClassifier(5),
+        make_pipeline(StandardScaler(), RandomForestClassifier(5)),
+    ],
+)
+def test_trees_are_refused_on_another_split_of_their_rows(model, count):
+    own, others = np.split(RANDOM.permutation(600), [count])
+    with pytest.raises(ValueError, match="split again"):
+        gengap.certify(model.fit(*TRAINED), holdout=(X[others], Y[others]), data=(X[own], Y[own]))
+
+
+@pytest.mark.parametrize("depth", [1, 3, 5, None])
+def test_trees_may_be_given_a_part_of_their_rows(depth):
+    for model in (DecisionTreeClassifier(max_depth=depth), RandomForestClassifier(max_depth=depth)):
+        for count in (100, 300, 380, 399):
+            part = X[:count], Y[:count]
+            assert gengap.certify(model.fit(*TRAINED), holdout=HELD, data=part).test.error > 0.35
+
+
+@pytest.mark.parametrize(
+    "model", [DecisionTreeClassifier(), RandomForestClassifier(20), GradientBoostingClassifier()]
+)
+def test_trees_show_their_rows_by_their_thresholds(model):
+    with pytest.raises(ValueError, match="some of the held-out"):
+        gengap.certify(model.fit(X, Y), holdout=HELD)
+    for x in (X, X.round(1), X.round(2), X.round(3), np.exp(3 * X).round(), X.argsort(0) + 0.0):
+        found = gengap.certify(model.fit(x[:400], Y[:400]), holdout=(x[400:], Y[400:]))
+        assert found.test.error > 0.35

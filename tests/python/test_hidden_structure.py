@@ -231,3 +231,15 @@ def test_an_index_or_an_ignored_column_shows_what_a_table_of_results_holds():
     assert found.measures["holdout_certificate"].details["examples"] == 30
     with pytest.raises(ValueError, match="seems to hold probabilities"):
         gengap.compare({"rf_proba": random.random(50), "svm_proba": random.random(50)})
+
+
+def test_a_table_of_results_whose_groups_are_gathered_by_an_id():
+    random, rows = np.random.default_rng(0), np.arange(1200)
+    loss = random.integers(2, size=40)[rows // 30]
+    table = pd.DataFrame({"loss": loss, "visit": rows // 3, "patient_id": rows // 30})
+    with pytest.raises(ValueError, match="patient_id.*name it with `group`"):
+        gengap.certify(table, group="visit", ignore=["patient_id"])
+    found = gengap.certify(table, group="patient_id", ignore=["visit"])
+    assert found.measures["holdout_certificate"].value > loss.mean() + 0.1
+    crossed = table.assign(patient_id=rows % 40)
+    assert gengap.certify(crossed, group="visit", ignore=["patient_id"]).measures

@@ -382,3 +382,12 @@ def test_later_values_lie_in_trainings_order(random):
         with pytest.raises(ValueError, match="may lie in another order"):
             run.predict(other)
     assert (run.predict(flat) == run.predict(steps)).all()
+
+
+def test_a_column_that_was_standardized_already_is_refused(random):
+    old, new = (table(random).assign(x2=random.normal(27, 4, 300)) for _ in range(2))
+    run = gengap.train(old, "linear", **QUICK)
+    for scaled in [(new.x2 - 27) / 4, (new.x2 - new.x2.min()) / np.ptp(new.x2)]:
+        with pytest.raises(ValueError, match='"x2" lies on another scale'):
+            run.predict(new.assign(x2=scaled))
+    assert len(run.predict(new.assign(x2=new.x2 - 12))) == 300

@@ -153,7 +153,9 @@ def tree_on(frame):
 def test_a_row_number_hides_no_training_example_and_a_split_column_shows_them(flips):
     tree, again = tree_on(flips), flips.sample(200, random_state=0, ignore_index=True)
     with pytest.raises(ValueError, match="repeat training examples"):
-        gengap.certify(tree, again.reset_index(), data=flips.reset_index(), label="y")
+        gengap.certify(
+            lambda it: tree.predict(it), again.reset_index(), data=flips.reset_index(), label="y"
+        )
     marked = flips.assign(part=["train"] * 200 + ["test"] * 100)
     with pytest.raises(ValueError, match="marks some rows as training"):
         gengap.certify(tree, marked, label="y")
@@ -284,3 +286,31 @@ def test_a_frame_of_scores_is_read_by_its_columns_names(names, flips):
 
     x = flips.values[:, :3]
     assert gengap.certify(scores, (x, np.where(x[:, 0] > 0, *names))).test.error == 0
+
+
+def test_shift_labels_are_scored_as_they_stand():
+    model, ids = gpt(), torch.randint(1, 20, (60, 10))
+    shifted = F.pad(ids[:, 1:], (0, 1), value=-100).where(torch.arange(10) > 5, -100)
+    expected = F.cross_entropy(model(ids).logits.mT, shifted).item()
+    for batches in [
+        loader(input_ids=ids, shift_labels=shifted),
+        loader(input_ids=ids, labels=ids, shift_labels=shifted),
+    ]:
+        assert gengap.measure(model, batches, **QUICK).train.loss == pytest.approx(expected, 1e-4)
+        with pytest.raises(ValueError, match="unshifted"):
+            gengap.certify(model, batches)
+
+
+def test_a_module_that_branches_on_a_later_batch_is_refused():
+    class Shrinks(nn.Linear):
+        def forward(self, x):
+            return super().forward(x / 10 if x.max() > 8 else x)
+
+    model, x, y = Shrinks(4, 3), torch.randn(200, 4), torch.randint(3, (200,))
+    expected = F.cross_entropy(model(x), y).item()
+    assert gengap.measure(model, (x, y), **QUICK).train.loss == pytest.approx(expected, 1e-4)
+    x[150, 0] = 9
+    with pytest.raises(ValueError, match="rest of its batch"):
+        gengap.measure(model, (x, y), **QUICK)
+    with pytest.raises(ValueError, match="rest of its batch"):
+        gengap.compare({"one": model, "other": nn.Linear(4, 3)}, (x, y))

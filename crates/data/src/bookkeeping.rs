@@ -97,6 +97,8 @@ struct Values {
     repeats: usize,
     /// Whether it has turned out to name none.
     is_cleared: bool,
+    /// Where the rows have groups, each group's value.
+    of_groups: HashMap<u64, u64>,
 }
 
 impl Values {
@@ -111,7 +113,17 @@ impl Values {
         self.is_cleared = !self.is_named && (first != results || value.fract() != 0.0);
     }
 
+    /// Counts a group's value once. Only a column that has one value for each group can gather groups.
+    fn add_for(&mut self, group: u64, value: f64) {
+        match self.of_groups.insert(group, value.to_bits()) {
+            Some(earlier) => self.is_cleared |= earlier != value.to_bits(),
+            None if self.is_named => self.add(value, || 0),
+            None => {}
+        }
+    }
+
     fn repeat(&self, rows: usize) -> bool {
+        let rows = if self.of_groups.is_empty() { rows } else { self.of_groups.len() };
         let fewest = FEWEST_IDS.max(if self.is_named { 0 } else { rows / 20 });
         let most = if self.is_named { rows / 100 } else { FEWEST_IDS.max(rows / 10) };
         !self.is_cleared && self.firsts.len() >= fewest && self.repeats > most
@@ -119,7 +131,7 @@ impl Values {
 }
 
 impl Witnesses {
-    /// Ids count where the rows are to be `independent`.
+    /// Ids count where the rows, or their groups, are to be `independent`.
     pub fn among(table: &Table, unused: impl Iterator<Item = usize>, independent: bool) -> Self {
         let witness = |at: usize| {
             let (name, bare) = (&table.names()[at], squeezed(&table.names()[at]));
@@ -142,17 +154,20 @@ impl Witnesses {
         Self { columns, kinds, index: independent.then(Values::default), rows: 0 }
     }
 
-    /// Takes a row's `results`, its `cells` in `columns` and its `index`, and objects to a cell by its place.
+    /// Takes a row's `results`, its `cells` in `columns`, its `index` and its `group`, and objects to a cell by its place.
     pub fn hear(
         &mut self,
         results: &[Entry],
         cells: &[Entry],
-        index: f64,
+        (index, group): (f64, Option<u64>),
     ) -> Result<(), (usize, String)> {
         self.rows += 1;
         let hash =
             || results.iter().fold(0, |seed, it| xxh3_64_with_seed(it.text().as_bytes(), seed));
-        self.index.iter_mut().for_each(|values| values.add(index, hash));
+        self.index
+            .iter_mut()
+            .filter(|_| group.is_none())
+            .for_each(|values| values.add(index, hash));
         for (at, (entry, kind)) in cells.iter().zip(&mut self.kinds).enumerate() {
             let is_trained = match kind {
                 Witness::Round(Some(first)) if *first != entry.text() => {
@@ -179,7 +194,11 @@ impl Witnesses {
                 }
                 Witness::Count => false,
                 Witness::Id(values) => {
-                    values.add(id_of(entry.cell, &entry.text()), hash);
+                    let value = id_of(entry.cell, &entry.text());
+                    match group {
+                        Some(group) => values.add_for(group, value),
+                        None => values.add(value, hash),
+                    }
                     false
                 }
             };
@@ -197,7 +216,7 @@ impl Witnesses {
         let repeats = |kind: &Witness| matches!(kind, Witness::Id(it) if it.repeat(self.rows));
         let cause = match self.kinds.iter().position(repeats) {
             Some(at) => format!(
-                "column {:?} seems to name examples, and its values repeat; name it with --group",
+                "column {:?} seems to name examples or their groups, and its values repeat; name it with --group",
                 table.names()[self.columns[at]]
             ),
             None if self.index.as_ref()?.repeat(self.rows) => {

@@ -237,13 +237,19 @@ pub(crate) fn check_units(encoded: &Encoded, fitted: &Preprocessing) -> Result<(
         let is_tiny = |it: &f32| {
             OTHER_UNIT * it.abs() < mean[at].abs() && 2.0 * mean[at].abs() > deviation[at]
         };
+        // Standardized values, and those from 0 to 1, lie about 0.
+        let centre = own.clone().sum::<f32>() / own.clone().count() as f32;
+        let is_scaled = centre.abs() < 0.7
+            && own.clone().all(|it| it.abs() < 10.0)
+            && (mean[at] - centre).abs() > (2.0 * deviation[at]).max(3.0);
         if own.clone().map(|it| it.to_bits()).unique().nth(9).is_some()
             && (10 * own.clone().filter(is_far).count() > 7 * own.clone().count()
-                || own.clone().all(is_tiny))
+                || own.clone().all(is_tiny)
+                || is_scaled)
         {
             bail!(
                 "column {name:?} lies on another scale than in training, as where its unit has \
-                 changed; write both alike, or give --normalize standard if its values are right"
+                 changed or it was standardized; write both alike, or give --normalize standard if its values are right"
             );
         }
     }

@@ -105,7 +105,7 @@ pub fn outcomes(
     }
     columns.extend(label.into_iter().chain(group));
     let unused = (0..table.names().len()).filter(|at| !columns.contains(at));
-    let mut witnesses = Witnesses::among(table, unused, group.is_none() && !options.allow_repeats);
+    let mut witnesses = Witnesses::among(table, unused, !options.allow_repeats);
     let used = columns.len();
     columns.extend(&witnesses.columns);
 
@@ -132,7 +132,10 @@ pub fn outcomes(
         (Spellings::new(options.reading.spelling, options.task), Vec::new(), [0.0; 2]);
     sheet.each(&columns, observer, |_, cells, index| {
         let (cells, others) = cells.split_at(used);
-        witnesses.hear(cells, others, index).map_err(|(at, cause)| (used + at, cause))?;
+        let own_group = group.and_then(|_| group_of(&cells[used - 1].text()));
+        witnesses
+            .hear(cells, others, (index, own_group))
+            .map_err(|(at, cause)| (used + at, cause))?;
         let is_missing = |it: &Entry| options.reading.meaning(it.cell, &it.text()) == Cell::Missing;
         match cells.iter().position(|it| !matches!(it.cell, Cell::Number(_)) && is_missing(it)) {
             // To drop a predictor's failures would flatter it.
@@ -145,7 +148,7 @@ pub fn outcomes(
             }
             Some(at) => dropped.add(at, options)?,
             None => {
-                groups.extend(group.and_then(|_| group_of(&cells[cells.len() - 1].text())));
+                groups.extend(own_group);
                 let is_class = label.is_some() && range.is_none();
                 let mut class = |at| {
                     let found = if at == count {
