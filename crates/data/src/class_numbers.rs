@@ -110,6 +110,18 @@ impl Spellings {
         (count(code)?.0 > 0).then_some(code)
     }
 
+    /// A row whose label and `predictions` stand nowhere else, in a table whose other classes are common.
+    pub fn stray_row(&self, labels: &[usize], predictions: &[Vec<f64>]) -> Option<usize> {
+        let is_alone = |place: usize| self.counts[place] == 1;
+        let is_stray = |&row: &usize| {
+            is_alone(labels[row]) && predictions.iter().all(|it| is_alone(it[row] as usize))
+        };
+        let strays = Vec::from_iter((0..labels.len()).filter(is_stray));
+        let rare = self.counts.iter().filter(|&&count| count < 3).count();
+        let are_all = rare == strays.len() * (predictions.len() + 1) && labels.len() > 5 * rare;
+        strays.first().copied().filter(|_| are_all && !self.are_classes)
+    }
+
     /// The values that these `labels` take, if all are numbers.
     pub fn numbers(&self, labels: &[usize]) -> Option<Vec<f64>> {
         let places: HashSet<&usize> = labels.iter().collect();

@@ -220,6 +220,13 @@ pub fn outcomes(
         );
     }
     let classes = spellings.classes().map_err(|error| error.in_file(&path))?;
+    if let Some(row) = spellings.stray_row(&labels, &losses) {
+        refuse!(
+            path,
+            "example {} shares no class with any other, so it seems to be a header or a summary; delete it, or give --task classification if it is an example",
+            row + 1
+        );
+    }
     let mut is_known = vec![false; classes.len()];
     labels.iter().for_each(|&it| is_known[classes[it]] = true);
     for (name, losses) in names.iter().zip(&mut losses) {
@@ -228,6 +235,7 @@ pub fn outcomes(
             losses.iter().zip(&labels).map(|(&own, &label)| (classes[own as usize], classes[label]))
         };
         let is_renamed = pairs().any(|(own, _)| !is_known[own]) && are_renamed(pairs());
+        let has_alias = options.reading.spelling.is_none() && has_alias(pairs(), &is_known);
         for (loss, &label) in losses.iter_mut().zip(&labels) {
             let own = classes[*loss as usize];
             strange += usize::from(!is_known[own]);
@@ -242,6 +250,11 @@ pub fn outcomes(
             refuse!(
                 path,
                 "column {name:?} follows the labels under other names, as where one counts from 0 and the other from 1; write both alike"
+            );
+        } else if has_alias {
+            refuse!(
+                path,
+                "column {name:?} never has one class of the labels, and in its place one that they lack; write both alike, or give --spelling exact if those are two"
             );
         }
     }
@@ -287,4 +300,16 @@ fn are_renamed(pairs: impl Iterator<Item = (usize, usize)>) -> bool {
     let commonest = counts.iter().map(|(pair, &count)| (pair.1, count)).into_grouping_map().sum();
     let [renamed, constant] = [best.values().sum(), commonest.into_values().max().unwrap_or(0)];
     2 * right < rows && 2 * (renamed - best.len()) > rows && 2 * renamed > rows + constant
+}
+
+/// Whether a predicted class that is no label mostly meets a label that is never predicted.
+fn has_alias(pairs: impl Iterator<Item = (usize, usize)>, is_label: &[bool]) -> bool {
+    let counts = pairs.counts();
+    let predicted = counts.iter().map(|(pair, &count)| (pair.0, count)).into_grouping_map().sum();
+    counts.iter().any(|(&(own, label), &count)| {
+        !is_label[own]
+            && !predicted.contains_key(&label)
+            && count >= 3
+            && 2 * count > predicted[&own]
+    })
 }

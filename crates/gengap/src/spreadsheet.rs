@@ -3,14 +3,11 @@
 use std::borrow::Cow;
 use std::io;
 
-/// `text`, with an apostrophe before it if a spreadsheet would run it as a formula. Numbers and
-/// bare signs, which are common labels, stay as they are.
+use gengap_formats::table::is_formula;
+
+/// `text`, with an apostrophe before it if a spreadsheet would run it as a formula.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    let is_number = || text.replace(',', ".").parse().is_ok_and(f64::is_finite);
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-        && text.contains(|c: char| c.is_alphanumeric() || c == '"')
-        && !is_number();
-    if is_formula { format!("'{text}").into() } else { text.into() }
+    if is_formula(text) { format!("'{text}").into() } else { text.into() }
 }
 
 /// The system's own error, whose kind the `csv` crate's conversion would hide.

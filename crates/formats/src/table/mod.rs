@@ -38,11 +38,13 @@ use std::path::{Path, PathBuf};
 
 pub use cell::Cell;
 use gengap_core::{Error, Result, nearest};
+use itertools::Itertools;
 use layout::Layout;
 pub use layout::squeezed;
 use market::Market;
 use records::Records;
-pub use spelling::{folded, is_code};
+use spelling::is_spelt_like;
+pub use spelling::{folded, is_code, is_formula};
 pub use split::Delimiter;
 use split::{BadRow, Cells, count_line_breaks, line_at};
 pub use text::read_text;
@@ -289,7 +291,7 @@ impl Table {
                 }
                 Err(bad) => return Err(self.error(bad.cause())),
             }
-            if self.cells.filled() == 0 || self.repeats_header() {
+            if self.cells.filled() == 0 || self.repeats_header()? {
                 let is_row = self.cells.len() > 1 || self.layout.numeric.len() == 1;
                 self.empty.extend(is_row.then_some(line));
             } else if self.market.is_none() && self.is_summary() {
@@ -301,14 +303,28 @@ impl Table {
         }
     }
 
+    /// Whether the row is the header again, as where files were joined. Its order must be the same.
     #[inline]
-    fn repeats_header(&self) -> bool {
+    fn repeats_header(&self) -> Result<bool> {
         let (row, names) = (Row { table: self }, &self.layout.names);
-        self.layout.has_header
-            && names.len() > 1
-            && !row.is_ragged()
-            && names.iter().enumerate().all(|(column, name)| row.text(column) == name)
-            && row.cell(0) == Cell::Text
+        let may_be = self.has_header() && names.len() > 1 && !row.is_ragged();
+        if !may_be || row.cell(0) != Cell::Text {
+            return Ok(false);
+        }
+        let is_name = |at| names.iter().any(|name| is_spelt_like(name, row.text(at)));
+        if !(0..names.len()).all(is_name) {
+            return Ok(false);
+        }
+        if (0..names.len()).all(|at| is_spelt_like(&names[at], row.text(at))) {
+            return Ok(true);
+        }
+        match (0..names.len()).map(|at| squeezed(row.text(at))).all_unique() {
+            true => Err(self.error(
+                "this is the header again, in another order; give all parts of the table one order \
+                 of columns",
+            )),
+            false => Ok(false),
+        }
     }
 
     #[inline]

@@ -3,15 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use gengap_core::backend::Network;
-use gengap_core::{Dataset, Observer, Record, Silent};
-use gengap_data::{DataOptions, Seen, are_near_copies, own_examples, recorded};
+use gengap_core::{Dataset, Observer, Record, Silent, refuse};
+use gengap_data::{Data, DataOptions, Seen, are_near_copies, own_examples, recorded};
 
-use super::{open, training_of};
+use gengap_measures::certificate::HOLDOUT;
+
+use super::{open, training_of, was_drawn};
 use crate::Result;
 use crate::run::INIT;
 
 /// A run that was started from its own weights must not be followed for ever.
 const MOST_RUNS: usize = 16;
+const UNCHECKED: &str =
+    "needs all the examples that trained --init, to check that no test example is a near copy";
 
 /// What the training examples of some runs show of other examples.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,6 +56,51 @@ pub fn likeness(
         }
     }
     Ok(Likeness::Unknown)
+}
+
+/// Why weights that an earlier run trained on the `seen` examples may know the test examples of `data`.
+/// It is an error if they are found to.
+pub fn doubt_of_base(
+    base: &Path,
+    seen: Option<&Seen>,
+    (data, model): (&Data, &dyn Network),
+) -> Result<Option<&'static str>> {
+    let Some(test) = data.may_repeat(seen) else { return Ok(None) };
+    match likeness(base, (test, model), &Silent)? {
+        Likeness::Fresh => Ok(None),
+        Likeness::Unknown => Ok(Some(UNCHECKED)),
+        Likeness::NearCopies => refuse!(
+            base,
+            "these weights were trained on near copies of the test examples; give other examples \
+             as --test, or --allow-repeats if they are independent"
+        ),
+    }
+}
+
+/// Why initial weights that no run trained may know the test examples.
+pub fn doubt_of_stranger(init: &Path, is_vouched: bool) -> Option<&'static str> {
+    let why =
+        "--init may have been trained on the test examples; --trust-init vouches that it was not";
+    (!is_vouched && !was_drawn(init)).then_some(why)
+}
+
+/// Why the weights that the finished `run` started from may know the test examples of `data`.
+pub fn doubt_of_start(
+    (folder, run): (&Path, &Record),
+    is_vouched: bool,
+    examples: (&Data, &dyn Network),
+) -> Result<Option<&'static str>> {
+    let (init, was_cleared) = (folder.join(INIT), run.value(HOLDOUT).is_some());
+    if was_cleared || init_of(run).is_none() {
+        return Ok(None);
+    }
+    match (training_of(&init), base_of(run)) {
+        (None, _) => Ok(doubt_of_stranger(&init, is_vouched)),
+        (Some(_), None) => Ok(Some(UNCHECKED)),
+        (Some(earlier), Some(base)) => {
+            doubt_of_base(&base, Seen::of(&base, earlier.trained_on.as_ref())?.as_ref(), examples)
+        }
+    }
 }
 
 /// A run's training examples, prepared for `model` if they suit it; and its initial weights, if an

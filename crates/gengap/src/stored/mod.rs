@@ -19,7 +19,7 @@ use gengap_data::Task;
 use gengap_formats::import::{self, Imported, Select};
 use gengap_formats::weights::Weights;
 pub use init::read_init;
-pub use lineage::{Likeness, base_of, likeness};
+pub use lineage::{Likeness, base_of, doubt_of_base, doubt_of_start, doubt_of_stranger, likeness};
 pub use run::{CHECKPOINT_KEY, save, training_of, was_drawn};
 
 use crate::run::{CHECKPOINT, INIT, MODEL, RECORD, read_record};

@@ -159,6 +159,26 @@ fn what_the_initial_weights_were_trained_on_is_no_test_set_and_no_holdout() {
 }
 
 #[test]
+fn initial_weights_of_unknown_origin_need_a_voucher() {
+    let (scratch, ..) = memorized("");
+    // Renaming the key of the description leaves a bare state dict.
+    let mut bare = scratch.read("run/model.safetensors");
+    let key = bare.windows(8).position(|it| it == b"\"gengap.").unwrap();
+    bare[key + 1] = b'x';
+    scratch.write("bare.safetensors", bare);
+    let only = "--only holdout_certificate";
+    let tune =
+        format!("{TRAIN} --epochs 1 --init bare.safetensors --data a.csv --seed 1 --out tuned");
+    for line in [&tune, "measure tuned"] {
+        let found = &scratch.json(&format!("{line} {only}"))["measures"]["holdout_certificate"];
+        assert!(found["skipped"].as_str().unwrap().contains("--trust-init"), "{found}");
+    }
+    let vouched = scratch.json(&format!("{tune} {only} --trust-init"));
+    assert_eq!(vouched["measures"]["holdout_certificate"]["status"], "certified");
+    scratch.json("verify tuned");
+}
+
+#[test]
 fn nor_is_a_rounded_copy_of_it() {
     let (scratch, mut own, _) = memorized("");
     own.iter_mut().flat_map(|row| &mut row.0).for_each(|it| *it = (*it * 100.0).round() / 100.0);
@@ -166,10 +186,10 @@ fn nor_is_a_rounded_copy_of_it() {
     let tune = format!("{TRAIN} --epochs 1 --init run --data b.csv --seed 1 --out tuned");
     scratch.run(&tune).failed(2, &["near copies"]);
     std::fs::remove_file(scratch.path("a.csv")).unwrap();
-    let record = scratch.json(&format!("{tune} --only holdout_certificate"));
-    assert!(
-        record["measures"]["holdout_certificate"]["skipped"].as_str().unwrap().contains("--init")
-    );
+    for line in [&tune, "measure tuned"] {
+        let found = &scratch.json(&format!("{line} --only holdout_certificate"))["measures"];
+        assert!(found["holdout_certificate"]["skipped"].as_str().unwrap().contains("--init"));
+    }
 }
 
 #[test]

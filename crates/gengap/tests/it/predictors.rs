@@ -189,3 +189,31 @@ fn the_other_columns_of_a_table_of_results_can_refute_it() {
     scratch.write("p.csv", rows("y,pred", 90, |at| format!("{},1", [0, 1, -100][at % 3])));
     scratch.run(line).failed(2, &["-100"]);
 }
+
+#[test]
+fn what_was_appended_to_a_table_of_results_is_no_example() {
+    let scratch = Scratch::new();
+    let first = rows("y,a,b", 50, |at| ["cat,cat,dog", "dog,dog,dog"][at % 2].into());
+    let line = "certify p.csv --label y --columns a --header yes";
+    scratch.write("p.csv", format!("{first}Y,A,B\ncat,cat,cat\n"));
+    let test = &scratch.json(line)["test"];
+    assert_eq!((number(&test["examples"]), number(&test["error"])), (51.0, 0.0));
+    scratch.write("p.csv", format!("{first}y,b,a\ncat,dog,cat\n"));
+    scratch.run(line).failed(2, &["line 52", "another order"]);
+    for end in ["accuracy,100%,50%", "truth,first,second"] {
+        scratch.write("p.csv", format!("{first}{end}\n"));
+        scratch.run(line).failed(2, &["example 51", "summary"]);
+    }
+}
+
+#[test]
+fn a_class_under_two_names_is_one_or_refused() {
+    let scratch = Scratch::new();
+    let line = "certify p.csv --label y --header yes";
+    scratch.write("p.csv", rows("y,a", 100, |at| ["+ve,'+ve", "-ve,'-ve"][at % 2].into()));
+    assert_eq!(scratch.json(line)["test"]["error"], 0.0);
+    scratch.write("p.csv", rows("y,a", 100, |at| if at < 5 { "-1,0" } else { "1,1" }.into()));
+    scratch.run(&format!("{line} --task classification")).failed(2, &["in its place"]);
+    let exact = format!("{line} --task classification --spelling exact");
+    assert_eq!(scratch.json(&exact)["test"]["error"], 0.05);
+}

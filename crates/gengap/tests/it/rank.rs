@@ -244,10 +244,16 @@ fn a_loggers_gap_has_the_sign_and_the_unit_of_its_scores() {
         scratch.write("r.csv", format!("depth,{header}\n{}", String::from_iter((1..9).map(row))));
         "rank r.csv"
     };
-    for (header, score) in
-        [("train_neg_log_loss,test_neg_log_loss", -0.1), ("accuracy,val_accuracy", 0.9)]
-    {
+    for (header, score) in [
+        ("train_neg_log_loss,test_neg_log_loss", -0.1),
+        ("accuracy,val_accuracy", 0.9),
+        ("train top1-acc,val top1-acc", 0.9),
+        ("train_1-error,val_1-error", 0.9),
+    ] {
         assert_eq!(scratch.json(rank(header, score, score))["ranking"][0]["kendall_tau"], 1.0);
+    }
+    for header in ["train_1-acc,val_1-acc", "train_one_minus_acc,val_one_minus_acc"] {
+        assert_eq!(scratch.json(rank(header, 0.1, 0.3))["ranking"][0]["kendall_tau"], -1.0);
     }
     scratch.run(rank("train_acc,val_acc", 90.0, 0.9)).failed(2, &["percent"]);
 }

@@ -266,3 +266,19 @@ fn a_run_whose_weights_were_swapped_is_not_finished_and_a_failed_overwrite_loses
     assert_eq!(scratch.read("run/model.safetensors"), own);
     scratch.run("predict run a.csv").succeeded();
 }
+
+#[test]
+fn ids_from_zero_do_not_meet_ids_from_one() {
+    let (scratch, all) = (Scratch::new(), coins(0));
+    let from = |part: &[Rating], first: usize| {
+        let line = |_, (user, item, stars)| format!("{},{},{stars}", user + first, item + first);
+        HEAD.to_owned() + &lines(part, line)
+    };
+    for first in [0, 1] {
+        scratch.write("a.csv", from(&all[..800], first));
+        scratch.write("b.csv", from(&all[800..], 1 - first));
+        scratch
+            .run(&format!("complete a.csv --test b.csv {QUICK}"))
+            .failed(2, &["b.csv", "from 0"]);
+    }
+}

@@ -9,10 +9,11 @@ use gengap_core::stats::{ends, placeholder};
 use gengap_core::{bail, refuse};
 use gengap_data::ratings_file;
 use gengap_formats::ratings::{Columns, Request, Summary, read_ratings};
+use gengap_formats::table::folded;
 use serde_json::{Value, json};
 
 use super::input::Place;
-use super::spelling::{fold, respell, unify};
+use super::spelling::{respell, unify};
 use super::stored::{self, Completed, Matrix};
 use super::{CompleteOptions, Input, Ratings, Recommender};
 use crate::{Error, Observer, Result};
@@ -97,7 +98,7 @@ impl Loaded {
             unify(&mut train, &mut warnings).map_err(in_training)?;
             if let Some(test) = &mut test {
                 let mut known = train.ids().map(Ids::clone);
-                known.iter_mut().for_each(|ids| ids.fold_by(fold));
+                known.iter_mut().for_each(|ids| ids.fold_by(folded));
                 respell(test, known.each_ref()).map_err(in_test)?;
             }
         }

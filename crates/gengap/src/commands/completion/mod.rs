@@ -65,7 +65,7 @@ pub fn fit(options: &CompleteOptions, observer: &dyn Observer) -> Result<(Recomm
     let (mut model, record) =
         plan::Plan::new(options, data.into())?.fit(&mut |_| Ok(()), observer)?;
     if !options.exact_ids {
-        model.fold_ids_by(spelling::fold);
+        model.fold_ids_by(gengap_formats::table::folded);
     }
     Ok((model, record))
 }

@@ -1,6 +1,5 @@
 //! One user or item under two spellings, in one file or across two.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -8,6 +7,7 @@ use gengap_completion::{Census, Ids, Ratings};
 use gengap_core::record::Warning;
 use gengap_core::{bail, warn};
 use gengap_formats::table::folded;
+use itertools::Itertools;
 
 use crate::Result;
 
@@ -15,17 +15,12 @@ const ROLES: [&str; 2] = ["user", "item"];
 /// If merging spellings would give this many pairs two ratings, and no pair has two, they are two ids.
 const CLEAR_DISPUTES: usize = 3;
 
-/// One key for all spellings of an id, also for the one with which `predict` guards a formula.
-pub fn fold(id: &str) -> Cow<'_, str> {
-    folded(id.strip_prefix('\'').unwrap_or(id))
-}
-
 /// Gives each id its commonest spelling.
 pub fn unify(ratings: &mut Arc<Ratings>, warnings: &mut Vec<Warning>) -> Result<()> {
     for (side, role) in ROLES.into_iter().enumerate() {
         let ids = ratings.ids()[side];
         check_padding(ratings, side)?;
-        let keys: Vec<_> = ids.iter().map(fold).collect();
+        let keys: Vec<_> = ids.iter().map(folded).collect();
         let merged = ids.count() - keys.iter().collect::<HashSet<_>>().len();
         if merged == 0 || are_case_sensitive(ids) {
             continue;
@@ -121,9 +116,16 @@ pub fn respell(later: &mut Arc<Ratings>, known: [&Ids; 2]) -> Result<()> {
 }
 
 /// Refuses a later file whose ids would pass for strangers because a spreadsheet took their leading
-/// zeros, or because its users and items have changed places.
+/// zeros, or because its users and items have changed places; or for their neighbours.
 pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
-    for ((own, known), role) in later.ids().into_iter().zip(known).zip(ROLES) {
+    let pairs = || later.ids().into_iter().zip(known);
+    if pairs().all(|(own, known)| is_shifted(own, known)) {
+        bail!(
+            "of its ids and the training data's, the ones count from 0 and the others from 1, as a \
+             matrix and its MatrixMarket file do; number both alike"
+        );
+    }
+    for ((own, known), role) in pairs().zip(ROLES) {
         if own.iter().any(is_padded) == known.iter().any(is_padded) {
             continue;
         }
@@ -148,4 +150,16 @@ pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Whether two sets of numbers start at 0 and at 1, and end one apart in the same way.
+fn is_shifted(own: &Ids, known: &Ids) -> bool {
+    let ends = |ids: &Ids| {
+        let numbers = ids.iter().map(str::parse::<u64>);
+        numbers.process_results(|it| it.minmax().into_option()).ok().flatten()
+    };
+    match (ends(own), ends(known)) {
+        (Some((0, low)), Some((1, high))) | (Some((1, high)), Some((0, low))) => high - 1 == low,
+        _ => false,
+    }
 }

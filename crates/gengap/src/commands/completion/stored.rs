@@ -18,10 +18,10 @@ use gengap_core::refuse;
 use gengap_formats::files::{parse_versioned, write_whole};
 use gengap_formats::ratings::Columns;
 use gengap_formats::safetensors::{self, Elements, Safetensors};
+use gengap_formats::table::folded;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::spelling::fold;
 use super::{Factors, Ratings, Recommender};
 use crate::run::{Folder, INIT, MODEL, RECORD, certified_range, check_weights, read_record};
 use crate::{Error, Result};
@@ -86,8 +86,8 @@ pub(super) fn save_factors(folder: &Folder, name: &str, of: &Factors) -> Result<
 /// What identifies each rated pair, in rising order.
 pub(super) fn hashes(ratings: &Ratings) -> Vec<[u8; 8]> {
     let hash = |(user, item, _)| {
-        let hash = Sha256::new().chain_update(&*fold(user)).chain_update([0xff]);
-        let hash = hash.chain_update(&*fold(item)).finalize();
+        let hash = Sha256::new().chain_update(&*folded(user)).chain_update([0xff]);
+        let hash = hash.chain_update(&*folded(item)).finalize();
         std::array::from_fn(|at| hash[at])
     };
     let mut hashes: Vec<_> = ratings.iter().map(hash).collect();
@@ -211,7 +211,7 @@ fn rebuild(file: &Safetensors) -> Result<Matrix> {
     let weights = Weights { rank, mean, factors: [left, right], biases };
     let mut model = Recommender::assemble([ids(0)?, ids(1)?], weights, range, rated)?;
     if !exact_ids {
-        model.fold_ids_by(fold);
+        model.fold_ids_by(folded);
     }
     let tested = file.bytes(TESTED).ok().map(|bytes| bytes.as_chunks().0.to_vec());
     Ok(Matrix::Completed(Box::new(Completed { model, columns, exact_ids, tested })))

@@ -279,7 +279,9 @@ pub(crate) fn measure_content(
             ),
         ];
         let unfit = unfit.into_iter().find_map(|(holds, why)| holds.then_some(why));
-        certify_test((network, data), &measures, unfit, &mut record, observer)?;
+        let doubt =
+            run.map(|run| stored::doubt_of_start(run, trust_init, (data, network))).transpose()?;
+        certify_test((network, data), &measures, unfit.or(doubt.flatten()), &mut record, observer)?;
     }
     if let Some(source) = &options.unlabeled {
         let (Some(network), Some(data)) = (own, &data) else {

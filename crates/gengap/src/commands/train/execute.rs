@@ -18,9 +18,6 @@ use crate::run::{
 };
 use crate::{Dropout, Error, ErrorKind, Observer, Record, Result, TrainOptions, stored};
 
-const UNCHECKED: &str =
-    "needs all the examples that trained --init, to check that no test example is a near copy";
-
 impl run::Plan for Plan {
     fn outline(&self) -> &Outline {
         &self.outline
@@ -55,8 +52,7 @@ impl run::Plan for Plan {
         if self.options.control {
             self.control(dropout, &measures, &mut record, observer)?;
         }
-        let unfit =
-            self.is_in_study.then_some(IN_STUDY).or(self.may_have_seen_test.then_some(UNCHECKED));
+        let unfit = self.is_in_study.then_some(IN_STUDY).or(self.doubt);
         certify_test((&model, &self.data), &self.options.measures, unfit, &mut record, observer)?;
         self.data.withhold_gap(&mut record);
         record.source_fingerprint = Some(self.data.source_fingerprint.clone());

@@ -15,8 +15,8 @@ use super::TrainOptions;
 use super::target_scale::TargetScale;
 use crate::commands::holdout::scale_of;
 use crate::run::{Cost, EXAMPLES, Folder, Outline, run_id};
-use crate::stored::{Likeness, fingerprint};
-use crate::{Dropout, Error, Loss, Result, Silent, stored};
+use crate::stored::fingerprint;
+use crate::{Dropout, Error, Loss, Result, stored};
 
 const TOO_LARGE: &str = "choose a smaller --arch or --batch-size";
 
@@ -45,8 +45,8 @@ pub(crate) struct Plan {
     pub(super) init_is_foreign: bool,
     /// Whether its test examples also choose among other runs.
     pub(super) is_in_study: bool,
-    /// Whether nothing shows that `--init` saw no near copies of the test examples.
-    pub(super) may_have_seen_test: bool,
+    /// Why `--init` may have seen the test examples.
+    pub(super) doubt: Option<&'static str>,
 }
 
 impl Plan {
@@ -109,15 +109,18 @@ impl Plan {
             options.init.as_ref().map(|file| stored::read_init(file, &layers)).transpose()?;
         let earlier = options.init.as_deref().map(|file| earlier_training(file, &data));
         let earlier = earlier.transpose()?.flatten();
-        let may_have_seen_test = match options.init.as_ref().zip(earlier.as_ref()) {
+        let doubt = match options.init.as_ref().zip(earlier.as_ref()) {
             Some((file, (_, seen))) => {
                 let (layers, preprocessing) =
                     (layers.iter().map(Layer::outline).collect(), data.preprocessing.clone());
                 let model =
                     Model { graph: graph.clone(), layers, init: None, preprocessing, loss: None };
-                !are_fresh(file, seen.as_ref(), (&data, &model))?
+                stored::doubt_of_base(file, seen.as_ref(), (&data, &model))?
             }
-            None => false,
+            None => options
+                .init
+                .as_deref()
+                .and_then(|file| stored::doubt_of_stranger(file, options.measures.trust_init)),
         };
         let init_is_foreign = options.init.as_deref().is_some_and(|file| !stored::was_drawn(file));
         let start = init.as_ref().map(|layers| fingerprint(layers)).transpose()?;
@@ -160,7 +163,7 @@ impl Plan {
             earlier,
             init_is_foreign,
             is_in_study: false,
-            may_have_seen_test,
+            doubt,
         })
     }
 
@@ -237,16 +240,4 @@ fn earlier_training(init: &Path, data: &Data) -> Result<Option<(Preprocessing, O
         return Err(Error::input(cause).in_file(init));
     }
     Ok(Some((earlier, seen)))
-}
-
-/// Whether the test examples are known to be no near copies of those that trained `init`.
-fn are_fresh(init: &Path, seen: Option<&Seen>, (data, model): (&Data, &Model)) -> Result<bool> {
-    let Some(test) = data.may_repeat(seen) else { return Ok(true) };
-    let found = stored::likeness(init, (test, model), &Silent)?;
-    if found == Likeness::NearCopies {
-        let cause = "these weights were trained on near copies of the test examples; give other \
-                     examples as --test, or --allow-repeats if they are independent";
-        return Err(Error::input(cause).in_file(init));
-    }
-    Ok(found == Likeness::Fresh)
 }

@@ -108,10 +108,21 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
             only(TRAINING, kind).or(bare)?,
             only(&["test"], kind).or_else(|| only(&[HELD_OUT, UNSEEN].concat(), kind))?,
         );
-        // scikit-learn negates its errors, so that more is better.
-        let [one, other] = [train, test].map(|at| has_word(&names[at], &[&["neg"]]));
+        let [one, other] = [train, test].map(|at| is_reversed(&names[at]));
         (train != test && one == other).then_some((train, test, if one { -sign } else { sign }))
     })
+}
+
+/// Whether a column holds its score taken from 0, as scikit-learn's `neg_log_loss` does, or from 1.
+fn is_reversed(name: &str) -> bool {
+    let joined = name.to_lowercase().replace(' ', "").replace('−', "-");
+    // The 1 of `top1-acc` or `fold_1-acc` is no minuend.
+    let is_subtracted = ["1-", "100-"].into_iter().any(|start| {
+        joined.split_once(start).is_some_and(|(before, _)| {
+            words(before).iter().all(|it| has_word(it, &[TRAINING, HELD_OUT, UNSEEN, &["mean"]]))
+        })
+    });
+    is_subtracted || has_word(name, &[&["neg", "negated", "minus", "1minus"]])
 }
 
 /// Whether one of two shares is in percent, and the other is not.
@@ -136,7 +147,7 @@ pub fn differ_in_unit(train: &Column, test: &Column) -> bool {
 /// be that of a density.
 pub fn may_be_negated(column: &Column) -> bool {
     has_word(&column.name, &[&["loss"]])
-        && !has_word(&column.name, &[&["neg"]])
+        && !is_reversed(&column.name)
         && !column.values.iter().any(|&it| it > 0.0)
 }
 
@@ -175,8 +186,9 @@ pub fn restore_ties(gaps: &mut [f64], rounding: f64) {
 /// an accuracy of 0 where the next is far above it.
 pub fn crashed(column: &Column) -> Option<usize> {
     let is_positive = has_word(&column.name, &[SHARES, &["rmse", "mse", "mae"]])
-        && !has_word(&column.name, &[&["neg", "log"]]);
+        && !has_word(&column.name, &[&["neg", "negated", "minus", "log"]]);
     let [low, high] = ends(column.values.iter().copied().filter(|&it| it > 0.0));
-    let lacks_zero = has_word(&column.name, &[ACCURACIES]) && low > 0.05 * high;
+    let lacks_zero =
+        has_word(&column.name, &[ACCURACIES]) && !is_reversed(&column.name) && low > 0.05 * high;
     column.values.iter().position(|&it| is_positive && it < 0.0 || lacks_zero && it == 0.0)
 }
