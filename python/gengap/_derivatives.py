@@ -17,6 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from ._arrays import Array, listed
+from ._by_hand import has_own_backward, right_orders
 from ._objective import plain_loss, wide
 from ._seen import Held, Piece, Seen, in_order
 
@@ -92,6 +93,7 @@ class Derivatives:
         # The bytes that the forward pass of one example saves, by its form.
         self._saved: dict[object, int] = {}
         self._is_reached = False
+        self._orders = 2
         module = self._runner.module
         self._is_recurrent = any(isinstance(it, nn.RNNBase) for it in module.modules())
         names = (name for name, _ in module.named_parameters())
@@ -146,10 +148,20 @@ class Derivatives:
                 f"PyTorch cannot differentiate the module: {cause}"
             ) from error
 
+    def _outputs(self, piece: Piece, weights: Vector) -> Tensor:
+        with self.using(weights):
+            return wide(piece.run(self._runner.prediction))
+
+    def _check_order(self, order: int) -> None:
+        if self._orders < order:
+            raise NotImplementedError(
+                "the module has an autograd.Function whose backward does not give its "
+                + ("gradient" if order == 1 else "second derivative")
+            )
+
     def _forward(self, piece: Piece, weights: Vector) -> tuple[Vector, Tensor]:
         leaves = [it.detach().requires_grad_() for it in weights]
-        with self.using(leaves):
-            outputs = wide(piece.run(self._runner.prediction))
+        outputs = self._outputs(piece, leaves)
         if not self._is_reached:
             self._check_reach(piece, leaves, outputs)
         return leaves, outputs
@@ -160,12 +172,12 @@ class Derivatives:
         hidden = [name for name, it in zip(self._own, found, strict=True) if it is None]
         if hidden:
             moved = [it + (name in hidden) for name, it in zip(self._own, leaves, strict=True)]
-            with self.using(moved):
-                if not torch.allclose(wide(piece.run(self._runner.prediction)), outputs, atol=1e-6):
-                    raise NotImplementedError(
-                        f"the module's forward hides {hidden[0]!r} from autograd"
-                    )
+            if not torch.allclose(self._outputs(piece, moved), outputs, atol=1e-6):
+                raise NotImplementedError(f"the module's forward hides {hidden[0]!r} from autograd")
         self._check_paths(piece, leaves, outputs)
+        if has_own_backward(outputs):
+            self._orders = right_orders(lambda point: self._outputs(piece, point), leaves)
+            self._check_order(1)
         self._is_reached = True
 
     def _check_paths(self, piece: Piece, leaves: Vector, outputs: Tensor) -> None:
@@ -277,6 +289,7 @@ class Derivatives:
 
     def _hessian(self, request: Request, piece: Piece) -> Product:
         leaves, outputs = self._forward(piece, self.tensors(bytearray()))
+        self._check_order(2)
         loss = self._losses(request, piece, outputs).sum()
         slopes = _back([loss], leaves, [torch.ones_like(loss)], create_graph=True)
         return lambda vector: _back(slopes, leaves, vector)
@@ -286,6 +299,7 @@ class Derivatives:
     ) -> tuple[Product, Callable[[Vector], tuple[Tensor, Tensor, Tensor]]]:
         """Jᵀ; and what gives Jv, with the loss's gradient and Hessian times Jv in the outputs."""
         leaves, outputs = self._forward(piece, self.tensors(bytearray()))
+        self._check_order(2)
         seed, copy = torch.zeros_like(outputs).requires_grad_(), outputs.detach().requires_grad_()
         pulled = _back([outputs], leaves, [seed], create_graph=True)
         slope = grad(self._losses(request, piece, copy).sum(), copy, create_graph=True)[0]

@@ -111,6 +111,8 @@ def complete(ratings: Any, **options: Unpack[CompleteOptions]) -> Completion:
             )
             lent[name].check_like(lent["ratings"].form if "ratings" in lent else Form())
             given[name] = Ratings.name
+    for own in lent.values():
+        own.form.check_beside(given["ratings"], given.get("test"))
     completion = Completion(*fit("complete", given, lent))
     if "ratings" in lent:
         completion._has_numeric_ids = lent["ratings"].has_numeric_ids()

@@ -230,17 +230,21 @@ def certify(
     has_loss = callable(options.get("loss")) and options.get("range") is not None
     if holdout is not None and (is_predictor(model) or has_loss and is_module(model)):
         return Record(certify_predictor(model, given | {"holdout": holdout}))
+    if isinstance(model, str | Path) and Path(model, "record.json").exists():
+        model = found if isinstance(found := load(model), Completion) else model
     if isinstance(model, Completion) and holdout is not None:
         columns, trained = options.get("columns"), model.spec.get("columns")
         like = trained.split(",") if trained and not columns else ()
         if not is_path(holdout):
             ratings = Ratings(holdout, columns, like, bool(options.get("missing")))
             ratings.check_like(model._form)
+            ratings.form.check_beside(model.spec.get("ratings"))
             with TemporaryDirectory(prefix="gengap-") as folder:
                 file = ratings.write(Path(folder, "ratings-in-memory"))
                 given |= {"holdout": file, "columns": (1, 2, 3)}
                 with calling(file, ratings.name):
                     return _examined("holdout", model, given)
+        model._form.check_beside(holdout)
         # A model file keeps the columns of a training file, but not those of data in memory.
         if like and model.spec.get("ratings") == "(data in memory)":
             given["columns"] = like

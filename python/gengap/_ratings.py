@@ -46,6 +46,13 @@ class Form(NamedTuple):
     # Whether a frame's columns start with the user, the item and the rating.
     is_in_order: bool = True
 
+    def check_beside(self, *others: object) -> None:
+        if self.shape and any(".mtx" in Path(str(it)).suffixes for it in others):
+            raise ValueError(
+                "a MatrixMarket file counts its rows and columns from 1, and a matrix from 0; give "
+                "both as files, or read the file with scipy.io.mmread"
+            )
+
 
 class Ratings:
     """Ratings in memory. `like` names the training frame's columns, for a test frame."""

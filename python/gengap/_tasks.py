@@ -123,12 +123,19 @@ def _objective(
     axis = axes.pop()
     if are_flags and labels.ndim == 2:
         return None
-    if task is None and loss is None and ((outputs.sum(axis) - 1).abs() < 0.2).all():
+    if task is None and loss is None and _may_be_shares(outputs, labels, axis):
         raise ValueError(
-            "the labels sum to 1 and so do the module's outputs, so they could be soft labels or "
-            'shares to predict; give task="soft-labels" or task="regression"'
+            "the labels sum to 1 and the module's outputs lie near them, so they could be soft "
+            'labels or shares to predict; give task="soft-labels" or task="regression"'
         )
     return SoftLabels() if labels.ndim == 2 else SoftTokens(axis)
+
+
+def _may_be_shares(outputs: Tensor, labels: Tensor, axis: int) -> bool:
+    """Whether most outputs sum to about 1, or fit the labels better than their softmax does."""
+    outputs, labels = outputs[: len(labels)].float().cpu(), labels[: len(outputs)].float().cpu()
+    own, soft = ((it - labels).square().mean() for it in (outputs, outputs.softmax(axis)))
+    return bool((outputs.sum(axis) - 1).abs().median() < 0.2 or own < soft)
 
 
 def _check_targets(inputs: Parts, outputs: Tensor, targets: Tensor) -> None:

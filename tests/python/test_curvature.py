@@ -202,3 +202,49 @@ def test_a_tiny_modules_trace_is_its_whole_diagonal():
     trace = sum(blocks[name][name].reshape(it.numel(), -1).trace() for name, it in own.items())
     found = gengap.measure(model, (x, y), only=["hessian_trace"]).measures["hessian_trace"]
     assert found.value == pytest.approx(trace.item(), 1e-5)
+
+
+class Swish(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, fault):
+        ctx.save_for_backward(x, x.sigmoid())
+        ctx.fault = fault
+        return x * x.sigmoid()
+
+    @staticmethod
+    def backward(ctx, seed):
+        x, saved = ctx.saved_tensors
+        s = saved if ctx.fault == "saved" else x.sigmoid()
+        return seed * s * (1 + x * (1 - s)) * (-1 if ctx.fault == "reversed" else 1), None
+
+
+class ByHand(nn.Module):
+    def __init__(self, fault):
+        super().__init__()
+        self.fault, self.first, self.norm, self.last = (
+            fault,
+            nn.Linear(4, 6),
+            nn.LayerNorm(6),
+            nn.Linear(6, 3),
+        )
+
+    def forward(self, x):
+        hidden = self.norm(self.first(x))
+        return self.last(Swish.apply(hidden, self.fault) if self.fault else F.silu(hidden))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("none", None), ("saved", "second derivative"), ("reversed", "gradient")]
+)
+def test_a_backward_pass_written_by_hand_is_right_or_skipped(fault, cause):
+    def top(fault):
+        torch.manual_seed(0)
+        data = torch.randn(64, 4), torch.randint(3, (64,))
+        return gengap.measure(ByHand(fault), data, only=["hessian_top"], quiet=True).measures[
+            "hessian_top"
+        ]
+
+    if cause:
+        assert cause in top(fault).skipped
+    else:
+        assert top(fault).value == pytest.approx(top(None).value, 1e-3)

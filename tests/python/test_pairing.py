@@ -4,6 +4,8 @@ import gengap
 import numpy as np
 import pandas
 import pytest
+from scipy import sparse
+from scipy.io import mmwrite
 
 QUICK = {"arch": "linear", "epochs": 20, "only": ["margin"], "threads": 1, "quiet": True}
 pytestmark = pytest.mark.filterwarnings("ignore::gengap.GengapWarning")
@@ -134,3 +136,23 @@ def test_labels_that_were_left_in_the_frame_are_refused():
     x, y = coin_flips()
     with pytest.raises(ValueError, match="still among the inputs"):
         gengap.train((x.assign(won=y), y), **QUICK)
+
+
+def test_a_matrix_does_not_meet_a_matrix_market_file():
+    rng = np.random.default_rng(0)
+    full, is_test = rng.integers(1, 6, (30, 20)), rng.random((30, 20)) < 0.2
+    train, test = (sparse.coo_array(full * it) for it in (~is_test, is_test))
+    mmwrite("train.mtx", train)
+    mmwrite("test.mtx", test)
+    quick = {"rank": 2, "ridge": 1, "dropout": 0, "test_fraction": 0, "quiet": True}
+    fit = gengap.complete(train, out="fit", **quick)
+    for call in (
+        lambda: gengap.complete("train.mtx", test=test),
+        lambda: gengap.complete(train, test="test.mtx"),
+        lambda: gengap.certify(fit, "test.mtx", range=(1, 5)),
+        lambda: gengap.certify(gengap.complete("train.mtx", **quick), test, range=(1, 5)),
+    ):
+        with pytest.raises(ValueError, match="from 1"):
+            call()
+    by_name, own = (gengap.certify(it, test, range=(1, 5)) for it in ("fit", fit))
+    assert by_name.test.loss == own.test.loss

@@ -195,3 +195,12 @@ def test_no_measure_of_the_whole_leaves_a_complex_layer_out():
     )
     record = gengap.measure(Spectral(), data, only=only)
     assert all(record.measures[it].skipped for it in only)
+
+
+def test_a_regressor_of_shares_is_no_classifier_though_a_few_sums_are_off():
+    shares, model = torch.randn(300, 3).softmax(1), nn.Linear(3, 3, bias=False)
+    model.weight.data = torch.eye(3)
+    x = shares + 0.05 * torch.randn(300, 3)
+    x[0] += 0.2
+    with pytest.raises(ValueError, match="shares to predict"):
+        gengap.measure(model, (x, shares), **QUICK)
