@@ -15,7 +15,7 @@ from ._arrays import aligned, array, is_a, is_sparse, is_tensor, target_names
 from ._listing import Listing
 from ._loaders import TORCH_DATA, Settled, settled
 
-LABEL_KEYS = ("shift_labels", "labels", "label", "targets", "target", "y")
+LABEL_KEYS = ("shift_labels", "labels", "label", "label_ids", "targets", "target", "y")
 # The batches of a stream are kept up to this many bytes, since it may give them only once.
 MOST_KEPT = 1 << 28
 

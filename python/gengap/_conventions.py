@@ -15,6 +15,7 @@ from ._tasks import is_language_model
 
 HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
 MASK = "attention_mask"
+OTHER_MASKS = ("mask", "masks", "attention_masks", "attn_mask", "input_mask")
 
 
 def follow(module: nn.Module, sets: list[Batches], size: int) -> None:
@@ -82,7 +83,7 @@ def _tensors(batch: Any) -> Any:
 def _token_names(module: nn.Module, known: list[str], batch: Any) -> list[str]:
     """The names of a batch's items, where transformers would miss its attention mask."""
     if isinstance(batch, Mapping):
-        masks = [it for it in batch if it in ("mask", "masks", "attention_masks", "attn_mask")]
+        masks = [it for it in batch if it in OTHER_MASKS]
         is_misnamed = len(masks) == 1 and MASK not in batch and masks[0] not in known
         return [MASK if it in masks else it for it in batch] if is_misnamed else []
     if not isinstance(batch, tuple | list) or len(batch) < 2:

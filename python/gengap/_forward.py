@@ -1,5 +1,6 @@
 """Running a user's module on batches, and checking that it is a function of each example."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -14,7 +15,9 @@ from ._applied import Trace, traced
 from ._arrays import Array
 from ._explicit import ExplicitDropout
 from ._inputs import Parts, feeds, parts_of, tensors_in
+from ._objective import token_ids
 from ._outputs import PEEKS, SQUASHES, Calls, agree, main_key, part, rows, same
+from ._unread import check_beside_tokens, check_no_argument_lacks
 
 MISFITS = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
 LAYERS = ("linear", "conv1d", "conv2d", "conv3d", "matmul", "__matmul__", "mm", "embedding")
@@ -245,6 +248,8 @@ class Runner:
 
     def check_takes_every_item(self) -> None:
         """Refuses batches such as (x, y, attribute), whose y the module takes but never uses."""
+        if isinstance(self.sample, Mapping):
+            self._check_unread()
         items = self.sample if isinstance(self.sample, tuple) else ()
         for at, item in enumerate(tensors_in(parts_of(items)).values()):
             # A mask may change nothing, and has the shape of what it masks.
@@ -260,6 +265,19 @@ class Runner:
                     f"the last of a batch's {len(items) + 1} items is taken for the labels, but "
                     f"the module predicts without item {at + 1}, which could be them; give (x, y)"
                 )
+
+    def _check_unread(self) -> None:
+        parts, known = parts_of(self.sample), inspect.signature(self.module.forward).parameters
+        tensors, unread = tensors_in(parts), []
+        for key in (it for it in tensors if it not in known and len(tensors) > 1):
+            # Further keywords may be passed on, or swallowed.
+            with suppress(*MISFITS, KeyError):
+                rest = {name: it for name, it in parts.items() if name != key}
+                if torch.equal(*(self.outputs(it, self.divisor) for it in (rest, parts))):
+                    unread.append(key)
+        if (ids := token_ids(parts)) is not None:
+            check_beside_tokens(it for it in unread if tensors[it].shape == ids.shape)
+        check_no_argument_lacks(self.module, parts, unread)
 
     def check_is_a_function(self) -> None:
         """Refuses a module whose output for an example depends on chance or on other examples."""

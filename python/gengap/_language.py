@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._batches import Batches
+from ._batches import LABEL_KEYS, Batches
 from ._call import call, is_path
 from ._conventions import follow
 from ._errors import needed
@@ -20,6 +20,7 @@ from ._padding import LOSS_MASKS, UNSCORED, check_padding, in_loss, padding_of
 from ._predictors import Examples, judged
 from ._pretrained import LONGEST, READING, hub_options, load_module
 from ._tasks import is_language_model
+from ._unread import check_beside_tokens
 from ._untouched import evaluating
 
 SMOOTHING = 0.01
@@ -86,13 +87,25 @@ def _batch(model: Any, given: Any) -> Mapping[str, Any]:
     return given if isinstance(given, Mapping) else {"input_ids": given}
 
 
+def _lengths(tokens: Any) -> list[int] | int | None:
+    """That of a row of numbers, or that of each of several rows."""
+    if isinstance(tokens, str) or not (isinstance(tokens, list) or getattr(tokens, "ndim", 0)):
+        return None
+    if not len(tokens) or isinstance(tokens[0], str):
+        return None
+    return [len(it) for it in tokens] if np.ndim(tokens[0]) else len(tokens)
+
+
 def _documents(model: Any, given: Any) -> list[Tensor]:
     """Each document's tokens, in a column beside their labels."""
     documents, unmasked = [], defaultdict[int, list[Tensor]](list)
     for batch in (_batch(model, it) for it in ([given] if isinstance(given, Mapping) else given)):
-        if "shift_labels" in batch:
-            raise ValueError("give labels that are unshifted, in place of shift_labels")
+        for name in (it for it in LABEL_KEYS if it in batch and it != "labels"):
+            if _lengths(batch[name]) == _lengths(batch["input_ids"]):
+                raise ValueError(f"give labels that are unshifted, in place of {name}")
         ids = batch["input_ids"]
+        others = (it for it in batch if it not in READ)
+        check_beside_tokens(it for it in others if _lengths(batch[it]) == _lengths(ids))
         columns = {"labels": ids} | {name: batch[name] for name in READ if name in batch}
         is_one = not len(ids) or not np.ndim(ids[0])
         for row in [columns.values()] if is_one else zip(*columns.values(), strict=True):

@@ -337,3 +337,33 @@ def test_a_segmentation_mask_may_have_or_lack_its_channel():
     found, z = gengap.measure(one, (x, y), **QUICK).train, one(x)[:, 0]
     expected = F.binary_cross_entropy_with_logits(z, y.float()), ((z > 0) != y).float().mean()
     assert (found.loss, found.error) == pytest.approx([it.item() for it in expected], 1e-5)
+
+
+@pytest.mark.parametrize("name", ["response_mask", "lm_labels", "segment_ids"])
+def test_an_item_for_each_token_is_not_dropped_unread(name):
+    sizes = {"n_positions": 9, "n_embd": 8, "n_layer": 1, "n_head": 2, "vocab_size": 12}
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes))
+    ids = torch.randint(12, (40, 8))
+    batch = {"input_ids": ids, "length": torch.full((40,), 8), "special_tokens_mask": ids * 0}
+    loss = model.eval()(ids, labels=ids).loss.item()
+    assert gengap.measure(model, [batch], **QUICK).train.loss == pytest.approx(loss, 1e-5)
+    assert gengap.certify(model, [batch]).test.examples == 40
+    batch[name] = ids % 2
+    with pytest.raises(ValueError, match=name):
+        gengap.measure(model, [batch], **QUICK)
+    with pytest.raises(ValueError, match=name):
+        gengap.certify(model, [batch])
+
+
+class Optional(nn.Linear):
+    def forward(self, x, gain=None):
+        return super().forward(x if gain is None else x * gain[:, None])
+
+
+def test_an_optional_argument_is_not_left_empty_beside_an_unread_item():
+    model, x, y = Optional(4, 3), torch.randn(60, 4), torch.randint(3, (60,))
+    batch = {"x": x, "index": torch.arange(60), "y": y}
+    loss = F.cross_entropy(model(x), y).item()
+    assert gengap.measure(model, [batch], **QUICK).train.loss == pytest.approx(loss, 1e-5)
+    with pytest.raises(ValueError, match="'gains'.*'gain'"):
+        gengap.measure(model, [batch | {"gains": torch.rand(60)}], **QUICK)

@@ -252,7 +252,9 @@ fn a_loggers_gap_has_the_sign_and_the_unit_of_its_scores() {
     ] {
         assert_eq!(scratch.json(rank(header, score, score))["ranking"][0]["kendall_tau"], 1.0);
     }
-    for header in ["train_1-acc,val_1-acc", "train_one_minus_acc,val_one_minus_acc"] {
+    for header in
+        ["train_1-acc,val_1-acc", "train_ppl,val_ppl", "train_one_minus_acc,val_one_minus_acc"]
+    {
         assert_eq!(scratch.json(rank(header, 0.1, 0.3))["ranking"][0]["kendall_tau"], -1.0);
     }
     scratch.run(rank("train_acc,val_acc", 90.0, 0.9)).failed(2, &["percent"]);

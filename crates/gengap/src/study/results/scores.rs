@@ -13,9 +13,11 @@ const SHARES: &[&str] = &[
     "miou",
 ];
 const ACCURACIES: &[&str] = &["acc", "accuracy", "acc1"];
+const NEGATED: &[&str] = &["neg", "negative", "negated", "minus", "1minus"];
 const CLOCKS: &[&str] = &["epoch", "step", "iteration", "iter"];
 const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
-const LOSSES: &[&str] = &["loss", "risk", "score", "nll", "ce", "entropy", "ppl", "perplexity"];
+const LOSSES: &[&str] =
+    &["loss", "risk", "score", "nll", "ce", "entropy", "ppl", "perplexity", "wer", "brier"];
 
 /// Whether `column` comes from the test data, as its name says or its values show. It would pass
 /// for an excellent measure, and predicts nothing.
@@ -83,7 +85,7 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         }
         found.into_iter().exactly_one().ok()
     };
-    let kinds: [(&[&str], f64); 12] = [
+    let kinds: [(&[&str], f64); 16] = [
         (&["error", "err"], 1.0),
         (ACCURACIES, -1.0),
         (&["rmse"], 1.0),
@@ -95,6 +97,10 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         (&["iou", "miou"], -1.0),
         (&["mse"], 1.0),
         (&["mae"], 1.0),
+        (&["nll"], 1.0),
+        (&["ppl", "perplexity"], 1.0),
+        (&["wer"], 1.0),
+        (&["brier"], 1.0),
         (&["score"], -1.0),
     ];
     kinds.into_iter().find_map(|(kind, sign)| {
@@ -122,7 +128,7 @@ fn is_reversed(name: &str) -> bool {
             words(before).iter().all(|it| has_word(it, &[TRAINING, HELD_OUT, UNSEEN, &["mean"]]))
         })
     });
-    is_subtracted || has_word(name, &[&["neg", "negated", "minus", "1minus"]])
+    is_subtracted || has_word(name, &[NEGATED])
 }
 
 /// Whether one of two shares is in percent, and the other is not.
@@ -186,7 +192,7 @@ pub fn restore_ties(gaps: &mut [f64], rounding: f64) {
 /// an accuracy of 0 where the next is far above it.
 pub fn crashed(column: &Column) -> Option<usize> {
     let is_positive = has_word(&column.name, &[SHARES, &["rmse", "mse", "mae"]])
-        && !has_word(&column.name, &[&["neg", "negated", "minus", "log"]]);
+        && !has_word(&column.name, &[NEGATED, &["log"]]);
     let [low, high] = ends(column.values.iter().copied().filter(|&it| it > 0.0));
     let lacks_zero =
         has_word(&column.name, &[ACCURACIES]) && !is_reversed(&column.name) && low > 0.05 * high;

@@ -172,7 +172,7 @@ pub fn read_table(
         if let Some((column, run)) =
             [&train, &results.scores[0]].into_iter().find_map(|it| Some((it, crashed(it)?)))
         {
-            let cause = "this score seems to stand for a failed run; leave the cell empty if the run has no result";
+            let cause = "this score seems to stand for a failed run, or to be negated; leave the cell empty if the run has no result, or add a column gap";
             return Err(Error::input(cause)
                 .at(format!("{}, column {:?}", results.runs[run], column.name))
                 .in_file(path));
