@@ -1,7 +1,5 @@
 """Examples in the form in which the extension copies them: a few rows or one column at a time."""
 
-import math
-import zlib
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
@@ -40,7 +38,7 @@ class Pieces:
         arrange: Callable[[Array], Array] | None = None,
         dropped: Container[int | str] = (),
     ) -> None:
-        self._dropped, self.groups, self.ids = dropped, list[str](), numbered({})
+        self._dropped, self.groups, self.ids = dropped, list[str](), id_columns({})
         self.name, self.count, self.has_words = batches.name, batches.count, False
         self.batches, self._arrange, self.targets = batches, arrange, batches.targets
 
@@ -105,7 +103,7 @@ class Frame:
                 )
             self.columns.append("label")
         self.index = telling_levels(frame)
-        self.ids = numbered(self.index)
+        self.ids = id_columns(self.index)
 
     def column(self, index: int) -> tuple[Array, list[str], bool]:
         """Numbers, or indices into the texts that follow; and whether it is categorical."""
@@ -148,7 +146,7 @@ def telling_levels(frame: Any) -> dict[str, Any]:
     return {
         f"{name} {at + 1}" if names.count(name) > 1 else name: it.to_series()
         for at, (name, it) in enumerate(zip(names, levels, strict=True))
-        if not it.is_unique or it.dtype.kind in "iufM" and not is_a(it, "pandas", "RangeIndex")
+        if not is_a(it, "pandas", "RangeIndex")
     }
 
 
@@ -167,16 +165,16 @@ def results_table(table: Any, options: dict[str, Any]) -> Frame:
     return found
 
 
-def numbered(ids: Mapping[str, Any]) -> list[tuple[str, list[float]]]:
-    """Columns that may name groups, as numbers. Those of texts are in no order."""
-
-    def numbers(values: Array) -> list[float]:
-        if values.dtype.kind in "biufM":
-            return list(values.astype(float).tolist())
-        return [zlib.crc32(it.encode()) if it else math.nan for it in map(text, values.tolist())]
-
-    columns = {name: array(it) for name, it in ids.items()}
-    return [(name, numbers(it)) for name, it in columns.items() if it.ndim == 1]
+def id_columns(ids: Mapping[str, Any]) -> list[tuple[str, list[float], list[str]]]:
+    """Columns that may name groups, each with its name and either numbers or texts."""
+    columns = ((name, array(it)) for name, it in ids.items())
+    return [
+        (name, it.astype(float).tolist(), [])
+        if it.dtype.kind in "biufM"
+        else (name, [], [*map(text, it.tolist())])
+        for name, it in columns
+        if it.ndim == 1
+    ]
 
 
 def with_group(data: Any, group: Any) -> Any:

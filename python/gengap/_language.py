@@ -89,9 +89,8 @@ def _batch(model: Any, given: Any) -> Mapping[str, Any]:
 
 def _lengths(tokens: Any) -> list[int] | int | None:
     """That of a row of numbers, or that of each of several rows."""
-    if isinstance(tokens, str) or not (isinstance(tokens, list) or getattr(tokens, "ndim", 0)):
-        return None
-    if not len(tokens) or isinstance(tokens[0], str):
+    is_row = isinstance(tokens, list) or getattr(tokens, "ndim", 0) > 0
+    if not is_row or not len(tokens) or isinstance(tokens[0], str):
         return None
     return [len(it) for it in tokens] if np.ndim(tokens[0]) else len(tokens)
 

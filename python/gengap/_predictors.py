@@ -15,7 +15,7 @@ from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._digest import digest
-from ._examples import Frame, lend, numbered, telling_levels, with_group
+from ._examples import Frame, id_columns, lend, telling_levels, with_group
 from ._fitted import check_count, check_not_recalled, check_rows, check_trees
 from ._listing import check_agree
 from ._losses import predictions_first, takes_probabilities
@@ -267,9 +267,9 @@ def judged(
     options["groups"], options["holdout"] = examples.groups, options.pop("inputs")
     lent = lend(options, "holdout", "data")
     lent["inputs"], _ = lent.pop("holdout"), options.pop("holdout")
-    lent["inputs"].ids = numbered(examples.ids)
+    lent["inputs"].ids = id_columns(examples.ids)
     if "data" in lent:
-        lent["data"].ids = numbered(options.pop("data_ids"))
+        lent["data"].ids = id_columns(options.pop("data_ids"))
     groups = {} if examples.groups is None else {"(group)": examples.groups}
     options["group"], lent["table"] = next(iter(groups), None), Frame({**columns, **groups})
     return call(command, options, lent)[0]

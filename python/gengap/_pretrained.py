@@ -152,6 +152,9 @@ class Reader:
         if config.problem_type == "multi_label_classification":
             raise ValueError("this model has several labels; give gengap.measure its batches")
         names = {_spelt(str(name)): int(at) for at, name in config.id2label.items()}
+        others = {_spelt(str(name)): int(at) for name, at in (config.label2id or {}).items()}
+        if any(names.get(name, at) != at for name, at in others.items()):
+            raise ValueError("the model's id2label and label2id disagree; mend its config.json")
         labels = [_spelt(text) for _, text in cells]
         is_named = labels[0] in names or any(isinstance(it, float) for it in names)
         known = names if is_named else {_spelt(str(at)): at for at in names.values()}

@@ -243,3 +243,24 @@ def test_a_table_of_results_whose_groups_are_gathered_by_an_id():
     assert found.measures["holdout_certificate"].value > loss.mean() + 0.1
     crossed = table.assign(patient_id=rows % 40)
     assert gengap.certify(crossed, group="visit", ignore=["patient_id"]).measures
+
+
+@pytest.mark.parametrize("form", ["P{:03}_V{}", "phon_R01_S{}_{}", "sub-{}/ses-{}/t1.nii"])
+def test_the_start_of_a_compound_id_shows_its_group(form):
+    random, (patient, visit) = np.random.default_rng(0), np.divmod(np.arange(600), 6)
+    frame = pd.DataFrame(random.normal(size=(600, 4))).add_prefix("x")
+    frame["sample_id"] = [form.format(*it) for it in zip(patient, visit, strict=True)]
+    frame["label"] = random.integers(2, size=100)[patient]
+    frame.to_csv("visits.csv", index=False)
+    for data in frame, "visits.csv":
+        for option in "ignore", "group":
+            with pytest.raises(ValueError, match="sample_id, up to its part"):
+                gengap.train(data, "linear", **{option: "sample_id"}, **QUICK)
+    with pytest.raises(ValueError, match="sample_id, up to its part"):
+        gengap.train(frame.set_index("sample_id"), "linear", **QUICK)
+    results = frame[["sample_id", "label"]].assign(model=random.integers(2, size=600))
+    for option in "ignore", "group":
+        with pytest.raises(ValueError, match="repeat up to their part"):
+            gengap.certify(results, label="label", **{option: "sample_id"})
+    frame["label"] = random.integers(2, size=600)
+    assert gengap.train(frame, "linear", ignore="sample_id", **QUICK).test.examples == 120

@@ -199,6 +199,10 @@ def test_the_command_measures_a_classifiers_folder_on_a_table():
     Path("t.csv").write_text("review,label\na b,good\nb c,neutral\n")
     with pytest.raises(ValueError, match="line 3: the label 'neutral'"):
         gengap.measure("model", "t.csv")
+    model.config.label2id = {"Bad": 1, "Good": 0}
+    saved(model)
+    with pytest.raises(ValueError, match="label2id disagree"):
+        gengap.measure("model", "t.csv")
 
 
 @pytest.mark.parametrize("problem", ["regression", "multi_label_classification"])

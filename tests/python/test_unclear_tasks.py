@@ -204,3 +204,14 @@ def test_a_regressor_of_shares_is_no_classifier_though_a_few_sums_are_off():
     x[0] += 0.2
     with pytest.raises(ValueError, match="shares to predict"):
         gengap.measure(model, (x, shares), **QUICK)
+
+
+class Prototypes(nn.Linear):
+    def forward(self, x):
+        return torch.cdist(x, self.weight)
+
+
+def test_distances_to_prototypes_are_no_logits():
+    model, x = Prototypes(4, 3), torch.randn(200, 4)
+    with pytest.raises(ValueError, match="distances"):
+        gengap.measure(model, (x, model(x).argmin(1)), **QUICK)

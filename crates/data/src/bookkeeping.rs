@@ -1,12 +1,14 @@
 //! Columns that say which example a row is, or how an experiment used it.
 
+use std::iter::once;
+
 use gengap_formats::names::{HELD_OUT, TRAINING};
 use gengap_formats::table::{Table, squeezed};
 use hashbrown::HashMap;
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::group_ids::id_of;
+use crate::group_ids::{MOST_PARTS, id_of, starts};
 use crate::options::IF_NATURAL;
 use crate::sheet::Entry;
 
@@ -84,11 +86,12 @@ enum Witness {
     Count,
     /// It names each row's epoch, seed or fold, and here is the first row's.
     Round(Option<String>),
-    Id(Values),
+    /// Its values, and then their first parts.
+    Id(Vec<Values>),
 }
 
 /// The values of a column that may name examples.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Values {
     /// Whether its name says that it does, so that any repeat counts.
     is_named: bool,
@@ -144,11 +147,17 @@ impl Witnesses {
                 "count" | "freq" | "frequency" => Witness::Count,
                 _ if BOOKKEEPING.iter().chain(&STAGES).any(|it| *it == bare) => Witness::Split,
                 _ if !independent || !is_id(name) && has("label class pred") => return None,
-                _ => Witness::Id(Values { is_named: names_examples(name), ..Values::default() }),
+                _ if names_examples(name) => {
+                    Witness::Id(vec![
+                        Values { is_named: true, ..Values::default() };
+                        1 + MOST_PARTS
+                    ])
+                }
+                _ => Witness::Id(vec![Values::default()]),
             };
             table.check_columns([at].into_iter()).is_ok().then_some((at, kind))
         };
-        let is_plain = |it: &(usize, Witness)| matches!(&it.1, Witness::Id(it) if !it.is_named);
+        let is_plain = |it: &(usize, Witness)| matches!(&it.1, Witness::Id(it) if !it[0].is_named);
         let (columns, kinds) =
             unused.filter_map(witness).sorted_by_key(is_plain).take(MOST_WITNESSES).unzip();
         Self { columns, kinds, index: independent.then(Values::default), rows: 0 }
@@ -193,11 +202,14 @@ impl Witnesses {
                     return Err((at, cause.to_owned()));
                 }
                 Witness::Count => false,
-                Witness::Id(values) => {
-                    let value = id_of(entry.cell, &entry.text());
-                    match group {
-                        Some(group) => values.add_for(group, value),
-                        None => values.add(value, hash),
+                Witness::Id(levels) => {
+                    let text = entry.text();
+                    let ids = once(id_of(entry.cell, &text)).chain(starts(entry.cell, &text));
+                    for (values, value) in levels.iter_mut().zip(ids) {
+                        match group {
+                            Some(group) => values.add_for(group, value),
+                            None => values.add(value, hash),
+                        }
                     }
                     false
                 }
@@ -213,10 +225,17 @@ impl Witnesses {
 
     /// The objection to ids that repeat.
     pub fn objection(&self, table: &Table) -> Option<String> {
-        let repeats = |kind: &Witness| matches!(kind, Witness::Id(it) if it.repeat(self.rows));
-        let cause = match self.kinds.iter().position(repeats) {
-            Some(at) => format!(
+        let repeats = |(at, kind): (usize, &Witness)| match kind {
+            Witness::Id(levels) => Some((at, levels.iter().position(|it| it.repeat(self.rows))?)),
+            _ => None,
+        };
+        let cause = match self.kinds.iter().enumerate().find_map(repeats) {
+            Some((at, 0)) => format!(
                 "column {:?} seems to name examples or their groups, and its values repeat; name it with --group",
+                table.names()[self.columns[at]]
+            ),
+            Some((at, parts)) => format!(
+                "the ids in column {:?} repeat up to their part {parts}, which seems to name groups; make that a column for --group",
                 table.names()[self.columns[at]]
             ),
             None if self.index.as_ref()?.repeat(self.rows) => {

@@ -12,6 +12,7 @@ use crate::{Spelling, Task};
 
 /// Beyond this, a float no longer tells whole numbers apart.
 const LARGEST_WHOLE: f64 = 9e15;
+const PADDING: [&str; 6] = ["[pad]", "<pad>", "<|pad|>", "_pad_", "__pad__", "padding"];
 
 /// Numbers the spellings of a table's classes as they are met.
 #[derive(Default)]
@@ -48,6 +49,10 @@ impl Spellings {
 
     /// As [`Self::of`]. Labels that write one number with several counts of decimals are codes.
     pub fn of_label(&mut self, entry: &Entry) -> Result<usize, String> {
+        let is_padding = |text: &str| PADDING.iter().any(|it| text.eq_ignore_ascii_case(it));
+        if !self.are_classes && entry.cell == Cell::Text && is_padding(&entry.text()) {
+            return Err("this label seems to be padding; leave such rows out, or give --task classification if it is a class".to_owned());
+        }
         if let (Cell::Number(number), true, None) =
             (entry.cell, entry.has_text() && entry.text().contains('.'), self.rule)
         {

@@ -3,6 +3,9 @@
 use gengap_formats::table::{Cell, folded};
 use xxhash_rust::xxh3::xxh3_64;
 
+/// So many of a compound id's first parts may name its group.
+pub(crate) const MOST_PARTS: usize = 5;
+
 /// The hash of a group's id, however that is spelt: `7`, `7.0` and `007` are one group. Groups that
 /// are merged by mistake only make a bound looser.
 pub fn group_of(id: &str) -> Option<u64> {
@@ -16,7 +19,7 @@ pub fn group_of(id: &str) -> Option<u64> {
 }
 
 /// Whose a file is, as `patient7` of `patient7_visit3.wav`. Any other text is its own.
-pub(crate) fn owner(text: &str) -> &str {
+fn owner(text: &str) -> &str {
     let is_ending = |it: &str| {
         (3..=4).contains(&it.len())
             && it.starts_with(char::is_alphabetic)
@@ -38,8 +41,61 @@ pub(crate) fn id_of(cell: Cell, text: &str) -> f64 {
     match cell {
         Cell::Missing => f64::NAN,
         Cell::Number(number) if text.len() <= 15 || number.fract() != 0.0 => number,
-        _ => moment(text.trim()).unwrap_or_else(|| (xxh3_64(text.trim().as_bytes()) >> 11) as f64),
+        _ => moment(text.trim()).unwrap_or_else(|| hashed(text.trim())),
     }
+}
+
+/// The ids that a compound one starts with, shortest first: `P7` and `P7_V2` of `P7_V2_left`.
+pub(crate) fn starts(cell: Cell, text: &str) -> impl Iterator<Item = f64> {
+    let is_compound = cell == Cell::Text
+        && text.contains(char::is_numeric)
+        && !text.contains(' ')
+        && moment(text).is_none();
+    let cuts = text.match_indices(['_', '-', '/', '\\', '.']);
+    cuts.take(if is_compound { MOST_PARTS } else { 0 }).map(|(at, _)| hashed(&text[..at]))
+}
+
+/// A column that may name groups, by its values or by their first parts.
+pub(crate) struct IdColumn {
+    name: String,
+    whole: Vec<f64>,
+    starts: Vec<Vec<f64>>,
+}
+
+impl IdColumn {
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), whole: Vec::new(), starts: Vec::new() }
+    }
+
+    pub fn push(&mut self, cell: Cell, text: &str) {
+        for (level, start) in starts(cell, text).enumerate() {
+            self.starts.resize(self.starts.len().max(level + 1), Vec::new());
+            self.starts[level].resize(self.whole.len(), f64::NAN);
+            self.starts[level].push(start);
+        }
+        self.whole.push(id_of(cell, owner(text)));
+    }
+
+    /// Each way to read it, with its name and an id for each row.
+    pub fn readings(self) -> impl Iterator<Item = (String, Vec<f64>)> {
+        let (name, rows) = (self.name.clone(), self.whole.len());
+        let starts = self.starts.into_iter().zip(1..).map(move |(mut ids, parts)| {
+            ids.resize(rows, f64::NAN);
+            (format!("{name}, up to its part {parts}"), ids)
+        });
+        std::iter::once((self.name, self.whole)).chain(starts)
+    }
+}
+
+/// Each way to read a column of ids, with its name and a number for each row.
+pub fn id_readings(name: &str, texts: &[String]) -> Vec<(String, Vec<f64>)> {
+    let mut column = IdColumn::new(name);
+    texts.iter().for_each(|text| column.push(Cell::of(text), text));
+    column.readings().collect()
+}
+
+fn hashed(text: &str) -> f64 {
+    (xxh3_64(text.as_bytes()) >> 11) as f64
 }
 
 /// The digits of a date that starts with its year, to a tenth of a second, as one number.

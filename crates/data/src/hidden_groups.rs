@@ -61,7 +61,7 @@ impl Examples {
         let rows = self.labelled_rows(labels, false).into_iter().unique_by(|it| self.groups[it.0]);
         let firsts = Vec::from_iter(rows);
         let gathers = |(name, ids): &(String, Vec<f64>)| {
-            names_examples(name)
+            (names_examples(name) || firsts.len() == self.rows.len())
                 && are_groups(
                     firsts.iter().map(|&(row, label)| (ids[row], label)),
                     firsts.len(),

@@ -104,7 +104,7 @@ pub fn outcomes(
         check_are_predictions(&names).map_err(|error| error.in_file(&path))?;
     }
     columns.extend(label.into_iter().chain(group));
-    let unused = (0..table.names().len()).filter(|at| !columns.contains(at));
+    let unused = (0..table.names().len()).filter(|at| !columns.contains(at) || Some(*at) == group);
     let mut witnesses = Witnesses::among(table, unused, !options.allow_repeats);
     let used = columns.len();
     columns.extend(&witnesses.columns);

@@ -9,7 +9,11 @@ const SCORES: &[&str] = &[
     "ap",
     "auc",
     "auroc",
+    "bertscore",
     "bleu",
+    "bleurt",
+    "chrf",
+    "comet",
     "correct",
     "dice",
     "dsc",
@@ -18,6 +22,7 @@ const SCORES: &[&str] = &[
     "iou",
     "jaccard",
     "map",
+    "meteor",
     "miou",
     "mrr",
     "ndcg",
@@ -27,6 +32,8 @@ const SCORES: &[&str] = &[
     "recall",
     "reward",
     "rouge",
+    "rouge1",
+    "rouge2",
     "score",
     "similarity",
     "ssim",
@@ -68,7 +75,7 @@ pub(crate) fn check_are_losses(
              1 − score, under a name with \"loss\" in it"
         );
     }
-    let chances = ["confidence", "prob", "proba", "probability", "probs"];
+    let chances = ["confidence", "p", "prob", "proba", "probability", "probs"];
     if let Some(name) = names.iter().find(|name| !says_loss(name) && has_word(name, &[&chances])) {
         bail!(
             "column {name:?} seems to hold probabilities; give classes with --label, or losses under a name with \"loss\" in it"

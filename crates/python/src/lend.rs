@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gengap::bindings;
 use gengap::completion::{Measurements, Ratings};
 use gengap::data::{Examples, Source};
-use gengap_data::{Borrowed, Cells, Layout};
+use gengap_data::{Borrowed, Cells, Layout, id_readings};
 use pyo3::buffer::{Element, PyBuffer};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
@@ -15,6 +15,9 @@ use pyo3::types::{PyByteArray, PyList};
 
 use crate::caller::Caller;
 use crate::errors::raised;
+
+/// The name of a column that may name groups, and its numbers or else its texts.
+type IdColumn = (String, Vec<f64>, Vec<String>);
 
 /// A copy of an array's values.
 pub fn copied<T: Element>(array: &Bound<'_, PyAny>) -> PyResult<Vec<T>> {
@@ -107,13 +110,18 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
         Ok((get("name")?.extract()?, get("count")?.extract()?, get("columns")?.extract()?))
     })?;
     let asked = Arc::clone(&lender);
-    let (targets, groups, ids) = caller.ask(move |py| {
+    let (targets, groups, ids): (_, _, Vec<IdColumn>) = caller.ask(move |py| {
         Ok((
             asked.bind(py).getattr("targets")?.extract()?,
             asked.bind(py).getattr("groups")?.extract()?,
             asked.bind(py).getattr("ids")?.extract()?,
         ))
     })?;
+    let readings = |(name, numbers, texts): IdColumn| match texts.is_empty() {
+        true => vec![(name, numbers)],
+        false => id_readings(&name, &texts),
+    };
+    let ids = ids.into_iter().flat_map(readings).collect();
     let layout = match names {
         None => Layout::Arrays(Box::new(move || {
             let lender = Arc::clone(&lender);

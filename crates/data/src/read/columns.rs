@@ -10,6 +10,7 @@ use gengap_formats::table::Table;
 
 use super::request::Request;
 use crate::examples::{Examples, TableFacts};
+use crate::group_ids::IdColumn;
 use crate::labels::Labels;
 use crate::sheet::LABEL_NAMES;
 
@@ -21,8 +22,8 @@ pub(crate) struct Roles {
     pub features: Vec<usize>,
     pub label: Option<usize>,
     pub group: Option<usize>,
-    /// Ignored columns that may name groups, with their names and the id of each row, which the reader adds.
-    pub ids: Vec<(usize, String, Vec<f64>)>,
+    /// The columns that are no inputs and may name groups. The reader adds their cells.
+    pub ids: Vec<(usize, IdColumn)>,
     /// The label's place among the columns that are not ignored.
     label_position: Option<usize>,
     /// How many columns are ignored, if any are.
@@ -46,13 +47,12 @@ impl Roles {
                 Err(error) => return Err(error),
             }
         }
-        let is_checked = request.looks_for_groups();
-        let ids = (0..free.len())
-            .filter(|&at| is_checked && !free[at] && table.check_columns([at].into_iter()).is_ok());
-        let ids =
-            ids.take(MOST_IDS).map(|at| (at, table.names()[at].clone(), Vec::new())).collect();
         let group =
             request.options.group.as_deref().map(|typed| table.column(typed)).transpose()?;
+        let ids = group.into_iter().chain((0..free.len()).filter(|&at| !free[at])).filter(|&at| {
+            request.looks_for_groups() && table.check_columns([at].into_iter()).is_ok()
+        });
+        let ids = ids.take(MOST_IDS).map(|at| (at, IdColumn::new(&table.names()[at]))).collect();
         let group =
             group.or_else(|| table.find(known.filter(|_| request.labelled)?.group.as_ref()?));
         // A finished model may read the group's column as a feature too.
@@ -111,7 +111,7 @@ impl Roles {
         let shape = [values.len() / columns.len(), columns.len()];
         let mut examples = Examples::new(table.path(), &shape, Inputs::Floats(values))?;
         let Self { label, label_position, ignored, spare, kept, ids, .. } = self;
-        examples.ids = ids.into_iter().map(|(_, name, ids)| (name, ids)).collect();
+        examples.ids = ids.into_iter().flat_map(|(_, ids)| ids.readings()).collect();
         let label = label.filter(|_| table.has_header()).map(|at| table.names()[at].clone());
         let gaps = table.empty_rows().to_vec();
         let facts = TableFacts { columns, label, label_position, ignored, lines, gaps, kept };

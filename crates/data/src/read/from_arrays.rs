@@ -8,10 +8,8 @@ use gengap_core::{Error, Inputs, Result, warn};
 use gengap_formats::npy::{Arrays, Entry, Kind};
 use gengap_formats::{cifar, idx};
 
-use gengap_formats::table::Cell;
-
 use super::request::Request;
-use crate::group_ids::id_of;
+use crate::group_ids::id_readings;
 use crate::labels::Labels;
 use crate::{Examples, Normalize};
 
@@ -91,10 +89,10 @@ pub(crate) fn numpy(
     for name in GROUPS.split(' ').filter(|_| request.looks_for_groups()) {
         if let Some(ids) = beside(name).ok().filter(|it| it.shape[..] == [examples.rows.len()]) {
             let ids = match ids.is_text() {
-                true => arrays.texts(ids)?.iter().map(|it| id_of(Cell::of(it), it)).collect(),
-                false => arrays.doubles(ids)?,
+                true => id_readings(name, &arrays.texts(ids)?),
+                false => vec![(name.to_owned(), arrays.doubles(ids)?)],
             };
-            examples.ids = examples.ids.iter().cloned().chain([(name.to_owned(), ids)]).collect();
+            examples.ids = examples.ids.iter().cloned().chain(ids).collect();
         }
     }
     if let Some(name) = &request.options.group {

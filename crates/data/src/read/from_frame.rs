@@ -1,6 +1,6 @@
 //! Examples that their owner copies out on request: arrays, or a data frame's columns.
 
-use crate::group_ids::{group_of, id_of, owner};
+use crate::group_ids::{IdColumn, group_of};
 use std::fmt;
 use std::sync::Arc;
 
@@ -50,8 +50,8 @@ impl Borrowed {
             Ok::<_, Error>(Series { name: &names[column], cells, kinds, reading, strict })
         };
         // An ignored column may hold anything, and what cannot be read names no groups.
-        choice.ids.retain_mut(|(column, _, ids)| {
-            read(*column, false).and_then(|it| it.ids(rows)).map(|found| *ids = found).is_ok()
+        choice.ids.retain_mut(|(column, ids)| {
+            read(*column, false).and_then(|it| it.add_to(ids, rows)).is_ok()
         });
         let (mut columns, in_frame) = (Vec::new(), |error: Error| error.in_file(&self.name));
         for (index, &column) in choice.features.iter().enumerate() {
@@ -117,8 +117,8 @@ impl Series<'_> {
         (0..rows).map(group).collect()
     }
 
-    fn ids(&self, rows: usize) -> Result<Vec<f64>> {
-        (0..rows).map(|row| self.cell(row).map(|(cell, text)| id_of(cell, owner(text)))).collect()
+    fn add_to(&self, ids: &mut IdColumn, rows: usize) -> Result<()> {
+        (0..rows).try_for_each(|row| self.cell(row).map(|(cell, text)| ids.push(cell, text)))
     }
 
     fn fill(&self, feature: &mut Feature, into: &mut Strided) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Examples from the rows of a table.
 
-use crate::group_ids::{group_of, id_of, owner};
+use crate::group_ids::{IdColumn, group_of};
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Result, memory, refuse};
 use gengap_formats::table::{Cell, Row, Table};
@@ -27,7 +27,8 @@ pub(crate) fn read(
     let (strict, path) = (request.options.missing.is_none(), table.path().to_owned());
     let (mut values, mut lines, mut groups) = (Vec::new(), Vec::new(), Vec::new());
     let mut labels = Labels::of_numbers(Vec::new(), 1);
-    let mut indices = (table.has_index() && request.looks_for_groups()).then(Vec::new);
+    let mut indices =
+        (table.has_index() && request.looks_for_groups()).then(|| IdColumn::new("index"));
     let (mut are_plain, mut plain_rows) = (false, 0);
     while let Some(row) = table.next_row_even_if_ragged()? {
         if lines.len() % 1024 == 0 {
@@ -44,15 +45,14 @@ pub(crate) fn read(
         }
         let index = lines.len();
         lines.push(row.line());
-        for (column, _, ids) in &mut choice.ids {
-            ids.push(if row.is_ragged() {
-                f64::NAN
-            } else {
-                id_of(row.cell(*column), owner(row.text(*column)))
-            });
+        for (column, ids) in &mut choice.ids {
+            match row.is_ragged() {
+                true => ids.push(Cell::Missing, ""),
+                false => ids.push(row.cell(*column), row.text(*column)),
+            }
         }
         if let Some(indices) = &mut indices {
-            indices.push(id_of(Cell::of(row.index()), row.index()));
+            indices.push(Cell::of(row.index()), row.index());
         }
         if row.is_ragged() {
             if strict {
@@ -112,7 +112,7 @@ pub(crate) fn read(
         let settled = feature.settle(name, cells, warnings);
         columns.push(settled.map_err(|error| error.in_file(table.path()))?);
     }
-    choice.ids.extend(indices.map(|it| (0, "index".to_owned(), it)));
+    choice.ids.extend(indices.map(|it| (0, it)));
     choice.examples(&table, (columns, values), (labels, groups), lines)
 }
 

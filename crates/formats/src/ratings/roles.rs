@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use gengap_core::{Error, Result, bail};
 
 use super::{Columns, Request};
+use crate::names::{has_word, words};
 use crate::table::{Cell, Table, squeezed};
 
 pub const ROLES: [&str; 3] = ["user", "item", "rating"];
@@ -80,6 +81,10 @@ fn by_header(names: &[String], wanted: usize) -> Option<(Vec<usize>, bool)> {
         if others.iter().any(|&other| is_vague || bare[other] == bare[first]) {
             return None;
         }
+        let is_rival = |at: usize| at != first && may_be_own_rating(&names[at]);
+        if role == 2 && wanted > 2 && (0..names.len()).any(is_rival) {
+            return None;
+        }
         named[role] = Some(first);
     }
     let is_spare = |at: &usize| !named.contains(&Some(*at)) && !BYSTANDERS.contains(&&*bare[*at]);
@@ -90,6 +95,12 @@ fn by_header(names: &[String], wanted: usize) -> Option<(Vec<usize>, bool)> {
     let found: Vec<usize> =
         named[..wanted].iter().map(|role| role.or_else(|| spare.pop())).collect::<Option<_>>()?;
     (is_forced || found.iter().copied().eq(0..wanted)).then_some((found, open > 0))
+}
+
+/// Whether a column is called as `user_rating` is, beside which `rating` may be the item's average.
+fn may_be_own_rating(name: &str) -> bool {
+    let (owners, kinds) = (["user", "my", "own", "given", "review"], KNOWN_NAMES[2]);
+    words(name).len() == 2 && has_word(name, &[&owners]) && has_word(name, &[&kinds[..5]])
 }
 
 /// Refuses the columns `found` by their order, unless the first `rows` leave no other reading.

@@ -1,7 +1,6 @@
 //! Telling a spreadsheet's rows of totals and averages from examples.
 
 use super::Row;
-use super::cell::Cell;
 
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "total:"];
 /// These count as statistics right below another one.
@@ -96,7 +95,7 @@ impl Totals {
         }
         let width = row.table.names().len();
         if rows * width < MAX_CELLS && !row.is_ragged() {
-            let number = |at| if let Cell::Number(number) = row.cell(at) { number } else { 0.0 };
+            let number = |at| row.cell(at).number().filter(|it| it.abs() < 1e15).unwrap_or(0.0);
             let numbers: Vec<f64> = (0..width).map(number).collect();
             let name = first.to_lowercase();
             let is_summary = if is_named(&QUANTILES) {
@@ -111,7 +110,16 @@ impl Totals {
                 is_new && !self.is_category && share > 0.5
             } else {
                 let filled = || numbers.iter().filter(|number| number.is_normal()).count();
-                let is_sum = || filled() > 1 && self.all.share_in(&numbers, "sum", UNNAMED) == 1.0;
+                // A lone 1 in a column of zeros is that column's sum too.
+                let exceeds = || {
+                    numbers
+                        .iter()
+                        .zip(&self.all.columns)
+                        .any(|(it, sums)| !(sums[2]..=sums[3]).contains(it))
+                };
+                let is_sum = || {
+                    filled() > 1 && exceeds() && self.all.share_in(&numbers, "sum", UNNAMED) == 1.0
+                };
                 rows >= 10 && is_last() && (is_sum() || self.all.is_centre(&numbers))
             };
             if is_summary {

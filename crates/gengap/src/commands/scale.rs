@@ -29,6 +29,7 @@ fn check_imported(probe: &Probe, told: &Told) -> Result<()> {
     if !told.classes {
         check_first_class(probe)?;
     }
+    check_not_distances(probe)?;
     check_probabilities(probe)
 }
 
@@ -109,6 +110,28 @@ fn check_targets(probe: &Probe) -> Result<()> {
     if follows || 4.0 * squashed < plain && plain > values.len() as f32 {
         bail!(
             "the labels lie from 0 to 1, and the outputs follow them as their logits would; {way_on}\"multi-label\""
+        );
+    }
+    Ok(())
+}
+
+/// Refuses positive outputs of which the least names the class.
+fn check_not_distances(probe: &Probe) -> Result<()> {
+    let Targets::Classes { labels, .. } = probe.sample.targets() else { return Ok(()) };
+    let (found, width) = (probe.outputs()?, probe.network.outputs());
+    let is_least = |(row, label): &(&[f32], &u32)| {
+        row.iter().position_min_by(|a, b| a.total_cmp(b)) == Some(**label as usize)
+    };
+    let followed = Vec::from_iter(found.chunks(width).zip(labels).filter(is_least).map(|it| it.1));
+    if width > 1
+        && labels.len() >= 32
+        && 4 * followed.len() > 3 * labels.len()
+        && !followed.iter().all_equal()
+        && found.iter().all(|&it| it >= 0.0)
+        && found.iter().any(|&it| it > 1.0)
+    {
+        bail!(
+            "the least output mostly names the class, so the outputs seem to be distances; negate them"
         );
     }
     Ok(())

@@ -217,3 +217,13 @@ fn a_class_under_two_names_is_one_or_refused() {
     let exact = format!("{line} --task classification --spelling exact");
     assert_eq!(scratch.json(&exact)["test"]["error"], 0.05);
 }
+
+#[test]
+fn padding_is_no_class_and_a_last_mistake_no_total() {
+    let scratch = Scratch::new();
+    scratch.write("p.csv", rows("y,a", 60, |at| ["B,B", "O,B", "[PAD],[PAD]"][at % 3].into()));
+    scratch.run("certify p.csv --label y --header yes").failed(2, &["line 4", "padding"]);
+    scratch
+        .write("l.csv", rows("loss_a,loss_b", 50, |at| format!("{0},{0}", u8::from(at % 49 == 0))));
+    assert_eq!(scratch.json("certify l.csv --columns loss_a")["test"]["examples"], 50);
+}

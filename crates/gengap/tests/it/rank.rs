@@ -316,3 +316,18 @@ fn equal_gaps_stay_tied_whatever_their_scores() {
         1.0
     );
 }
+
+#[test]
+fn a_run_that_crashed_is_not_ranked_by_its_last_score() {
+    let line = |gap: &'static str| {
+        move |run| match run {
+            4 => format!("crashed,{run},{gap}"),
+            _ => format!("finished,{run},0.{run:02}"),
+        }
+    };
+    runs("State,norm,gap", line("0.9")).run("rank t.csv").failed(2, &["line 6", "did not finish"]);
+    assert_eq!(
+        runs("State,norm,gap", line("")).json("rank t.csv")["ranking"][0]["kendall_tau"],
+        1.0
+    );
+}

@@ -282,3 +282,12 @@ fn ids_from_zero_do_not_meet_ids_from_one() {
             .failed(2, &["b.csv", "from 0"]);
     }
 }
+
+#[test]
+fn an_items_average_is_no_rating() {
+    let scratch = Scratch::new();
+    let line = |_, (user, item, stars)| format!("{user},{item},3.{item},{stars}");
+    scratch.write("a.csv", "user,item,rating,user_rating\n".to_owned() + &lines(&coins(0), line));
+    scratch.run(&format!("complete a.csv {QUICK}")).failed(2, &["unclear", "--columns"]);
+    scratch.json(&format!("complete a.csv --columns user,item,user_rating {QUICK}"));
+}

@@ -6,6 +6,7 @@ use std::path::Path;
 use gengap_core::stats::quantile;
 use gengap_core::study::{Column, Results, Setting, weakest};
 use gengap_core::{bail, refuse};
+use gengap_formats::names::has_word;
 use gengap_formats::table::{Cell, Dialect, Table, folded};
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -19,6 +20,7 @@ use crate::{Error, Result};
 
 /// What people type for a result that they lack, beside what any table may have.
 const LACKING: &[&str] = &["-", "--", "---", "–", "—", "none", "nil", "missing", "n.a.", "."];
+const UNFINISHED: &[&str] = &["crashed", "fail", "failed", "killed", "pruned", "running"];
 /// A column with more distinct words than this names neither tasks nor statuses.
 const MOST_WORDS: usize = 20;
 
@@ -68,6 +70,8 @@ pub fn read_table(
 
     let mut columns = vec![Cells::default(); names.len()];
     let mut levels = vec![Vec::new(); settings.len()];
+    let states = ["state", "status"].into_iter().filter_map(|name| table.find(name));
+    let states = Vec::from_iter(states.filter(|at| !settings.contains(at)));
     let (mut met, mut copies) = (HashSet::new(), 0);
     while let Some(row) = table.next_row()? {
         // Runs that differ may agree in a few round numbers, but not in many digits.
@@ -90,6 +94,12 @@ pub fn read_table(
                 return Err(
                     row.error(index, "only some of this column's numbers have a percent sign")
                 );
+            }
+            if states.contains(&index)
+                && has_word(text, &[UNFINISHED])
+                && row.cell(target).number().is_some()
+            {
+                return Err(row.error(index, "this run did not finish, and yet has a score; delete it, or name this column in --settings"));
             }
             column.values.push(match percent.map_or(row.cell(index), Cell::Number) {
                 Cell::Number(number) => number,
