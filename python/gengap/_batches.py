@@ -80,7 +80,7 @@ class Batches:
         if _are_examples(data):
             data = tuple(np.stack([*map(array, it)]) for it in zip(*data, strict=True))
         if is_a(data, TORCH_DATA, "Dataset"):
-            data = sys.modules[TORCH_DATA].DataLoader(data, batch_size=64)
+            data = _loader_of(data)
         self.is_loader = is_loader = is_a(data, TORCH_DATA, "DataLoader")
         self._loader = data if is_loader else None
         self.name = name or f"({'DataLoader' if is_loader else 'arrays'} in memory)"
@@ -193,6 +193,29 @@ class Batches:
     def width(self) -> int:
         """The number of values in an example, where that is known beforehand."""
         return int(np.prod(getattr(self._pair and self._pair[0], "shape", ())[1:]))
+
+
+def _loader_of(dataset: Any) -> Any:
+    data: Any = sys.modules[TORCH_DATA]
+
+    def examples(_: Any) -> Iterator[Any]:
+        for example in dataset:
+            match example:
+                case [x, y] if (
+                    getattr(x, "ndim", 0) > 1 and getattr(y, "shape", ())[:1] == x.shape[:1]
+                ):
+                    raise ValueError(
+                        "the data set's items could be sequences or whole batches; give a "
+                        "DataLoader of it, with batch_size=None for batches"
+                    )
+            # A stream may fill the same tensors again.
+            yield copied(example)
+
+    if isinstance(dataset, data.IterableDataset):
+        return data.DataLoader(
+            type("Copies", (data.IterableDataset,), {"__iter__": examples})(), 64
+        )
+    return data.DataLoader(dataset, 64)
 
 
 def _generators(loader: Any) -> list[Any]:

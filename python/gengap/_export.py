@@ -83,7 +83,10 @@ class Twin:
         # Tracing takes a hundredth of the time. Its warnings are of branches, which were ruled out.
         with warnings.catch_warnings(action="ignore"):
             try:
-                torch.onnx.export(self.module, (self.example[:2].clone(),), file, dynamo=False)
+                # It turns on a log, to which a failure would print the whole graph.
+                silence = vars(torch._C)["_jit_set_onnx_log_enabled"]
+                with self.module.register_forward_pre_hook(lambda *_: silence(False)):
+                    torch.onnx.export(self.module, (self.example[:2].clone(),), file, dynamo=False)
             except Exception:
                 example = (self.example[:2].clone(),)
                 torch.onnx.export(self.module, example, file, dynamo=True, verbose=False)

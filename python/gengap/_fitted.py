@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ._trees import need_both, split_between, trees_of
 
 # Where neighbours, kernel methods and Gaussian processes keep training rows.
 ROWS = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
+MOST_MEMBERS = 8
 
 
 def _estimator(model: Any) -> Any:
@@ -25,6 +27,41 @@ def _steps(model: Any) -> list[Any]:
     return [it for _, it in model.steps] if is_pipeline else [model]
 
 
+def _members(estimator: Any) -> list[Any]:
+    """The first few fitted estimators that an ensemble or a wrapper holds."""
+    own = vars(estimator) if is_a(estimator, "sklearn.base", "BaseEstimator") else {}
+    found = [own[it] for it in ("estimator_", "base_estimator_", "regressor_") if it in own]
+    found += [it.estimator for it in own.get("calibrated_classifiers_", [])]
+    found += own["estimators_"] if isinstance(own.get("estimators_"), list) else []
+    return found[:MOST_MEMBERS]
+
+
+def _parts(model: Any) -> Iterator[Any]:
+    """Its steps, and all that they hold."""
+    for step in _steps(model):
+        yield step
+        for member in _members(step):
+            yield from _parts(member)
+
+
+def _learners(model: Any, *sets: Any) -> Iterator[tuple[Any, list[Array]]]:
+    """Its last step and all that this holds, each with those of `sets` that it would get. A
+    learner whose inputs are no plain numbers is left out."""
+    last = _steps(model)[-1]
+    if not any(trees_of(it) or _rows(it) is not None for it in _parts(last)):
+        return
+    # Inputs that the estimator cannot take are named when it predicts.
+    with suppress(ValueError, TypeError):
+        if _steps(model)[1:]:
+            # A step may work in place.
+            sets = tuple(map(_estimator(model)[:-1].transform, deepcopy(sets)))
+        with suppress(ValueError, TypeError):
+            yield last, [array(it).astype(np.float32) for it in sets]
+        sets = tuple(map(last.transform, sets)) if hasattr(last, "get_support") else sets
+        for member in [] if trees_of(last) else _members(last):
+            yield from _learners(member, *sets)
+
+
 def _counts(step: Any) -> Iterator[Any]:
     """How many examples it was fitted to, by each attribute that says so."""
     own = vars(step) if is_a(step, "sklearn.base", "BaseEstimator") else {}
@@ -32,6 +69,9 @@ def _counts(step: Any) -> Iterator[Any]:
     yield np.max(own.get("n_samples_seen_", 0))
     yield np.sum(own.get("class_count_", 0))
     yield own.get("shape_fit_", [0])[0]
+    # Stochastic solvers count their updates, some of them from 1.
+    if own.get("t_") and own.get("n_iter_"):
+        yield own["t_"] // np.max(own["n_iter_"])
     # Boosting's first tree saw every example, unless it was given a sample.
     first = own["estimators_"].flat[0] if isinstance(own.get("estimators_"), np.ndarray) else step
     if hasattr(getattr(first, "tree_", None), "n_node_samples"):
@@ -42,7 +82,7 @@ def _counts(step: Any) -> Iterator[Any]:
 
 def check_count(model: Any, trained: int, held: int) -> None:
     """Refuses an estimator that was fitted to as many examples as both sets have together."""
-    for step in _steps(model):
+    for step in _parts(model):
         if trained + held in _counts(step):
             raise ValueError(
                 f"its {type(step).__name__} was fitted to {trained + held} examples, which is data "
@@ -71,44 +111,29 @@ def _rows(estimator: Any) -> Any:
     )
 
 
-def _at_last_step(model: Any, inputs: Any) -> Array:
-    """The inputs as a pipeline's last step gets them. It is empty if they are no plain numbers."""
-    # Inputs that the estimator cannot take are named when it predicts.
-    with suppress(ValueError, TypeError):
-        given = _estimator(model)[:-1].transform(inputs) if _steps(model)[1:] else inputs
-        return array(given).astype(np.float32)
-    return np.empty((0, 0), np.float32)
-
-
 def check_trees(model: Any, held: Any, trained: Any = None) -> None:
     """Refuses trees that were grown on some of `held`. `trained` may be their own examples."""
-    if not (trees := trees_of(last := _steps(model)[-1])):
-        return
-    if (held := _at_last_step(model, held)).shape[1:] != (trees[0].n_features,):
-        return
-    trained = held[:0] if trained is None else _at_last_step(model, trained)
-    if (
-        trained.shape[1:] == held.shape[1:]
-        and need_both(trees, trained, held)
-        or split_between(trees, held)
-    ):
-        raise ValueError(
-            f"its {type(last).__name__} was fitted to some of the held-out examples, as where two "
-            "sets were swapped or split again; give examples that it never saw"
-        )
+    for learner, (own, *others) in _learners(model, held, *[trained] * (trained is not None)):
+        if not (trees := trees_of(learner)) or own.shape[1:] != (trees[0].n_features,):
+            continue
+        alike = (it for it in others if it.shape[1:] == own.shape[1:])
+        if need_both(trees, next(alike, own[:0]), own) or split_between(trees, own):
+            raise ValueError(
+                f"its {type(learner).__name__} was fitted to some of the held-out examples, as "
+                "where two sets were swapped or split again; give examples that it never saw"
+            )
 
 
 def check_rows(model: Any, inputs: Any) -> None:
     """Refuses an estimator that holds more of these inputs than coarse ones would repeat."""
-    if (kept := _rows(last := _steps(model)[-1])) is None:
-        return
-    if (given := _at_last_step(model, inputs)).shape[1:] != kept.shape[1:]:
-        return
-    own, others = ({row.tobytes() for row in it + 0} for it in (given, kept.astype(np.float32)))
-    # By chance, a row is as likely to be in the other set as to be repeated in its own.
-    expected = 2 * (len(given) - len(own) + 1) * len(kept) / len(given)
-    if (shared := len(own & others)) > 5 + 2 * expected:
-        raise ValueError(
-            f"its {type(last).__name__} holds {shared} of the held-out examples, so it was fitted "
-            "to them; give examples that it never saw"
-        )
+    for learner, (given,) in _learners(model, inputs):
+        if (kept := _rows(learner)) is None or given.shape[1:] != kept.shape[1:]:
+            continue
+        own, others = ({row.tobytes() for row in it + 0} for it in (given, kept.astype(np.float32)))
+        # By chance, a row is as likely to be in the other set as to be repeated in its own.
+        expected = 2 * (len(given) - len(own) + 1) * len(kept) / len(given)
+        if (shared := len(own & others)) > 5 + 2 * expected:
+            raise ValueError(
+                f"its {type(learner).__name__} holds {shared} of the held-out examples, so it was "
+                "fitted to them; give examples that it never saw"
+            )

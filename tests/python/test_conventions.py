@@ -367,3 +367,28 @@ def test_an_optional_argument_is_not_left_empty_beside_an_unread_item():
     assert gengap.measure(model, [batch], **QUICK).train.loss == pytest.approx(loss, 1e-5)
     with pytest.raises(ValueError, match="'gains'.*'gain'"):
         gengap.measure(model, [batch | {"gains": torch.rand(60)}], **QUICK)
+
+
+class Stream(torch.utils.data.IterableDataset):
+    """Fills one tensor again for each item."""
+
+    def __init__(self, x, y):
+        self.x, self.y = x, y
+
+    def __iter__(self):
+        buffer = self.x[0].clone()
+        return ((buffer.copy_(x), y) for x, y in zip(self.x, self.y, strict=True))
+
+
+def test_a_stream_may_reuse_its_tensor_and_its_batches_are_no_sequences():
+    model, x, y = nn.Linear(4, 3), torch.randn(200, 4), torch.randint(3, (200,))
+    loss = F.cross_entropy(model(x), y).item()
+    assert gengap.measure(model, Stream(x, y), **QUICK).train.loss == pytest.approx(loss, 1e-5)
+    with pytest.raises(ValueError, match="batch_size=None"):
+        gengap.measure(model, Stream(x.split(50), y.split(50)), **QUICK)
+
+
+def test_an_export_that_fails_prints_nothing(capfd):
+    model = nn.utils.parametrizations.spectral_norm(nn.Linear(4, 3))
+    gengap.measure(model, (torch.randn(60, 4), torch.randint(3, (60,))), **QUICK)
+    assert not capfd.readouterr().out

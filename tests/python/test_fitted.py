@@ -5,14 +5,20 @@ import inspect
 import gengap
 import numpy as np
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
+    VotingClassifier,
 )
+from sklearn.feature_selection import RFE
+from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -130,3 +136,20 @@ def test_trees_show_their_rows_by_their_thresholds(model):
     for x in (X, X.round(1), X.round(2), X.round(3), np.exp(3 * X).round(), X.argsort(0) + 0.0):
         found = gengap.certify(model.fit(x[:400], Y[:400]), holdout=(x[400:], Y[400:]))
         assert found.test.error > 0.35
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        VotingClassifier([("a", LogisticRegression()), ("b", KNeighborsClassifier(1))]),
+        RFE(RandomForestClassifier(9)),
+        OneVsRestClassifier(make_pipeline(StandardScaler(), RandomForestClassifier(9))),
+        CalibratedClassifierCV(RandomForestClassifier(9)),
+        GaussianProcessClassifier(optimizer=None),
+        MLPClassifier((4,), max_iter=5),
+    ],
+)
+def test_what_a_wrapper_holds_is_asked_too(model):
+    with pytest.raises(ValueError, match="fitted to"):
+        gengap.certify(model.fit(X, Y), holdout=HELD, data=TRAINED)
+    assert gengap.certify(model.fit(*TRAINED), holdout=HELD, data=TRAINED).test.error > 0.35

@@ -20,8 +20,20 @@ const STAGES: [&str; 4] = ["dataset", "phase", "set", "stage"];
 const SERIALS: &str = "account case customer idx index key mrn no nr num number participant patient pid \
     record row sample serial sid subject uid user";
 /// Names of columns that tell several results for one example apart.
-const ROUNDS: [&str; 9] =
-    ["checkpoint", "epoch", "fold", "kfold", "model", "repeat", "run", "seed", "trial"];
+const ROUNDS: [&str; 12] = [
+    "checkpoint",
+    "epoch",
+    "fold",
+    "kfold",
+    "model",
+    "rep",
+    "repeat",
+    "repetition",
+    "replicate",
+    "run",
+    "seed",
+    "trial",
+];
 /// Parts of the names of other columns that say which example or group a row is of.
 const EXAMPLES: &str = "filename filepath question prompt patient subject speaker";
 const MOST_WITNESSES: usize = 16;
