@@ -201,9 +201,7 @@ def _loader_of(dataset: Any) -> Any:
     def examples(_: Any) -> Iterator[Any]:
         for example in dataset:
             match example:
-                case [x, y] if (
-                    getattr(x, "ndim", 0) > 1 and getattr(y, "shape", ())[:1] == x.shape[:1]
-                ):
+                case [object(shape=[rows, _, *_]), object(shape=[labels, *_])] if rows == labels:
                     raise ValueError(
                         "the data set's items could be sequences or whole batches; give a "
                         "DataLoader of it, with batch_size=None for batches"
@@ -212,9 +210,8 @@ def _loader_of(dataset: Any) -> Any:
             yield copied(example)
 
     if isinstance(dataset, data.IterableDataset):
-        return data.DataLoader(
-            type("Copies", (data.IterableDataset,), {"__iter__": examples})(), 64
-        )
+        copies = type("Copies", (data.IterableDataset,), {"__iter__": examples})
+        return data.DataLoader(copies(), 64)
     return data.DataLoader(dataset, 64)
 
 

@@ -33,6 +33,7 @@ from ._export import NoGraphError, Twin
 from ._forward import Runner
 from ._inputs import LAYOUTS
 from ._listing import check_agree, check_no_class_lacks
+from ._model_loss import check_is_the_models
 from ._objective import MultiLabel, Objective, OwnLoss, Tokens
 from ._outputs import agree
 from ._progress import Watcher
@@ -235,6 +236,8 @@ class Examination:
         if isinstance(self.objective, Tokens):
             for key in self.objective.lagging_inputs(*batch):
                 runner.check_is_causal(key, self.objective.axis)
+            if task is None:
+                check_is_the_models(runner, self.objective, batch)
         if self.command == "holdout" and not self.objective.has_classes:
             raise ValueError("a hold-out certificate needs one class for each example")
         if self.options.get("random_labels") or self.options.get("classes"):

@@ -104,6 +104,8 @@ class Signal(TorchFunctionMode):
             return replace(flow, units=None, expected=result.numel() / max(1, given[0].numel()))
         if name in SHIFTS:
             return flow
+        if name == "getitem" and flow.units is not None and self.flow(given[0]) is flow:
+            return _sliced(flow, flow.units, *given)
         constants = [it for it in given[:2] if id(it) not in self._known]
         is_scaled = name in TIMES or name in OVER and id(given[0]) in self._known
         if not (is_scaled and constants and isinstance(result, Tensor)):
@@ -118,6 +120,16 @@ class Signal(TorchFunctionMode):
         is_by_unit = flow.units is not None and shape[flow.units] == factor.numel()
         gain = Gain(flow.weight, factor.flatten() if is_by_unit else factor.abs().max())
         return replace(flow, gains=flow.gains | {gain}, expected=1)
+
+
+def _sliced(flow: Flow, axis: int, tensor: Tensor, index: Any) -> Flow:
+    """A unit that indexing leaves out has a gain of 0."""
+    moved = tensor.movedim(axis, -1)
+    places = torch.arange(moved.shape[-1], device=tensor.device).expand_as(moved)
+    is_kept = torch.zeros(moved.shape[-1])
+    is_kept[places.movedim(-1, axis)[index].cpu()] = 1
+    gains = frozenset() if is_kept.all() else {Gain(flow.weight, is_kept)}
+    return replace(flow, gains=flow.gains | gains, units=None, expected=1)
 
 
 def _is_a_matrix(

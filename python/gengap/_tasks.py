@@ -29,10 +29,10 @@ TASKS = ("tokens", "causal-lm", "soft-labels", "multi-label")
 
 def is_language_model(module: nn.Module) -> bool:
     """Whether `module` is or wraps a causal language model of transformers."""
-    return any(
-        hasattr(type(it), "can_generate") and it.can_generate() and not it.config.is_encoder_decoder
-        for it in list[Any](module.modules())
-    )
+    parts = [it for it in list[Any](module.modules()) if hasattr(type(it), "can_generate")]
+    # The decoder of an encoder–decoder may be one by itself.
+    has_encoder = any(it.config.is_encoder_decoder for it in parts)
+    return not has_encoder and any(it.can_generate() for it in parts)
 
 
 def shortened(module: nn.Module, inputs: Any, labels: Any) -> Any:
@@ -116,6 +116,13 @@ def _objective(
     axes = {it for it in axes if are_distributions(labels.movedim(it, -1).flatten(0, -2))}
     are_flags = bool(((labels == 0) | (labels == 1) | (labels == UNSCORED)).all())
     if not axes and task != "soft-labels":
+        counts = (labels == 1).sum(-1)
+        is_flat = are_flags and labels.ndim == 2
+        if is_flat and task is None and counts.max() == 1 and counts.float().mean() > 0.8:
+            raise ValueError(
+                "the labels are one-hot, but for a few rows without a 1; leave those examples out, "
+                'or give task="multi-label"'
+            )
         guessed = None if task else MultiLabel().labels(*batch)
         return MultiLabel(guessed) if are_flags else None
     if len(axes) != 1:

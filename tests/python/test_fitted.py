@@ -153,3 +153,13 @@ def test_what_a_wrapper_holds_is_asked_too(model):
     with pytest.raises(ValueError, match="fitted to"):
         gengap.certify(model.fit(X, Y), holdout=HELD, data=TRAINED)
     assert gengap.certify(model.fit(*TRAINED), holdout=HELD, data=TRAINED).test.error > 0.35
+
+
+def test_a_step_that_works_in_place_leaves_the_holdout_alone():
+    model = make_pipeline(StandardScaler(copy=False), KNeighborsClassifier()).fit(
+        X[:400] + 5, Y[:400]
+    )
+    held = X[400:] + 5
+    error = np.mean(model.predict(held.copy()) != Y[400:])
+    assert gengap.certify(model, holdout=(held, Y[400:])).test.error == pytest.approx(error)
+    assert np.array_equal(held, X[400:] + 5)

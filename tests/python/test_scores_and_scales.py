@@ -401,3 +401,16 @@ def test_constants_count_however_a_layer_is_written(data, function, applied):
     for name, order in [("spectral", 2), ("frobenius", "fro"), ("l1_inf", torch.inf)]:
         first, second = (torch.linalg.matrix_norm(it, order) for it in applied(model.u, model.v))
         assert found[f"{name}_product"].value == pytest.approx((first * second).item(), 1e-4)
+
+
+class Sliced(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x)[:, :3]
+
+
+def test_outputs_that_are_sliced_away_are_in_no_product():
+    model = Sliced(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 50))
+    data = torch.randn(60, 4), torch.randint(3, (60,))
+    found = gengap.measure(model, data, only=["frobenius_product"], quiet=True).measures
+    product = model[0].weight.norm() * model[2].weight[:3].norm()
+    assert found["frobenius_product"].value == pytest.approx(product.item(), 1e-5)

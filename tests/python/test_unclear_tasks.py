@@ -215,3 +215,37 @@ def test_distances_to_prototypes_are_no_logits():
     model, x = Prototypes(4, 3), torch.randn(200, 4)
     with pytest.raises(ValueError, match="distances"):
         gengap.measure(model, (x, model(x).argmin(1)), **QUICK)
+
+
+def test_an_empty_row_does_not_make_one_hot_labels_several():
+    labels = F.one_hot(torch.randint(3, (100,))).float()
+    labels[5] = 0
+    with pytest.raises(ValueError, match="one-hot, but for"):
+        gengap.measure(nn.Linear(4, 3), (torch.randn(100, 4), labels), **QUICK)
+
+
+SIZES = {
+    "vocab_size": 30,
+    "hidden_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "intermediate_size": 8,
+}
+
+
+def test_a_decoder_behind_an_encoder_is_no_causal_language_model():
+    parts = (transformers.BertConfig(initializer_range=0.5, **SIZES) for _ in range(2))
+    config = transformers.EncoderDecoderConfig.from_encoder_decoder_configs(*parts)
+    config.decoder_start_token_id, config.pad_token_id = 1, 0
+    model = transformers.EncoderDecoderModel(config).eval()
+    batch = {name: torch.randint(2, 30, (20, 6)) for name in ("input_ids", "labels")}
+    found = gengap.measure(model, [batch], **QUICK).train.loss
+    assert found == pytest.approx(model(**batch).loss.item(), 1e-5)
+
+
+def test_a_model_with_another_loss_is_not_scored_by_its_tokens():
+    convolution = {"conv_dim": (8,), "conv_stride": (4,), "conv_kernel": (4,)}
+    model = transformers.Wav2Vec2ForCTC(transformers.Wav2Vec2Config(**convolution, **SIZES))
+    labels = F.pad(torch.randint(3, 30, (20, 5)), (0, 7), value=-100)
+    with pytest.raises(ValueError, match="own loss"):
+        gengap.measure(model, [{"input_values": torch.randn(20, 48), "labels": labels}], **QUICK)
