@@ -9,11 +9,14 @@ from torch import Tensor, nn
 from . import _native
 from ._arrays import Array, array, check_one_axis
 from ._batches import Batches, length
+from ._bytes import check_scaling, settle_bytes
 from ._conventions import follow
+from ._dependence import check_alone, check_is_a_function
 from ._forward import Runner
 from ._inputs import parts_of
 from ._keys import Keys
 from ._listing import check_no_class_lacks
+from ._unread import check_takes_every_item
 from ._untouched import evaluating, unwrapped
 
 BATCH = 64
@@ -29,18 +32,18 @@ def outputs(module: nn.Module, given: Batches, is_class: bool) -> tuple[Tensor, 
         if labels is not None and not np.array_equal(array(labels), array(given.first(BATCH)[1])):
             raise ValueError("the module's hooks change its labels; give the network inside it")
         runner = Runner(module, inputs, 255)
-        runner.settle_bytes(None, False)
-        runner.check_takes_every_item()
-        runner.check_is_a_function()
+        settle_bytes(runner, None, False)
+        check_takes_every_item(runner)
+        check_is_a_function(runner)
         if is_class:
             check_one_axis(runner.prediction(inputs, runner.divisor).shape)
         has_logits = is_class and runner.leave_off_squash(False)
         if (has_logits or not is_class) and labels is not None:
-            runner.check_scaling(array(labels), not is_class)
+            check_scaling(runner, array(labels), not is_class)
         parts = []
         for inputs, _ in batches.each(BATCH):
             parts.append(runner.outputs(inputs, runner.divisor))
-            runner.check_alone(inputs, runner.divisor, parts[-1])
+            check_alone(runner, inputs, runner.divisor, parts[-1])
     found = torch.cat(parts)
     check_no_class_lacks(given.name, given.listing, found.shape[1])
     if not found.isfinite().all():

@@ -12,6 +12,7 @@ from torch import Tensor
 from ._batches import LABEL_KEYS, Batches
 from ._call import call, is_path
 from ._conventions import follow
+from ._dependence import check_is_causal
 from ._errors import needed
 from ._examples import are_texts
 from ._forward import Runner
@@ -60,7 +61,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
     size = min(getattr(model.config, "max_position_embeddings", None) or LONGEST, LONGEST)
     with evaluating(model), torch.no_grad():
         runner = Runner(model, {"input_ids": max(documents, key=len)[None, : min(size, 64), 0]}, 1)
-        runner.check_is_causal("input_ids", -1)
+        check_is_causal(runner, "input_ids", -1)
         errors, losses, tokens = np.array([_scores(model, it, size, share) for it in documents]).T
     examples = Examples(
         [str(it[:, 0].tolist()) for it in documents],

@@ -24,13 +24,16 @@ from ._applied import as_run
 from ._arrays import Array, array
 from ._backend import Backend
 from ._batches import Batches, kept_random_state
+from ._bytes import check_scale, check_scaling, settle_bytes
 from ._call import call, is_path
 from ._conventions import follow
+from ._dependence import check_is_a_function, check_is_causal
 from ._derivatives import chosen
 from ._errors import GengapWarning, calling
 from ._examples import Pieces, is_table, lend
 from ._export import NoGraphError, Twin
 from ._forward import Runner
+from ._head import drop_rate, head_of
 from ._inputs import LAYOUTS
 from ._listing import check_agree, check_no_class_lacks
 from ._model_loss import check_is_the_models
@@ -42,7 +45,8 @@ from ._seen import NoHeadError, Seen
 from ._spool import Spool
 from ._start import Start
 from ._stored_sets import in_batches
-from ._tasks import TASKS, choose, named_task, shortened
+from ._tasks import TASKS, check_is_no_autoencoder, choose, named_task, shortened
+from ._unread import check_takes_every_item
 from ._untouched import evaluating, unwrapped
 
 BATCH = 64
@@ -138,7 +142,7 @@ class Examination:
         fractions = labels is not None and labels.dtype.kind == "f" and (labels % 1 > 0).any()
         is_regression = (self.options.get("task") or fractions and "regression") == "regression"
         if self.sets:
-            runner.check_is_a_function()
+            check_is_a_function(runner)
         # The user's loss takes the outputs as they are, and margins take logits.
         is_raw = self.facts.task == "own-loss" if self.objective else is_regression
         has_logits = is_raw or runner.leave_off_squash(self.facts.task == "multi-label")
@@ -148,11 +152,11 @@ class Examination:
         if isinstance(self.objective, MultiLabel) and has_logits and not runner.squash:
             self.objective.check_are_logits(runner.outputs(runner.sample, runner.divisor))
         if has_logits and not self.objective and not self.options.get("normalize"):
-            runner.check_scaling(labels, is_regression)
+            check_scaling(runner, labels, is_regression)
         if not self.objective and not self.options.get("task"):
-            runner.check_is_no_autoencoder(labels)
+            check_is_no_autoencoder(runner, labels)
         if self.command == "measure" and self.options.get("dropout") is None:
-            self.options["dropout"] = runner.drop_rate()
+            self.options["dropout"] = drop_rate(runner)
         is_told = self.objective or self.options.get("loss") or self.command != "measure"
         if runner.has_sigmoids and self.sets and not is_told:
             raise ValueError(
@@ -212,13 +216,13 @@ class Examination:
         sample = shortened(self.module, inputs, labels)
         runner = Runner(self.module, sample, self._divisor(batches), self.key)
         is_named = all(isinstance(it, str) and not Path(it).exists() for it in self.sets.values())
-        runner.settle_bytes(self.options.get("normalize"), is_named)
-        runner.check_takes_every_item()
+        settle_bytes(runner, self.options.get("normalize"), is_named)
+        check_takes_every_item(runner)
         if batches.listing.classes() and not others:
             outputs = runner.outputs(sample, runner.divisor).shape[1]
             check_no_class_lacks(batches.name, batches.listing, outputs)
         for other in others:
-            runner.check_scale(other.first(self.batch_size)[0], self._divisor(other))
+            check_scale(runner, other.first(self.batch_size)[0], self._divisor(other))
         if self.sets:
             self._choose_loss(runner, (inputs, labels))
         return runner, None if labels is None else array(labels)
@@ -235,7 +239,7 @@ class Examination:
             self.objective.check_is_separate(outputs, self.objective.labels(*batch))
         if isinstance(self.objective, Tokens):
             for key in self.objective.lagging_inputs(*batch):
-                runner.check_is_causal(key, self.objective.axis)
+                check_is_causal(runner, key, self.objective.axis)
             if task is None:
                 check_is_the_models(runner, self.objective, batch)
         if self.command == "holdout" and not self.objective.has_classes:
@@ -316,7 +320,7 @@ class Examination:
     def _supplied(self, runner: Runner) -> dict[str, Pieces]:
         """Each set with keys in place of its inputs, by which the back end knows them."""
         try:
-            return self._keyed(runner, runner.head() if self.command == "measure" else None)
+            return self._keyed(runner, head_of(runner) if self.command == "measure" else None)
         except NoHeadError:
             return self._keyed(runner, None)
 

@@ -15,7 +15,9 @@ from torch import Tensor, nn
 
 from ._arrays import Array
 from ._batches import Batches
+from ._dependence import check_alone, idle_inputs
 from ._forward import Runner
+from ._head import watched
 from ._inputs import Parts, parts_of, tensors_in
 from ._keys import Keys
 from ._objective import Objective, wide
@@ -108,7 +110,7 @@ class Seen:
             batch_size,
         )
         self.is_opaque = objective is not None and not objective.has_classes
-        self._spool, self._idle = spool, runner.idle_inputs()
+        self._spool, self._idle = spool, idle_inputs(runner)
         sample = runner.prediction(runner.sample, runner.divisor)
         self.outputs = 1 if self.is_opaque else sample[0].numel()
         self._per_label = sample.shape[-1] if sample.ndim > 2 else 1
@@ -162,9 +164,9 @@ class Seen:
             if self._per_label * labels.numel() > MOST_OUTPUTS // 4:
                 _release_memory()
             return torch.hstack([sums[:, :1] / sums[:, 1:2].clamp(min=1), sums])
-        given, last = self.runner.watched([self.head] if self.head else [], inputs, divisor)
+        given, last = watched(self.runner, [self.head] if self.head else [], inputs, divisor)
         outputs = rows(given)
-        self.runner.check_alone(inputs, divisor, outputs)
+        check_alone(self.runner, inputs, divisor, outputs)
         if self.head and last is None:
             raise NoHeadError
         if outputs.shape[1] != self.outputs:

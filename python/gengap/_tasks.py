@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ._arrays import check_one_axis
+from ._arrays import Array, check_one_axis
+from ._forward import Runner
 from ._inputs import Parts, parts_of, tensors_in
 from ._losses import predictions_first
 from ._objective import (
@@ -20,6 +21,7 @@ from ._objective import (
     are_distributions,
     token_ids,
 )
+from ._outputs import rows
 from ._padding import UNSCORED, check_frames, masked_steps, padding_of
 
 # The tasks that transformers' configurations name.
@@ -222,3 +224,19 @@ def _numbers(labels: Any) -> Tensor | None:
 def _are_smoothed(labels: Tensor) -> bool:
     values = torch.unique(labels.double())
     return len(values) == 2 and bool(0 < values[0] < 0.5 and abs(values.sum() - 1) < 1e-3)
+
+
+def check_is_no_autoencoder(runner: Runner, labels: Array | None) -> None:
+    """Refuses classes for outputs that stand for the inputs, as a loader of images has them."""
+    given = list(tensors_in(runner.feed.values(runner.sample, runner.divisor)).values())
+    if labels is None or labels.ndim > 1 or labels.dtype.kind not in "iu" or len(given) != 1:
+        return
+    inputs, outputs = rows(given[0].to_dense()), runner.outputs(runner.sample, runner.divisor)
+    if inputs.shape == outputs.shape and len(inputs) > 1 and (width := inputs.shape[1]) >= 8:
+        is_alike = (outputs - inputs).square().mean() < inputs.var(0).mean() / 2
+        last = labels.max()
+        if is_alike and last < width - 1 or width >= 32 and 0 < last < width / 4:
+            raise ValueError(
+                "the module has an output for each input, as an autoencoder has, and the "
+                'labels are classes; give the inputs as the targets, or task="classification"'
+            )

@@ -2,11 +2,16 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
+import torch
 from torch import nn
 
 from ._batches import LABEL_KEYS
+from ._forward import MISFITS, Runner
+from ._inputs import parts_of, tensors_in
+from ._objective import token_ids
 from ._padding import LOSS_MASKS
 
 # What gengap reads itself, and what tokenizers add for the sake of others.
@@ -31,7 +36,9 @@ def check_beside_tokens(names: Iterable[Any]) -> None:
         )
 
 
-def check_no_argument_lacks(module: nn.Module, given: Mapping[Any, Any], unread: list[Any]) -> None:
+def _check_no_argument_lacks(
+    module: nn.Module, given: Mapping[Any, Any], unread: list[Any]
+) -> None:
     """Refuses `unread` items where one may be meant for an argument that gets nothing."""
     # The models of transformers have many arguments that few people give.
     if hasattr(module, "config"):
@@ -44,3 +51,38 @@ def check_no_argument_lacks(module: nn.Module, given: Mapping[Any, Any], unread:
                 f"nothing reads the batches' {name!r}, and the module's argument {argument!r} "
                 "gets nothing; give it the argument's name, or leave it out"
             )
+
+
+def check_takes_every_item(runner: Runner) -> None:
+    """Refuses batches such as (x, y, attribute), whose y the module takes but never uses."""
+    if isinstance(runner.sample, Mapping):
+        _check_unread(runner)
+    items = runner.sample if isinstance(runner.sample, tuple) else ()
+    for at, item in enumerate(tensors_in(parts_of(items)).values()):
+        # A mask may change nothing, and has the shape of what it masks.
+        is_mask = item.ndim == 2 and getattr(items[0], "shape", ())[:2] == item.shape
+        if at == 0 or is_mask or bool((item == item[:1]).all()):
+            continue
+        is_unused = False
+        with suppress(*MISFITS):
+            without = runner.outputs(items[:at], runner.divisor)
+            is_unused = torch.equal(without, runner.outputs(items, runner.divisor))
+        if is_unused:
+            raise ValueError(
+                f"the last of a batch's {len(items) + 1} items is taken for the labels, but "
+                f"the module predicts without item {at + 1}, which could be them; give (x, y)"
+            )
+
+
+def _check_unread(runner: Runner) -> None:
+    parts, known = parts_of(runner.sample), inspect.signature(runner.module.forward).parameters
+    tensors, unread = tensors_in(parts), []
+    for key in (it for it in tensors if it not in known and len(tensors) > 1):
+        # Further keywords may be passed on, or swallowed.
+        with suppress(*MISFITS, KeyError):
+            rest = {name: it for name, it in parts.items() if name != key}
+            if torch.equal(*(runner.outputs(it, runner.divisor) for it in (rest, parts))):
+                unread.append(key)
+    if (ids := token_ids(parts)) is not None:
+        check_beside_tokens(it for it in unread if tensors[it].shape == ids.shape)
+    _check_no_argument_lacks(runner.module, parts, unread)
