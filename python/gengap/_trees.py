@@ -10,7 +10,7 @@ from ._arrays import Array, is_a
 MOST_TREES = 100
 MOST_NODES = 3000
 # Fresh examples would fill up a few large leaves as well.
-FEWEST_LEAVES = 30
+MOST_CHANCE = 1e-3
 FEWEST_MIDPOINTS = 6
 
 
@@ -26,16 +26,20 @@ def trees_of(estimator: Any) -> list[Any]:
 
 
 def need_both(trees: list[Any], trained: Array, held: Array) -> bool:
-    """Whether the leaves count examples that `trained` lacks, and that `held` has."""
-    supplied = 0
+    """Whether the leaves count examples that `trained` lacks, and `held` has them where fresh
+    examples would hardly fall by chance."""
+    from scipy.stats import poisson
+
+    least = 1.0
     for tree in trees:
         is_leaf = tree.children_left < 0
         own, other = (np.bincount(tree.apply(it), minlength=len(is_leaf)) for it in (trained, held))
-        lacking = (tree.n_node_samples - own)[is_leaf].clip(min=0)
+        counts = tree.n_node_samples[is_leaf]
+        lacking = (counts - own[is_leaf]).clip(min=0)
         if (lacking > other[is_leaf]).any():
             return False
-        supplied = max(supplied, int(np.count_nonzero(lacking)))
-    return supplied >= FEWEST_LEAVES
+        least = min(least, poisson.sf(lacking - 1, counts * len(held) / counts.sum()).prod())
+    return bool(least < MOST_CHANCE)
 
 
 def split_between(trees: list[Any], inputs: Array) -> bool:

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import torch
 from sklearn.datasets import load_digits
 
 # A shell's background job starts with Ctrl-C ignored.
@@ -14,6 +15,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(autouse=True)
 def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Estimators and modules without a seed of their own draw from these generators."""
+    np.random.seed(0)
+    torch.manual_seed(0)
 
 
 @pytest.fixture

@@ -114,9 +114,16 @@ def test_labels_come_first_where_a_losss_names_say_so(names):
     ],
 )
 def test_trees_are_refused_on_another_split_of_their_rows(model, count):
-    own, others = np.split(RANDOM.permutation(600), [count])
+    own, others = np.split(np.random.permutation(600), [count])
     with pytest.raises(ValueError, match="split again"):
         gengap.certify(model.fit(*TRAINED), holdout=(X[others], Y[others]), data=(X[own], Y[own]))
+
+
+def test_many_fresh_examples_may_fill_every_leaf():
+    x, y = np.random.normal(size=(20_000, 5)), np.random.randint(2, size=20_000)
+    model = DecisionTreeClassifier().fit(*TRAINED)
+    found = gengap.certify(model, holdout=(x, y), data=(X[:100], Y[:100]))
+    assert found.test.error == pytest.approx(np.mean(model.predict(x) != y))
 
 
 @pytest.mark.parametrize("depth", [1, 3, 5, None])
