@@ -289,6 +289,15 @@ fn a_log_of_epochs_and_accuracies_in_two_units_are_refused() {
 }
 
 #[test]
+fn a_gap_of_the_opposite_sign_is_refused() {
+    let line = |sign: &'static str| move |row| format!("90,{},{sign}{row},{row}", 90 - row);
+    let header = "train_acc,val_acc,gap,norm";
+    runs(header, line("-")).run("rank t.csv").failed(2, &["negate it"]);
+    assert_eq!(runs(header, line("")).json("rank t.csv")["ranking"][0]["kendall_tau"], 1.0);
+    runs("train_loss,val_loss,gap,norm", line("-")).run("rank t.csv").succeeded();
+}
+
+#[test]
 fn runs_on_two_versions_of_one_file_are_not_pooled() {
     let scratch = Scratch::new();
     for (run, modulus) in [3, 3, 3, 5].into_iter().enumerate() {

@@ -32,16 +32,19 @@ pub fn is_from_test_data(column: &Column, target: &Column, results: &Results) ->
         || (has_word(name, &[HELD_OUT, UNSEEN]) && has_word(name, &[&["gap"]]));
     let is_trained = |name: &str| has_word(name, &[TRAINING]);
     let mut trained = results.columns().filter(|it| is_trained(&it.name));
-    is_named || (!is_trained(name) && trained.any(|train| differ_by(column, train, target)))
+    // Beside a constant training score, a measure that follows the gap exactly would differ by it too.
+    let is_test_of = |train| differ_by(column, train, target, spread(target).min(spread(train)));
+    is_named || (!is_trained(name) && trained.any(is_test_of))
 }
 
-/// Whether `test` and `train` differ by `gap` in every run, but for rounding.
-fn differ_by(test: &Column, train: &Column, gap: &Column) -> bool {
-    let spread = |of: &Column| {
-        let [low, high] = ends(of.values.iter().copied().filter(|value| value.is_finite()));
-        high - low
-    };
-    let slack = 0.02 * spread(gap).min(spread(train));
+fn spread(column: &Column) -> f64 {
+    let [low, high] = ends(column.values.iter().copied().filter(|value| value.is_finite()));
+    high - low
+}
+
+/// Whether `test` and `train` differ by `gap` in every run, but for rounding that is small beside `scale`.
+fn differ_by(test: &Column, train: &Column, gap: &Column, scale: f64) -> bool {
+    let slack = 0.02 * scale;
     let runs = test.values.iter().zip(&train.values).zip(&gap.values);
     let misses = runs.map(|((test, train), gap)| ((test - train).abs() - gap.abs()).abs());
     misses.filter(|miss| !miss.is_nan()).reduce(f64::max).is_some_and(|worst| worst < slack)
@@ -116,6 +119,18 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         );
         let [one, other] = [train, test].map(|at| is_reversed(&names[at]));
         (train != test && one == other).then_some((train, test, if one { -sign } else { sign }))
+    })
+}
+
+/// Whether `gap` says how much better the test score is than the training score, and not how much worse.
+pub fn has_opposite_sign(gap: &Column, others: &[Column]) -> bool {
+    let names = Vec::from_iter(others.iter().map(|it| it.name.clone()));
+    gap_columns(&names).is_some_and(|(train, test, sign)| {
+        let (train, test) = (&others[train], &others[test]);
+        let runs = test.values.iter().zip(&train.values).zip(&gap.values);
+        let products = runs.map(|((test, train), gap)| sign * (test - train) * gap);
+        products.filter(|it| it.is_finite()).sum::<f64>() < 0.0
+            && differ_by(test, train, gap, spread(gap))
     })
 }
 

@@ -13,8 +13,8 @@ use itertools::Itertools;
 
 use super::rows::STATUS;
 use super::scores::{
-    crashed, differ_in_unit, gap_columns, is_clock, may_be_negated, mixes_tasks, mixes_units,
-    names_both_tasks, restore_ties,
+    crashed, differ_in_unit, gap_columns, has_opposite_sign, is_clock, may_be_negated, mixes_tasks,
+    mixes_units, names_both_tasks, restore_ties,
 };
 use crate::{Error, Result};
 
@@ -48,9 +48,9 @@ pub fn read_table(
     let with_option = |option: &str, error: Error| {
         Error::input(format!("{} ({option} names it)", error.cause())).in_file(path)
     };
-    let pair =
-        gap_columns(table.names()).filter(|_| target == "gap" && table.find(target).is_none());
-    if target == "gap" && pair.is_none() && table.has_header() && table.find(target).is_none() {
+    let is_gap = target == "gap";
+    let pair = gap_columns(table.names()).filter(|_| is_gap && table.find(target).is_none());
+    if is_gap && pair.is_none() && table.has_header() && table.find(target).is_none() {
         refuse!(
             path,
             "there is no column \"gap\", and no pair such as train_acc and val_acc to make it from; add one, or name another with --target"
@@ -214,6 +214,11 @@ pub fn read_table(
             .push(format!("the gap is how much worse {:?} is than {:?}", names[test], train.name));
         results.scores.insert(0, Column { name: "gap".to_owned(), values, status: None });
         results.scores.push(train);
+    } else if is_gap && has_opposite_sign(&results.scores[0], &results.measures) {
+        refuse!(
+            path,
+            "the gap is lowest where the test score falls furthest behind the training score, which would turn the ranking around; negate it, or delete that column"
+        );
     }
     results.is_mixed |= mixes_tasks(&results);
     if !ignored.is_empty() {
