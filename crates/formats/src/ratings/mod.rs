@@ -107,7 +107,7 @@ fn read<const WANTED: usize>(
     let wanted: [usize; WANTED] = std::array::from_fn(|role| positions[role]);
     let columns = Columns { positions, names, width: table.names().len() };
 
-    let (mut kept, mut dropped, mut are_numbers) = (0_u64, 0_u64, [false; 2]);
+    let (mut kept, mut dropped, mut ids) = (0_u64, 0_u64, [const { Ids::Unknown(None) }; 2]);
     // A fault waits until the columns are confirmed, since a wrong guess may be its cause.
     let (mut sample, mut outcome, mut gaps) = (Vec::new(), Ok(()), Vec::new());
     while let Some(row) = table.next_row_even_if_ragged()? {
@@ -123,9 +123,7 @@ fn read<const WANTED: usize>(
         }
         let fault = match row.is_ragged() {
             true => Some(row.ragged_error()),
-            false => (0..2)
-                .find(|&role| lacks_id(row, wanted[role], &mut are_numbers[role], kept == 0))
-                .map(|role| missing(row, wanted[role])),
+            false => (0..2).find_map(|role| ids[role].gap(row, wanted[role], request.drop_missing)),
         };
         let taken = match fault {
             Some(fault) if !request.drop_missing => Err(fault),
@@ -152,21 +150,39 @@ fn read<const WANTED: usize>(
     Ok(Summary { columns, notes, gaps })
 }
 
-/// Whether an id is missing. `NA` or `nan` is a gap where all ids so far `are_numbers`, and may be
-/// a name among words.
-#[inline]
-fn lacks_id(row: Row<'_>, column: usize, are_numbers: &mut bool, is_first: bool) -> bool {
-    let id = row.text(column);
-    if id.starts_with(|c: char| c.is_ascii_digit()) {
-        *are_numbers |= is_first;
-        return false;
+/// What a column's ids have been so far. `NA` or `nan` is a gap among numbers, and may be a name
+/// among words.
+enum Ids {
+    /// With the error of the first such cell, which stands if a number follows.
+    Unknown(Option<Error>),
+    Numbers,
+    Words,
+}
+
+impl Ids {
+    /// The error of a missing id. A row that `may_drop` cannot wait for the rows after it.
+    #[inline]
+    fn gap(&mut self, row: Row<'_>, column: usize, may_drop: bool) -> Option<Error> {
+        let id = row.text(column);
+        if id.starts_with(|c: char| c.is_ascii_digit()) {
+            let Self::Unknown(first) = self else { return None };
+            let first = first.take();
+            *self = Self::Numbers;
+            return first;
+        }
+        if id.is_empty() || matches!(self, Self::Words) {
+            return id.is_empty().then(|| missing(row, column));
+        }
+        match (row.cell(column), &mut *self) {
+            (Cell::Missing, Self::Unknown(first)) if !may_drop => {
+                first.get_or_insert_with(|| missing(row, column));
+            }
+            (Cell::Missing, _) => return Some(missing(row, column)),
+            (Cell::Text, _) => *self = Self::Words,
+            (Cell::Number(_), _) => {}
+        }
+        None
     }
-    if id.is_empty() || !*are_numbers {
-        return id.is_empty();
-    }
-    let cell = row.cell(column);
-    *are_numbers = cell != Cell::Text;
-    cell == Cell::Missing
 }
 
 fn missing(row: Row<'_>, column: usize) -> Error {

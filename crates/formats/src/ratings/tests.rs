@@ -94,7 +94,18 @@ fn a_gap_is_refused_at_its_cell_or_dropped_and_counted() {
 }
 
 #[test]
+fn ids_that_are_missing_from_the_first_row_on_are_no_user() {
+    let text = "user,item,rating\nNA,30,2\nNA,10,1\n007,10,3.5\nNA,20,2\n7,20,-1\n";
+    assert_refused(text, Request::default(), &["line 2", "user"]);
+    let (rows, _) = read_with(text, Request { drop_missing: true, ..Request::default() }).unwrap();
+    assert_eq!(rows, clean());
+}
+
+#[test]
 fn among_words_nan_is_a_name() {
+    let (rows, _) =
+        read_with("user,item,rating\nnan,NA,2\nann,Up,4\n", Request::default()).unwrap();
+    assert_eq!(rows[0], ("nan".to_owned(), "NA".to_owned(), 2.0));
     let (rows, _) =
         read_with("user,item,rating\nann,Up,4\nnan,NA,2\n", Request::default()).unwrap();
     assert_eq!(rows[1], ("nan".to_owned(), "NA".to_owned(), 2.0));
