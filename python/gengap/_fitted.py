@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, array, is_a, is_sparse
-from ._trees import need_both, split_between, trees_of
+from ._trees import binned_at, bins_of, need_both, split_between, trees_of
 
 # Where neighbours, kernel methods and Gaussian processes keep training rows.
 ROWS = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
@@ -48,7 +48,7 @@ def _learners(model: Any, *sets: Any) -> Iterator[tuple[Any, list[Array]]]:
     """Its last step and all that this holds, each with those of `sets` that it would get. A
     learner whose inputs are no plain numbers is left out."""
     last = _steps(model)[-1]
-    if not any(trees_of(it) or _rows(it) is not None for it in _parts(last)):
+    if not any(trees_of(it) or bins_of(it) or _rows(it) is not None for it in _parts(last)):
         return
     # Inputs that the estimator cannot take are named when it predicts.
     with suppress(ValueError, TypeError):
@@ -114,10 +114,13 @@ def _rows(estimator: Any) -> Any:
 def check_trees(model: Any, held: Any, trained: Any = None) -> None:
     """Refuses trees that were grown on some of `held`. `trained` may be their own examples."""
     for learner, (own, *others) in _learners(model, held, *[trained] * (trained is not None)):
-        if not (trees := trees_of(learner)) or own.shape[1:] != (trees[0].n_features,):
-            continue
-        alike = (it for it in others if it.shape[1:] == own.shape[1:])
-        if need_both(trees, next(alike, own[:0]), own) or split_between(trees, own):
+        if (trees := trees_of(learner)) and own.shape[1:] == (trees[0].n_features,):
+            alike = (it for it in others if it.shape[1:] == own.shape[1:])
+            is_seen = need_both(trees, next(alike, own[:0]), own) or split_between(trees, own)
+        else:
+            bins = bins_of(learner)
+            is_seen = own.shape[1:] == (len(bins),) and binned_at(bins, own)
+        if is_seen:
             raise ValueError(
                 f"its {type(learner).__name__} was fitted to some of the held-out examples, as "
                 "where two sets were swapped or split again; give examples that it never saw"

@@ -84,7 +84,7 @@ def test_codes_with_a_point_are_an_estimators_classes():
 
 
 def test_one_that_counted_as_many_as_are_held_out_needs_its_data():
-    halves = (X[:300], Y[:300]), (X[300:], Y[300:])
+    halves = (X[:300].round(1), Y[:300]), (X[300:].round(1), Y[300:])
     model = HistGradientBoostingClassifier(min_samples_leaf=2).fit(*halves[0])
     with pytest.raises(ValueError, match="as many as are held out"):
         gengap.certify(model, holdout=halves[0])
@@ -111,6 +111,7 @@ def test_labels_come_first_where_a_losss_names_say_so(names):
         DecisionTreeClassifier(),
         RandomForestClassifier(5),
         make_pipeline(StandardScaler(), RandomForestClassifier(5)),
+        HistGradientBoostingClassifier(max_iter=3),
     ],
 )
 def test_trees_are_refused_on_another_split_of_their_rows(model, count):
@@ -135,7 +136,13 @@ def test_trees_may_be_given_a_part_of_their_rows(depth):
 
 
 @pytest.mark.parametrize(
-    "model", [DecisionTreeClassifier(), RandomForestClassifier(20), GradientBoostingClassifier()]
+    "model",
+    [
+        DecisionTreeClassifier(),
+        RandomForestClassifier(20),
+        GradientBoostingClassifier(),
+        HistGradientBoostingClassifier(max_iter=3),
+    ],
 )
 def test_trees_show_their_rows_by_their_thresholds(model):
     with pytest.raises(ValueError, match="some of the held-out"):
