@@ -62,7 +62,10 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
     with evaluating(model), torch.no_grad():
         runner = Runner(model, {"input_ids": max(documents, key=len)[None, : min(size, 64), 0]}, 1)
         check_is_causal(runner, "input_ids", -1)
-        errors, losses, tokens = np.array([_scores(model, it, size, share) for it in documents]).T
+        scores = np.array([_scores(model, it, size, share) for it in documents])
+    errors, losses, unsmoothed, tokens = scores.T
+    if not np.isfinite(unsmoothed).all():
+        raise ValueError("the model gives some token no probability, so its loss is not finite")
     examples = Examples(
         [str(it[:, 0].tolist()) for it in documents],
         losses,
@@ -73,6 +76,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
     options |= {
         "name": name,
         "language": (tokens[0], share),
+        "unsmoothed": unsmoothed,
         "task": "regression",
         "inputs": examples.compared(examples, False),
     }
@@ -129,18 +133,19 @@ def _documents(model: Any, given: Any) -> list[Tensor]:
     return documents
 
 
-def _scores(model: Any, document: Tensor, size: int, share: float) -> tuple[float, float, int]:
-    """A document's mean error and smoothed loss after its first token, and the logits' count."""
+def _scores(model: Any, document: Tensor, size: int, share: float) -> tuple[float, ...]:
+    """A document's mean error, smoothed loss and plain loss, and the number of logits."""
     tokens, labels = document.to(next(model.parameters()).device).unbind(1)
-    count, errors, loss = int((labels[1:] != UNSCORED).sum()), 0.0, 0.0
+    count, errors, loss, plain = int((labels[1:] != UNSCORED).sum()), 0.0, 0.0, 0.0
     for start in range(0, len(tokens) - 1, size):
         targets = labels[start + 1 : start + size + 1]
         logits = model(input_ids=tokens[None, start : start + len(targets)]).logits[0]
         for rows, wanted in zip(logits.split(ROWS), torch.split(targets, ROWS), strict=True):
             rows, wanted = rows[wanted != UNSCORED], wanted[wanted != UNSCORED]
             own = rows.gather(1, wanted[:, None])
-            # A tie is an error, and an output that is no number has the worst loss.
+            # A tie is an error.
             errors += ((rows < own).sum(1) < rows.shape[1] - 1).sum().item()
-            chance = (own[:, 0].double() - rows.double().logsumexp(1)).exp().nan_to_num(0)
-            loss -= ((1 - share) * chance + share / rows.shape[1]).log().sum().item()
-    return errors / count, max(loss, 0) / count, logits.shape[1]
+            log_chance = own[:, 0].double() - rows.double().logsumexp(1)
+            loss -= ((1 - share) * log_chance.exp() + share / rows.shape[1]).log().sum().item()
+            plain -= log_chance.sum().item()
+    return errors / count, max(loss, 0) / count, plain / count, logits.shape[1]

@@ -74,7 +74,7 @@ def test_a_language_models_certificate_scores_what_its_labels_say():
         loader(input_ids=ids, labels=labels),
         DataLoader(TensorDataset(ids, labels), 7),
     ]:
-        found = gengap.certify(model, holdout, smoothing=1e-9).test.loss
+        found = gengap.certify(model, holdout).test.loss
         assert found == pytest.approx(expected, 1e-3)
     with pytest.raises(ValueError, match="padding"):
         gengap.certify(model, ids * (torch.arange(10) < torch.randint(4, 9, (60, 1))))
@@ -242,7 +242,7 @@ def test_a_mask_of_the_loss_counts_as_labels_of_minus_100():
     expected = model(ids, labels=ids.where(mask, -100)).loss.item()
     data = loader(input_ids=ids, labels=ids, completion_mask=mask.long())
     assert gengap.measure(model, data, **QUICK).train.loss == pytest.approx(expected, 1e-4)
-    assert gengap.certify(model, data, smoothing=1e-9).test.loss == pytest.approx(expected, 1e-3)
+    assert gengap.certify(model, data).test.loss == pytest.approx(expected, 1e-3)
 
 
 def test_a_disabled_adapter_leaves_its_bases_weights():

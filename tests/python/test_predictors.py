@@ -120,6 +120,7 @@ def test_a_language_models_bounds_are_on_the_means_over_documents():
     loss = np.mean([-(0.9 * it + 0.1 / 20).log().mean().item() for it in chances])
     found = record.measures["cross_entropy_certificate"]
     assert found.details["mean"] == pytest.approx(loss, 1e-5) and loss < found.value < loss + 0.5
+    assert record.test.loss == pytest.approx(np.mean([-it.log().mean() for it in chances]), 1e-6)
     assert bound(record) > 0.9 and gengap.verify("c").verified
 
 

@@ -43,6 +43,9 @@ pub struct PredictionsOptions {
     /// document's mean error and its mean smoothed cross-entropy.
     #[doc(hidden)]
     pub language: Option<[f64; 2]>,
+    /// Of a language model: each document's own mean cross-entropy, which has no upper end.
+    #[doc(hidden)]
+    pub unsmoothed: Vec<f64>,
 }
 
 /// The scale of the losses that a table's outcomes have.
@@ -83,6 +86,8 @@ pub fn certify_predictions(
         json!({"best_of": terms.best_of, "smoothing": options.language.map(|it| it[1])}),
     ));
     record.warn(warnings);
+    // This last column is the test loss, and no bound is on it.
+    losses.extend(smoothed.map(|_| options.unsmoothed.clone()));
     let grouped = !groups.is_empty();
     let about = |copied, record: &Record| {
         about_examples(&Sampling { grouped, copied, ..Sampling::default() }, &record.spec)
