@@ -9,6 +9,7 @@ use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling, bail, refu
 use serde_json::{Map, Value};
 
 use crate::keys::inputs_of;
+use crate::label_shift::check_alike;
 use crate::options::IF_NATURAL;
 use crate::repeats::Repeats;
 use crate::seen::{Seen, in_sketches, overlap};
@@ -84,7 +85,13 @@ impl HeldOut {
                 let own =
                     run.map(|run| own_examples(&given, model, (run, seen.as_ref()), observer));
                 match own.transpose() {
-                    Ok(train) => (held, train),
+                    Ok(train) => {
+                        if let Some(train) = &train {
+                            let sets = [train, &held].map(|it| it.train.targets());
+                            check_alike(sets, held.sampling.grouped, options)?;
+                        }
+                        (held, train)
+                    }
                     Err(error) if seen.is_some() && given.data.is_none() => {
                         lost = Some(error).filter(|_| !options.allow_repeats);
                         by_hashes = lost.take_if(|_| options.hashes_suffice).is_some();

@@ -19,6 +19,7 @@ mod http;
 pub mod hub;
 mod joint_groups;
 mod keys;
+mod label_shift;
 mod labels;
 mod loaded;
 mod named;

@@ -11,6 +11,7 @@ use gengap_core::{Dataset, Error, Result, Sampling, Targets, bail};
 use crate::classes::{Coding, rare_classes};
 use crate::encode::{encode, new_coding};
 use crate::encoded::Encoded;
+use crate::label_shift::check_alike;
 use crate::options::IF_NATURAL;
 use crate::seen::in_sketches;
 use crate::select::{filter, perturb};
@@ -104,6 +105,11 @@ impl Loaded {
         });
         let train = sets.next().ok_or_else(|| Error::input("there are no examples"))??;
         let test = sets.next().transpose()?;
+        if let Some(test) = test.as_ref().filter(|_| !matches!(purpose, Purpose::Recall(_))) {
+            let name = sources[1].map(ToString::to_string).unwrap_or_default();
+            check_alike([&train, test].map(Dataset::targets), grouped, options)
+                .map_err(|error| error.in_file(name))?;
+        }
         let dependent = are_dependent((&train, test.as_ref()), purpose, (&division, grouped))
             .map_err(|error| error.in_file(origin))?;
         let known = |set: Dataset, keys| match preprocessing.backbone() {

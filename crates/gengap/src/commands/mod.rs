@@ -14,3 +14,4 @@ pub mod predict;
 mod probe;
 pub(crate) mod scale;
 pub mod train;
+mod units;

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::pixels::{check_byte_targets, check_pixels};
 use super::probe::Probe;
+use super::units::check_units;
 use crate::{Observer, Result};
 
 /// The options that were given, each of which settles a doubt.
@@ -24,7 +25,11 @@ fn check_imported(probe: &Probe, told: &Told) -> Result<()> {
     }
     if probe.examples.classes().is_none() {
         check_byte_targets(probe)?;
-        return if told.task { Ok(()) } else { check_targets(probe) };
+        return if told.task {
+            Ok(())
+        } else {
+            check_targets(probe).and_then(|()| check_units(probe))
+        };
     }
     if !told.classes {
         check_first_class(probe)?;
@@ -109,7 +114,8 @@ fn check_targets(probe: &Probe) -> Result<()> {
     let follows = 1.3 * squashed < plain && squashed < 1.03 * miss(&|_| mean);
     if follows || 4.0 * squashed < plain && plain > values.len() as f32 {
         bail!(
-            "the labels lie from 0 to 1, and the outputs follow them as their logits would; {way_on}\"multi-label\""
+            "the labels lie from 0 to 1, and the outputs follow them as their logits would; if they are not scaled as in \
+             training, mend that, and else {way_on}\"multi-label\""
         );
     }
     Ok(())

@@ -124,7 +124,7 @@ fn a_bound_on_squared_error_that_the_test_data_contradicts_is_not_certified() {
         scratch.write(name, format!("a,y\n0,0.06\n{}", String::from_iter(rows)));
     }
     let train = "train --data a.csv --test b.csv --arch mlp:2 --epochs 20 --weight-decay 0.01 \
-                 --normalize none --out run";
+                 --task regression --normalize none --out run";
     for (range, why) in [("0,1", "well above it"), ("0,0.1", "outside --range")] {
         let record = scratch.json(&format!("{train} --range {range}"));
         let bound = &record["measures"]["whitened_path_bound"];

@@ -20,6 +20,8 @@ use crate::{Error, Observer, Result};
 
 /// Factors and biases are stored in 32 bits, in the ratings' own units.
 const LEAST_SPREAD: f64 = 1e-28;
+/// Fewer ratings show nothing of their scale.
+const FEWEST: usize = 50;
 
 /// What the options that [`Self::key`] names come to.
 #[derive(Debug)]
@@ -94,6 +96,9 @@ impl Loaded {
                  leave those rows out, or give --range if they are real",
             )));
         }
+        if let Some(test) = test.as_ref().filter(|_| options.range.is_none() && count >= FEWEST) {
+            check_scale(test, [low, high]).map_err(in_test)?;
+        }
         if !options.exact_ids {
             unify(&mut train, &mut warnings).map_err(in_training)?;
             if let Some(test) = &mut test {
@@ -109,6 +114,19 @@ impl Loaded {
         let identity = json!([train.fingerprint(), test.as_deref().map(Ratings::fingerprint)]);
         Ok(Self { train, test, columns, repeats, warnings, identity })
     }
+}
+
+/// Refuses later ratings that are not on the scale from `low` to `high`.
+fn check_scale(later: &Ratings, [low, high]: [f64; 2]) -> Result<()> {
+    let outside = later.values().filter(|it| !(low..=high).contains(it)).count();
+    let [least, most] = later.ends();
+    if outside > 3 + later.len() / 5 || least == most && later.len() >= FEWEST {
+        bail!(
+            "these ratings are all the same, or many lie outside the training ratings' ends, so they may \
+             be placeholders or on another scale; save both alike, or give --range if they are real"
+        );
+    }
+    Ok(())
 }
 
 /// Reads a file or a named set, all of whose ratings must lie in `range`.
@@ -159,6 +177,9 @@ impl HeldOut {
         let Completed { model, columns, exact_ids, tested } = *stored;
         let like = columns.as_ref().filter(|_| request.typed.is_empty());
         let (ratings, summary) = read_file(file, Request { like, ..request }, range, observer)?;
+        if range.is_none() {
+            check_scale(&ratings, model.range()).map_err(|error| error.in_file(file))?;
+        }
         let (fingerprint, mut ratings) = (ratings.fingerprint(), Arc::new(ratings));
         if !exact_ids {
             respell(&mut ratings, model.ids()).map_err(|error| error.in_file(file))?;
