@@ -135,6 +135,10 @@ def test_layers_of_one_size_are_not_ordered_by_their_names():
     torch.save(layers.state_dict(), "net.pt")
     expected = layers.fc_out(layers.hidden(layers.fc_in(x).relu()).relu()).detach()
     np.testing.assert_allclose(outputs(".", "net.pt --arch mlp", "x.npy"), expected, atol=1e-5)
+    for names in (["mid", "proj", "head"], ["second", "one", "third"]):
+        defined = nn.ModuleDict(zip(names, layers.values(), strict=True))
+        torch.save(defined.state_dict(), "other.pt")
+        assert "more than one order" in refusal("predict other.pt x.npy --arch mlp")
     torch.save(nn.Sequential(*layers.values()).state_dict(), "numbered.pt")
     assert "same names" in refusal("measure numbered.pt --init net.safetensors")
     np.savez("square.npz", W1=x[:8], W2=x[1:])

@@ -14,6 +14,9 @@ const MAX_LAYERS: usize = 256;
 /// Words for what people save beside a network, and which its outputs do not depend on.
 const NOTES: &str =
     "acc accuracy classes epoch epochs history iter labels loss losses lr score seed step";
+/// Words in the names of layers that come first, and of those that come last.
+const FIRST: &str = "embed embedding enc encoder first in inp input proj stem";
+const LAST: &str = "classifier dec decoder final head last out output";
 
 impl Weights {
     /// Puts the matrices in the order, and the orientation, in which each feeds the next. Refuses
@@ -88,14 +91,24 @@ impl Weights {
             families.entry(names::family(&matrix.name)).or_default().push(at);
         }
         let families = Vec::from_iter(families.into_values());
-        let mut search = Search { matrices, families: &families, steps: 0, found: Vec::new() };
-        if matrices.len() <= MAX_LAYERS {
-            search.extend(&mut Vec::new(), &mut vec![0; families.len()]);
-        }
+        let search = |stages: Vec<u8>| {
+            let mut search =
+                Search { matrices, families: &families, stages, steps: 0, found: Vec::new() };
+            if matrices.len() <= MAX_LAYERS {
+                search.extend(&mut Vec::new(), &mut vec![0; families.len()]);
+            }
+            search
+        };
+        // A module may define its layers in another order than it runs them, so their names must agree.
+        let is_borne_out = || {
+            let Search { found, steps, .. } = search(matrices.iter().map(stage).collect());
+            steps <= MAX_STEPS && matches!(&found[..], [only] if only.is_sorted())
+        };
+        let search = search(vec![0; matrices.len()]);
         let names = some_of(matrices.iter().map(|matrix| &*matrix.name), 12);
         let misfit = matrices.windows(2).find(|pair| !feeds(&pair[0], &pair[1]));
         match (misfit, &search.found[..]) {
-            (None, _) if self.is_ordered || families.len() == 1 => {}
+            (None, _) if families.len() == 1 || self.is_ordered && is_borne_out() => {}
             (_, [only]) if search.steps <= MAX_STEPS => {
                 self.matrices = only.iter().map(|&at| matrices[at].clone()).collect();
             }
@@ -116,6 +129,13 @@ impl Weights {
     }
 }
 
+/// 0 for a layer that is named as a first one, 2 for a last one, and else 1.
+fn stage(matrix: &Matrix) -> u8 {
+    let has =
+        |some: &str| names::words(&matrix.name).any(|word| some.split(' ').any(|it| it == word));
+    1 + u8::from(has(LAST)) - u8::from(has(FIRST))
+}
+
 fn feeds(earlier: &Matrix, later: &Matrix) -> bool {
     earlier.shape()[0] == later.shape()[1]
 }
@@ -133,6 +153,8 @@ fn fits_as_listed(matrices: &[Matrix]) -> bool {
 struct Search<'a> {
     matrices: &'a [Matrix],
     families: &'a [Vec<usize>],
+    /// Each matrix's; they may not fall along an order.
+    stages: Vec<u8>,
     steps: usize,
     found: Vec<Vec<usize>>,
 }
@@ -146,7 +168,10 @@ impl Search<'_> {
         }
         for (family, members) in self.families.iter().enumerate() {
             let Some(&next) = members.get(taken[family]) else { continue };
-            let follows = |&last: &usize| feeds(&self.matrices[last], &self.matrices[next]);
+            let follows = |&last: &usize| {
+                self.stages[last] <= self.stages[next]
+                    && feeds(&self.matrices[last], &self.matrices[next])
+            };
             if self.found.len() < 2 && self.steps <= MAX_STEPS && path.last().is_none_or(follows) {
                 path.push(next);
                 taken[family] += 1;
