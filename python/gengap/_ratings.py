@@ -72,7 +72,7 @@ class Ratings:
         places, self._are_rows = [0, 1, 2], False
         parts: list[Any]
         wanted = [str(it) for it in listed(columns)]
-        if is_frame(ratings := plain(ratings)):
+        if is_frame(ratings := _unpivoted(plain(ratings))):
             is_polars = is_a(ratings, "polars", "DataFrame")
             names = [str(name) for name in ratings.columns]
             wanted = list(like) if like and set(like) <= set(names) else wanted
@@ -151,6 +151,12 @@ class Ratings:
             yield piece
         if dropped:
             warn([f"{dropped} of {count} rows lacked a value and were dropped"])
+
+
+def _unpivoted(given: Any) -> Any:
+    """A row for each cell that is not NaN, if both axes of a frame have names, as `pivot` gives."""
+    is_pivoted = is_a(given, "pandas", "DataFrame") and given.index.name and given.columns.name
+    return given.stack().dropna().rename("rating").reset_index() if is_pivoted else given
 
 
 def _of_polars(series: Any) -> Array:

@@ -81,3 +81,13 @@ def test_a_held_out_file_is_read_by_the_training_frames_columns():
     from_file, from_frame = (gengap.certify(fit, holdout=it) for it in ("held.csv", whole[3000:]))
     certificate = from_frame.measures["holdout_certificate"].value
     assert certificate and from_file.measures["holdout_certificate"].value == certificate
+
+
+@pytest.mark.parametrize("axes", [("user", "item"), ("item", "user")])
+def test_a_pivoted_frame_is_its_ratings(axes):
+    users, items = np.divmod(np.sort(np.random.permutation(600)[:400]), 30)
+    rows = pd.DataFrame({"user": users + 100, "item": items, "rating": (users + items) % 5 + 1.0})
+    rows = rows.sort_values(list(axes))
+    pivoted = rows.pivot(index=axes[0], columns=axes[1], values="rating")
+    one, other = (gengap.complete(it, quiet=True) for it in (rows, pivoted))
+    assert np.array_equal(*(it.predict(rows.user, rows.item) for it in (one, other)))
