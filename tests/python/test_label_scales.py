@@ -78,3 +78,12 @@ def test_later_ratings_on_another_scale_are_refused(change):
     with pytest.raises(ValueError, match="on another scale"):
         gengap.certify(fit, "later.csv")
     assert gengap.certify(fit, "later.csv", range=(0, 10)).test.examples == 200
+
+
+def test_a_test_table_without_a_header_may_not_have_its_label_at_the_other_end():
+    counts = np.random.poisson(0.4, 600)
+    table = np.c_[X, counts, np.random.randint(3, size=600)]
+    np.savetxt("train.csv", table[:300], "%g", ",")
+    np.savetxt("test.csv", np.roll(table[300:], 1, axis=1), "%g", ",")
+    with pytest.raises(ValueError, match="other end"):
+        gengap.train("train.csv", "linear", test="test.csv", **QUICK)
