@@ -235,6 +235,11 @@ impl Witnesses {
         Ok(())
     }
 
+    /// The places in `columns` of those that may name examples or groups.
+    pub fn ids(&self) -> impl Iterator<Item = usize> {
+        self.kinds.iter().positions(|it| matches!(it, Witness::Id(_)))
+    }
+
     /// The objection to ids that repeat.
     pub fn objection(&self, table: &Table) -> Option<String> {
         let repeats = |(at, kind): (usize, &Witness)| match kind {

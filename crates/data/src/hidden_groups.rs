@@ -17,7 +17,7 @@ use crate::options::IF_NATURAL;
 use crate::{DataOptions, Examples};
 
 /// A column needs this many values that repeat.
-const FEWEST: usize = 15;
+pub(crate) const FEWEST: usize = 15;
 /// About this many rows are looked at, with all that share their values.
 const SAMPLE: usize = 20_000;
 /// Wider examples are pixels or the like, in which no single column names a group.
@@ -188,7 +188,11 @@ fn are_named_groups(name: &str, cells: impl Iterator<Item = (f64, u64)>) -> bool
 }
 
 /// Whether the values of these `count` cells name groups. Each cell has a value and a label.
-fn are_groups(cells: impl Iterator<Item = (f64, u64)>, count: usize, is_text: bool) -> bool {
+pub(crate) fn are_groups(
+    cells: impl Iterator<Item = (f64, u64)>,
+    count: usize,
+    is_text: bool,
+) -> bool {
     let share = count.div_ceil(SAMPLE) as u64;
     let cells = cells.zip(0_u64..).filter(|((value, _), _)| {
         !value.is_nan() && (share == 1 || xxh3_64(&value.to_le_bytes()).is_multiple_of(share))

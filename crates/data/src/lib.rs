@@ -22,6 +22,7 @@ mod keys;
 mod label_shift;
 mod labels;
 mod loaded;
+mod loss_groups;
 mod named;
 mod options;
 mod outcomes;

@@ -11,6 +11,7 @@ use crate::bookkeeping::Witnesses;
 use crate::class_numbers::Spellings;
 use crate::copies::are_multiples;
 use crate::group_ids::group_of;
+use crate::loss_groups::Candidates;
 use crate::options::IF_NATURAL;
 use crate::roles::{about_placeholder, are_quantities};
 use crate::score_names::{check_are_losses, check_are_predictions};
@@ -106,6 +107,9 @@ pub fn outcomes(
     columns.extend(label.into_iter().chain(group));
     let unused = (0..table.names().len()).filter(|at| !columns.contains(at) || Some(*at) == group);
     let mut witnesses = Witnesses::among(table, unused, !options.allow_repeats);
+    let ids = witnesses.ids().filter(|_| group.is_none());
+    let mut candidates =
+        Candidates::new(ids.map(|at| (at, &*table.names()[witnesses.columns[at]])));
     let used = columns.len();
     columns.extend(&witnesses.columns);
 
@@ -149,6 +153,7 @@ pub fn outcomes(
             Some(at) => dropped.add(at, options)?,
             None => {
                 groups.extend(own_group);
+                candidates.push(others);
                 let is_class = label.is_some() && range.is_none();
                 let mut class = |at| {
                     let found = if at == count {
@@ -257,6 +262,10 @@ pub fn outcomes(
                 "column {name:?} never has one class of the labels, and in its place one that they lack; write both alike, or give --spelling exact if those are two"
             );
         }
+    }
+    labels.iter_mut().for_each(|label| *label = classes[*label]);
+    if let Some(cause) = candidates.objection(&labels, &losses) {
+        refuse!(path, "{cause}");
     }
     let mut warnings =
         Vec::from_iter(sheet.notes().into_iter().map(|it| (WarningKind::Reading, it)));

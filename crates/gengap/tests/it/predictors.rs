@@ -227,3 +227,26 @@ fn padding_is_no_class_and_a_last_mistake_no_total() {
         .write("l.csv", rows("loss_a,loss_b", 50, |at| format!("{0},{0}", u8::from(at % 49 == 0))));
     assert_eq!(scratch.json("certify l.csv --columns loss_a")["test"]["examples"], 50);
 }
+
+#[test]
+fn groups_beside_predictions_are_found_under_any_name() {
+    let (scratch, mut stream) = (Scratch::new(), stream(0, "patients", 0));
+    let labels = Vec::from_iter((0..2000).map(|_| u8::from(stream.random_bool(0.5))));
+    // Either each patient has one label and there is no error, or every eighth patient is all errors.
+    let results: [&dyn Fn(usize) -> [u8; 2]; 2] =
+        [&|at| [labels[at / 50]; 2], &|at| [labels[at], labels[at] ^ u8::from(at / 50 % 8 == 3)]];
+    let ids: [fn(usize) -> String; 3] = [
+        |at| format!("scans/patient{}_slice{}.png", at / 50, at % 50),
+        |at| format!("P{}_V{}", at / 50, at % 50),
+        |at| (at / 50).to_string(),
+    ];
+    let line = "certify p.csv --label y --ignore source";
+    for (result, id) in results.into_iter().flat_map(|result| ids.map(|id| (result, id))) {
+        let row = |id: String, [label, own]: [u8; 2]| format!("{id},{label},{own}");
+        scratch.write("p.csv", rows("source,y,model", 2000, |at| row(id(at), result(at))));
+        scratch.run(line).failed(2, &["--group"]);
+        scratch
+            .write("p.csv", rows("source,y,model", 2000, |at| row(id(at), result(at * 51 % 2000))));
+        assert_eq!(scratch.json(line)["test"]["examples"], 2000);
+    }
+}
