@@ -340,3 +340,11 @@ fn a_run_that_crashed_is_not_ranked_by_its_last_score() {
         1.0
     );
 }
+
+#[test]
+fn short_names_of_test_scores_and_their_differences_are_no_measures() {
+    let line = |row| format!("90,{},{row},{row},{}", 90 - row, row % 5);
+    let found = runs("train_bleu,val_bleu,acc_diff,te_loss,norm", line).json("rank t.csv");
+    let ranked = found["ranking"].as_array().unwrap().iter().map(|it| &it["measure"]);
+    assert_eq!(Vec::from_iter(ranked.filter(|it| *it != "train_bleu")), ["norm"]);
+}

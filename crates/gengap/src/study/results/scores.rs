@@ -6,8 +6,19 @@ use gengap_formats::names::{HELD_OUT, TRAINING, has_word, words};
 use itertools::Itertools;
 
 /// What else says that a score is not of the training examples.
-const UNSEEN: &[&str] =
-    &["eval", "heldout", "held", "oos", "oob", "cv", "gen", "generalization", "generalisation"];
+const UNSEEN: &[&str] = &[
+    "eval",
+    "heldout",
+    "held",
+    "oos",
+    "oob",
+    "cv",
+    "gen",
+    "generalization",
+    "generalisation",
+    "te",
+    "tst",
+];
 const SHARES: &[&str] = &[
     "error", "err", "acc", "accuracy", "f1", "auc", "top1", "top5", "acc1", "acc5", "dice", "iou",
     "miou",
@@ -16,8 +27,21 @@ const ACCURACIES: &[&str] = &["acc", "accuracy", "acc1"];
 const NEGATED: &[&str] = &["neg", "negative", "negated", "minus", "1minus"];
 const CLOCKS: &[&str] = &["epoch", "step", "iteration", "iter"];
 const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
-const LOSSES: &[&str] =
-    &["loss", "risk", "score", "nll", "ce", "entropy", "ppl", "perplexity", "wer", "brier"];
+const LOSSES: &[&str] = &[
+    "loss",
+    "risk",
+    "score",
+    "nll",
+    "ce",
+    "entropy",
+    "ppl",
+    "perplexity",
+    "wer",
+    "brier",
+    "mcc",
+    "bleu",
+    "psnr",
+];
 
 /// Whether `column` comes from the test data, as its name says or its values show. It would pass
 /// for an excellent measure, and predicts nothing.
@@ -29,6 +53,7 @@ pub fn is_from_test_data(column: &Column, target: &Column, results: &Results) ->
         || has_word(name, &[&["test"]])
         || HELD_OUT.iter().chain(UNSEEN).any(|part| whole.strip_prefix(part).is_some_and(is_score))
         || (has_word(name, &[HELD_OUT, UNSEEN, &["gap"]]) && has_word(name, &scores))
+        || (has_word(name, &[&["diff", "difference"]]) && has_word(name, &[SHARES]))
         || (has_word(name, &[HELD_OUT, UNSEEN]) && has_word(name, &[&["gap"]]));
     let is_trained = |name: &str| has_word(name, &[TRAINING]);
     let mut trained = results.columns().filter(|it| is_trained(&it.name));
@@ -88,7 +113,7 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         }
         found.into_iter().exactly_one().ok()
     };
-    let kinds: [(&[&str], f64); 16] = [
+    let kinds: [(&[&str], f64); 17] = [
         (&["error", "err"], 1.0),
         (ACCURACIES, -1.0),
         (&["rmse"], 1.0),
@@ -100,7 +125,8 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         (&["iou", "miou"], -1.0),
         (&["mse"], 1.0),
         (&["mae"], 1.0),
-        (&["nll"], 1.0),
+        (&["nll", "ce"], 1.0),
+        (&["mcc", "bleu", "psnr"], -1.0),
         (&["ppl", "perplexity"], 1.0),
         (&["wer"], 1.0),
         (&["brier"], 1.0),
