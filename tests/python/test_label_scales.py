@@ -87,3 +87,16 @@ def test_a_test_table_without_a_header_may_not_have_its_label_at_the_other_end()
     np.savetxt("test.csv", np.roll(table[300:], 1, axis=1), "%g", ",")
     with pytest.raises(ValueError, match="other end"):
         gengap.train("train.csv", "linear", test="test.csv", **QUICK)
+
+
+@pytest.mark.parametrize("shift", [1, -1])
+def test_test_labels_may_not_count_from_another_number(shift):
+    y = np.random.randint(1, 11, 600)
+    with pytest.raises(ValueError, match="moved by one"):
+        gengap.train((X[:400], y[:400]), "linear", test=(X[400:], y[400:] + shift), **QUICK)
+
+
+def test_minus_one_among_half_stars_stands_for_no_rating():
+    users, items = np.divmod(np.arange(600), 30)
+    with pytest.raises(ValueError, match="may stand for none"):
+        gengap.complete((users, items, np.random.choice([-1, 0.5, 2, 3.5, 5], 600)))

@@ -16,7 +16,7 @@ pub fn quantile(values: &[f64], share: f64) -> f64 {
 }
 
 /// The code that people write for a missing value, if one is among `values` and lies far from the rest.
-/// −1 does so where those start at 1 or more.
+/// −1 does so where those start at a half or more.
 pub fn placeholder(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
     const CODES: [f64; 9] =
         [-99.0, -100.0, -999.0, -9999.0, -99999.0, 99.0, 999.0, 9999.0, 99999.0];
@@ -24,6 +24,6 @@ pub fn placeholder(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
     [low, high].into_iter().filter(|it| CODES.contains(it) || *it == -1.0).find(|&code| {
         let [low, high] = ends(values.clone().filter(|&it| it != code));
         let is_far = (low - code).max(code - high) > 3.0 * (high - low);
-        low < high && if code == -1.0 { low >= 1.0 } else { is_far }
+        low < high && if code == -1.0 { low >= 0.5 } else { is_far }
     })
 }

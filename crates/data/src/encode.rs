@@ -1,7 +1,5 @@
 //! From a source's columns and labels to a network's inputs and targets.
 
-use std::collections::HashSet;
-
 use gengap_core::backend::Network;
 use gengap_core::model::{Features, Normalization, Preprocessing};
 use gengap_core::record::Warning;
@@ -10,7 +8,7 @@ use gengap_core::{Result, bail};
 use crate::classes::{Coding, classes_of};
 use crate::encoded::Encoded;
 use crate::fit_to_model::{self, fit_shape};
-use crate::labels::Class;
+use crate::label_shift::check_classes;
 use crate::preprocess::fit_columns;
 use crate::{DataOptions, Examples, Missing, Normalize, Task};
 
@@ -44,36 +42,8 @@ pub(crate) fn new_coding(parts: &[Examples], options: &DataOptions) -> Result<Co
         );
         options.task.ok_or_else(|| train.error_at(row, cause))?;
     }
-    if let Some(test) = parts.get(1) {
-        let known: HashSet<_> =
-            train.rows.iter().filter_map(|&row| train.class(row).ok()).collect();
-        let is_new = |row: &&usize| test.class(**row).is_ok_and(|class| !known.contains(&class));
-        let new: Vec<_> = test.rows.iter().filter(is_new).collect();
-        if !new.is_empty() && has_labels_at_the_other_end(test, &known) {
-            return Err(test.error(
-                "it has no header, and the column at its other end fits the training labels better than the one \
-                 in their place; give it the training file's header, or its order of columns",
-            ));
-        }
-        if 3 * new.len() > test.rows.len() {
-            let label = test.labels()?.spelling(&test.class(*new[0])?);
-            return Err(test.error_at(*new[0], format!(
-                "many test examples have a label that no training example has, such as {label:?}; \
-                 write the labels of both alike, or choose some with --classes"
-            )));
-        }
-    }
+    parts.get(1).map_or(Ok(()), |test| check_classes(train, test))?;
     Ok(Coding::Classes(classes))
-}
-
-/// Whether a table has no header, and the column furthest from its label has just the `known` classes.
-fn has_labels_at_the_other_end(test: &Examples, known: &HashSet<Class>) -> bool {
-    let Some(table) = test.table.as_ref().filter(|it| it.label.is_none()) else { return false };
-    let end = if table.label_position == Some(0) { test.width() - 1 } else { 0 };
-    let values =
-        HashSet::from_iter(test.rows.iter().map(|&row| Some(test.number(row, end).to_bits())));
-    table.columns[end].categories.is_empty()
-        && values == known.iter().map(|it| it.number().map(f64::to_bits)).collect::<HashSet<_>>()
 }
 
 /// The inputs of each part. Whatever the model does not supply is fitted on the first part.

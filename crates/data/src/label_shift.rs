@@ -1,10 +1,13 @@
 //! Test labels that cannot have come from the training labels' source.
 
+use std::collections::HashSet;
+
 use gengap_core::stats::{ends, quantile};
 use gengap_core::{Result, Targets, bail};
 use itertools::Itertools;
 
-use crate::DataOptions;
+use crate::labels::Class;
+use crate::{DataOptions, Examples};
 
 /// Test labels that are all the same are refused where chance would make them so less often.
 const CHANCE: f64 = 1e-9;
@@ -69,6 +72,56 @@ fn have_another_scale(train: &[f64], test: &[f64]) -> bool {
         && least < most
         && (distance > high - low
             || distance > 2.0 * (most - least) && high - low > NARROWER * (most - least))
+}
+
+/// Refuses `test` classes that are written otherwise than those of `train`.
+pub(crate) fn check_classes(train: &Examples, test: &Examples) -> Result<()> {
+    let known: HashSet<_> = train.rows.iter().filter_map(|&row| train.class(row).ok()).collect();
+    let is_new = |row: &&usize| test.class(**row).is_ok_and(|class| !known.contains(&class));
+    let new: Vec<_> = test.rows.iter().filter(is_new).collect();
+    if !new.is_empty() && has_labels_at_the_other_end(test, &known) {
+        return Err(test.error(
+                "it has no header, and the column at its other end fits the training labels better than the one \
+                 in their place; give it the training file's header, or its order of columns",
+            ));
+    }
+    if !new.is_empty() && are_shifted(test, &known) {
+        return Err(test.error(
+                "its labels are the training labels moved by one, as where the ones count from 0 and the \
+                 others from 1; write the labels of both alike",
+            ));
+    }
+    if 3 * new.len() > test.rows.len() {
+        let label = test.labels()?.spelling(&test.class(*new[0])?);
+        return Err(test.error_at(
+            *new[0],
+            format!(
+                "many test examples have a label that no training example has, such as {label:?}; \
+                 write the labels of both alike, or choose some with --classes"
+            ),
+        ));
+    }
+    Ok(())
+}
+
+/// Whether the labels of `test` are the `known` numbers, each with 1 added or taken away.
+fn are_shifted(test: &Examples, known: &HashSet<Class>) -> bool {
+    let own = HashSet::from_iter(test.rows.iter().filter_map(|&row| test.class(row).ok()));
+    let moved = |classes: &HashSet<Class>, by: f64| -> Option<HashSet<u64>> {
+        classes.iter().map(|it| Some((it.number()? + by).to_bits())).collect()
+    };
+    moved(&own, 0.0)
+        .is_some_and(|own| [1.0, -1.0].iter().any(|&by| moved(known, by).as_ref() == Some(&own)))
+}
+
+/// Whether a table has no header, and the column furthest from its label has just the `known` classes.
+fn has_labels_at_the_other_end(test: &Examples, known: &HashSet<Class>) -> bool {
+    let Some(table) = test.table.as_ref().filter(|it| it.label.is_none()) else { return false };
+    let end = if table.label_position == Some(0) { test.width() - 1 } else { 0 };
+    let values =
+        HashSet::from_iter(test.rows.iter().map(|&row| Some(test.number(row, end).to_bits())));
+    table.columns[end].categories.is_empty()
+        && values == known.iter().map(|it| it.number().map(f64::to_bits)).collect::<HashSet<_>>()
 }
 
 #[cfg(test)]
