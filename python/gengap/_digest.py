@@ -15,10 +15,12 @@ from ._examples import are_texts
 SKETCH = 64
 # A text has this many min-hashes.
 HASHES = 30
+SALTS = np.frombuffer(hashlib.shake_128(b"gengap").digest(24 * HASHES), "<u8").reshape(3, -1) | 1
 
 
-def digest(x: Any, like: Any) -> Array:
-    """Finite floats that are equal where the inputs are. `like` shows which columns are prose."""
+def digest(x: Any, like: Any) -> tuple[Array, int]:
+    """Finite floats that are equal where the inputs are, and how many of the last ones are hashes
+    of prose. `like` shows which columns are prose."""
     idle = _row_numbers(like)
     if columns := _columns(x):
         pairs = list(zip(columns, _columns(like), strict=False))
@@ -26,14 +28,14 @@ def digest(x: Any, like: Any) -> Array:
         prose = [own for own, it in pairs if are_texts(like) or _is_prose(it)]
         # A sentence weighs as much as many columns, so that an id beside it hides no copy.
         more = [np.array([_sketch(it) for it in column.tolist()]) for column in prose]
-        return np.column_stack([*map(_numbers, columns), *more])
+        return np.column_stack([*map(_numbers, columns), *more]), sum(it.shape[1] for it in more)
     if is_sparse(x) and x.shape[1] > 16 * SKETCH:
         x = x @ np.random.default_rng(0).standard_normal((x.shape[1], SKETCH))
     values = array(x)
     if idle and values.shape[1:] == like.shape[1:]:
         values = np.delete(values, idle, 1)
     values = values if values.dtype == np.uint8 else _numbers(values.ravel()).reshape(values.shape)
-    return values if values.ndim in (2, 3, 4) else values.reshape(len(values), -1)
+    return values if values.ndim in (2, 3, 4) else values.reshape(len(values), -1), 0
 
 
 def _columns(x: Any) -> list[Array]:
@@ -74,13 +76,21 @@ def _hashes(pieces: list[str], count: int) -> Array:
 
 
 def _sketch(cell: Any) -> Array:
-    """Two hashes of a text, and the min-hashes of its pairs of words, most of which an edit leaves.
-
-    Each is spread evenly from 0 to 1, whatever the text's length."""
+    """Two hashes of a text, and the min-hashes of its pairs of words."""
     words = text(cell).casefold().split()
     pairs = list({f"{one} {other}" for one, other in pairwise(["", *words, ""])})
-    least = _hashes(pairs, HASHES).min(0)
-    return np.concatenate([_hashes([" ".join(words)], 2)[0], least * 65536 % 1], dtype=np.float32)
+    least = min_hashes((_hashes(pairs, 1)[:, 0] * (1 << 32)).astype(np.uint64))
+    return np.concatenate([_hashes([" ".join(words)], 2)[0], least], dtype=np.float32)
+
+
+def min_hashes(codes: Array) -> Array:
+    """Numbers for a set of 64-bit codes, most of which stay where a few codes change.
+
+    Each is spread evenly from 0 to 1, whatever the size of the set."""
+    mixed = codes[:, None] ^ SALTS[0]
+    for factors in SALTS[1:]:
+        mixed = (mixed ^ mixed >> 29) * factors
+    return np.asarray((mixed.min(0) >> 24 & 0xFFFFFF) / (1 << 24))
 
 
 def _numbers(values: Array) -> Array:

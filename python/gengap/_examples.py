@@ -37,7 +37,10 @@ class Pieces:
         batches: Batches,
         arrange: Callable[[Array], Array] | None = None,
         dropped: Container[int | str] = (),
+        hashes: int = 0,
     ) -> None:
+        # How many of the last inputs are hashes.
+        self.hashes = hashes
         self._dropped, self.groups, self.ids = dropped, list[str](), id_columns({})
         self.name, self.count, self.has_words = batches.name, batches.count, False
         self.batches, self._arrange, self.targets = batches, arrange, batches.targets
@@ -71,7 +74,7 @@ class Pieces:
 class Frame:
     """Named columns: a data frame's or a mapping's, with those of `labels` if they come apart."""
 
-    name = "(data frame in memory)"
+    name, hashes = "(data frame in memory)", 0
 
     def __init__(self, frame: Any, labels: Any = None) -> None:
         if is_a(frame, "polars", "DataFrame"):

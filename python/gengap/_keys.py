@@ -1,33 +1,43 @@
 """The keys by which the extension knows a module's examples, whose inputs stay in Python.
 
-A key is a few of the example's real values, so that near copies are found as in any other data,
-and then a hash of all its inputs. The hash is in octal digits, which are too coarse to count as
-distances, and it is zero where the values say everything.
+A key is a few of the example's real values, or min-hashes of its tokens, so that near copies are
+found as in any other data, and then a hash of all its inputs. The hash is in octal digits, which
+are too coarse to count as distances, and it is zero where the values say everything.
 """
 
 import hashlib
+from typing import Any
 
 import numpy as np
 import torch
 
 from ._arrays import Array, array, floats
+from ._digest import HASHES, min_hashes
 from ._inputs import Parts, hashes, tensors_in
 
 MOST_VALUES = 128
 DIGITS = 24
+# Whole numbers that are not called `input_ids` pass for text from this length and variety on.
+SHORTEST, FEWEST_TOKENS = 6, 50
 
 
 class Keys:
     def __init__(self, sample: Parts, count: int, precision: torch.dtype) -> None:
         self._precision = precision
         self._values = min(MOST_VALUES, _reals(sample, count).shape[1])
+        self._text = None if self._values else _text_in(sample, count)
+        self._values = self._values if self._text is None else HASHES
         self.width = self._values + DIGITS
+        # How many of a key's last numbers are hashes.
+        self.hashes = DIGITS if self._text is None else self.width
 
     def of(self, parts: Parts, count: int) -> Array:
         """A row for each example."""
         keys, reals = np.zeros((count, self.width), np.float32), _reals(parts, count)
         some = reals[:, :: max(1, reals.shape[1] // MOST_VALUES)][:, : self._values]
         keys[:, : some.shape[1]] = np.nan_to_num(some, nan=0, posinf=0, neginf=0) + 0
+        if self._text is not None and parts[self._text].shape[:-1] == (count,):
+            keys[:, : self._values] = _of_text(parts[self._text], parts.get("attention_mask"))
         is_whole = len(parts) == 1 and 0 < reals.shape[1] == self._values
         if not (is_whole and np.isfinite(some).all()):
             keys[:, self._values :] = [_digits(it) for it in hashes(parts, count, self._precision)]
@@ -49,3 +59,20 @@ def _reals(parts: Parts, count: int) -> Array:
         if it.is_floating_point() and it.shape[:1] == (count,):
             return floats(array(it.reshape(count, -1)), "inputs")
     return np.empty((count, 0), np.float32)
+
+
+def _text_in(parts: Parts, count: int) -> int | str | None:
+    """The input that has a row of tokens for each example."""
+    for key, it in tensors_in(parts).items():
+        is_long = it.shape[:-1] == (count,) and it.shape[1] >= SHORTEST
+        if key == "input_ids" or is_long and len(np.unique(array(it))) >= FEWEST_TOKENS:
+            return key
+    return None
+
+
+def _of_text(tokens: torch.Tensor, mask: Any) -> Array:
+    """The min-hashes of each row's pairs of tokens, whatever padding lies around them."""
+    ids = array(tokens).astype(np.uint64)
+    is_real = array(mask) != 0 if np.shape(mask) == ids.shape else np.ones(ids.shape, bool)
+    rows = (np.pad(row[kept], 1) for row, kept in zip(ids, is_real, strict=True))
+    return np.array([min_hashes(it[:-1] << 32 | it[1:]) for it in rows])

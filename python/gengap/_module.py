@@ -340,7 +340,7 @@ class Examination:
                     )
             keyed = Batches(found, batches.name)
             keyed.origin = batches
-            supplied[role], self.facts.backend = Pieces(keyed), backend
+            supplied[role], self.facts.backend = Pieces(keyed, hashes=seen.keys.hashes), backend
         return supplied
 
     def _by_weights(self, sets: dict[str, Pieces], runner: Runner | None) -> Any:

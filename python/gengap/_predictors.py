@@ -15,7 +15,7 @@ from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._digest import digest
-from ._examples import Frame, id_columns, lend, telling_levels, with_group
+from ._examples import Frame, Pieces, id_columns, lend, telling_levels, with_group
 from ._fitted import check_count, check_not_recalled, check_rows, check_trees
 from ._listing import check_agree
 from ._losses import predictions_first, takes_probabilities
@@ -55,6 +55,8 @@ class Examples:
     ids: dict[str, Any] = field(default_factory=dict)
     # A loader's batches. Where those have several inputs, `x` only tells the examples apart.
     batches: Batches | None = None
+    # How many of the last columns of such an `x` are hashes.
+    hashes: int = 0
 
     @classmethod
     def held_out(cls, data: Any, options: dict[str, Any]) -> "Examples":
@@ -68,7 +70,7 @@ class Examples:
         group = groups if isinstance(groups, str) else options.get("group")
         data = with_group(plain(data, options.get("label")), group)
         batches = Batches(data).gathered(BATCH) if is_loader(data) else None
-        data = _joined(batches) if batches else data
+        data, hashes = _joined(batches) if batches else (data, 0)
         if batches and groups is not None and not group:
             batches.check_order()
         x, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
@@ -100,7 +102,7 @@ class Examples:
             raise ValueError(
                 "each example must have one label; for more, certify a table of losses"
             )
-        return cls(x, None if y is None else y.ravel(), groups, ids, batches)
+        return cls(x, None if y is None else y.ravel(), groups, ids, batches, hashes)
 
     def __len__(self) -> int:
         return int(self.x.shape[0] if hasattr(self.x, "shape") else len(self.x))
@@ -192,12 +194,14 @@ class Examples:
             )
         return losses.ravel()
 
-    def compared(self, like: "Examples", is_class: bool) -> tuple[Array, Array]:
+    def compared(self, like: "Examples", is_class: bool) -> Pieces:
         """Numbers for the inputs, by which copies of those of `like` are found, and the labels.
         Targets start from 0, so that 32 bits can hold them."""
         assert self.y is not None
         is_quantity = not is_class and self.y.dtype.kind in "iuf"
-        return digest(self.x, like.x), self.y - self.y.min() if is_quantity else self.y
+        x, hashes = digest(self.x, like.x)
+        pair = x, self.y - self.y.min() if is_quantity else self.y
+        return Pieces(Batches(pair), hashes=hashes or self.hashes)
 
 
 def _signed(values: Any) -> Any:
@@ -216,14 +220,16 @@ def _has_several_inputs(batches: Batches) -> bool:
     return isinstance(batches.first(BATCH)[0], Mapping | tuple)
 
 
-def _joined(batches: Batches) -> tuple[Array, Array | None]:
+def _joined(batches: Batches) -> tuple[tuple[Array, Array | None], int]:
+    """Their inputs and labels, and how many of the last inputs are hashes."""
     inputs, labels = zip(*batches.each(BATCH), strict=True)
     y = None if labels[0] is None else np.concatenate([*map(array, labels)])
     if _has_several_inputs(batches):
         from ._answers import keys
 
-        return keys(batches), y
-    return np.concatenate([*map(array, inputs)]), y
+        x, hashes = keys(batches)
+        return (x, y), hashes
+    return (np.concatenate([*map(array, inputs)]), y), 0
 
 
 def _check_is_held_out(frame: Any) -> None:

@@ -47,6 +47,8 @@ pub struct Examples {
     pub(crate) groups: Arc<[u64]>,
     /// Ignored columns and indices that may name groups, with a number for each example's value.
     pub(crate) ids: Arc<[(String, Vec<f64>)]>,
+    /// How many of the last inputs are hashes that stand for a text.
+    pub(crate) hashes: usize,
     /// Each example's one or two texts. Its inputs are then only a hash of those.
     pub(crate) texts: Arc<[Vec<String>]>,
     /// What a backbone made of each example.
@@ -131,6 +133,7 @@ impl Examples {
             table: None,
             groups: Arc::default(),
             ids: Arc::default(),
+            hashes: 0,
             texts: Arc::default(),
             embedded: None,
         })

@@ -36,8 +36,9 @@ impl Examples {
         }
         let is_kept = |at: &usize| self.table.as_ref().is_some_and(|it| it.kept.contains(at));
         let first = if self.shape.len() > 1 || self.width() > WIDEST { self.width() } else { 0 };
-        let columns =
-            Vec::from_iter((first..self.width() + self.ids.len()).filter(|it| !is_kept(it)));
+        let (inputs, ids) =
+            (first..self.width() - self.hashes, self.width()..self.width() + self.ids.len());
+        let columns = Vec::from_iter(inputs.chain(ids).filter(|it| !is_kept(it)));
         if columns.is_empty() {
             return Ok(());
         }

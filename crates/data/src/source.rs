@@ -48,6 +48,8 @@ pub struct Borrowed {
     pub groups: Vec<String>,
     /// What comes apart from them and may name groups, such as an index, with a number for each.
     pub ids: Vec<(String, Vec<f64>)>,
+    /// How many of their last inputs are hashes that stand for a text, and so name no group.
+    pub hashes: usize,
     /// How they are laid out.
     pub layout: Layout,
 }

@@ -110,11 +110,12 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
         Ok((get("name")?.extract()?, get("count")?.extract()?, get("columns")?.extract()?))
     })?;
     let asked = Arc::clone(&lender);
-    let (targets, groups, ids): (_, _, Vec<IdColumn>) = caller.ask(move |py| {
+    let (targets, groups, ids, hashes): (_, _, Vec<IdColumn>, _) = caller.ask(move |py| {
         Ok((
             asked.bind(py).getattr("targets")?.extract()?,
             asked.bind(py).getattr("groups")?.extract()?,
             asked.bind(py).getattr("ids")?.extract()?,
+            asked.bind(py).getattr("hashes")?.extract()?,
         ))
     })?;
     let readings = |(name, numbers, texts): IdColumn| match texts.is_empty() {
@@ -139,7 +140,7 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
             Layout::Frame { names, rows, column: Box::new(column) }
         }
     };
-    Ok(Borrowed { name, targets, groups, ids, layout }.into())
+    Ok(Borrowed { name, targets, groups, ids, hashes, layout }.into())
 }
 
 /// The measurements of a `Pieces` object whose inputs are matrices of floats.

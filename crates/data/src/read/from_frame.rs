@@ -24,6 +24,7 @@ impl Borrowed {
         }
         let ids = self.ids.iter().filter(|_| request.looks_for_groups());
         examples.ids = examples.ids.iter().chain(ids).cloned().collect();
+        examples.hashes = self.hashes;
         Ok(examples)
     }
 

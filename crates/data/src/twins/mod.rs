@@ -5,6 +5,7 @@ mod cells;
 mod distance;
 mod mirrored;
 mod probes;
+mod sparse;
 #[cfg(test)]
 mod tests;
 mod thumbnails;
@@ -15,6 +16,7 @@ use distance::{differ_by_gain, lie_close, look_alike};
 use gengap_core::Dataset;
 use mirrored::{has_mirror_image, negated};
 use probes::{are_suspect, drawn, is_much};
+use sparse::share_rare_inputs;
 
 /// Whether many of `probes` lie much nearer to a few of `others` than to all the rest. Without
 /// `others`, the probes are compared with one another.
@@ -25,6 +27,7 @@ pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
         || differ_by_gain(probes, others)
         || differ_in_few(probes, others)
         || share_codes(probes, others)
+        || share_rare_inputs(probes, others)
         || look_alike(probes, others)
         || others.is_some_and(|it| is_much(probes, share_anchored(probes, &drawn(probes), it)))
         || are_suspect(probes, has_mirror_image(probes, others))
