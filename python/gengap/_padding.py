@@ -53,7 +53,7 @@ def check_frames(inputs: Tensor, labels: Tensor) -> None:
 
 def check_padding(ids: Tensor, labels: Tensor, declared: int | None) -> None:
     """Refuses rows that are filled up with a token whose one label is scored. That token is the
-    `declared` one, or else one that fills many rows and is nowhere else."""
+    `declared` one, or else one that fills many rows and hardly repeats elsewhere."""
     for rows, marks in ((ids, labels), (ids.flip(1), labels.flip(1))):
         fills = (rows == rows[:, :1]).cummin(1).values
         is_filled = fills.sum(1) > 1
@@ -61,11 +61,12 @@ def check_padding(ids: Tensor, labels: Tensor, declared: int | None) -> None:
             continue
         token = int(rows[is_filled, 0].mode().values)
         is_filled &= rows[:, 0] == token
-        is_alone = bool(((rows == token) <= fills).all()) and int(is_filled.sum()) > max(
-            2, len(rows) // 4
-        )
+        # It may be a real token too, as an unknown word or a text's start, which seldom repeats.
+        repeats = (rows[:, 1:] == token) & (rows[:, :-1] == token)
+        inner, outer = ((repeats & it).sum() for it in (~fills[:, 1:], fills[:, 1:]))
+        is_filler = 4 * inner < outer and is_filled.sum() > max(2, len(rows) // 4)
         scored = set(marks[fills & is_filled[:, None]].tolist()) - {UNSCORED}
-        if (token == declared or is_alone) and len(scored) == 1 and not fills.all():
+        if (token == declared or is_filler) and len(scored) == 1 and not fills.all():
             raise ValueError(
                 "the sequences seem to be filled up with padding, which would be scored; give its "
                 f"tokens the label {UNSCORED} or an attention_mask, or give the loss as a function"

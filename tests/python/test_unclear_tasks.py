@@ -249,3 +249,13 @@ def test_a_model_with_another_loss_is_not_scored_by_its_tokens():
     labels = F.pad(torch.randint(3, 30, (20, 5)), (0, 7), value=-100)
     with pytest.raises(ValueError, match="own loss"):
         gengap.measure(model, [{"input_values": torch.randn(20, 48), "labels": labels}], **QUICK)
+
+
+def test_padding_is_found_where_its_token_is_a_real_one_too():
+    tokens = torch.randint(8, (64, 30))
+    tagger, tags = nn.Embedding(8, 3), tokens % 3
+    assert gengap.measure(tagger, (tokens, tags), only=["parameters"]).train.examples == 64
+    is_padding = torch.arange(30) >= torch.randint(5, 30, (64, 1))
+    padded = tokens.masked_fill(is_padding, 0), tags.masked_fill(is_padding, 0)
+    with pytest.raises(ValueError, match="filled up with padding"):
+        gengap.measure(tagger, padded)
