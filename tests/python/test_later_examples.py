@@ -391,3 +391,14 @@ def test_a_column_that_was_standardized_already_is_refused(random):
         with pytest.raises(ValueError, match='"x2" lies on another scale'):
             run.predict(new.assign(x2=scaled))
     assert len(run.predict(new.assign(x2=new.x2 - 12))) == 300
+
+
+@pytest.mark.parametrize("digits", [1, 0])
+def test_a_header_of_numbers_in_another_order_is_no_example(random, digits):
+    frame = pd.DataFrame(random.normal(0, 9, (300, 4))).round(digits)
+    frame = frame if digits else frame.astype(int)
+    frame.assign(label=frame[0] > 0).to_csv("train.csv", index=False)
+    frame[[3, 2, 1, 0]].to_csv("new.csv", index=False)
+    run = gengap.train("train.csv", "linear", **QUICK)
+    with pytest.raises(ValueError, match="could be the header"):
+        run.predict("new.csv")

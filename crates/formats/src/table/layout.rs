@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use gengap_core::{Error, Result};
+use itertools::Itertools;
 
 use super::Dialect;
 use super::cell::{Cell, Marks};
@@ -320,7 +321,7 @@ impl<'a> Body<'a> {
         is_first && counted >= 2 && counted + 1 >= cells.len() && unlike_data()
     }
 
-    /// Whether `row`, which passes for data, counts its columns or is a run such as of years.
+    /// Whether `row`, which passes for data, numbers its columns in any order, or is a run such as of years.
     fn could_be_header(&self, row: &SampleRow) -> bool {
         let cells = row.cells.iter().take(self.width).enumerate();
         let numbers = cells.filter_map(|(at, cell)| Some((at, cell.parse::<u32>().ok()?)));
@@ -329,9 +330,15 @@ impl<'a> Body<'a> {
         if numbers.iter().copied().eq(0..self.width as u32) && self.rows.len() > 1 {
             return self.width > 1 || stand_out();
         }
-        let rises = numbers.len() >= 3 && numbers.is_sorted_by(|one, next| one < next);
+        let differ = numbers.len() >= 3 && numbers.iter().all_unique();
+        // Rankings are such rows, one and all.
+        let is_reordered = |row: &SampleRow| {
+            let own = row.cells.iter().filter_map(|cell| cell.parse::<usize>().ok());
+            self.width >= 4 && own.sorted().eq(0..self.width)
+        };
         self.rows.len() > 10
-            && (rises && numbers.len() == self.count(row).0 && stand_out()
+            && (differ && numbers.len() == self.count(row).0 && stand_out()
+                || is_reordered(row) && self.rows.iter().filter(|it| is_reordered(it)).count() == 1
                 || self.lists_settings(row))
     }
 
