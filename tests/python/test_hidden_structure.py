@@ -264,3 +264,14 @@ def test_the_start_of_a_compound_id_shows_its_group(form):
             gengap.certify(results, label="label", **{option: "sample_id"})
     frame["label"] = random.integers(2, size=600)
     assert gengap.train(frame, "linear", ignore="sample_id", **QUICK).test.examples == 120
+
+
+@pytest.mark.parametrize("name", ["patient_id", "speaker"])
+def test_an_id_among_the_inputs_names_groups_where_their_labels_are_noisy(name):
+    owners = np.repeat(np.arange(60), 20)
+    labels = np.random.randint(2, size=60)[owners] ^ (np.random.random(1200) < 0.2)
+    frame = pd.DataFrame({name: [f"P{it}" for it in owners], "x": np.random.random(1200)})
+    with pytest.raises(ValueError, match="name the groups"):
+        gengap.train((frame, labels), "linear")
+    assert gengap.train((frame, labels), "linear", keep=name, quiet=True).test.error < 0.3
+    assert gengap.train((frame, labels), "linear", group=name, quiet=True).test.examples == 240

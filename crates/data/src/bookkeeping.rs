@@ -51,6 +51,11 @@ pub(crate) fn names_examples(name: &str) -> bool {
     is_id(name) || EXAMPLES.split(' ').any(|it| squeezed(name).contains(it))
 }
 
+/// As [`names_examples`], but not for a name such as `patient_type`, which an input may have.
+pub(crate) fn names_owners(name: &str) -> bool {
+    is_id(name) || ["customer", "patient", "speaker", "subject", "user"].contains(&&*squeezed(name))
+}
+
 /// Whether a column of this name keeps the order in which its rows were recorded.
 pub(crate) fn is_clock(name: &str) -> bool {
     ["time", "date", "index", "frame", "second", "step"]

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::bookkeeping::names_examples;
+use crate::bookkeeping::{names_examples, names_owners};
 use crate::copies::{pairs, same_pairs};
 use crate::joint_groups::{self, Coarse};
 use crate::labels::Labels;
@@ -46,7 +46,9 @@ impl Examples {
         let names_groups = |&&column: &&usize| {
             let is_text = self.columns().get(column).is_some_and(|it| !it.categories.is_empty());
             let cells = rows.iter().map(|&(row, label)| (self.value(row, column), label));
-            self.id(column).is_some_and(|it| are_named_groups(&it.0, cells.clone()))
+            let name = self.name_of(column);
+            (column >= self.width() || names_owners(&name))
+                && are_named_groups(&name, cells.clone())
                 || are_groups(cells, rows.len(), is_text)
         };
         let single = columns.par_iter().find_first(names_groups);
@@ -104,9 +106,12 @@ impl Examples {
             1 => ("column", "its many values"),
             _ => ("columns", "their many combinations"),
         };
+        let are_inputs = self.table.is_some() && found.iter().all(|&it| it < self.width());
+        let keep =
+            if are_inputs { ", or give --keep for a feature that new examples share" } else { "" };
         let cause = format!(
             "each of {values} has a label of its own, as a customer's or a store's rows have, so a \
-             random split would test on groups that were trained on; name the groups with --group; \
+             random split would test on groups that were trained on; name the groups with --group{keep}; \
              {IF_NATURAL}"
         );
         self.error(cause).at(format!("{place} {names}"))
@@ -163,7 +168,7 @@ impl Examples {
     }
 }
 
-/// Whether a column that is no input is called an id or a group, and rows with one value in it share
+/// Whether a column is called an id or a group, and rows with one value in it share
 /// their label clearly more often than any two. A few values, or noisy labels, are then enough.
 fn are_named_groups(name: &str, cells: impl Iterator<Item = (f64, u64)>) -> bool {
     let has = |words: &[&str]| words.iter().any(|it| squeezed(name).contains(it));
