@@ -100,3 +100,10 @@ def test_minus_one_among_half_stars_stands_for_no_rating():
     users, items = np.divmod(np.arange(600), 30)
     with pytest.raises(ValueError, match="may stand for none"):
         gengap.complete((users, items, np.random.choice([-1, 0.5, 2, 3.5, 5], 600)))
+
+
+def test_later_ratings_with_users_for_items_are_refused_though_some_items_are_new():
+    users, items = np.random.randint(30, size=2000), np.random.randint(900, size=2000)
+    rows = np.c_[users, items, np.random.randint(1, 6, 2000)]
+    with pytest.raises(ValueError, match="its items the users"):
+        gengap.complete(tuple(rows[:1500].T), test=tuple(rows[1500:, [1, 0, 2]].T))

@@ -191,10 +191,13 @@ fn is_multiplied(keys: &[Key], targets: &Targets) -> bool {
         .any(|class| are_multiples(&Vec::from_iter(class.chunk_by(|a, b| a == b).map(<[_]>::len))))
 }
 
-/// Whether there are many `sizes`, and they have a common divisor.
+/// Whether there are many `sizes`, and nearly all have a common divisor.
 pub(crate) fn are_multiples(sizes: &[usize]) -> bool {
-    let least = sizes.iter().copied().min().unwrap_or(1);
-    sizes.len() >= 20 && (2..=least).any(|by| sizes.iter().all(|size| size % by == 0))
+    // A few rows may have been added or taken away since.
+    let spared = sizes.len() / 20;
+    let least = sizes.iter().copied().k_smallest(spared + 1).last().unwrap_or(1);
+    let divides = |by: usize| sizes.iter().filter(|&size| size % by != 0).nth(spared).is_none();
+    sizes.len() >= 20 && (2..=least).any(divides)
 }
 
 #[cfg(test)]

@@ -250,3 +250,11 @@ fn groups_beside_predictions_are_found_under_any_name() {
         assert_eq!(scratch.json(line)["test"]["examples"], 2000);
     }
 }
+
+#[test]
+fn a_stacked_table_of_losses_is_refused_with_a_few_rows_more() {
+    let scratch = Scratch::new();
+    let loss = |at: usize| if at < 1000 { at % 100 } else { at } as f64 / 2000.0;
+    scratch.write("l.csv", rows("loss", 1003, |at| loss(at).to_string()));
+    scratch.run("certify l.csv").failed(2, &["appended to itself"]);
+}

@@ -141,9 +141,9 @@ pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
     let found = |own: usize, among: usize| {
         later.ids()[own].iter().filter(|id| known[among].find_like(id).is_some()).count()
     };
-    let ids = later.shape().iter().sum::<usize>();
-    let [straight, crossed] = [found(0, 0) + found(1, 1), found(0, 1) + found(1, 0)];
-    if 2 * straight < ids && 10 * crossed >= 9 * ids {
+    // Some ids are new to training either way.
+    let is_crossed = [0, 1].iter().all(|&it| 10 * found(it, 1 - it) >= 7 * later.shape()[it]);
+    if is_crossed && 2 * (found(0, 0) + found(1, 1)) < later.shape().iter().sum() {
         bail!(
             "its users are the training data's items, and its items the users; give it the \
              training file's header, or its order of columns"
