@@ -12,6 +12,36 @@ const JUMP: f32 = 3.0;
 const LINE_NEIGHBOURS: usize = 12;
 /// A larger group must be this much tighter, or it is a cluster like any other.
 const WIDE_JUMP: f32 = 30.0;
+/// In this many inputs, distances vary so little that a smaller jump tells, if they then hardly grow.
+const MANY: std::ops::RangeInclusive<usize> = 48..=128;
+const NARROW_JUMP: f32 = 2.0;
+
+/// Some inputs of every example, each with its place and its scale.
+struct Columns {
+    scales: Vec<(usize, f32)>,
+    values: Vec<Vec<f32>>,
+}
+
+impl Columns {
+    fn of(data: &Dataset, scales: Vec<(usize, f32)>) -> Self {
+        let column = |&(input, _): &(usize, f32)| {
+            (0..data.examples()).map(|row| value_at(data, row * data.width() + input)).collect()
+        };
+        Self { values: scales.iter().map(column).collect(), scales }
+    }
+
+    /// The squared distance of each example from `probe` of `probes`.
+    fn squares(&self, probes: &Dataset, probe: usize) -> Vec<f32> {
+        let mut squares = vec![0.0_f32; self.values[0].len()];
+        for (&(input, scale), column) in self.scales.iter().zip(&self.values) {
+            let value = value_at(probes, probe * probes.width() + input);
+            let pairs = squares.iter_mut().zip(column);
+            pairs.for_each(|(square, other)| *square += ((value - other) / scale).powi(2));
+        }
+        squares
+    }
+}
+
 /// By distance in the inputs that are continuous.
 pub(super) fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
     let (among, width) = (others.unwrap_or(probes), probes.width());
@@ -31,17 +61,9 @@ pub(super) fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
     if are_few && (scales.len() < 2 || fine.contains(&false)) {
         return false;
     }
-    let column = |&(input, _): &(usize, f32)| {
-        (0..count).map(|row| value_at(among, row * width + input)).collect()
-    };
-    let columns: Vec<Vec<f32>> = scales.iter().map(column).collect();
+    let columns = Columns::of(among, scales);
     let has_twin = |&probe: &usize| {
-        let mut squares = vec![0.0_f32; count];
-        for (&(input, scale), column) in scales.iter().zip(&columns) {
-            let value = own(probe * width + input);
-            let pairs = squares.iter_mut().zip(column);
-            pairs.for_each(|(square, other)| *square += ((value - other) / scale).powi(2));
-        }
+        let mut squares = columns.squares(probes, probe);
         if others.is_none() {
             squares[probe] = f32::INFINITY;
         }
@@ -58,7 +80,7 @@ pub(super) fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
             let apart = |(&(input, scale), column): (&(usize, f32), &Vec<f32>)| {
                 f64::from((column[at] - own(probe * width + input)) / scale / squares[at].sqrt())
             };
-            scales.iter().zip(&columns).map(apart).collect()
+            columns.scales.iter().zip(&columns.values).map(apart).collect()
         };
         !are_few && nearest.windows(6).any(|near| jumps(near, JUMP))
             || wide.windows(6).any(|near| near[0] > 0.0 && jumps(near, WIDE_JUMP))
@@ -126,12 +148,33 @@ pub(super) fn look_alike(probes: &Dataset, others: Option<&Dataset>) -> bool {
     let Some(own) = is_possible.then(|| Thumbnails::of(probes)).flatten() else { return false };
     let all = others.map(Thumbnails::of);
     let Some(all) = all.as_ref().map_or(Some(&own), Option::as_ref) else { return false };
-    are_suspect(probes, |&probe| {
-        let (mut squares, most) = (all.squares(&own, probe), (among.examples() / GROUPS).min(30));
-        let (nearest, ..) = squares.select_nth_unstable_by(most + 6, f32::total_cmp);
-        nearest.sort_unstable_by(f32::total_cmp);
-        nearest.windows(6).any(|near| near[0] > 0.0 && jumps(near, JUMP))
-    })
+    are_suspect(probes, |&probe| has_edge(all.squares(&own, probe), |near| jumps(near, JUMP)))
+}
+
+/// By plain distance in many continuous inputs. Scaled alike, blank pixels would be all noise.
+pub(super) fn lie_close_as_given(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let (among, width) = (others.unwrap_or(probes), probes.width());
+    if among.examples() < 2 * GROUPS || among.width() != width || width < *MANY.start() {
+        return false;
+    }
+    let spaced = (0..width).step_by(width.div_ceil(*MANY.end()));
+    let inputs =
+        Vec::from_iter(spaced.filter(|&it| scale(among, it).is_some()).map(|it| (it, 1.0)));
+    if !MANY.contains(&inputs.len()) {
+        return false;
+    }
+    let columns = Columns::of(among, inputs);
+    let is_edge =
+        |near: &[f32]| jumps(near, JUMP) || jumps(near, NARROW_JUMP) && near[5] < 1.4 * near[1];
+    are_suspect(probes, |&probe| has_edge(columns.squares(probes, probe), is_edge))
+}
+
+/// Whether the least of these squared distances, but for 0, have six in a row that show a small group's edge.
+fn has_edge(mut squares: Vec<f32>, is_edge: impl Fn(&[f32]) -> bool) -> bool {
+    let most = (squares.len() / GROUPS).min(30);
+    let (nearest, ..) = squares.select_nth_unstable_by(most + 6, f32::total_cmp);
+    nearest.sort_unstable_by(f32::total_cmp);
+    nearest.windows(6).any(|near| near[0] > 0.0 && is_edge(near))
 }
 
 /// Whether six squared distances in order jump `by` this factor after the first, and then grow slowly.

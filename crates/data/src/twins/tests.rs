@@ -173,3 +173,21 @@ fn a_signal_is_the_twin_of_its_louder_or_raised_copy() {
         assert!(!have_twins(&changed, Some(&examples([1, 400, 40, 40], 1.0, 1))));
     }
 }
+
+#[test]
+fn noisy_copies_are_found_where_most_inputs_are_nothing_but_noise() {
+    for (copies, rank) in [(4, 60), (1, 60), (1, 1), (1, 2), (1, 3), (1, 4), (1, 6)] {
+        let (mut stream, mut values) = (stream(0, "blank", 0), Vec::new());
+        for _ in 0..800 / copies {
+            let image = Vec::from_iter((0..rank).map(|_| normal(&mut stream)));
+            let pixel = |at: usize| if at < 140 { 0.0 } else { image[at % rank] };
+            let noise = if rank > 6 { 0.1 } else { 1e-4 };
+            values.extend(
+                (0..200 * copies).map(|at| (pixel(at % 200) + noise * normal(&mut stream)) as f32),
+            );
+        }
+        let targets = Targets::Values { values: vec![0.0; 800], width: 1 };
+        let data = Dataset::new(vec![200], Inputs::Floats(values), targets).unwrap();
+        assert_eq!(lie_close_as_given(&data, None), copies > 1, "{rank}");
+    }
+}
