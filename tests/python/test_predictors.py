@@ -163,3 +163,11 @@ def test_a_loss_gets_predictions_shaped_as_the_labels_and_gives_one_value_each()
     assert found.test.loss == pytest.approx(0.25)
     with pytest.raises(ValueError, match=r"shape \(100, 100\)"):
         gengap.certify(lambda it: it, loss=lambda p, t: np.abs(p[:, None] - t), **given)
+
+
+def test_overlapping_windows_are_no_documents():
+    config = transformers.GPT2Config(vocab_size=99, n_embd=8, n_layer=1, n_head=1, n_positions=32)
+    model, text = transformers.GPT2LMHeadModel(config), torch.randint(99, (1600,))
+    with pytest.raises(ValueError, match="overlapping windows"):
+        gengap.certify(model, holdout=text.unfold(0, 32, 16))
+    assert gengap.certify(model, holdout=text.unfold(0, 32, 32)).test.examples == 50
