@@ -51,7 +51,7 @@ class Examples:
     x: Any
     y: Array | None
     groups: Array | None
-    # The ignored columns and the index, which may name groups.
+    # The index, and the columns that are ignored or called ids, which may name groups.
     ids: dict[str, Any] = field(default_factory=dict)
     # A loader's batches. Where those have several inputs, `x` only tells the examples apart.
     batches: Batches | None = None
@@ -85,7 +85,8 @@ class Examples:
                 raise ValueError("name the frame's label column with label")
             y, groups = x[label] if label in x.columns else y, x[group] if group else groups
             ignored = listed(options.get("ignore"))
-            ids |= {str(it): x[it] for it in x.columns if it in ignored}
+            named = (it for it in x.columns if it in ignored or _native.names_owners(str(it)))
+            ids |= {str(it): x[it] for it in named if it not in (label, group)}
             unused = {label, group, *ignored}
             x = x[[it for it in x.columns if it not in unused]]
         if labelled and y is None:

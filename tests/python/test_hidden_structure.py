@@ -275,3 +275,25 @@ def test_an_id_among_the_inputs_names_groups_where_their_labels_are_noisy(name):
         gengap.train((frame, labels), "linear")
     assert gengap.train((frame, labels), "linear", keep=name, quiet=True).test.error < 0.3
     assert gengap.train((frame, labels), "linear", group=name, quiet=True).test.examples == 240
+
+
+def test_a_later_visit_of_the_same_patients_is_no_hold_out():
+    labels, ids = np.random.randint(2, size=(2, 300)), np.random.permutation(600) + 1000
+    first, later, others = (
+        pd.DataFrame({"patient_id": own, "x": np.random.random(300), "label": it})
+        for own, it in [(ids[:300], labels[0]), (ids[:300], labels[0]), (ids[300:], labels[1])]
+    )
+    first.to_csv("first.csv", index=False)
+    run = gengap.train("first.csv", "linear", ignore="patient_id", out="run", quiet=True)
+    for attempt in (
+        lambda it: gengap.certify(run, it),
+        lambda it: gengap.measure(run, test=it),
+        lambda it: gengap.certify(lambda x: (x.x > 0.5) + 0, it, data=first, label="label"),
+    ):
+        with pytest.raises(ValueError, match="these groups were trained on"):
+            attempt(later)
+        assert attempt(others).test.examples == 300
+    first, later = (it.assign(patient_id="P" + it.patient_id.astype(str)) for it in (first, later))
+    with pytest.raises(ValueError, match="these groups were trained on"):
+        visits = pd.concat([first.assign(x=np.random.random(300)) for _ in range(9)])
+        gengap.train(visits.reset_index(drop=True), "linear", test=later[:60][::-1])

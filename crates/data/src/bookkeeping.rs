@@ -52,7 +52,7 @@ pub(crate) fn names_examples(name: &str) -> bool {
 }
 
 /// As [`names_examples`], but not for a name such as `patient_type`, which an input may have.
-pub(crate) fn names_owners(name: &str) -> bool {
+pub fn names_owners(name: &str) -> bool {
     is_id(name) || ["customer", "patient", "speaker", "subject", "user"].contains(&&*squeezed(name))
 }
 

@@ -125,8 +125,9 @@ impl HeldOut {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let name = options.test.as_ref().map(ToString::to_string).unwrap_or_default();
-        let Data { train: examples, seen: own, sampling, spec, warnings, rows: [rows, _], .. } =
-            held;
+        let Data {
+            train: examples, seen: own, ids, sampling, spec, warnings, rows: [rows, _], ..
+        } = held;
         let [groups, _] = own.groups.clone();
         let trained =
             seen.iter().chain(train.iter().map(|it| &it.seen)).flat_map(|it| &it.groups[0]);
@@ -144,7 +145,7 @@ impl HeldOut {
         let seen = seen.or(train.as_ref().map(|train| train.seen.clone()));
         let copied = own.copied || seen.as_ref().is_some_and(|seen| seen.copied);
         let repeats = seen.as_ref().map(|seen| overlap(&seen.inputs(), &inputs, copied));
-        let train = train.map(|train| train.train);
+        let (train, trained_ids) = train.map(|train| (train.train, train.ids)).unzip();
         if !repeats.is_some_and(|repeats| repeats.beyond_chance) {
             if in_sketches(sketches, &inputs) || trained_on == Some(&examples.fingerprint()) {
                 refuse!(
@@ -152,6 +153,9 @@ impl HeldOut {
                     "the model's file shows that it was trained on some of these examples; the \
                      bound needs examples that it never saw"
                 );
+            }
+            if let Some(trained) = trained_ids.filter(|_| !options.allow_repeats) {
+                ids.check_new_to(&trained).map_err(|error| error.in_file(&name))?;
             }
             // Hashes find exact copies alone.
             if let Some(error) = lost {

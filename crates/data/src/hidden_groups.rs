@@ -77,28 +77,6 @@ impl Examples {
             .map_or(Ok(()), |at| Err(self.grouped_by(&[self.width() + at])))
     }
 
-    /// As [`Self::check_groups`], for `ids` that these test examples share with those of `train`.
-    pub(crate) fn check_shared_ids(&self, train: &Self) -> Result<()> {
-        let cells = |part: &Self, name: &String| {
-            let (labels, ids) = (part.labels.as_ref()?, part.ids.iter().find(|it| it.0 == *name)?);
-            let rows = (labels.width == 1).then(|| part.labelled_rows(labels, false))?;
-            Some(Vec::from_iter(rows.into_iter().map(|(row, label)| (ids.1[row], label))))
-        };
-        for (at, (name, _)) in self.ids.iter().enumerate().filter(|_| self.groups.is_empty()) {
-            let Some((own, trained)) = cells(self, name).zip(cells(train, name)) else { continue };
-            let tested: HashSet<u64> = own.iter().map(|it| it.0.to_bits()).collect();
-            let shared =
-                Vec::from_iter(trained.into_iter().filter(|it| tested.contains(&it.0.to_bits())));
-            let (count, is_much) = (own.len() + shared.len(), 10 * shared.len() > own.len());
-            let cells = own.into_iter().chain(shared);
-            if is_much && (are_named_groups(name, cells.clone()) || are_groups(cells, count, false))
-            {
-                return Err(self.grouped_by(&[self.width() + at]));
-            }
-        }
-        Ok(())
-    }
-
     fn grouped_by(&self, found: &[usize]) -> Error {
         let names = found.iter().map(|&column| format!("{:?}", self.name_of(column))).join(", ");
         let (place, values) = match found.len() {
@@ -170,7 +148,7 @@ impl Examples {
 
 /// Whether a column is called an id or a group, and rows with one value in it share
 /// their label clearly more often than any two. A few values, or noisy labels, are then enough.
-fn are_named_groups(name: &str, cells: impl Iterator<Item = (f64, u64)>) -> bool {
+pub(crate) fn are_named_groups(name: &str, cells: impl Iterator<Item = (f64, u64)>) -> bool {
     let has = |words: &[&str]| words.iter().any(|it| squeezed(name).contains(it));
     if !(names_examples(name) || has(&["group", "user", "customer"]))
         || has(&["label", "class", "target", "categ"])

@@ -40,6 +40,7 @@ mod score_names;
 mod seen;
 mod select;
 mod series;
+mod shared_ids;
 mod sheet;
 mod source;
 mod spelling;
@@ -53,6 +54,7 @@ mod windows;
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
+pub use bookkeeping::names_owners;
 pub use certifying::{Sharing, Split};
 pub use edges::length as edge_features;
 pub use examples::Examples;
@@ -93,6 +95,8 @@ pub struct Data {
     pub rows: [Vec<usize>; 2],
     /// Whether nobody has vouched that the examples are independent.
     is_checked: bool,
+    /// Those of `train`, where it is to be compared with examples that are read apart.
+    ids: shared_ids::LabelledIds,
     /// Whether the test examples are overlapping windows.
     tests_windows: bool,
     /// Why the scores on `train` and `test` make no gap, if they do not.
@@ -213,6 +217,7 @@ impl Data {
             seen: self.seen.clone(),
             rows: Default::default(),
             is_checked: self.is_checked,
+            ids: Default::default(),
             tests_windows: false,
             no_gap: self.no_gap,
             has_indices: self.has_indices,

@@ -15,6 +15,7 @@ use crate::label_shift::check_alike;
 use crate::options::IF_NATURAL;
 use crate::seen::in_sketches;
 use crate::select::{filter, perturb};
+use crate::shared_ids::LabelledIds;
 use crate::split::{Division, GROUPED, Part, Purpose, divide};
 use crate::twins::have_twins;
 use crate::{Data, DataOptions, Examples, Loaded, NoGap, Seen, fit_to_model};
@@ -97,7 +98,9 @@ impl Loaded {
         let grouped = was_grouped || seen.groups.iter().any(|it| !it.is_empty());
         let rows = [0, 1].map(|at| parts.get(at).map(Part::rows).unwrap_or_default());
         let finished = parts.into_iter().map(Part::finish);
-        let (parts, rest): (_, Vec<_>) = finished.map(|(part, a, b)| (part, (a, b))).unzip();
+        let (parts, rest): (Vec<_>, Vec<_>) = finished.map(|(part, a, b)| (part, (a, b))).unzip();
+        let is_apart = matches!(purpose, Purpose::Recall(_) | Purpose::Holdout) && !division.copied;
+        let ids = if is_apart { LabelledIds::of(&parts[0]) } else { LabelledIds::default() };
         let (mut preprocessing, encoded) = encode(parts, &seen.groups[0], &mut warnings)?;
         let mut sets = encoded.into_iter().zip(rest).map(|(encoded, (targets, order))| {
             let set = Dataset::new(encoded.shape, encoded.inputs, targets)?;
@@ -172,6 +175,7 @@ impl Loaded {
             seen,
             rows,
             is_checked: division.is_checked,
+            ids,
             tests_windows: division.are_windows[1],
             no_gap,
             has_indices,

@@ -12,6 +12,7 @@ use crate::keys::{Key, inputs_of};
 use crate::options::IF_NATURAL;
 use crate::repeats::Repeats;
 use crate::seen::{Seen, distinct, overlap};
+use crate::shared_ids::LabelledIds;
 use crate::windows::Windows;
 use crate::{DataOptions, Examples, Source, is_named};
 
@@ -267,9 +268,9 @@ pub(crate) fn divide(
     if let [train, test] = &parts[..]
         && is_checked
         && !found.copied
-        && !matches!(purpose, Purpose::Recall(_))
     {
-        test.examples.check_shared_ids(&train.examples)?;
+        let [own, trained] = [test, train].map(|it| LabelledIds::of(&it.examples));
+        own.check_new_to(&trained).map_err(|error| error.in_file(&test.examples.origin))?;
     }
     let seen = match purpose {
         Purpose::Measure(seen) => seen,

@@ -106,6 +106,11 @@ fn check_logits(outputs: Vec<f32>, labels: Vec<u32>) -> PyResult<()> {
     bindings::check_logits(&outputs, &labels).map_err(raised)
 }
 
+#[pyfunction]
+fn names_owners(name: &str) -> bool {
+    gengap_data::names_owners(name)
+}
+
 /// With `classes`, the `targets` are their indices.
 #[pyfunction]
 fn check_scaling(
@@ -143,6 +148,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(read_record, module)?)?;
     module.add_function(wrap_pyfunction!(claim_sweep, module)?)?;
     module.add_function(wrap_pyfunction!(rating_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(names_owners, module)?)?;
     module.add_function(wrap_pyfunction!(check_logits, module)?)?;
     module.add_function(wrap_pyfunction!(check_scaling, module)?)?;
     module.add_class::<dask::Worker>()?;
