@@ -402,3 +402,21 @@ def test_a_header_of_numbers_in_another_order_is_no_example(random, digits):
     run = gengap.train("train.csv", "linear", **QUICK)
     with pytest.raises(ValueError, match="could be the header"):
         run.predict("new.csv")
+
+
+@pytest.mark.parametrize(("kind", "factor"), [("normal", 1000), ("exponential", 60)])
+def test_a_column_that_has_shrunk_is_refused_though_it_reached_0(random, kind, factor):
+    frame = table(random, 600).assign(x0=getattr(random, kind)(scale=1000, size=600))
+    run = gengap.train(frame[:300], "linear", **QUICK)
+    assert len(run.predict(frame[300:])) == 300
+    with pytest.raises(ValueError, match="another scale"):
+        run.predict(frame[300:].assign(x0=frame.x0 / factor))
+
+
+def test_a_duration_is_in_seconds_whatever_its_unit(random):
+    frame = table(random).assign(x0=random.integers(-9000, 9000, 300))
+    run = gengap.train(frame, "linear", **QUICK)
+    for unit in ("s", "ms", "us", "ns"):
+        waits = pd.to_timedelta(frame.x0, "s").astype(f"timedelta64[{unit}]")
+        frame.assign(x0=waits).to_parquet("waits.parquet")
+        assert np.array_equal(run.predict("waits.parquet"), run.predict(frame))

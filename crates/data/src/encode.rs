@@ -10,7 +10,7 @@ use crate::encoded::Encoded;
 use crate::fit_to_model::{self, fit_shape};
 use crate::label_shift::check_classes;
 use crate::preprocess::fit_columns;
-use crate::{DataOptions, Examples, Missing, Normalize, Task};
+use crate::{DataOptions, Examples, Missing, Normalize, Task, units};
 
 /// The names and places of the columns of `examples`, by which another table is read.
 pub(crate) fn layout_of(examples: &Examples) -> Preprocessing {
@@ -121,11 +121,14 @@ pub(crate) fn encode(
         None => first.fit(options.normalize, is_table),
     };
     if model.is_none() && preprocessing.normalization == Normalization::None {
-        preprocessing.magnitude = fit_to_model::magnitude(first);
+        preprocessing.magnitude = units::magnitude(first);
+    }
+    if model.is_none() && is_table {
+        preprocessing.sizes = units::sizes(first);
     }
     let later = encoded.iter().skip(usize::from(stored.is_none()));
     for (part, origin) in later.filter(|_| options.normalize == Normalize::Auto) {
-        fit_to_model::check_units(part, &preprocessing).map_err(|error| error.in_file(origin))?;
+        units::check_units(part, &preprocessing).map_err(|error| error.in_file(origin))?;
     }
     for (part, origin) in &mut encoded {
         part.apply(&preprocessing).map_err(|error| error.in_file(origin))?;

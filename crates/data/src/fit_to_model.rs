@@ -1,24 +1,18 @@
 //! Making examples suit a model that exists already.
 
 use std::collections::BTreeSet;
-use std::iter::repeat_n;
 use std::path::Path;
 
 use gengap_core::backend::Network;
-use gengap_core::model::{Normalization, Operation, Preprocessing};
+use gengap_core::model::{Normalization, Operation};
 use gengap_core::stats::quantile;
 use gengap_core::{Error, Inputs, Loss, Result, bail};
-use itertools::Itertools;
 
 use crate::classes::{Coding, classes_of};
 use crate::encoded::Encoded;
 use crate::labels::{Class, listed};
 use crate::read::image_files;
 use crate::{DataOptions, Examples, Normalize, Task};
-
-/// A column is in another unit if its first values are so many times too small, or deviations away.
-const OTHER_UNIT: f32 = 30.0;
-const UNITS_SAMPLE: usize = 500;
 
 /// Refuses regression with an imported model whose last step was left off. Only such a model comes
 /// with a loss.
@@ -198,62 +192,6 @@ pub(crate) fn normalization(
 
 fn are_flags(mut values: impl Iterator<Item = f32> + Clone) -> bool {
     values.clone().all(|it| it == 0.0 || it == 1.0) && values.any(|it| it == 1.0)
-}
-
-/// The mean binary exponent of some of the inputs that are not 0, if there are enough.
-pub(crate) fn magnitude(encoded: &Encoded) -> Option<i32> {
-    let places = (0..encoded.inputs.count()).step_by((1 + encoded.inputs.count() / 100_000) | 1);
-    let values = places.map(|at| match &encoded.inputs {
-        Inputs::Bytes { values, .. } => f32::from(values[at]),
-        Inputs::Floats(values) => values[at],
-    });
-    let (count, sum) = values.filter(|it| it.is_normal()).fold((0, 0), |(count, sum), it| {
-        (count + 1, sum + (it.abs().to_bits() >> 23) as i32 - 127)
-    });
-    (count >= 30).then(|| sum.div_euclid(count))
-}
-
-/// Refuses examples whose inputs, or one of them, seem to be in other units than in training.
-pub(crate) fn check_units(encoded: &Encoded, fitted: &Preprocessing) -> Result<()> {
-    if let Some((own, other)) = fitted.magnitude.and_then(|it| Some((magnitude(encoded)?, it)))
-        && own.abs_diff(other) > OTHER_UNIT.log2().ceil() as u32
-    {
-        bail!(
-            "these inputs are scaled otherwise than the training inputs, as where only one was divided by 255; \
-             scale them alike, or give --normalize pixels to divide them, or --normalize none"
-        );
-    }
-    let (Normalization::Standard { mean, deviation }, Inputs::Floats(values)) =
-        (&fitted.normalization, &encoded.inputs)
-    else {
-        return Ok(());
-    };
-    let names = fitted.columns.iter().flat_map(|it| repeat_n(&it.name, it.categories.len().max(1)));
-    for (at, name) in names.enumerate() {
-        let own =
-            values[at..].iter().step_by(mean.len()).filter(|it| it.is_finite()).take(UNITS_SAMPLE);
-        let is_far = |it: &&f32| (*it - mean[at]).abs() > OTHER_UNIT * deviation[at];
-        // A mean that a few huge values made says nothing of the others.
-        let is_tiny = |it: &f32| {
-            OTHER_UNIT * it.abs() < mean[at].abs() && 2.0 * mean[at].abs() > deviation[at]
-        };
-        // Standardized values, and those from 0 to 1, lie about 0.
-        let centre = own.clone().sum::<f32>() / own.clone().count() as f32;
-        let is_scaled = centre.abs() < 0.7
-            && own.clone().all(|it| it.abs() < 10.0)
-            && (mean[at] - centre).abs() > (2.0 * deviation[at]).max(3.0);
-        if own.clone().map(|it| it.to_bits()).unique().nth(9).is_some()
-            && (10 * own.clone().filter(is_far).count() > 7 * own.clone().count()
-                || own.clone().all(is_tiny)
-                || is_scaled)
-        {
-            bail!(
-                "column {name:?} lies on another scale than in training, as where its unit has \
-                 changed or it was standardized; write both alike, or give --normalize standard if its values are right"
-            );
-        }
-    }
-    Ok(())
 }
 
 /// Whether the graph starts by shrinking or centring values that run from 0 to `top`, and so takes

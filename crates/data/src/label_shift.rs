@@ -67,10 +67,17 @@ fn have_another_scale(train: &[f64], test: &[f64]) -> bool {
     let [[low, high], [least, most]] = [train, test].map(|it| ends(it.iter().copied()));
     let middle = quantile(test, 0.5);
     let distance = (low - middle).max(middle - high);
+    let size = |all: &[f64]| {
+        let sizes = Vec::from_iter(all.iter().filter(|&&it| it != 0.0).map(|it| it.abs().ln()));
+        (sizes.len() >= FEWEST).then(|| (sizes.iter().sum::<f64>() / sizes.len() as f64).exp())
+    };
+    let is_resized =
+        size(train).zip(size(test)).is_some_and(|(a, b)| a.max(b) > NARROWER * a.min(b));
     train.len().min(test.len()) >= FEWEST
         && low < high
         && least < most
         && (distance > high - low
+            || is_resized
             || distance > 2.0 * (most - least) && high - low > NARROWER * (most - least))
 }
 
@@ -156,6 +163,8 @@ mod tests {
         let prices = Vec::from_iter(standard.iter().map(|it| (12.0 + 0.4 * it).exp()));
         let logarithms = Vec::from_iter(prices.iter().map(|it| it.ln()));
         assert!(!have_another_scale(&prices[..400], &prices[400..]));
+        let changes = Vec::from_iter(standard.iter().map(|it| 1000.0 * it));
+        assert!(have_another_scale(&changes, &standard) && have_another_scale(&standard, &changes));
         for other in [standard, logarithms] {
             assert!(have_another_scale(&prices, &other) && have_another_scale(&other, &prices));
         }

@@ -49,6 +49,7 @@ mod split;
 mod tests;
 mod texts;
 mod twins;
+mod units;
 mod windows;
 
 use std::collections::HashSet;

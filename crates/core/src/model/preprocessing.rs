@@ -27,6 +27,9 @@ pub struct Preprocessing {
     pub normalization: Normalization,
     /// The usual size of the training inputs that are not 0, as a power of 2, where they were not normalized.
     pub magnitude: Option<i32>,
+    /// For each of a table's inputs, the usual size of the values that are not 0, as a power of 2 in
+    /// quarters. It is coarse, so that it is no cell of the data.
+    pub sizes: Vec<Option<i32>>,
     /// A training example's shape, and whether its channels were moved from last to first for that.
     pub layout: Option<(Vec<usize>, bool)>,
     /// A fixed transform of each example, after the normalization.
@@ -90,7 +93,13 @@ impl Preprocessing {
 
     /// Without what is kept only to check later examples by, which a stored model may lack.
     pub fn applied(&self) -> Self {
-        Self { magnitude: None, layout: None, sketches: Vec::new(), ..self.clone() }
+        Self {
+            magnitude: None,
+            sizes: Vec::new(),
+            layout: None,
+            sketches: Vec::new(),
+            ..self.clone()
+        }
     }
 
     pub fn backbone(&self) -> Option<&Backbone> {

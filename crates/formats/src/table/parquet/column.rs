@@ -84,6 +84,15 @@ impl Column {
         Self { name, leaf, meaning, is_optional, reader: None, texts, joined, has_dates: None }
     }
 
+    /// Reads a duration in seconds. Parquet has it as a bare integer, and only its `numpy` type has the unit.
+    pub fn take_type(&mut self, numpy: &str) {
+        let units = ["timedelta64[s]", "timedelta64[ms]", "timedelta64[us]", "timedelta64[ns]"];
+        if let (Meaning::Plain, Some(at)) = (self.meaning, units.iter().position(|&it| it == numpy))
+        {
+            self.meaning = Meaning::Decimal(3 * at as i32);
+        }
+    }
+
     pub fn unfit(&self) -> Option<&'static str> {
         if let Meaning::Unfit(what) = self.meaning { Some(what) } else { None }
     }

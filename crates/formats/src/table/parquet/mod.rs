@@ -8,7 +8,6 @@ use std::path::Path;
 use column::Column;
 use gengap_core::{Error, Result, bail};
 use parquet::basic::Compression;
-use parquet::file::metadata::FileMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::Value;
 
@@ -49,9 +48,17 @@ pub(super) fn open(path: &Path) -> Result<Opened> {
         at == 0 || schema.get_column_root_idx(at) != schema.get_column_root_idx(at - 1)
     });
     let mut columns = Vec::from_iter(leaves.map(|at| Column::new(schema, at)));
+    let pandas = about.key_value_metadata().into_iter().flatten().find(|it| it.key == "pandas");
+    let pandas: Value =
+        pandas.and_then(|it| serde_json::from_str(it.value.as_ref()?).ok()).unwrap_or_default();
+    for described in pandas["columns"].as_array().into_iter().flatten() {
+        let own = columns.iter_mut().filter(|it| described["field_name"] == *it.name);
+        own.for_each(|it| it.take_type(described["numpy_type"].as_str().unwrap_or_default()));
+    }
     // pandas stores its index last, and writes it first into a CSV file.
-    let index = pandas_index(about);
-    columns.sort_by_key(|it| !index.contains(&it.name));
+    let index = pandas["index_columns"].as_array().into_iter().flatten();
+    let index = Vec::from_iter(index.filter_map(Value::as_str));
+    columns.sort_by_key(|it| !index.contains(&&*it.name));
     columns
         .retain(|it| !(it.name.starts_with("__index_level_") || it.name.starts_with("Unnamed: 0")));
     if columns.is_empty() {
@@ -73,14 +80,6 @@ pub(super) fn open(path: &Path) -> Result<Opened> {
         names,
         Box::new(Parquet { file, columns, group: 0, left: 0, numbers, next: 0, worded, given: 0 }),
     ))
-}
-
-fn pandas_index(about: &FileMetaData) -> Vec<String> {
-    let own = about.key_value_metadata().into_iter().flatten().find(|it| it.key == "pandas");
-    let own: Value =
-        own.and_then(|it| serde_json::from_str(it.value.as_ref()?).ok()).unwrap_or_default();
-    let names = own["index_columns"].as_array().into_iter().flatten();
-    names.filter_map(|it| Some(it.as_str()?.to_owned())).collect()
 }
 
 impl Parquet {
