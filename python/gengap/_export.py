@@ -20,6 +20,7 @@ from ._outputs import PEEKS, Calls, part
 # gengap's engine has none of these, so exporting a large model with one would be time lost.
 FOREIGN = (nn.Embedding, nn.EmbeddingBag, nn.LayerNorm, nn.MultiheadAttention, nn.RNNBase)
 MOST_CHECKED = 128
+IN_PLACE = re.compile(r"[a-z]\w*_|__setitem__|__i(add|sub|mul|truediv|pow)__")
 
 
 class NoGraphError(Exception):
@@ -39,9 +40,14 @@ class Twin:
             raise NoGraphError(f"it has a layer of the kind {type(foreign).__name__}")
         example = inputs[0][:MOST_CHECKED].to("cpu", torch.float32)
         self.example = example.expand(max(2, len(example)), *example.shape[1:])
-        objections = []
+        objections, untraced = [], list[Tensor]()
 
-        def listen(name: str, _: Any, result: Any) -> None:
+        def listen(name: str, taken: Any, result: Any) -> None:
+            # A trace does not follow what is written through `.data` or `detach()`.
+            if name in ("__get__", "detach") and type(taken) is type(result) is Tensor:
+                untraced.append(result)
+            elif IN_PLACE.fullmatch(name) and any(_share(taken, it) for it in untraced):
+                objections.append("its forward writes to a tensor through .data or detach()")
             if name in PEEKS:
                 objections.append(f"its forward may branch on a tensor's values, by {name}")
             elif isinstance(result, Tensor) and result.dtype in (torch.float16, torch.bfloat16):
@@ -90,6 +96,11 @@ class Twin:
             except Exception:
                 example = (self.example[:2].clone(),)
                 torch.onnx.export(self.module, example, file, dynamo=True, verbose=False)
+
+
+def _share(one: Any, other: Tensor) -> bool:
+    are_dense = isinstance(one, Tensor) and one.layout == other.layout == torch.strided
+    return are_dense and one.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
 
 
 def _copied(module: nn.Module) -> nn.Module:

@@ -182,7 +182,13 @@ def test_batch_norm_shows_the_transposed_convolutions_in_a_file():
 
 
 @pytest.mark.parametrize(
-    "names", [("net", "target_net"), ("encoder_q", "encoder_k"), ("model", "teacher")]
+    "names",
+    [
+        ("net", "target_net"),
+        ("encoder_q", "encoder_k"),
+        ("model", "teacher"),
+        ("model", "best_model"),
+    ],
 )
 def test_a_network_and_its_slow_copy_are_not_one_deep_network(names):
     net = nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 3))
@@ -414,3 +420,22 @@ def test_outputs_that_are_sliced_away_are_in_no_product():
     found = gengap.measure(model, data, only=["frobenius_product"], quiet=True).measures
     product = model[0].weight.norm() * model[2].weight[:3].norm()
     assert found["frobenius_product"].value == pytest.approx(product.item(), 1e-5)
+
+
+def test_a_loss_with_weights_is_no_part_of_the_network():
+    parts = nn.ModuleDict({"net": nn.Linear(4, 3), "criterion": nn.Sequential(nn.Linear(3, 9))})
+    torch.save(parts.state_dict(), "all.pt")
+    assert gengap.measure("all.pt").measures["parameters"].value == 15
+
+
+@pytest.mark.parametrize("alias", [lambda it: it.data, lambda it: it.detach()])
+def test_what_a_module_writes_behind_autograd_counts(data, alias):
+    class Capped(nn.Linear):
+        def forward(self, x):
+            alias(x := x + 0).clamp_(max=9)
+            return super().forward(x)
+
+    (x, y), model = data, Capped(4, 2)
+    x[180:, 0] += 500
+    found = gengap.measure(model, (x, y), only=["parameters"]).train.loss
+    assert found == pytest.approx(F.cross_entropy(model(x), y).item(), 1e-4)

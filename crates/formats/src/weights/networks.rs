@@ -27,7 +27,10 @@ const NETWORKS: [&str; 14] = [
 ];
 
 /// Words in the name of a copy that follows a network, as in `target_net` and MoCo's `encoder_k`.
-const FOLLOWERS: [&str; 7] = ["target", "teacher", "momentum", "k", "old", "ref", "frozen"];
+const FOLLOWERS: &str = "anchor backup best copy frozen init initial k last momentum old orig original \
+    prev previous ref reference snapshot target teacher";
+/// Words in the name of a loss that has weights of its own, as a perceptual one does.
+const LOSSES: [&str; 4] = ["criterion", "loss", "lpips", "perceptual"];
 /// So many of a file's parts are compared with one another.
 const MOST_PARTS: usize = 16;
 
@@ -73,11 +76,14 @@ pub fn choose(
         tensors = chosen;
     }
     let shared = common_prefix(&tensors);
-    let is_copy = |it: &Tensor| is_average(it.name.get(shared..).unwrap_or(&it.name));
-    if tensors.iter().any(|it| it.shape().len() > 1 && !is_copy(it)) {
-        for copy in tensors.extract_if(.., |it| is_copy(it)) {
-            left_out
-                .add(copy, "they are a moving average of the weights, which --select can choose");
+    let others: [(fn(&str) -> bool, _); 2] = [
+        (is_average, "they are a moving average of the weights, which --select can choose"),
+        (is_of_loss, "they belong to the loss, and --select can choose them"),
+    ];
+    for (is_named, why) in others {
+        let is_other = |it: &Tensor| is_named(it.name.get(shared..).unwrap_or(&it.name));
+        if tensors.iter().any(|it| it.shape().len() > 1 && !is_other(it)) {
+            tensors.extract_if(.., |it| is_other(it)).for_each(|it| left_out.add(it, why));
         }
     }
     let parts = first_parts(&tensors);
@@ -106,7 +112,8 @@ fn followers<'a>(tensors: &[Tensor], parts: &'a [String]) -> Vec<&'a String> {
         let own = tensors.iter().filter(|it| it.shape().len() > 1).filter_map(|it| under(it, part));
         BTreeSet::from_iter(own.map(|it| (it.name.clone(), it.shape().to_vec())))
     };
-    let is_follower = |part: &&String| words(part).any(|word| FOLLOWERS.contains(&&*word));
+    let is_follower =
+        |part: &&String| words(part).any(|word| FOLLOWERS.split(' ').any(|it| it == word));
     let pair = parts.iter().take(MOST_PARTS).filter(is_follower).find_map(|part| {
         let own = Some(layers(part)).filter(|it| it.len() > 1)?;
         Some(vec![parts.iter().take(MOST_PARTS).find(|it| *it != part && layers(it) == own)?, part])
@@ -134,4 +141,8 @@ fn is_average(name: &str) -> bool {
     leaf(name).starts_with("ema_")
         || leaf(name) == "ExponentialMovingAverage"
         || words(first).any(|word| matches!(&*word, "ema" | "swa" | "shadow" | "averaged"))
+}
+
+fn is_of_loss(name: &str) -> bool {
+    name.split_once(['.', '/']).is_some_and(|it| words(it.0).any(|word| LOSSES.contains(&&*word)))
 }
