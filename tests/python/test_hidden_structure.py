@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 QUICK = {"epochs": 1, "only": ["parameters"], "quiet": True}
@@ -297,3 +298,9 @@ def test_a_later_visit_of_the_same_patients_is_no_hold_out():
     with pytest.raises(ValueError, match="these groups were trained on"):
         visits = pd.concat([first.assign(x=np.random.random(300)) for _ in range(9)])
         gengap.train(visits.reset_index(drop=True), "linear", test=later[:60][::-1])
+
+
+def test_digits_with_two_classes_have_no_groups():
+    x, y = load_digits(return_X_y=True)
+    for labels in (y > 4, y % 2):
+        assert gengap.train((x / 16, labels + 0), "linear", quiet=True).test.error < 0.2

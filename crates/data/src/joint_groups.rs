@@ -136,22 +136,32 @@ impl<'a> Search<'a> {
         {
             return false;
         }
-        // Rows are nearest that differ in the fewest columns, and then by the least.
-        let apart = |a: usize, b: usize| -> f64 {
-            let own = places(chosen).map(|at| &self.columns[at]);
-            let steps =
-                own.map(|it| f64::from(it.ranks[a].abs_diff(it.ranks[b])) / it.levels as f64);
-            steps.filter(|&step| step > 0.0).map(|step| 1.0 + step).sum()
-        };
-        let is_unlike = |rows: &&&Vec<usize>| {
-            let others = cells.iter().map(|it| it[0]).filter(|&other| other != rows[0]);
-            let nearest =
-                others.map(|it| (apart(rows[0], it), it)).min_by(|a, b| a.0.total_cmp(&b.0));
-            nearest.is_some_and(|(_, other)| self.classes[other] != self.classes[rows[0]])
+        let steps = |some: u32, a: usize, b: usize| {
+            let own = places(some).map(|at| &self.columns[at]);
+            own.map(move |it| f64::from(it.ranks[a].abs_diff(it.ranks[b])) / it.levels as f64)
         };
         let probes = &repeated[..repeated.len().min(PROBES)];
-        let between = probes.par_iter().filter(is_unlike).count() as f64 / probes.len() as f64;
-        between > (0.6 * (1.0 - self.chance)).max(0.15) && 1.0 - alike / all < 0.3 * between
+        // How often the nearest row of another combination has another class.
+        let unlike = |others: &[usize], apart: &(dyn Fn(usize, usize) -> f64 + Sync)| {
+            let is_unlike = |rows: &&&Vec<usize>| {
+                let others =
+                    others.iter().filter(|&&it| (keys[it] ^ keys[rows[0]]) >> CLASS_BITS != 0);
+                let nearest =
+                    others.map(|&it| (apart(rows[0], it), it)).min_by(|a, b| a.0.total_cmp(&b.0));
+                nearest.is_some_and(|(_, other)| self.classes[other] != self.classes[rows[0]])
+            };
+            probes.par_iter().filter(is_unlike).count() as f64 / probes.len() as f64
+        };
+        // Combinations are nearest that differ in the fewest columns, and then by the least.
+        let between = unlike(&Vec::from_iter(cells.iter().map(|it| it[0])), &|a, b| {
+            steps(chosen, a, b).filter(|&step| step > 0.0).map(|step| 1.0 + step).sum()
+        });
+        // The other columns may predict the class after all, as an image's other pixels do.
+        let (every, least) = ((1 << self.columns.len()) - 1, (0.6 * (1.0 - self.chance)).max(0.15));
+        between > least
+            && 1.0 - alike / all < 0.3 * between
+            && unlike(&Vec::from_iter(0..count), &|a, b| steps(every, a, b).map(|it| it * it).sum())
+                > least
     }
 }
 
