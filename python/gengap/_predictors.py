@@ -306,7 +306,24 @@ def results(
         options["range"] = options["range"] if has_range else (0, 1)
         return {name: examples.losses(it, loss) for name, it in models.items()}
     columns = {name: examples.predictions(it, is_class) for name, it in models.items()}
-    return columns | {"(label)": examples.y}
+    columns |= {"(label)": examples.y}
+    return _as_given(columns, models) if is_class and not options.get("spelling") else columns
+
+
+def _as_given(columns: dict[str, Array], models: Mapping[str, Any]) -> dict[str, Array]:
+    """Codes in place of words that are known to be spelt as they are meant: an estimator's own
+    classes, or tokens of which some start with a space, in the predictions and the labels alike."""
+    if any(it.dtype.kind not in "OUT" for it in columns.values()):
+        return columns
+    *predicted, labels = (set(it.tolist()) for it in columns.values())
+    words = labels.union(*predicted)
+    known = (it for it in map(classes_of, models.values()) if it is not None)
+    are_own = any(words <= set(it.tolist()) for it in known)
+    spaced = (it for it in labels.intersection(set().union(*predicted)) if it != str(it).strip())
+    if not (are_own or any(str(it).strip() in labels for it in spaced)):
+        return columns
+    codes = {word: f"class {at}" for at, word in enumerate(sorted(words, key=str))}
+    return {name: np.array([codes[word] for word in it.tolist()]) for name, it in columns.items()}
 
 
 def _mean_loss(model: Any, examples: Examples, options: dict[str, Any]) -> float:

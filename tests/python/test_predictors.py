@@ -171,3 +171,24 @@ def test_overlapping_windows_are_no_documents():
     with pytest.raises(ValueError, match="overlapping windows"):
         gengap.certify(model, holdout=text.unfold(0, 32, 16))
     assert gengap.certify(model, holdout=text.unfold(0, 32, 32)).test.examples == 50
+
+
+@pytest.mark.parametrize("names", [["Am7", "AM7", "Cm7", "CM7"], [" the", "the", " and", "and"]])
+def test_classes_that_a_predictor_tells_apart_are_not_merged(names):
+    codes = np.random.randint(4, size=900)
+    x, y = (
+        np.c_[codes // 2 + np.random.random(900) / 9, np.random.random(900)],
+        np.array(names)[codes],
+    )
+    y[:600] = np.array(names)[codes // 2 * 2 + (x[:, 1] > 0.5)][:600]
+    model = LogisticRegression().fit(x[:600], y[:600])
+    found = gengap.certify(model, (x[600:], y[600:]), data=(x[:600], y[:600]))
+    assert found.test.error == pytest.approx(1 - model.score(x[600:], y[600:]))
+    if names[0].isalnum():
+        table = pd.DataFrame({"y": y[600:], "model": model.predict(x[600:])})
+        table.to_csv("chords.csv", index=False)
+        with pytest.raises(ValueError, match="two spellings"):
+            gengap.certify("chords.csv", label="y")
+        assert gengap.certify("chords.csv", label="y", spelling="exact").test == found.test
+    else:
+        assert gengap.certify(lambda it: model.predict(it), (x[600:], y[600:])).test == found.test

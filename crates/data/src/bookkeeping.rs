@@ -83,7 +83,7 @@ pub(crate) fn are_splits(names: &[String]) -> bool {
 
 fn says_training(split: &str) -> bool {
     let word = squeezed(split);
-    word.starts_with("train") || ["tr", "trn", "insample"].contains(&&*word)
+    word.starts_with("train") || ["tr", "trn", "fit", "insample"].contains(&&*word)
 }
 
 /// The columns beside a predictor's results that can show its rows to be no fresh, independent examples.

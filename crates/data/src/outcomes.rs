@@ -236,6 +236,12 @@ pub fn outcomes(
     labels.iter().for_each(|&it| is_known[classes[it]] = true);
     for (name, losses) in names.iter().zip(&mut losses) {
         let mut strange = 0;
+        if options.reading.spelling.is_none() && tells_apart(losses, &labels, &classes) {
+            refuse!(
+                path,
+                "column {name:?} and the labels each have one class in two spellings, which may be two classes; give --spelling exact if they are, or else --spelling loose"
+            );
+        }
         let pairs = || {
             losses.iter().zip(&labels).map(|(&own, &label)| (classes[own as usize], classes[label]))
         };
@@ -297,6 +303,15 @@ fn are_stacked(losses: &[Vec<f64>]) -> bool {
     let mut rows = Vec::from_iter((0..losses[0].len()).map(row));
     rows.sort_unstable();
     are_multiples(&Vec::from_iter(rows.chunk_by(u64::eq).map(<[_]>::len)))
+}
+
+/// Whether both the `predictions` and the `labels` have the same two spellings of one of the `classes`.
+fn tells_apart(predictions: &[f64], labels: &[usize], classes: &[usize]) -> bool {
+    let mut sides = vec![[false; 2]; classes.len()];
+    for (&own, &label) in predictions.iter().zip(labels) {
+        (sides[own as usize][0], sides[label][1]) = (true, true);
+    }
+    !classes.iter().zip(sides).filter(|it| it.1 == [true; 2]).map(|it| it.0).all_unique()
 }
 
 /// Whether most of these predictions differ from their labels, and would not once each class was renamed.
