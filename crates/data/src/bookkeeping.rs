@@ -51,7 +51,7 @@ pub(crate) fn names_examples(name: &str) -> bool {
     is_id(name) || EXAMPLES.split(' ').any(|it| squeezed(name).contains(it))
 }
 
-/// As [`names_examples`], but not for a name such as `patient_type`, which an input may have.
+/// Whether a name is that of an id or a group. One such as `patient_type`, which an input may have, is not.
 pub fn names_owners(name: &str) -> bool {
     is_id(name) || ["customer", "patient", "speaker", "subject", "user"].contains(&&*squeezed(name))
 }

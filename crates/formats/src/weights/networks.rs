@@ -76,16 +76,14 @@ pub fn choose(
         tensors = chosen;
     }
     let shared = common_prefix(&tensors);
-    let others: [(fn(&str) -> bool, _); 2] = [
-        (is_average, "they are a moving average of the weights, which --select can choose"),
-        (is_of_loss, "they belong to the loss, and --select can choose them"),
-    ];
-    for (is_named, why) in others {
+    let mut leave_out = |is_named: fn(&str) -> bool, why| {
         let is_other = |it: &Tensor| is_named(it.name.get(shared..).unwrap_or(&it.name));
         if tensors.iter().any(|it| it.shape().len() > 1 && !is_other(it)) {
             tensors.extract_if(.., |it| is_other(it)).for_each(|it| left_out.add(it, why));
         }
-    }
+    };
+    leave_out(is_average, "they are a moving average of the weights, which --select can choose");
+    leave_out(is_of_loss, "they belong to the loss, and --select can choose them");
     let parts = first_parts(&tensors);
     let is_network = |part: &&String| {
         let word = words(part).last().unwrap_or_default();
