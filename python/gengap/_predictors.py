@@ -278,7 +278,14 @@ def judged(
     if "data" in lent:
         lent["data"].ids = id_columns(options.pop("data_ids"))
     groups = {} if examples.groups is None else {"(group)": examples.groups}
-    options["group"], lent["table"] = next(iter(groups), None), Frame({**columns, **groups})
+    # As in a saved table, what stands beside the results may show that errors come in groups.
+    inputs = {*map(str, getattr(examples.x, "columns", ()))}
+    beside = {
+        f"{name} (no input)": array(it) for name, it in examples.ids.items() if name not in inputs
+    }
+    beside = {name: it for name, it in beside.items() if it.ndim == 1 and it.dtype.kind in "iufOUT"}
+    options["group"], options["ignore"] = next(iter(groups), None), [*beside] or None
+    lent["table"] = Frame({**columns, **groups, **beside})
     return call(command, options, lent)[0]
 
 

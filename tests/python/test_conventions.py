@@ -190,7 +190,7 @@ def test_an_ignored_column_or_an_index_shows_a_predictors_groups():
     frame = pd.DataFrame(separable()[0]).assign(patient=patient, y=separable()[1][patient])
     guess = lambda it: (it[0] > 3) * 1  # noqa: E731
     for data, ignore in (frame, ["patient"]), (frame.set_index("patient"), None):
-        with pytest.raises(ValueError, match='"patient".*group'):
+        with pytest.raises(ValueError, match='"patient.*group'):
             gengap.certify(guess, data, label="y", ignore=ignore)
         assert gengap.certify(guess, data, label="y", group="patient").test.examples == 400
 

@@ -192,3 +192,23 @@ def test_classes_that_a_predictor_tells_apart_are_not_merged(names):
         assert gengap.certify("chords.csv", label="y", spelling="exact").test == found.test
     else:
         assert gengap.certify(lambda it: model.predict(it), (x[600:], y[600:])).test == found.test
+
+
+@pytest.mark.parametrize("is_index", [False, True])
+def test_errors_that_gather_by_a_column_that_is_no_input_need_their_groups(is_index):
+    site = np.repeat(np.arange(40), 30)
+    frame = pd.DataFrame({"x": np.random.normal(size=1200), "site": site})
+    is_swapped = np.isin(site, np.random.choice(40, 8, replace=False))
+    frame["y"] = (frame.x > 0) ^ is_swapped
+    given = {"label": "y"} | ({} if is_index else {"ignore": "site"})
+
+    def certified(frame, **options):
+        frame = frame.set_index("site") if is_index else frame
+        return gengap.certify(lambda it: it.x > 0, frame, **given | options)
+
+    with pytest.raises(ValueError, match="mean loss of its own"):
+        certified(frame)
+    assert certified(frame, group="site", ignore=None).test.error == pytest.approx(0.2)
+    assert certified(frame.assign(site=np.random.permutation(site))).test.error == pytest.approx(
+        0.2
+    )
