@@ -45,6 +45,8 @@ class Form(NamedTuple):
     shape: tuple[int, ...] = ()
     # Whether a frame's columns start with the user, the item and the rating.
     is_in_order: bool = True
+    # The shape of the least matrix whose rows and columns these ids could number.
+    extent: tuple[float, ...] = ()
 
     def check_beside(self, *others: object) -> None:
         if self.shape and any(".mtx" in Path(str(it)).suffixes for it in others):
@@ -94,11 +96,12 @@ class Ratings:
         else:
             parts, shape = _of_array(ratings, wanted)
             self._are_rows = not (shape or wanted)
-        self.form = Form(shape, list(places) == [0, 1, 2])
         self.parts = [it.array if is_a(it, "pandas", "Series") else array(it) for it in parts]
         if len({it.shape for it in self.parts}) != 1 or self.parts[0].ndim != 1:
             shapes = [it.shape for it in self.parts]
             raise ValueError(f"users, items and ratings must be alike in length, not {shapes}")
+        extent = () if shape else tuple(map(_extent, self.parts[:2]))
+        self.form = Form(shape, list(places) == [0, 1, 2], extent)
 
     def check_like(self, trained: Form) -> None:
         """Refuses ratings whose users or items may be numbered or placed otherwise than before."""
@@ -108,6 +111,12 @@ class Ratings:
                 "in that order; give a frame, or (users, items, ratings)"
             )
         own, other = self.form.shape, trained.shape
+        extent = self.form.extent or trained.extent
+        if any(least > size for least, size in zip(extent, own or other, strict=False)):
+            raise ValueError(
+                f"one set is a matrix of shape {own or other}, and the other has ids that are not "
+                "its rows and columns counted from 0; give both as matrices, or both with ids"
+            )
         for part, size, known in zip(self.parts, own, other, strict=False):
             if size != known and (len(np.unique(part)) == size or own == other[::-1]):
                 raise ValueError(
@@ -151,6 +160,12 @@ class Ratings:
             yield piece
         if dropped:
             warn([f"{dropped} of {count} rows lacked a value and were dropped"])
+
+
+def _extent(part: Any) -> float:
+    values = array(part) if array(part[:1]).dtype.kind in "iuf" else np.array([np.inf])
+    is_counted = values.dtype.kind in "iuf" and not (values < 0).any()
+    return 1 + float(np.nanmax(values, initial=0)) if is_counted else np.inf
 
 
 def _unpivoted(given: Any) -> Any:
