@@ -1,5 +1,7 @@
 //! Whether examples are overlapping windows of one recording, so that neighbours share their values.
 
+use std::ptr;
+
 use gengap_core::random::{Rng, stream};
 use gengap_core::{Inputs, Result};
 use itertools::Itertools;
@@ -81,12 +83,14 @@ impl Examples {
             return false;
         }
         let mut stream = stream(0, "windows", 0);
-        let starts = (0..PROBES)
-            .map(|_| &own[self.rows[stream.random_range(0..self.rows.len())] * width..][..length])
-            .filter(|run| run.iter().map(|it| it.to_bits()).unique().count() >= *RUN.start());
+        let (sources, starts): (Vec<_>, Vec<_>) = (0..PROBES)
+            .map(|_| self.rows[stream.random_range(0..self.rows.len())])
+            .map(|row| (row, &own[row * width..][..length]))
+            .filter(|(_, run)| run.iter().map(|it| it.to_bits()).unique().count() >= *RUN.start())
+            .unzip();
         // Each run comes with its reverse, which shows how often chance would find one.
         let runs = Vec::from_iter(
-            starts.flat_map(|run| [run.to_vec(), run.iter().rev().copied().collect()]),
+            starts.into_iter().flat_map(|run| [run.to_vec(), run.iter().rev().copied().collect()]),
         );
         if runs.len() < 2 * SUSPECT {
             return false;
@@ -99,7 +103,10 @@ impl Examples {
         runs.iter().enumerate().for_each(|(at, run)| table[slot(run)].push(at));
         let search = |mut found: Vec<bool>, &row: &usize| {
             for inside in all[row * width..][1..width].windows(length).take(LONGEST_STEP) {
-                table[slot(inside)].iter().for_each(|&at| found[at] |= runs[at] == inside);
+                // An example may repeat its own start, as a grey image's three channels do.
+                let is_other = |&&at: &&usize| !ptr::eq(self, others) || sources[at / 2] != row;
+                let hits = table[slot(inside)].iter().filter(is_other);
+                hits.for_each(|&at| found[at] |= runs[at] == inside);
             }
             found
         };
