@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from . import _native
 from ._arrays import aligned, array, is_a, is_sparse, is_tensor, target_names
+from ._ids import file_ids, pair_ids
 from ._listing import Listing
 from ._loaders import TORCH_DATA, Settled, settled
 
@@ -93,10 +95,15 @@ class Batches:
         self.listing = Listing(getattr(self._loader, "dataset", None), found.keys)
         # What the user gave, where these batches were made from it.
         self.origin: Batches | None = None
+        # Each example's group, where those came with it.
+        self.groups: list[str] = []
+        # What was assumed or dropped in reading them.
+        self.notes: list[str] = []
+        self.ids = file_ids(self.listing) if found.is_repeatable else {}
         self.targets = target_names(data[1]) if is_pair(data) else []
         if is_pair(data):
             self._pair = x, y = _sliceable(data[0]), _sliceable(aligned(data[1], data[0]))
-            self.count = length(x)
+            self.count, self.ids = length(x), pair_ids(*data)
             if y is not None and length(y) != self.count:
                 raise ValueError(f"there are {self.count} examples and {length(y)} labels")
         elif not isinstance(data, Iterable) or isinstance(data, Mapping) or hasattr(data, "shape"):
@@ -148,6 +155,14 @@ class Batches:
             one, other = ([_leading(copied(loader.dataset[it])) for it in keys] for _ in range(2))
         return not all(map(_are_equal, one, other))
 
+    def take_ids(self, unread: Iterable[int | str], size: int) -> None:
+        """Adds to `ids` the `unread` items that are called ids, if every pass has one order."""
+        names = [it for it in unread if isinstance(it, str) and _native.names_owners(it)]
+        if names and (self._given.is_repeatable or isinstance(self._batches, Sequence)):
+            items = [[copied(x.get(it, ())) for it in names] for x, _ in self.each(size)]
+            for name, parts in zip(names, zip(*items, strict=True), strict=True):
+                self.ids[name] = np.concatenate([array(it).ravel() for it in parts])
+
     def check_order(self) -> None:
         """Refuses examples that come in no known order, for a list with an entry for each."""
         given = (self.origin or self)._given
@@ -168,6 +183,7 @@ class Batches:
         found = Batches([], self.name)
         found._batches = [copied(it) for it in self._whole(size)]
         found.is_loader, found.origin, found.listing = self.is_loader, self, self.listing
+        found.ids = self.ids
         return found
 
     def _stepped(self, batch: Any) -> Any:

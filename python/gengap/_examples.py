@@ -21,6 +21,7 @@ from ._arrays import (
 from ._batches import Batches, is_pair
 from ._call import is_path
 from ._datasets import plain
+from ._ids import id_columns, pair_ids
 from ._listing import check_agree
 
 # Converting this many values at a time keeps the extra memory small, and in the cache.
@@ -41,7 +42,7 @@ class Pieces:
     ) -> None:
         # How many of the last inputs are hashes.
         self.hashes = hashes
-        self._dropped, self.groups, self.ids = dropped, list[str](), id_columns({})
+        self._dropped, self.groups, self.ids = dropped, batches.groups, id_columns(batches.ids)
         self.name, self.count, self.has_words = batches.name, batches.count, False
         self.batches, self._arrange, self.targets = batches, arrange, batches.targets
 
@@ -105,7 +106,7 @@ class Frame:
                     "the frame alone and name it with label"
                 )
             self.columns.append("label")
-        self.index = telling_levels(frame)
+        self.index = pair_ids(frame, labels)
         self.ids = id_columns(self.index)
 
     def column(self, index: int) -> tuple[Array, list[str], bool]:
@@ -140,19 +141,6 @@ class Frame:
         return floats(values, "values", np.float64), texts, is_categorical
 
 
-def telling_levels(frame: Any) -> dict[str, Any]:
-    """The levels of a pandas index that may name groups or keep a recording's order, as series."""
-    if not is_a(frame, "pandas", "DataFrame"):
-        return {}
-    levels = [frame.index.get_level_values(at) for at in range(frame.index.nlevels)]
-    names = [str(it.name or "index") for it in levels]
-    return {
-        f"{name} {at + 1}" if names.count(name) > 1 else name: it.to_series()
-        for at, (name, it) in enumerate(zip(names, levels, strict=True))
-        if not is_a(it, "pandas", "RangeIndex")
-    }
-
-
 def results_table(table: Any, options: dict[str, Any]) -> Frame:
     """A table of results, with the levels of its index as columns that `options` now ignores."""
     found, ignored = Frame(table), listed(options.get("ignore"))
@@ -166,18 +154,6 @@ def results_table(table: Any, options: dict[str, Any]) -> Frame:
             ignored += [] if name in (options.get("group"), options.get("label")) else [name]
     options["ignore"] = ignored or None
     return found
-
-
-def id_columns(ids: Mapping[str, Any]) -> list[tuple[str, list[float], list[str]]]:
-    """Columns that may name groups, each with its name and either numbers or texts."""
-    columns = ((name, array(it)) for name, it in ids.items())
-    return [
-        (name, it.astype(float).tolist(), [])
-        if it.dtype.kind in "biufM"
-        else (name, [], [*map(text, it.tolist())])
-        for name, it in columns
-        if it.ndim == 1
-    ]
 
 
 def with_group(data: Any, group: Any) -> Any:
@@ -208,7 +184,7 @@ def lender(data: Any) -> Pieces | Frame:
     if is_frame(data):
         return Frame(data)
     if isinstance(data, tuple) and len(data) == 2 and are_texts(data[0]):
-        return Frame({"text": list(data[0])}, data[1])
+        return Frame({"text": list(data[0])}, aligned(data[1], data[0]))
     if is_table(data):
         return Frame(*data)
     return Pieces(Batches(data))

@@ -1,7 +1,9 @@
 """What a data set in torchvision's manner lists: its classes, and its files or raw images."""
 
+from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +34,17 @@ class Listing:
 
     def origins(self) -> dict[object, str]:
         """For each example's path or raw pixels, what transforms them."""
-        if not hasattr(self.dataset, "__len__") or not hasattr(self.dataset, "__getitem__"):
-            return {}
-        keys = range(len(self.dataset)) if self.keys is None else self.keys
-        return dict(_origins(self.dataset, [it for it in keys if isinstance(it, int)], ""))
+        return dict(self._in_order())
+
+    def files(self) -> list[Path]:
+        """The examples' paths, if they have any."""
+        origins: Iterator[Any] = (it for it, _ in self._in_order())
+        return [*takewhile(lambda it: isinstance(it, Path), origins)]
+
+    def _in_order(self) -> Iterator[tuple[object, str]]:
+        if hasattr(self.dataset, "__len__") and hasattr(self.dataset, "__getitem__"):
+            keys = range(len(self.dataset)) if self.keys is None else self.keys
+            yield from _origins(self.dataset, [it for it in keys if isinstance(it, int)], "")
 
 
 def _classes(dataset: Any) -> Iterator[tuple[str, int]]:
@@ -59,9 +68,13 @@ def _origins(dataset: Any, keys: list[int], outer: str) -> Iterator[tuple[object
     elif fits(inner):
         yield from _origins(inner, keys, transforms)
     elif "cumulative_sizes" in own:
-        for part, end in zip(own["datasets"], own["cumulative_sizes"], strict=True):
+        ends, parts = own["cumulative_sizes"], []
+        for part, end in zip(own["datasets"], ends, strict=True):
             start = end - len(part)
-            yield from _origins(part, [it - start for it in keys if start <= it < end], transforms)
+            parts.append(
+                _origins(part, [it - start for it in keys if start <= it < end], transforms)
+            )
+        yield from filter(None, (next(parts[bisect(ends, it)], None) for it in keys))
     elif transforms and getattr(own.get("data"), "ndim", 0) > 2 and fits(own["data"]):
         pixels = array(own["data"])
         yield from ((hash(pixels[it].tobytes()), transforms) for it in keys)

@@ -50,6 +50,7 @@ from ._unread import check_takes_every_item
 from ._untouched import evaluating, unwrapped
 
 BATCH = 64
+GROUPS = ("groups", "test_groups", "data_groups")
 
 
 @dataclass
@@ -120,6 +121,8 @@ class Examination:
             for role, it in given.items()
             if it is not None
         }
+        if isinstance(options.get("groups"), str):
+            options["group"] = options.pop("groups")
         batches = {role: it for role, it in self.sets.items() if isinstance(it, Batches)}
         check_agree({role: it.listing for role, it in batches.items()})
         if "data" in batches and batches["data"].is_augmented():
@@ -218,6 +221,8 @@ class Examination:
         is_named = all(isinstance(it, str) and not Path(it).exists() for it in self.sets.values())
         settle_bytes(runner, self.options.get("normalize"), is_named)
         check_takes_every_item(runner)
+        for it in (batches, *others):
+            it.take_ids(runner.feed.dropped, self.batch_size)
         if batches.listing.classes() and not others:
             outputs = runner.outputs(sample, runner.divisor).shape[1]
             check_no_class_lacks(batches.name, batches.listing, outputs)
@@ -330,6 +335,9 @@ class Examination:
         seen, supplied = Seen(runner, self.objective, head, self.batch_size, self.spool), {}
         backend = Backend(seen, self.parameters)
         for role, batches in in_batches(self.sets, self.options, self.other).items():
+            if batches.groups and any(self.options.get(it) is not None for it in GROUPS):
+                raise ValueError("give every set's groups as a column, or every set's as an array")
+            self.facts.warnings += [it for it in batches.notes if it not in self.facts.warnings]
             found, count = [], 0
             with Watcher(self.options.get("quiet", False)) as watcher:
                 for keys, labels in seen.add(batches, self._divisor(batches)):
@@ -339,7 +347,7 @@ class Examination:
                         f"running on {role}", count, batches.count, f"{count} examples"
                     )
             keyed = Batches(found, batches.name)
-            keyed.origin = batches
+            keyed.origin, keyed.groups, keyed.ids = batches, batches.groups, batches.ids
             supplied[role], self.facts.backend = Pieces(keyed, hashes=seen.keys.hashes), backend
         return supplied
 

@@ -15,8 +15,9 @@ from ._batches import Batches, is_loader
 from ._call import call, is_path
 from ._datasets import plain
 from ._digest import digest
-from ._examples import Frame, Pieces, id_columns, lend, telling_levels, with_group
+from ._examples import Frame, Pieces, lend, with_group
 from ._fitted import check_count, check_not_recalled, check_rows, check_trees
+from ._ids import id_columns, pair_ids
 from ._listing import check_agree
 from ._losses import predictions_first, takes_probabilities
 from ._weights import is_module
@@ -78,7 +79,7 @@ class Examples:
             raise TypeError(
                 "a predictor in memory needs its examples in memory, as (x, y) or a frame"
             )
-        ids = telling_levels(x)
+        ids = dict(batches.ids) if batches else pair_ids(x, y)
         if is_frame(x):
             label = options.get("label") if y is None else None
             if label is None and y is None and labelled:
@@ -283,7 +284,11 @@ def judged(
     beside = {
         f"{name} (no input)": array(it) for name, it in examples.ids.items() if name not in inputs
     }
-    beside = {name: it for name, it in beside.items() if it.ndim == 1 and it.dtype.kind in "iufOUT"}
+    beside = {
+        name: it
+        for name, it in beside.items()
+        if it.shape == (len(examples),) and it.dtype.kind in "iufOUT"
+    }
     options["group"], options["ignore"] = next(iter(groups), None), [*beside] or None
     lent["table"] = Frame({**columns, **groups, **beside})
     return call(command, options, lent)[0]

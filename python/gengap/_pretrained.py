@@ -12,6 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ._batches import Batches
 from ._call import call, is_path
 from ._errors import MissingFileError, needed
@@ -19,7 +21,7 @@ from ._loaders import Settled
 
 FILES = (".onnx", ".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".npz", ".json")
 # The options that say how a table of texts is read.
-READING = ("text", "label", "missing", "delimiter", "header", "na")
+READING = ("text", "label", "group", "missing", "delimiter", "header", "na")
 LONGEST, BATCH = 1024, 32
 
 
@@ -120,8 +122,10 @@ class Reader:
         if not table["labels"]:
             raise ValueError(f"{file}: it has no column of labels; name one with label")
         rows = list(zip(table["texts"], self._labels(file, table["labels"]), strict=True))
+        places = [*range(len(rows))]
         if 0 < limit < len(rows):
-            rows = random.Random(int(self.options.get("seed") or 0)).sample(rows, limit)
+            places = random.Random(int(self.options.get("seed") or 0)).sample(places, limit)
+        rows = [rows[at] for at in places]
         columns = [list(it) for it in zip(*(texts for texts, _ in rows), strict=True)]
         lengths = [len(it) for it in self.tokenizer(*columns, verbose=False)["input_ids"]]
         if long := sum(it > self.longest for it in lengths):
@@ -144,7 +148,10 @@ class Reader:
                 return_tensors="pt",
             )
             batches.append({**batch, "labels": torch.tensor([rows[at][1] for at in picks])})
-        return Batches(batches, file.name)
+        found, places = Batches(batches, file.name), [places[at] for at in order]
+        found.groups = [table["groups"][at] for at in places] if table["groups"] else []
+        found.ids = {column: np.array(ids, float)[places] for column, ids in table["ids"]}
+        return found
 
     def _labels(self, file: Path, cells: list[tuple[int, str]]) -> list[float]:
         """By the model's names for its classes, or else by their indices."""

@@ -10,7 +10,7 @@ from ._call import call
 from ._examples import lend
 
 # The options that say how a file is read.
-READING = ("label", "ignore", "keep", "missing", "delimiter", "header", "na", "spelling")
+READING = ("label", "ignore", "keep", "group", "missing", "delimiter", "header", "na", "spelling")
 
 
 def in_batches(
@@ -45,11 +45,16 @@ def _read(
     document, arrays = call("read", given, {**lent, **terms})
     names = str(given["data"]), str(given.get("test") or given["data"])
     splits = zip(names, document["splits"], arrays[::2], arrays[1::2], strict=False)
-    return [_split(*it) for it in splits]
+    return [_split(*it, document["notes"]) for it in splits]
 
 
-def _split(name: str, layout: Mapping[str, Any], inputs: bytearray, targets: bytearray) -> Batches:
+def _split(
+    name: str, layout: Mapping[str, Any], inputs: bytearray, targets: bytearray, notes: list[str]
+) -> Batches:
     x = np.frombuffer(inputs, np.uint8 if layout["divisor"] else np.float32)
     x = x.reshape(-1, *layout["shape"])
     y = np.array(layout["words"]) if layout["words"] else np.frombuffer(targets).reshape(len(x), -1)
-    return Batches((x, y), name, layout["divisor"] or 1)
+    found = Batches((x, y), name, layout["divisor"] or 1)
+    found.groups, found.notes = [*map(str, layout["groups"])], notes
+    found.ids = {column: np.array(ids, float) for column, ids in layout["ids"]}
+    return found

@@ -196,6 +196,15 @@ def test_the_command_measures_a_classifiers_folder_on_a_table():
     assert record["train"]["loss"] == pytest.approx(np.mean(losses), 1e-4)
     assert record["spec"]["model"] == "model" and record["spec"]["data"] == "t.csv"
 
+    authors = [f"{at % 200};{' '.join(np.random.choice(WORDS[1:], 9))}" for at in range(400)]
+    tastes = np.random.choice(["good", "bad"], 200)
+    for name, part in ("a.csv", range(200)), ("b.csv", range(200, 400)):
+        lines = [f"{authors[at]};{tastes[at % 200]}" for at in part]
+        Path(name).write_text("\n".join(["author_id;review;label", *lines]))
+    for options in {}, {"group": "author_id"}:
+        with pytest.raises(ValueError, match="group"):
+            gengap.measure("model", "a.csv", test="b.csv", text="review", **options)
+
     Path("t.csv").write_text("review,label\na b,good\nb c,neutral\n")
     with pytest.raises(ValueError, match="line 3: the label 'neutral'"):
         gengap.measure("model", "t.csv")

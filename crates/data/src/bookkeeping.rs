@@ -3,7 +3,7 @@
 use std::iter::once;
 
 use gengap_formats::names::{HELD_OUT, TRAINING};
-use gengap_formats::table::{Table, squeezed};
+use gengap_formats::table::{Cell, Table, squeezed};
 use hashbrown::HashMap;
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -91,6 +91,8 @@ pub(crate) struct Witnesses {
     pub columns: Vec<usize>,
     kinds: Vec<Witness>,
     index: Option<Values>,
+    /// The ids of the words for a training split, and whether the index has had one.
+    training: (Vec<f64>, bool),
     rows: usize,
 }
 
@@ -177,7 +179,8 @@ impl Witnesses {
         let is_plain = |it: &(usize, Witness)| matches!(&it.1, Witness::Id(it) if !it[0].is_named);
         let (columns, kinds) =
             unused.filter_map(witness).sorted_by_key(is_plain).take(MOST_WITNESSES).unzip();
-        Self { columns, kinds, index: independent.then(Values::default), rows: 0 }
+        let training = (TRAINING.iter().map(|it| id_of(Cell::Text, it)).collect(), false);
+        Self { columns, kinds, index: independent.then(Values::default), training, rows: 0 }
     }
 
     /// Takes a row's `results`, its `cells` in `columns`, its `index` and its `group`, and objects to a cell by its place.
@@ -188,6 +191,7 @@ impl Witnesses {
         (index, group): (f64, Option<u64>),
     ) -> Result<(), (usize, String)> {
         self.rows += 1;
+        self.training.1 |= self.training.0.contains(&index);
         let hash =
             || results.iter().fold(0, |seed, it| xxh3_64_with_seed(it.text().as_bytes(), seed));
         self.index
@@ -245,8 +249,14 @@ impl Witnesses {
         self.kinds.iter().positions(|it| matches!(it, Witness::Id(_)))
     }
 
-    /// The objection to ids that repeat.
+    /// The objection to ids that repeat, or to an index that names a split.
     pub fn objection(&self, table: &Table) -> Option<String> {
+        if self.training.1 {
+            return Some(
+                "its index marks some rows as training examples; keep the held-out rows alone"
+                    .to_owned(),
+            );
+        }
         let repeats = |(at, kind): (usize, &Witness)| match kind {
             Witness::Id(levels) => Some((at, levels.iter().position(|it| it.repeat(self.rows))?)),
             _ => None,

@@ -1,8 +1,14 @@
 //! What identifies a patient, user or document.
 
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
 use gengap_formats::table::{Cell, folded};
+use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64;
 
+/// So many columns that are no inputs are read, to see whether they name groups.
+pub(crate) const MOST_IDS: usize = 16;
 /// So many of a compound id's first parts may name its group.
 pub(crate) const MOST_PARTS: usize = 5;
 
@@ -92,6 +98,31 @@ pub fn id_readings(name: &str, texts: &[String]) -> Vec<(String, Vec<f64>)> {
     let mut column = IdColumn::new(name);
     texts.iter().for_each(|text| column.push(Cell::of(text), text));
     column.readings().collect()
+}
+
+fn part(name: Option<&OsStr>) -> String {
+    name.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(crate) fn folders_of(files: &[PathBuf]) -> Vec<String> {
+    files.iter().map(|it| part(it.parent().and_then(Path::file_name))).collect()
+}
+
+/// Each file's name, as [`start_of`] shortens it.
+pub(crate) fn names_of(files: &[PathBuf]) -> Vec<String> {
+    let start = |stem: String| start_of(&stem).unwrap_or(&stem).to_owned();
+    files.iter().map(|it| start(part(it.file_stem()))).collect()
+}
+
+/// What in the paths of examples from so many `classes` may name groups, with a number for each.
+pub fn file_ids(files: &[PathBuf], classes: usize) -> Vec<(String, Vec<f64>)> {
+    let names = names_of(files);
+    let are_numbered = names.iter().all(|it| it.contains(char::is_numeric));
+    let ways = [("folder", folders_of(files), true), ("name", names, are_numbered)].into_iter();
+    let ways =
+        ways.filter(|(_, all, is_open)| *is_open && all.iter().unique().count() > 2 * classes);
+    let id = |text: &String| id_of(Cell::Text, text);
+    ways.map(|(name, all, _)| (name.to_owned(), all.iter().map(id).collect())).collect()
 }
 
 fn hashed(text: &str) -> f64 {

@@ -239,6 +239,19 @@ pub(crate) struct Division {
     pub is_checked: bool,
 }
 
+/// Refuses test examples that share unnamed groups with `train`. Copies of its examples share their
+/// ids too, and are dealt with as copies.
+fn check_ids(train: &Part, test: &Part) -> Result<()> {
+    let trained = LabelledIds::of(&train.examples);
+    LabelledIds::of(&test.examples).check_new_to(&trained).or_else(|_| {
+        let mut fresh = test.clone();
+        match keep_unseen(&mut fresh, &inputs_of(&train.keys()), false, &mut Vec::new()) {
+            true => LabelledIds::of(&fresh.finish().0).check_new_to(&trained),
+            false => Ok(()),
+        }
+    })
+}
+
 /// Leaves the training examples in the first part, and any test examples in the second.
 pub(crate) fn divide(
     parts: &mut Vec<Part>,
@@ -269,8 +282,7 @@ pub(crate) fn divide(
         && is_checked
         && !found.copied
     {
-        let [own, trained] = [test, train].map(|it| LabelledIds::of(&it.examples));
-        own.check_new_to(&trained).map_err(|error| error.in_file(&test.examples.origin))?;
+        check_ids(train, test).map_err(|error| error.in_file(&test.examples.origin))?;
     }
     let seen = match purpose {
         Purpose::Measure(seen) => seen,

@@ -1,13 +1,12 @@
 //! A table's texts and labels, for a tokenizer.
 
-use std::sync::Arc;
-
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Inputs, Observer, Result, refuse};
 use gengap_formats::table::{Cell, folded};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::group_ids::{IdColumn, MOST_IDS};
 use crate::sheet::{Dropped, LABEL_NAMES, Sheet};
 use crate::{DataOptions, Examples, Source};
 
@@ -18,6 +17,8 @@ pub struct Texts {
     /// Each row's line and label as it is written; none if the table has no label column.
     labels: Vec<(u64, String)>,
     groups: Vec<String>,
+    /// The other columns, which may name groups.
+    ids: Vec<(String, Vec<f64>)>,
     warnings: Vec<String>,
 }
 
@@ -55,7 +56,16 @@ pub fn texts(
     }
     let (mut found, mut dropped, count) = (Texts::default(), Dropped::default(), columns.len());
     columns.extend(label.into_iter().chain(group));
-    sheet.each(&columns, observer, |line, cells, _| {
+    let used = columns.len();
+    let is_other =
+        |at: &usize| !columns.contains(at) && table.check_columns([*at].into_iter()).is_ok();
+    let others = (0..table.names().len()).filter(is_other).filter(|_| !options.allow_repeats);
+    let others = Vec::from_iter(others.take(MOST_IDS));
+    let mut ids = Vec::from_iter(others.iter().map(|&at| IdColumn::new(&table.names()[at])));
+    let mut indices = Vec::new();
+    columns.extend(others);
+    sheet.each(&columns, observer, |line, cells, index| {
+        let (cells, others) = cells.split_at(used);
         let is_lacking = |at: &usize| {
             cells[*at].text().is_empty()
                 || (*at == count && label.is_some() && cells[*at].cell == Cell::Missing)
@@ -66,10 +76,16 @@ pub fn texts(
                 found.texts.push(cells[..count].iter().map(|it| it.text().into()).collect());
                 found.labels.extend(label.map(|_| (line, cells[count].text().into())));
                 found.groups.extend(group.map(|_| cells[cells.len() - 1].text().into()));
+                ids.iter_mut().zip(others).for_each(|(ids, it)| ids.push(it.cell, &it.text()));
+                indices.push(index);
             }
         }
         Ok(())
     })?;
+    found.ids = ids.into_iter().flat_map(IdColumn::readings).collect();
+    if !options.allow_repeats && indices.iter().any(|it| !it.is_nan()) {
+        found.ids.push(("index".to_owned(), indices));
+    }
     found.warnings = sheet.notes();
     found.warnings.extend(dropped.note());
     Ok(found)
@@ -92,7 +108,7 @@ impl Texts {
         let inputs = Inputs::Floats(self.texts.iter().flat_map(pieces).collect());
         let mut examples =
             Examples::new(source.to_string().as_ref(), &[self.texts.len(), 4], inputs)?;
-        examples.texts = Arc::from(self.texts);
+        (examples.texts, examples.ids) = (self.texts.into(), self.ids.into());
         if !self.groups.is_empty() {
             examples = examples.with_groups(self.groups)?;
         }

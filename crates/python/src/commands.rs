@@ -237,8 +237,9 @@ impl Call<'_> {
         let mut options: DataOptions = self.options()?;
         options.test_is_unlabeled = self.read("labelled", |it| it.extract())? == Some(false);
         self.lend_data(&mut options)?;
-        let parts = gengap_data::raw(&options, most, &**self.caller)?;
+        let (parts, warnings) = gengap_data::raw(&options, most, &**self.caller)?;
         self.caller.ask(move |py| {
+            let notes = Vec::from_iter(warnings.into_iter().map(|it| it.1));
             let (mut layouts, mut arrays) = (Vec::new(), Vec::new());
             for part in parts {
                 let (inputs, divisor) = match part.inputs {
@@ -247,11 +248,14 @@ impl Call<'_> {
                         (packed(py, &values, |b| [b])?, Some(divisor))
                     }
                 };
-                layouts.push(json!({"shape": part.shape, "divisor": divisor, "words": part.words}));
+                layouts.push(json!({
+                    "shape": part.shape, "divisor": divisor, "words": part.words,
+                    "groups": part.groups, "ids": part.ids,
+                }));
                 let targets = packed(py, &part.targets, f64::to_ne_bytes)?;
                 arrays.extend([inputs, targets].map(|array| array.into_any().unbind()));
             }
-            Ok((json!({"splits": layouts}).to_string(), arrays))
+            Ok((json!({"splits": layouts, "notes": notes}).to_string(), arrays))
         })
     }
 

@@ -10,12 +10,9 @@ use gengap_formats::table::Table;
 
 use super::request::Request;
 use crate::examples::{Examples, TableFacts};
-use crate::group_ids::IdColumn;
+use crate::group_ids::{IdColumn, MOST_IDS};
 use crate::labels::Labels;
 use crate::sheet::LABEL_NAMES;
-
-/// So many ignored columns are read, to see whether they name groups.
-const MOST_IDS: usize = 16;
 
 pub(crate) struct Roles {
     /// The table's columns, in the order of the inputs.

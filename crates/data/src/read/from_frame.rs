@@ -22,7 +22,9 @@ impl Borrowed {
         if let Some(labels) = examples.labels.as_mut().filter(|it| it.width == self.targets.len()) {
             Arc::make_mut(labels).names.clone_from(&self.targets);
         }
-        let ids = self.ids.iter().filter(|_| request.looks_for_groups());
+        // A loader may give fewer examples than its data set lists.
+        let fits = |it: &&(_, Vec<f64>)| it.1.len() == examples.rows.len();
+        let ids = self.ids.iter().filter(|_| request.looks_for_groups()).filter(fits);
         examples.ids = examples.ids.iter().chain(ids).cloned().collect();
         examples.hashes = self.hashes;
         Ok(examples)

@@ -1,17 +1,15 @@
 //! Examples from a folder of images, whose subfolders name the classes.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use gengap_core::{Error, Inputs, Result, memory, refuse};
 use gengap_formats::images;
-use gengap_formats::table::Cell;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::request::Request;
 use crate::Examples;
-use crate::group_ids::{id_of, start_of};
+use crate::group_ids::{file_ids, folders_of, names_of};
 
 pub(crate) fn read(folder: &Path, request: &Request) -> Result<Examples> {
     let files = images::files(folder)?;
@@ -95,27 +93,16 @@ fn grouped(
     (files, classes): (&[PathBuf], usize),
     request: &Request,
 ) -> Result<Examples> {
-    let text = |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().into_owned();
-    let folders =
-        Vec::from_iter(files.iter().map(|it| text(it.parent().and_then(Path::file_name))));
-    let start = |stem: String| start_of(&stem).unwrap_or(&stem).to_owned();
-    let names = Vec::from_iter(files.iter().map(|it| start(text(it.file_stem()))));
     match request.options.group.as_deref() {
-        Some("folder") => return examples.with_groups(folders),
-        Some("name") => return examples.with_groups(names),
+        Some("folder") => return examples.with_groups(folders_of(files)),
+        Some("name") => return examples.with_groups(names_of(files)),
         Some(_) => return Err(examples.error(
             "for images, --group is `folder`, or `name` for a file's name without its last part",
         )),
         None => {}
     }
-    let are_numbered = names.iter().all(|it| it.contains(char::is_numeric));
-    let ways = [("folder", folders, true), ("name", names, are_numbered)].into_iter();
-    let ways =
-        ways.filter(|(_, all, is_open)| *is_open && all.iter().unique().count() > 2 * classes);
-    let id = |text: &String| id_of(Cell::Text, text);
     if request.looks_for_groups() {
-        examples.ids =
-            ways.map(|(name, all, _)| (name.to_owned(), all.iter().map(id).collect())).collect();
+        examples.ids = file_ids(files, classes).into();
     }
     Ok(examples)
 }

@@ -148,7 +148,7 @@ impl Table {
     /// Refuses any of these columns that holds no single values, such as one of lists.
     pub fn check_columns(&self, mut columns: impl Iterator<Item = usize>) -> Result<()> {
         let Some(records) = &self.records else { return Ok(()) };
-        columns.try_for_each(|at| match records.unfit(at) {
+        columns.try_for_each(|at| match records.unfit(self.layout.index_cells + at) {
             Some(what) => Err(Error::input(format!(
                 "it holds {what}; leave it out with --ignore, or save each part as a column"
             ))
@@ -250,7 +250,7 @@ impl Table {
     pub fn next_row_even_if_ragged(&mut self) -> Result<Option<Row<'_>>> {
         let found = match &mut self.records {
             Some(records) => {
-                self.cells.blank(self.layout.names.len());
+                self.cells.blank(self.layout.index_cells + self.layout.names.len());
                 let found = records.next(&mut self.cells);
                 self.line = records.place();
                 found.map_err(|error| error.in_file(&self.path))

@@ -54,7 +54,8 @@ impl Table {
     }
 
     fn of_records(path: &Path, (names, records): Opened, unit: &'static str) -> Result<Self> {
-        let mut table = Self::of_names("", names)?;
+        let mut table = Self::of_names("", names[records.index_cells()..].to_vec())?;
+        table.layout.index_cells = records.index_cells();
         (table.path, table.records, table.unit) = (path.to_owned(), Some(records), unit);
         table.layout.marks = Marks::POINT;
         Ok(table)

@@ -14,6 +14,11 @@ pub(super) trait Records: Send {
     /// The line or the row of the last one, counted from 1.
     fn place(&self) -> u64;
 
+    /// How many leading columns are an index, and no data.
+    fn index_cells(&self) -> usize {
+        0
+    }
+
     /// What a column holds, if not single values. Its cells are then empty.
     fn unfit(&self, _column: usize) -> Option<&'static str> {
         None

@@ -100,7 +100,11 @@ impl Module {
         observer: &dyn Observer,
     ) -> Result<Record> {
         let (name, network) = (self.name.clone(), self.network(&options.data)?);
-        certify_finished(Finished { file, name, network }, options, observer)
+        certify_finished(
+            Finished { file, name, network, warnings: &self.warnings },
+            options,
+            observer,
+        )
     }
 
     fn network(&self, data: &DataOptions) -> Result<Option<&dyn Network>> {

@@ -93,6 +93,10 @@ impl Column {
         }
     }
 
+    pub fn is_unnamed_index(&self) -> bool {
+        self.name.starts_with("__index_level_") || self.name.starts_with("Unnamed: 0")
+    }
+
     pub fn unfit(&self) -> Option<&'static str> {
         if let Meaning::Unfit(what) = self.meaning { Some(what) } else { None }
     }

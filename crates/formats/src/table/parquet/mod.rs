@@ -58,10 +58,8 @@ pub(super) fn open(path: &Path) -> Result<Opened> {
     // pandas stores its index last, and writes it first into a CSV file.
     let index = pandas["index_columns"].as_array().into_iter().flatten();
     let index = Vec::from_iter(index.filter_map(Value::as_str));
-    columns.sort_by_key(|it| !index.contains(&&*it.name));
-    columns
-        .retain(|it| !(it.name.starts_with("__index_level_") || it.name.starts_with("Unnamed: 0")));
-    if columns.is_empty() {
+    columns.sort_by_key(|it| (!it.is_unnamed_index(), !index.contains(&&*it.name)));
+    if columns.iter().all(Column::is_unnamed_index) {
         bail!("it has no columns");
     }
     let chunks = || groups.iter().flat_map(|it| it.columns());
@@ -127,6 +125,10 @@ impl Records for Parquet {
 
     fn place(&self) -> u64 {
         self.given
+    }
+
+    fn index_cells(&self) -> usize {
+        self.columns.iter().take_while(|it| it.is_unnamed_index()).count()
     }
 
     fn unfit(&self, column: usize) -> Option<&'static str> {

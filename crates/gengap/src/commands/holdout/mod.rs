@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use gengap_core::backend::Network;
 use gengap_core::bail;
 use gengap_core::options::to_spec;
-use gengap_core::record::{Entry, Status, Warning};
+use gengap_core::record::{Entry, Status, Warning, WarningKind};
 use gengap_data::{DataOptions, HeldOut, Source, places};
 use gengap_measures::certificate::HOLDOUT;
 use serde::Deserialize;
@@ -110,11 +110,13 @@ pub(crate) struct Finished<'a> {
     pub name: String,
     /// What runs it, where that is not gengap.
     pub network: Option<&'a dyn Network>,
+    /// What its owner has to add to the record's.
+    pub warnings: &'a [String],
 }
 
 impl<'a> Finished<'a> {
     pub fn at(file: &'a Path) -> Self {
-        Self { file, name: file.display().to_string(), network: None }
+        Self { file, name: file.display().to_string(), network: None, warnings: &[] }
     }
 }
 
@@ -180,7 +182,7 @@ pub(crate) fn weights_hash(model: &Path) -> Result<String> {
 }
 
 pub(crate) fn certify_finished(
-    Finished { file: model, name, network }: Finished,
+    Finished { file: model, name, network, warnings }: Finished,
     options: &HoldoutOptions,
     observer: &dyn Observer,
 ) -> Result<Record> {
@@ -205,6 +207,7 @@ pub(crate) fn certify_finished(
     let options = &HoldoutOptions { range, ..options.clone() };
 
     let mut record = Record::new("certify");
+    record.warn(warnings.iter().map(|it| (WarningKind::Reading, it.clone())));
     record.spec = to_spec(json!({"model": name, "holdout": options.holdout, "arch": options.arch}));
     record.spec.extend(given.spec().into_iter().chain(options.measures().spec()));
     record.spec.extend(to_spec(json!({"best_of": options.best_of, "columns": options.columns})));

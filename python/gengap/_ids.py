@@ -1,0 +1,43 @@
+"""What comes beside examples and may name their groups: an index, or their files' paths."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from . import _native
+from ._arrays import aligned, array, is_a, text
+from ._listing import Listing
+
+
+def telling_levels(frame: Any) -> dict[str, Any]:
+    """The levels of a pandas index that may name groups or keep a recording's order, as series."""
+    if not is_a(frame, "pandas.core.generic", "NDFrame"):
+        return {}
+    levels = [frame.index.get_level_values(at) for at in range(frame.index.nlevels)]
+    names = [str(it.name or "index") for it in levels]
+    return {
+        f"{name} {at + 1}" if names.count(name) > 1 else name: it.to_series()
+        for at, (name, it) in enumerate(zip(names, levels, strict=True))
+        if not is_a(it, "pandas", "RangeIndex")
+    }
+
+
+def pair_ids(inputs: Any, labels: Any) -> dict[str, Any]:
+    """A scaler gives an array, and then only the labels still have the index."""
+    return telling_levels(inputs) or telling_levels(aligned(labels, inputs))
+
+
+def file_ids(listing: Listing) -> dict[str, Any]:
+    files = listing.files()
+    return dict(_native.file_ids(files, len(listing.classes()))) if files else {}
+
+
+def id_columns(ids: Mapping[str, Any]) -> list[tuple[str, list[float], list[str]]]:
+    """Columns that may name groups, each with its name and either numbers or texts."""
+    columns = ((name, array(it)) for name, it in ids.items())
+    return [
+        (name, it.astype(float).tolist(), [])
+        if it.dtype.kind in "biufM"
+        else (name, [], [*map(text, it.tolist())])
+        for name, it in columns
+        if it.ndim == 1
+    ]
