@@ -155,13 +155,14 @@ class Batches:
             one, other = ([_leading(copied(loader.dataset[it])) for it in keys] for _ in range(2))
         return not all(map(_are_equal, one, other))
 
-    def take_ids(self, unread: Iterable[int | str], size: int) -> None:
-        """Adds to `ids` the `unread` items that are called ids, if every pass has one order."""
-        names = [it for it in unread if isinstance(it, str) and _native.names_owners(it)]
-        if names and (self._given.is_repeatable or isinstance(self._batches, Sequence)):
-            items = [[copied(x.get(it, ())) for it in names] for x, _ in self.each(size)]
-            for name, parts in zip(names, zip(*items, strict=True), strict=True):
-                self.ids[name] = np.concatenate([array(it).ravel() for it in parts])
+    def take_ids(self, names: Iterable[int | str], size: int) -> None:
+        """Adds those of these items to `ids` that may name groups, if every pass has one order."""
+        wanted = [it for it in names if isinstance(it, str) and _native.shows_dependence(it)]
+        if wanted and (self._given.is_repeatable or isinstance(self._batches, Sequence)):
+            first = self.first(size)[0]
+            wanted = [it for it in wanted if array(first.get(it)).ndim == 1]
+            items = [[array(copied(x.get(it, ()))) for it in wanted] for x, _ in self.each(size)]
+            self.ids |= zip(wanted, map(np.concatenate, zip(*items, strict=True)), strict=True)
 
     def check_order(self) -> None:
         """Refuses examples that come in no known order, for a list with an entry for each."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _native
 from ._arrays import is_a
 
 LABELS = ("label", "labels", "target", "class")
@@ -28,4 +29,9 @@ def plain(data: Any, label: object = None) -> Any:
     if x.dtype == object:
         raise ValueError(f"the values of {inputs[0]!r} differ in shape; map them to one")
     y = np.array(data.with_format(None, columns=named[:1])[:][named[0]]) if named else None
+    beside = [it for it in kinds if it not in (*others, *named) and _native.shows_dependence(it)]
+    if beside and y is not None and y.ndim == 1:
+        # An index brings them along.
+        frame = data.with_format("pandas", columns=beside)[:]
+        return x, frame.assign(label=y).set_index(beside)["label"]
     return x, y

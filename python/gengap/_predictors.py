@@ -71,6 +71,8 @@ class Examples:
         group = groups if isinstance(groups, str) else options.get("group")
         data = with_group(plain(data, options.get("label")), group)
         batches = Batches(data).gathered(BATCH) if is_loader(data) else None
+        if batches and isinstance(first := batches.first(BATCH)[0], Mapping):
+            batches.take_ids(first, BATCH)
         data, hashes = _joined(batches) if batches else (data, 0)
         if batches and groups is not None and not group:
             batches.check_order()
@@ -108,6 +110,10 @@ class Examples:
 
     def __len__(self) -> int:
         return int(self.x.shape[0] if hasattr(self.x, "shape") else len(self.x))
+
+    def input_names(self) -> set[str]:
+        first = self.batches and self.batches.first(BATCH)[0]
+        return {*map(str, first if isinstance(first, Mapping) else getattr(self.x, "columns", ()))}
 
     def predictions(self, model: Any, is_class: bool = True) -> Array:
         """One for each example. Of several scores, the index of the largest is the class."""
@@ -280,7 +286,7 @@ def judged(
         lent["data"].ids = id_columns(options.pop("data_ids"))
     groups = {} if examples.groups is None else {"(group)": examples.groups}
     # As in a saved table, what stands beside the results may show that errors come in groups.
-    inputs = {*map(str, getattr(examples.x, "columns", ()))}
+    inputs = examples.input_names()
     beside = {
         f"{name} (no input)": array(it) for name, it in examples.ids.items() if name not in inputs
     }

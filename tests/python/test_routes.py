@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from datasets import Dataset
 from PIL import Image
 from torch import nn
 from torch.utils.data import ConcatDataset, DataLoader, Subset
@@ -41,7 +42,7 @@ def saved(frame):
 
 def mappings(frame):
     rows = zip(*pair(frame), frame.index, strict=True)
-    items = [{"input": x, "label": y, "patient_id": patient} for x, y, patient in rows]
+    items = [{"input": x, "label": y, frame.index.name: name} for x, y, name in rows]
     return DataLoader(items, 32, shuffle=True)
 
 
@@ -123,3 +124,32 @@ def test_a_matrix_is_not_matched_against_other_ids():
         gengap.complete(ratings.mask(is_held), test=test)
     with pytest.raises(ValueError, match="counted from 0"):
         gengap.complete(test, test=ratings.mask(is_held))
+
+
+def in_npz(frame):
+    x, y = pair(frame)
+    np.savez("all.npz", x=x, y=y, **{frame.index.name: frame.index.tolist()})
+    return "all.npz"
+
+
+def in_dataset(frame):
+    x, y = pair(frame)
+    columns = {"x": x.tolist(), "label": y.tolist(), frame.index.name: frame.index.tolist()}
+    return Dataset.from_dict(columns)
+
+
+@pytest.mark.parametrize("form", [in_npz, in_dataset, mappings])
+def test_ids_and_times_beside_arrays_are_heeded(visits, form):
+    random, model = np.random.default_rng(0), nn.Linear(6, 2)
+    readings = pd.DataFrame(random.normal(size=(400, 6)).cumsum(0)).rename_axis("time")
+    readings["label"] = random.integers(2, size=20).repeat(20)
+    network = model if form is mappings else gengap.train("own.npz", "linear")
+    for frame, cause in (visits, GROUPS), (readings.sample(frac=1), "successive readings"):
+        with pytest.raises(ValueError, match=cause):
+            gengap.certify(network, form(frame))
+        if form is not in_npz:
+            with pytest.raises(ValueError, match="group"):
+                gengap.certify(
+                    model, form(frame), loss=lambda it, y: it.argmax(1) != y, range=(0, 1)
+                )
+    assert gengap.certify(network, form(unrelated(visits).rename_axis("id"))).test.examples == 400

@@ -63,6 +63,12 @@ pub(crate) fn is_clock(name: &str) -> bool {
         .any(|it| squeezed(name).contains(it))
 }
 
+/// Whether values of this name, beside arrays of inputs, may show that the examples are not independent.
+pub fn shows_dependence(name: &str) -> bool {
+    let singular = name.strip_suffix('s').unwrap_or(name);
+    names_owners(singular) || singular == "group" || is_clock(name)
+}
+
 /// Whether the last word of `name` may number its rows, as in `PassengerNo`.
 pub(crate) fn is_serial(name: &str) -> bool {
     let last = name.trim_end_matches('.').rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or("");

@@ -55,7 +55,7 @@ mod windows;
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
-pub use bookkeeping::names_owners;
+pub use bookkeeping::{names_owners, shows_dependence};
 pub use certifying::{Sharing, Split};
 pub use edges::length as edge_features;
 pub use examples::Examples;

@@ -112,6 +112,11 @@ fn names_owners(name: &str) -> bool {
 }
 
 #[pyfunction]
+fn shows_dependence(name: &str) -> bool {
+    gengap_data::shows_dependence(name)
+}
+
+#[pyfunction]
 fn file_ids(files: Vec<PathBuf>, classes: usize) -> Vec<(String, Vec<f64>)> {
     gengap_data::file_ids(&files, classes)
 }
@@ -154,6 +159,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(claim_sweep, module)?)?;
     module.add_function(wrap_pyfunction!(rating_columns, module)?)?;
     module.add_function(wrap_pyfunction!(names_owners, module)?)?;
+    module.add_function(wrap_pyfunction!(shows_dependence, module)?)?;
     module.add_function(wrap_pyfunction!(file_ids, module)?)?;
     module.add_function(wrap_pyfunction!(check_logits, module)?)?;
     module.add_function(wrap_pyfunction!(check_scaling, module)?)?;

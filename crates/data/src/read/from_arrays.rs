@@ -9,6 +9,7 @@ use gengap_formats::npy::{Arrays, Entry, Kind};
 use gengap_formats::{cifar, idx};
 
 use super::request::Request;
+use crate::bookkeeping::shows_dependence;
 use crate::group_ids::id_readings;
 use crate::labels::Labels;
 use crate::{Examples, Normalize};
@@ -48,10 +49,6 @@ pub(crate) fn find_in(arrays: &Arrays) -> Result<[Option<(&Entry, &'static str)>
     }
 }
 
-/// The usual names of an array that has each example's group.
-const GROUPS: &str =
-    "group groups id ids patient patients patient_id subject subjects subject_id user user_id";
-
 pub(crate) fn numpy(
     arrays: &Arrays,
     (entry, labels): (&Entry, &str),
@@ -86,13 +83,16 @@ pub(crate) fn numpy(
     let part =
         ["_train", "_test"].into_iter().find(|it| entry.name.to_lowercase().contains(&it[1..]));
     let beside = |name: &str| arrays.get(&format!("{name}{}", part.unwrap_or_default()));
-    for name in GROUPS.split(' ').filter(|_| request.looks_for_groups()) {
-        if let Some(ids) = beside(name).ok().filter(|it| it.shape[..] == [examples.rows.len()]) {
-            let ids = match ids.is_text() {
-                true => id_readings(name, &arrays.texts(ids)?),
-                false => vec![(name.to_owned(), arrays.doubles(ids)?)],
+    for other in arrays.entries().iter().filter(|_| request.looks_for_groups()) {
+        let lower = other.name.to_lowercase();
+        let name = lower.strip_suffix(part.unwrap_or_default()).filter(|it| shows_dependence(it));
+        if let Some(name) = name.filter(|_| other.shape[..] == [examples.rows.len()]) {
+            // What cannot be read names no groups.
+            let ids = match other.is_text() {
+                true => arrays.texts(other).map(|texts| id_readings(name, &texts)),
+                false => arrays.doubles(other).map(|ids| vec![(name.to_owned(), ids)]),
             };
-            examples.ids = examples.ids.iter().cloned().chain(ids).collect();
+            examples.ids = examples.ids.iter().cloned().chain(ids.unwrap_or_default()).collect();
         }
     }
     if let Some(name) = &request.options.group {
