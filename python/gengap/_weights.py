@@ -24,13 +24,26 @@ def state_of(weights: Any) -> dict[str, Any]:
     """The tensors or arrays of a module or a state dict."""
     state = weights.state_dict() if is_module(weights) else weights
     if isinstance(state, Mapping):
-        state = {n: it for n, it in state.items() if is_tensor(it) or isinstance(it, np.ndarray)}
+        state = dict(_tensors(state))
     if not isinstance(state, dict) or not state:
         raise TypeError(
             "weights must be a module, a state dict or a path, and this "
             f"{type(weights).__name__} holds no tensors"
         )
     return state
+
+
+def _tensors(state: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Those in a tuple are numbered, as a file's are. A quantized layer keeps its weights so."""
+    for name, value in state.items():
+        if is_tensor(value) or isinstance(value, np.ndarray):
+            yield name, value
+        elif isinstance(value, tuple | list):
+            yield from _tensors({f"{name}.{at}": it for at, it in enumerate(value)})
+        elif is_a(value, "torch", "ScriptObject"):
+            raise ValueError(f"{name!r} holds packed weights; give the model before quantization")
+        elif isinstance(value, Mapping) and any(it.ndim > 1 for _, it in _tensors(value)):
+            raise TypeError(f"{name!r} holds weights of its own; give one state dict, or its file")
 
 
 def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:

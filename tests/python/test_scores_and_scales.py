@@ -439,3 +439,20 @@ def test_what_a_module_writes_behind_autograd_counts(data, alias):
     x[180:, 0] += 500
     found = gengap.measure(model, (x, y), only=["parameters"]).train.loss
     assert found == pytest.approx(F.cross_entropy(model(x), y).item(), 1e-4)
+
+
+def test_a_layer_that_is_sparse_or_quantized_is_not_dropped_from_the_whole():
+    model = nn.Sequential(nn.Conv2d(1, 4, 2), nn.Flatten(), nn.Linear(4, 3))
+    quantized = torch.ao.quantization.quantize_dynamic(model, {nn.Linear})
+    state, weight = model.state_dict(), model[2].weight.detach()
+    stored = weight.to_sparse(), torch.quantize_per_tensor(weight, 0.01, 0, torch.qint8)
+    for given in quantized, quantized.state_dict(), *(state | {"2.weight": it} for it in stored):
+        assert "needs every layer" in gengap.measure(given).measures["parameters"].skipped
+    recurrent = nn.Sequential(nn.Linear(4, 4), nn.LSTM(4, 4))
+    recurrent = torch.ao.quantization.quantize_dynamic(recurrent, {nn.LSTM})
+    torch.save(recurrent.state_dict(), "recurrent.pt")
+    assert gengap.measure("recurrent.pt").measures["parameters"].skipped
+    with pytest.raises(ValueError, match="packed weights"):
+        gengap.measure(recurrent)
+    with pytest.raises(TypeError, match="weights of its own"):
+        gengap.measure({"body": model[0].state_dict(), "head.weight": weight})

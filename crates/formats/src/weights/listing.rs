@@ -81,12 +81,12 @@ pub fn list(tensors: &[Tensor], left_out: &mut LeftOut) -> Vec<Matrix> {
         matrices.push(Matrix { recipe, bias_mask, ..Matrix::plain(name, weight, bias) });
     }
     for tensor in tensors.iter().filter(|tensor| !used.contains(&*tensor.name)) {
-        let is_lost = tensor.shape().len() > 1
-            && match tensor.holds_instead() {
-                Some(Tensor::QUANTIZED) => is_named_a_weight(tensor),
-                Some(Tensor::COMPLEX) => !is_named_a_buffer(tensor),
-                _ => false,
-            };
+        // A sparse tensor and its like come without their shapes.
+        let is_lost = match (tensor.holds_instead(), tensor.shape().len()) {
+            (None, _) | (_, 1) | (Some(Tensor::INTEGERS | Tensor::COMPLEX), 0) => false,
+            (Some(Tensor::COMPLEX), _) | (Some(Tensor::QUANTIZED), 0) => !is_named_a_buffer(tensor),
+            _ => is_named_a_weight(tensor) && !is_named_a_buffer(tensor),
+        };
         match why_not(tensor, &named) {
             Some(reason) if is_lost => left_out.add_layer(tensor.clone(), &reason),
             Some(reason) => left_out.add(tensor.clone(), &reason),
