@@ -37,6 +37,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
     if not 0 < share < 1:
         raise ValueError(f"smoothing must lie between 0 and 1, not {share}")
     groups, name = options.pop("groups", None), f"{type(model).__name__} (module in memory)"
+    ids = {}
     if is_path(holdout):
         if Path(holdout).suffix.lower() == ".txt":
             raise ValueError(
@@ -45,6 +46,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
         reading = {it: options.pop(it, None) for it in (*READING, "group")}
         table = call("texts", reading | {"data": holdout, "quiet": True})[0]
         holdout, groups = [" ".join(row) for row in table["texts"]], table["groups"] or groups
+        ids = {column: np.array(it, float) for column, it in table["ids"]}
     if is_path(model):
         transformers, name = needed("transformers", "transformers"), str(model)
         name, model = (
@@ -74,6 +76,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
         [str(it[:, 0].tolist()) for it in documents],
         losses,
         None if groups is None else np.asarray(groups),
+        ids,
     )
     if options.get("data") is not None:
         raise ValueError("a language model's training texts cannot be compared; leave out data")

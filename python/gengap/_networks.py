@@ -28,13 +28,13 @@ from ._options import (
     VerifyOptions,
 )
 from ._predictors import HELD_OUT, certify_predictor, certify_via, is_predictor, whole
-from ._pretrained import examine_pretrained, is_pretrained
+from ._pretrained import TABLES, examine_pretrained, is_pretrained
 from ._ratings import Ratings
 from ._record import Fields, Record, fields
 from ._studies import load_sweep
 from ._weights import as_file, check_is_a_copy, is_module
 
-TABLES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl", ".arff", ".gz", ".zip")
+RESULTS = (*TABLES, ".txt", ".gz", ".zip")
 
 
 class Network(Run):
@@ -217,7 +217,7 @@ def certify(
     are_columns = isinstance(model, dict) and all(
         getattr(it, "ndim", 1) == 1 for it in model.values()
     )
-    is_table = isinstance(model, str | Path) and Path(model).suffix.lower() in TABLES
+    is_table = isinstance(model, str | Path) and Path(model).suffix.lower() in RESULTS
     if holdout is None and (is_frame(model) or are_columns or is_table):
         lent = {} if is_path(model) else {"table": results_table(model, given)}
         return Record(

@@ -19,6 +19,7 @@ from ._call import call, is_path
 from ._errors import MissingFileError, needed
 from ._loaders import Settled
 
+TABLES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".json", ".arff")
 FILES = (".onnx", ".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".npz", ".json")
 # The options that say how a table of texts is read.
 READING = ("text", "label", "group", "missing", "delimiter", "header", "na")
@@ -98,7 +99,7 @@ class Reader:
             raise MissingFileError(f"{file}: there is no such file")
         limit = int(self.options.get("limit") or 0) if role == "data" else 0
         if is_language_model(self.module):
-            is_table = self.options.get("text") or file.suffix.lower() in (".csv", ".tsv")
+            is_table = self.options.get("text") or _is_table(file)
             rows = self._table(file)["texts"] if is_table else None
             blocks = Blocks(file, rows, self.tokenizer, min(self.longest, LONGEST), limit or None)
             return Batches(Settled(blocks, is_repeatable=True), file.name)
@@ -177,6 +178,13 @@ class Reader:
                     f"{[*config.id2label.values()][:10]}; give all by name, or all by index"
                 )
         return found
+
+
+def _is_table(file: Path) -> bool:
+    """Prose with commas would pass for one, so only its name or JSON's syntax can say so."""
+    with file.open("rb") as opened:
+        is_json = re.match(rb'(\xef\xbb\xbf)?[\s[]*\{\s*"', opened.read(1024))
+    return bool(is_json) or any(it.lower() in TABLES for it in file.suffixes)
 
 
 def _spelt(label: str) -> str | float:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import gengap
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -244,6 +245,14 @@ def test_a_text_is_scored_in_blocks_and_no_code_in_the_folder_runs():
     total = sum(model(it[None], labels=it[None]).loss.item() * (len(it) - 1) for it in ids.split(9))
     assert record.train.tokens == 83
     assert record.train.perplexity == pytest.approx(math.exp(total / 83), 1e-4)
+
+    texts = pd.DataFrame({"text": ["a b c d", "e f", "g h i j k"], "label": [0, 1, 0]})
+    texts.to_csv("t.csv", index=False)
+    texts.to_json("rows.txt", orient="records", lines=True)
+    texts.to_parquet("t.parquet")
+    texts.to_csv("t.csv.gz", index=False)
+    files = "t.csv", "rows.txt", "t.parquet", "t.csv.gz"
+    assert len({gengap.measure("model", it, only="parameters").train.loss for it in files}) == 1
 
     Path("model/own.py").write_text("open('ran', 'w')")
     config = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
