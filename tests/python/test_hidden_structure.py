@@ -192,6 +192,8 @@ def test_a_training_error_as_a_fraction_is_not_taken_from_a_test_error_in_percen
     runs = pd.DataFrame({"norm": range(8), "test_error": np.linspace(20, 30, 8)})
     with pytest.raises(ValueError, match="in percent"):
         gengap.rank(runs.assign(train_error=np.linspace(0, 0.2, 8)))
+    with pytest.raises(ValueError, match="in percent"):
+        gengap.rank(runs.assign(train_error=np.linspace(0, 4, 8), test_error=runs.test_error / 100))
     for percents in (np.linspace(0, 0.9, 8), np.zeros(8)):
         ranking = gengap.rank(runs.assign(train_error=percents)).to_pandas()
         assert ranking.kendall_tau["norm"] == pytest.approx(1)

@@ -181,12 +181,14 @@ pub fn differ_in_unit(train: &Column, test: &Column) -> bool {
     }
     // A training error below 1% looks like a fraction. It can be one if it would then stay below the
     // test error, and that matters if it would then move the gap.
-    let mut runs = train.values.iter().zip(&test.values);
-    let may_be_fraction = !runs.any(|(train, test)| 100.0 * train > 1.5 * test)
+    let runs = || train.values.iter().zip(&test.values);
+    let may_be_fraction = !runs().any(|(train, test)| 100.0 * train > 1.5 * test)
         && 100.0 * a[1] > 0.05 * (b[1] - b[0]);
+    let is_far_above =
+        2 * runs().filter(|&(train, test)| *train > 2.0 * test).count() > runs().len();
     let is_accuracy = has_word(&train.name, &[ACCURACIES]);
     has_word(&train.name, &[SHARES])
-        && (a[1] > 1.0 && b[1] <= 1.0 && (a[0] > 1.0 || a[1] > 5.0)
+        && (a[1] > 1.0 && b[1] <= 1.0 && (a[0] > 1.0 || a[1] > 5.0 || is_far_above)
             || b[1] > 1.0 && a[1] <= 1.0 && (is_accuracy && b[0] > 1.0 || may_be_fraction))
 }
 
