@@ -15,6 +15,7 @@ from ._errors import warn
 PIECE = 1 << 16
 # The rows and columns from which a choice of columns by their order is confirmed.
 SAMPLE = slice(5000), slice(64)
+MARGINS = ("all", "average", "avg", "count", "mean", "sum", "total")
 FORMS = (
     "ratings must be a data frame, a sparse matrix, (users, items, ratings), an array of such "
     "rows, a matrix with NaN for what is unknown, or a path"
@@ -171,7 +172,18 @@ def _extent(part: Any) -> float:
 def _unpivoted(given: Any) -> Any:
     """A row for each cell that is not NaN, if both axes of a frame have names, as `pivot` gives."""
     is_pivoted = is_a(given, "pandas", "DataFrame") and given.index.name and given.columns.name
-    return given.stack().dropna().rename("rating").reset_index() if is_pivoted else given
+    if not is_pivoted or given.empty:
+        return given
+    # pandas gives the margins of both axes one name.
+    are_margins = given.index[-1] == given.columns[-1] and not given.index.equals(given.columns)
+    ends = [
+        -1 if isinstance(last, str) and (are_margins or last.lower() in MARGINS) else None
+        for last in (given.index[-1], given.columns[-1])
+    ]
+    if any(ends):
+        warn(["the pivoted frame's last row or column was passed over as its totals"])
+    cells = given.iloc[: ends[0], : ends[1]].stack().dropna()
+    return cells.rename("rating").reset_index().infer_objects()
 
 
 def _of_polars(series: Any) -> Array:

@@ -143,6 +143,7 @@ def test_ids_and_times_beside_arrays_are_heeded(visits, form):
     random, model = np.random.default_rng(0), nn.Linear(6, 2)
     readings = pd.DataFrame(random.normal(size=(400, 6)).cumsum(0)).rename_axis("time")
     readings["label"] = random.integers(2, size=20).repeat(20)
+    np.savez("own.npz", x=random.normal(size=(90, 6)), y=np.arange(90) % 2)
     network = model if form is mappings else gengap.train("own.npz", "linear")
     for frame, cause in (visits, GROUPS), (readings.sample(frac=1), "successive readings"):
         with pytest.raises(ValueError, match=cause):
@@ -153,3 +154,17 @@ def test_ids_and_times_beside_arrays_are_heeded(visits, form):
                     model, form(frame), loss=lambda it, y: it.argmax(1) != y, range=(0, 1)
                 )
     assert gengap.certify(network, form(unrelated(visits).rename_axis("id"))).test.examples == 400
+
+
+@pytest.mark.parametrize("name", ["All", "Overall"])
+def test_a_pivot_tables_margins_are_no_ratings(name):
+    random = np.random.default_rng(0)
+    cells = [(user, item, random.integers(1, 6)) for user in range(1, 31) for item in range(1, 21)]
+    ratings = pd.DataFrame(cells, columns=["user", "item", "rating"]).sample(400, random_state=0)
+    plain, summed = (
+        gengap.complete(
+            ratings.pivot_table("rating", "user", "item", margins=it, margins_name=name)
+        )
+        for it in (False, True)
+    )
+    assert summed.train == plain.train and plain.train.examples == 400
