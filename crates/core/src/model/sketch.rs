@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The most examples that a sketch holds. Of more it holds a share, chosen by their hashes.
-const MOST: usize = 1 << 13;
+const MOST: usize = 1 << 18;
 
 /// A Bloom filter with four bits for each example. A fifth of all other examples pass it too, so it
 /// shows that a set overlaps the training examples and says little of any one.
@@ -53,11 +53,11 @@ mod tests {
 
     #[test]
     fn a_quarter_of_overlap_shows_and_fresh_examples_do_not() {
-        for count in [400, 60_000] {
+        for count in [800, 60_000, 600_000] {
             let mut stream = stream(0, "hashes", count as u64);
             let hashes: Vec<u64> = (0..count + 4000).map(|_| stream.random()).collect();
             let sketch = Sketch::of(&hashes[..count]);
-            let asked = (count / 2).min(4000);
+            let asked = 400 * count.div_ceil(MOST);
             assert!(sketch.overlaps(&hashes[count - asked / 4..][..asked]));
             assert!(!sketch.overlaps(&hashes[count..]));
             assert!(!sketch.overlaps(&[]));
