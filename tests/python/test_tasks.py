@@ -334,3 +334,22 @@ def test_several_sigmoids_need_their_loss(tmp_path):
     hot = F.one_hot(y).float()
     found = gengap.measure(model, (x, hot), task="multi-label", only=["parameters"]).train.loss
     assert found == pytest.approx(F.binary_cross_entropy(model(x), hot).item(), 1e-5)
+
+
+def test_spaces_at_the_ends_of_a_text_reach_the_tokenizer():
+    config = transformers.BertConfig(vocab_size=12, initializer_range=0.5, **SMALL)
+    model = transformers.BertForSequenceClassification(config).eval()
+    signs = '_ab "\n'
+    tokenizer = Tokenizer(models.BPE({it: at for at, it in enumerate(signs)}, []))
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="_")
+    for it in (tokenizer, model):
+        it.save_pretrained("model")
+    table = pd.DataFrame({"label": [0, 1, 0, 1], "text": ["ab ", " ba", ' a"b\n', "bb"]})
+    rows = [(torch.tensor([[*map(signs.index, text)]]), y) for y, text in table.to_numpy()]
+    loss = np.mean([model(ids, labels=torch.tensor([y])).loss.item() for ids, y in rows])
+    table.to_csv("t.csv", index=False)
+    table.to_json("t.jsonl", orient="records", lines=True)
+    table.to_parquet("t.parquet")
+    for file in "t.csv", "t.jsonl", "t.parquet":
+        found = gengap.measure("model", file, only="parameters").train.loss
+        assert found == pytest.approx(loss, 1e-5)

@@ -23,9 +23,15 @@ pub(crate) struct Entry<'a> {
     pub cell: Cell,
     /// Empty for a frame's number.
     text: &'a str,
+    /// As [`Row::padded`](gengap_formats::table::Row::padded).
+    pub padded: Option<&'a str>,
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    fn new(cell: Cell, text: &'a str) -> Self {
+        Self { cell, text, padded: None }
+    }
+
     pub fn has_text(&self) -> bool {
         !self.text.is_empty()
     }
@@ -92,12 +98,9 @@ impl<'a> Sheet<'a> {
             for row in 0..*rows {
                 let entries =
                     all.iter().zip(&kinds).map(|(cells, kinds)| match cells.values[row] {
-                        value if !value.is_finite() => Entry { cell: Cell::Missing, text: "" },
-                        value if kinds.is_empty() => Entry { cell: Cell::Number(value), text: "" },
-                        at => Entry {
-                            cell: kinds[at as usize],
-                            text: cells.texts[at as usize].trim(),
-                        },
+                        value if !value.is_finite() => Entry::new(Cell::Missing, ""),
+                        value if kinds.is_empty() => Entry::new(Cell::Number(value), ""),
+                        at => Entry::new(kinds[at as usize], cells.texts[at as usize].trim()),
                     });
                 let index = own.ids.first().map_or(f64::NAN, |it| it.1[row]);
                 take(row as u64, &Vec::from_iter(entries), index).map_err(|(at, cause)| {
@@ -113,8 +116,11 @@ impl<'a> Sheet<'a> {
             if row.line().is_multiple_of(1024) {
                 observer.check()?;
             }
-            let entries =
-                columns.iter().map(|&at| Entry { cell: row.cell(at), text: row.text(at) });
+            let entries = columns.iter().map(|&at| Entry {
+                cell: row.cell(at),
+                text: row.text(at),
+                padded: row.padded(at),
+            });
             take(row.line(), &Vec::from_iter(entries), id_of(Cell::of(row.index()), row.index()))
                 .map_err(|(at, cause)| row.error(columns[at], cause))?;
         }

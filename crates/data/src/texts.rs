@@ -7,7 +7,7 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::group_ids::{IdColumn, MOST_IDS};
-use crate::sheet::{Dropped, LABEL_NAMES, Sheet};
+use crate::sheet::{Dropped, Entry, LABEL_NAMES, Sheet};
 use crate::{DataOptions, Examples, Source};
 
 #[derive(Default, Serialize)]
@@ -22,16 +22,20 @@ pub struct Texts {
     warnings: Vec<String>,
 }
 
-/// The `columns` of a table, or else its only column besides the label and the group.
+/// The `columns` of a table, or else its only column besides the label and the group. A model that
+/// was trained elsewhere needs them `as_written`, since white space at their ends may be a token.
 pub fn texts(
     source: &Source,
-    columns: &[String],
+    (columns, as_written): (&[String], bool),
     options: &DataOptions,
     observer: &dyn Observer,
 ) -> Result<Texts> {
     let typed = columns.iter().chain(&options.label).chain(&options.group).map(String::as_str);
     let expected = Vec::from_iter(typed.chain(["text", "sentence"]));
     let mut sheet = Sheet::open(source, &options.reading.table, &expected)?;
+    if as_written {
+        sheet.table.keep_padding();
+    }
     let table = &sheet.table;
     let mut columns = columns.iter().map(|it| table.column(it)).collect::<Result<Vec<_>>>()?;
     let group = options.group.as_deref().map(|it| table.column(it)).transpose()?;
@@ -73,7 +77,8 @@ pub fn texts(
         match (0..cells.len()).find(is_lacking) {
             Some(at) => dropped.add(at, options)?,
             None => {
-                found.texts.push(cells[..count].iter().map(|it| it.text().into()).collect());
+                let text = |it: &Entry| it.padded.map_or_else(|| it.text().into(), str::to_owned);
+                found.texts.push(cells[..count].iter().map(text).collect());
                 found.labels.extend(label.map(|_| (line, cells[count].text().into())));
                 found.groups.extend(group.map(|_| cells[cells.len() - 1].text().into()));
                 ids.iter_mut().zip(others).for_each(|(ids, it)| ids.push(it.cell, &it.text()));

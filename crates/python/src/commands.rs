@@ -169,7 +169,7 @@ impl Call<'_> {
                 let options: ModelOptions = self.options()?;
                 json(&gengap_data::texts(
                     &self.path("data")?.into(),
-                    &options.data.text,
+                    (&options.data.text, true),
                     &options.data,
                     observer,
                 )?)?

@@ -39,7 +39,7 @@ impl Request<'_> {
             _ if !text.is_empty() => {
                 let own = Some(&self.options.text[..]).filter(|it| !it.is_empty());
                 let columns = own.unwrap_or(if text == [ONLY_TEXT] { &[] } else { text });
-                let texts = texts(source, columns, self.options, self.observer)?;
+                let texts = texts(source, (columns, false), self.options, self.observer)?;
                 (texts.into_examples(source, self.labelled, warnings)?, None)
             }
             Place::Memory(examples) => (self.checked(examples)?, None),

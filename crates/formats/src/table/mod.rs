@@ -158,6 +158,11 @@ impl Table {
         })
     }
 
+    /// From now on, [`Row::padded`] has the white space at a cell's ends.
+    pub fn keep_padding(&mut self) {
+        self.cells.padded = Some(Vec::new());
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -440,6 +445,12 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn text(self, column: usize) -> &'a str {
         self.table.cells.get(&self.table.text.lines, self.table.layout.index_cells + column)
+    }
+
+    /// The cell with the white space at its ends, if it has some and the table keeps that.
+    pub fn padded(self, column: usize) -> Option<&'a str> {
+        let at = self.table.layout.index_cells + column;
+        Some(&self.table.cells.padded.as_ref()?.iter().find(|it| it.0 == at)?.1)
     }
 
     #[inline]

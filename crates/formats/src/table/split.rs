@@ -61,6 +61,8 @@ pub(super) struct Cells {
     /// The texts of numbers that came without one, made on demand, and which of them are made.
     spelt: Vec<OnceCell<String>>,
     made: RefCell<Vec<usize>>,
+    /// If they are to be kept: the cells that lost white space at an end, by their places, as they were.
+    pub padded: Option<Vec<(usize, String)>>,
 }
 
 /// How far a row reaches.
@@ -127,13 +129,22 @@ impl Cells {
             self.spelt.resize(width, OnceCell::new());
             self.unescaped.clear();
         }
+        self.padded.iter_mut().for_each(Vec::clear);
         self.made.get_mut().drain(..).for_each(|index| drop(self.spelt[index].take()));
     }
 
     pub fn set_text(&mut self, index: usize, text: &str) {
         let start = self.unescaped.len();
+        self.note_padding(index, text, str::to_owned);
         self.unescaped.push_str(text.trim_ascii());
         (self.spans[index].0, self.numbers[index]) = (start..self.unescaped.len(), f64::NAN);
+    }
+
+    #[inline]
+    fn note_padding(&mut self, index: usize, written: &str, read: fn(&str) -> String) {
+        if let Some(padded) = self.padded.as_mut().filter(|_| written.trim_ascii() != written) {
+            padded.push((index, read(written)));
+        }
     }
 
     pub fn swap(&mut self, a: usize, b: usize) {
@@ -153,6 +164,7 @@ impl Cells {
         self.spans.clear();
         self.unescaped.clear();
         self.numbers.clear();
+        self.padded.iter_mut().for_each(Vec::clear);
         let mut lines = 1;
         loop {
             // Most cells are numbers, and parsing one finds its end too.
@@ -184,6 +196,7 @@ impl Cells {
                 while last > start && delimiter.pads(bytes[last - 1]) {
                     last -= 1;
                 }
+                self.note_padding(self.spans.len(), &text[at..end], str::to_owned);
                 self.spans.push((start..last, false));
                 end
             });
@@ -238,6 +251,7 @@ impl Cells {
             return if breaks == 0 { Ok(None) } else { Err(BadRow::Stray) };
         }
         *lines += breaks;
+        self.note_padding(self.spans.len(), inside, |it| it.replace("\"\"", "\""));
         let trimmed = inside.trim_ascii();
         if escapes {
             let start = self.unescaped.len();
