@@ -12,7 +12,8 @@ from ._batches import LABEL_KEYS
 from ._forward import MISFITS, Runner
 from ._inputs import parts_of, tensors_in
 from ._objective import token_ids
-from ._padding import LOSS_MASKS
+from ._outputs import agree, part, rows
+from ._padding import LOSS_MASKS, padding_of
 
 # What gengap reads itself, and what tokenizers add for the sake of others.
 KNOWN = (
@@ -55,6 +56,7 @@ def _check_no_argument_lacks(
 
 def check_takes_every_item(runner: Runner) -> None:
     """Refuses batches such as (x, y, attribute), whose y the module takes but never uses."""
+    _check_padding_is_masked(runner)
     if isinstance(runner.sample, Mapping):
         _check_unread(runner)
     items = runner.sample if isinstance(runner.sample, tuple) else ()
@@ -71,6 +73,30 @@ def check_takes_every_item(runner: Runner) -> None:
             raise ValueError(
                 f"the last of a batch's {len(items) + 1} items is taken for the labels, but "
                 f"the module predicts without item {at + 1}, which could be them; give (x, y)"
+            )
+
+
+def _check_padding_is_masked(runner: Runner) -> None:
+    """Refuses padded tokens without a mask, where a model of transformers then attends to them."""
+    module, parts = runner.module, parts_of(runner.sample)
+    ids, padding = token_ids(parts), padding_of(module)
+    if ids is None or padding is None or not hasattr(module, "config"):
+        return
+    is_alone = {*parts} in ({0}, {"input_ids"}, {"input_ids", "token_type_ids"})
+    fills = ids == padding
+    is_padded = fills.any() and any(it.cummin(1).values.equal(it) for it in (fills, fills.flip(1)))
+    own = runner.prediction(runner.sample, runner.divisor) if is_alone and is_padded else None
+    # Where each token has an output, its label shows whether padding is scored.
+    if own is not None and own.ndim == 2:
+        masked = own
+        with suppress(*MISFITS):
+            positional, named = runner.feed.arguments(runner.sample, runner.divisor)
+            mask = (~fills).long().to(own.device)
+            masked = part(module(*positional, **named, attention_mask=mask), runner.key)
+        if not agree(rows(masked), rows(own), runner.rounding):
+            raise ValueError(
+                "the tokens are padded and have no attention_mask, so the model reads the padding; "
+                "give the tokenizer's mask, or one of ones if it was trained without"
             )
 
 

@@ -353,3 +353,17 @@ def test_spaces_at_the_ends_of_a_text_reach_the_tokenizer():
     for file in "t.csv", "t.jsonl", "t.parquet":
         found = gengap.measure("model", file, only="parameters").train.loss
         assert found == pytest.approx(loss, 1e-5)
+
+
+def test_a_classifiers_padding_needs_its_mask():
+    config = transformers.BertConfig(vocab_size=12, initializer_range=0.5, **SMALL)
+    model = transformers.BertForSequenceClassification(config).eval()
+    ids, y = torch.randint(1, 12, (40, 9)), torch.randint(2, (40,))
+    assert gengap.measure(model, (ids, y), only="parameters").train.examples == 40
+    ids[::2, 5:] = 0
+    with pytest.raises(ValueError, match="no attention_mask"):
+        gengap.measure(model, (ids, y), only="parameters")
+    for mask in ids > 0, ids >= 0:
+        batch = {"input_ids": ids, "attention_mask": mask.long(), "labels": y}
+        found = gengap.measure(model, [batch], only="parameters").train.loss
+        assert found == pytest.approx(model(**batch).loss.item(), 1e-5)
