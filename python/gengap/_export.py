@@ -74,7 +74,8 @@ class Twin:
             self._write(file)
         except Exception as error:
             raise NoGraphError(f"it cannot be exported to ONNX ({_cause(error)})") from error
-        options = {"model": file, "input": (self.example.flatten(1), None), "outputs": True}
+        options = {"model": file, "input": (self.example.flatten(1), None)}
+        options |= {"outputs": True, "outputs_only": True}
         try:
             lent = lend(options, "input")
             _, (_, values) = call(

@@ -12,6 +12,7 @@ use gengap_data::{DataOptions, Missing, Normalize, ReadOptions, Repeats, Seen, S
 use serde::{Deserialize, Serialize};
 
 use crate::commands::options::{ends, recorded_range};
+use crate::commands::scale::check_is_no_probability;
 use crate::run::certified_range;
 use crate::spreadsheet::{inert, io_error};
 use crate::{MeasureOptions, Observer, Result, stored};
@@ -62,6 +63,10 @@ pub struct PredictOptions {
     #[doc(hidden)]
     #[arg(skip)]
     pub held_out: bool,
+    /// Only the outputs will be read, so they may be of any kind.
+    #[doc(hidden)]
+    #[arg(skip)]
+    pub outputs_only: bool,
 }
 
 /// What a network says of each example, in the input's order.
@@ -145,15 +150,20 @@ pub fn predict(
     let range = range.filter(|_| classes.is_empty()).unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
     let clipped = |output: &f32| output.max(range[0] as f32).min(range[1] as f32);
     let found = each(&*model.on(&examples), observer, |_, outputs| {
-        outputs.iter().all(|it| it.is_finite()).then(|| Prediction {
+        let prediction = outputs.iter().all(|it| it.is_finite()).then(|| Prediction {
             class: classes.get(predicted_class(outputs)).cloned(),
             outputs: outputs
                 .iter()
                 .filter(|_| classes.is_empty() || options.outputs)
                 .map(clipped)
                 .collect(),
-        })
+        });
+        (prediction, outputs[0])
     })?;
+    let (found, firsts): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+    if !(classes.is_empty() || options.outputs_only) {
+        check_is_no_probability(&model, &firsts).map_err(|error| error.in_file(path))?;
+    }
     if let Some(at) = found.iter().position(Option::is_none) {
         bail!("example {} overflows the network", at + 1);
     }

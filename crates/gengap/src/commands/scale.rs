@@ -1,7 +1,7 @@
 //! Whether an imported model's outputs and labels mean what they are taken to mean.
 
 use gengap_core::backend::Network;
-use gengap_core::model::{Activation, Operation};
+use gengap_core::model::{Activation, Model, Operation};
 use gengap_core::stats::{ends, placeholder};
 use gengap_core::{Dataset, Loss, Targets, bail};
 use gengap_data::{Data, DataOptions, Normalize};
@@ -11,6 +11,9 @@ use super::pixels::{check_byte_targets, check_pixels};
 use super::probe::Probe;
 use super::units::check_units;
 use crate::{Observer, Result};
+
+const NO_LOGIT: &str = "the one output seems to be a probability that was scaled or clipped, and no logit; end \
+    the model in a plain sigmoid, or give --task regression";
 
 /// The options that were given, each of which settles a doubt.
 struct Told {
@@ -225,21 +228,32 @@ fn single_outputs<'a>(probe: &Probe<'a>) -> Result<Option<(Vec<f32>, &'a [u32])>
                 network.model().into_iter().flat_map(|it| it.graph.nodes()).map(|it| &it.operation);
             let mut last =
                 operations.rev().take_while(|it| it.layer().is_none() && **it != Operation::Add);
-            if last.any(|it| {
-                matches!(
-                    it,
-                    Operation::Activation(Activation::Sigmoid | Activation::HardSigmoid { .. })
-                )
-            }) {
-                bail!(
-                    "the one output is a probability that was scaled or clipped, and no logit; end the \
-                     model in a plain sigmoid, or give --task regression"
-                );
+            if last.any(is_sigmoid) {
+                bail!("{NO_LOGIT}");
             }
             Ok(Some((probe.outputs_on(examples)?, labels)))
         }
         _ => Ok(None),
     }
+}
+
+fn is_sigmoid(operation: &Operation) -> bool {
+    matches!(operation, Operation::Activation(Activation::Sigmoid | Activation::HardSigmoid { .. }))
+}
+
+/// Refuses an imported classifier's single `outputs` on examples without labels, if they seem to be
+/// probabilities. As logits they would all give class 1.
+pub(super) fn check_is_no_probability(model: &Model, outputs: &[f32]) -> Result<()> {
+    let operations = model.graph.nodes().iter().rev().map(|it| &it.operation);
+    let is_squashed = operations.take_while(|it| it.layer().is_none()).any(is_sigmoid);
+    if model.loss.is_none()
+        && model.graph.outputs() == 1
+        && (is_squashed || outputs.len() >= 32)
+        && outputs.iter().all(|it| (0.0..=1.0).contains(it))
+    {
+        bail!("{NO_LOGIT}");
+    }
+    Ok(())
 }
 
 fn class_mean(outputs: &[f32], labels: &[u32], class: u32) -> f64 {

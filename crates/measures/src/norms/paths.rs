@@ -56,9 +56,7 @@ impl Shared for PathNorms {
             match node.operation {
                 Operation::Activation(Activation::Relu) => {}
                 Operation::Activation(Activation::LeakyRelu { slope }) if slope.abs() <= 1.0 => {}
-                Operation::Activation(other) => {
-                    return skip(format_args!("needs ReLU activations, not {other:?}"));
-                }
+                Operation::Activation(_) => return skip("needs ReLU activations alone"),
                 _ => {}
             }
         }
