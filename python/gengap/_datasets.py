@@ -6,8 +6,17 @@ import numpy as np
 
 from . import _native
 from ._arrays import is_a
+from ._listing import check_numbered_alike
 
 LABELS = ("label", "labels", "target", "class")
+
+
+def check_codes_agree(*sets: Any) -> None:
+    """Refuses data sets in which one name of a `ClassLabel` has two numbers."""
+    features = [it.features for it in sets if is_a(it, "datasets", "Dataset")]
+    for column in features[0] if len(features) > 1 else ():
+        names = (getattr(it.get(column), "names", ()) for it in features)
+        check_numbered_alike((name, at) for it in names for at, name in enumerate(it))
 
 
 def plain(data: Any, label: object = None) -> Any:

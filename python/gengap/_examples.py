@@ -20,7 +20,7 @@ from ._arrays import (
 )
 from ._batches import Batches, is_pair
 from ._call import is_path
-from ._datasets import plain
+from ._datasets import check_codes_agree, plain
 from ._ids import id_columns, pair_ids
 from ._listing import check_agree
 
@@ -192,6 +192,7 @@ def lender(data: Any) -> Pieces | Frame:
 
 def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
     """Takes the examples in memory and their groups out of `options`, and leaves their names."""
+    check_codes_agree(*map(options.get, names))
     given: dict[str, Any] = {name: plain(options.get(name), options.get("label")) for name in names}
     for keyword in ("group", "groups"):
         given = {name: with_group(it, options.get(keyword)) for name, it in given.items()}

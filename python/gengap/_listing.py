@@ -1,7 +1,7 @@
 """What a data set in torchvision's manner lists: its classes, and its files or raw images."""
 
 from bisect import bisect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -87,16 +87,20 @@ def _origins(dataset: Any, keys: list[int], outer: str) -> Iterator[tuple[object
                 yield Path(path).absolute(), transforms
 
 
-def check_agree(sets: Mapping[str, Listing]) -> None:
-    """Refuses data sets that give one class two indices, as where a folder lacks a class, and
-    those whose transforms hide that they share examples with "data". The keys are their roles."""
+def check_numbered_alike(classes: Iterable[tuple[str, int]]) -> None:
     known: dict[str, int] = {}
-    for name, index in (pair for it in sets.values() for pair in sorted(it.classes())):
+    for name, index in classes:
         if known.setdefault(name, index) != index:
             raise ValueError(
                 f"the class {name!r} has the index {known[name]} in one data set and {index} in "
                 "another; give both the same classes"
             )
+
+
+def check_agree(sets: Mapping[str, Listing]) -> None:
+    """Refuses data sets that give one class two indices, as where a folder lacks a class, and
+    those whose transforms hide that they share examples with "data". The keys are their roles."""
+    check_numbered_alike(pair for it in sets.values() for pair in sorted(it.classes()))
     others = [it for role, it in sets.items() if role != "data" and it.dataset is not None]
     seen = sets["data"].origins() if "data" in sets and others else {}
     for own in (it.origins() for it in others if seen):

@@ -13,7 +13,7 @@ from . import _native
 from ._arrays import Array, aligned, array, check_one_axis, is_a, is_frame, listed, text
 from ._batches import Batches, is_loader
 from ._call import call, is_path
-from ._datasets import plain
+from ._datasets import check_codes_agree, plain
 from ._digest import digest
 from ._examples import Frame, Pieces, lend, with_group
 from ._fitted import check_count, check_not_recalled, check_rows, check_trees
@@ -356,6 +356,7 @@ def _mean_loss(model: Any, examples: Examples, options: dict[str, Any]) -> float
 
 
 def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
+    check_codes_agree(options.get("data"), options["holdout"])
     examples = Examples.held_out(options.pop("holdout"), options)
     trained = options.get("data")
     if trained is not None:

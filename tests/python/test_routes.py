@@ -1,5 +1,8 @@
 """Ids that name groups are heeded on every route by which examples come."""
 
+import subprocess
+import sys
+
 import gengap
 import numpy as np
 import pandas as pd
@@ -168,3 +171,48 @@ def test_a_pivot_tables_margins_are_no_ratings(name):
         for it in (False, True)
     )
     assert summed.train == plain.train and plain.train.examples == 400
+
+
+@pytest.mark.parametrize("codes", [["1.1", "1.10"], ["250.0", "250.00"]])
+def test_codes_that_are_one_number_are_not_merged_unasked(visits, codes):
+    frame = visits.assign(label=np.resize([*codes, "V58", "E11", "other"], 400))
+    frame = frame.reset_index(drop=True)
+    with pytest.raises(ValueError, match="labels have both"):
+        gengap.train(frame, "linear", **QUICK)
+    run = gengap.train(frame, "linear", spelling="loose", **QUICK)
+    assert run.outputs(frame.drop(columns="label")).shape == (400, 4)
+
+
+def test_two_data_sets_must_number_their_classes_alike(visits):
+    frame = visits.assign(label=np.resize(["bird", "cat", "dog"], 400)).reset_index(drop=True)
+    train, test, lacking = (
+        Dataset.from_pandas(it, preserve_index=False).class_encode_column("label")
+        for it in (frame[:200], frame[200:], frame[200:].query("label != 'bird'"))
+    )
+    assert gengap.train(train, "linear", test=test, **QUICK).test.examples == 200
+    train.to_parquet("train.parquet")
+    lacking.to_parquet("lacking.parquet")
+    for data, held in (train, lacking), ("train.parquet", "lacking.parquet"):
+        with pytest.raises(ValueError, match="has the index"):
+            gengap.train(data, "linear", test=held, **QUICK)
+    with pytest.raises(ValueError, match="has the index"):
+        gengap.certify(lambda it: (it.x0 > 0) + 0, lacking, data=train, label="label")
+
+
+@pytest.mark.parametrize("count", [3, 100])
+@pytest.mark.parametrize(
+    "end",
+    [lambda it: it.sigmoid().clamp(1e-7, 0.99), lambda it: (it.sigmoid() + (2 * it).sigmoid()) / 2],
+)
+def test_a_probability_is_not_predicted_from_as_a_logit(end, count):
+    class Squashed(nn.Linear):
+        def forward(self, x):
+            return end(super().forward(x))
+
+    x = torch.randn(count, 4)
+    torch.onnx.export(Squashed(4, 1), (x[:1],), "model.onnx", dynamo=False)
+    np.save("x.npy", x)
+    line = [sys.executable, "-m", "gengap", "predict", "model.onnx", "x.npy", "--task"]
+    refused = subprocess.run([*line, "classification"], capture_output=True, text=True)
+    assert refused.returncode == 2 and "probability" in refused.stderr
+    assert len(subprocess.check_output([*line, "regression"]).split()) == count + 1

@@ -5,7 +5,7 @@ use gengap_core::stats::placeholder;
 use gengap_formats::table::{Cell, is_code};
 use hashbrown::{HashMap, HashSet};
 
-use crate::labels::padded_twice;
+use crate::labels::{padded_twice, with_two_lengths};
 use crate::sheet::Entry;
 use crate::spelling::unified;
 use crate::{Spelling, Task};
@@ -59,10 +59,7 @@ impl Spellings {
             let first =
                 self.decimals.entry(number.to_bits()).or_insert_with(|| entry.text().into());
             if *first != entry.text() {
-                return Err(format!(
-                    "the labels have both {first:?} and {:?}; give --spelling loose if that is one class, or else put a letter before each",
-                    entry.text()
-                ));
+                return Err(with_two_lengths(first, &entry.text()));
             }
         }
         self.of(entry)

@@ -1,5 +1,7 @@
 //! How labels become classes or targets.
 
+use std::collections::HashMap;
+
 use gengap_core::{Dataset, Result, Targets, bail};
 use indexmap::{IndexMap, IndexSet};
 
@@ -14,6 +16,20 @@ impl Examples {
         self.labels()?.class(row).ok_or_else(|| {
             self.error_at(row, "its labels are not one-hot; for targets, give --task regression")
         })
+    }
+
+    /// Refuses a file that gives a class another number than `train`'s does.
+    pub(crate) fn check_numbered_as(&self, train: &Self) -> Result<()> {
+        let [own, known] =
+            [self, train].map(|it| it.table.as_ref().map_or(&[][..], |it| &it.classes));
+        let places: HashMap<&String, usize> = known.iter().zip(0..).collect();
+        match own.iter().zip(0..).find(|(name, at)| places.get(name).is_some_and(|it| it != at)) {
+            Some((name, at)) => Err(self.error(format!(
+                "the class {name:?} has the index {at} here, and {} in training; give both the same classes",
+                places[name]
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Each example's class as an index from `index_of`, whose error is given its place.

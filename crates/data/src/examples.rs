@@ -61,6 +61,8 @@ pub(crate) struct TableFacts {
     pub columns: Vec<Column>,
     /// `None` without a header.
     pub label: Option<String>,
+    /// The classes that the label's numbers stand for, if the file names them.
+    pub classes: Vec<String>,
     pub label_position: Option<usize>,
     pub ignored: Option<usize>,
     /// Each row's line in the file; empty for a data frame.

@@ -25,7 +25,7 @@ pub(crate) struct Labels {
     spellings: HashMap<u64, String>,
     /// A bit for each small whole number whose plain spelling has been noted.
     noted: u64,
-    /// Two codes that are one number, such as `038` and `38`.
+    /// Two codes that are one number, such as `038` and `38`, or `1.1` and `1.10`.
     clash: Option<[String; 2]>,
     /// The name of each of the `width` columns, where they have names.
     pub names: Vec<String>,
@@ -96,7 +96,9 @@ impl Labels {
                 if self.spellings.len() <= MAX_CLASSES {
                     let first = self.spellings.entry((number + 0.0).to_bits());
                     let first = first.or_insert_with(|| text.into());
-                    if first != text && (is_code(first) || is_code(text)) {
+                    if first != text
+                        && (is_code(first) || is_code(text) || have_decimals(first, text))
+                    {
                         self.clash.get_or_insert_with(|| [first.clone(), text.into()]);
                     }
                 }
@@ -114,8 +116,9 @@ impl Labels {
     /// Gives each word its `known` or its commonest spelling, and says how many had another.
     pub fn respell(&mut self, known: &[String], rule: Option<Spelling>) -> Result<usize> {
         let bare = |code: &String| code.trim_start_matches('0').to_owned();
-        self.clash
-            .take_if(|[one, other]| rule == Some(Spelling::Loose) && bare(one) == bare(other));
+        self.clash.take_if(|[one, other]| {
+            rule == Some(Spelling::Loose) && (bare(one) == bare(other) || have_decimals(one, other))
+        });
         let mut counted: Vec<_> = self.words.iter().map(|word| (&**word, 0)).collect();
         self.worded.values().for_each(|&word| counted[word].1 += 1);
         let spelt = unified(&counted, known, rule)?;
@@ -157,6 +160,9 @@ impl Labels {
     pub fn check_codes(&self) -> Result<()> {
         let is_long = |it: &f64| it.abs() >= LONGEST_CLASS;
         match &self.clash {
+            Some([one, other]) if have_decimals(one, other) => {
+                Err(Error::input(with_two_lengths(one, other)))
+            }
             Some([one, other]) if one.len().max(other.len()) <= 15 => {
                 Err(Error::input(padded_twice(&format!("{one:?} or {other:?}"))))
             }
@@ -210,6 +216,19 @@ impl Labels {
             }
         }
     }
+}
+
+/// Whether both are written with a point, and one has zeros after all of the other.
+fn have_decimals(one: &str, other: &str) -> bool {
+    one.contains('.')
+        && other.contains('.')
+        && one.trim_end_matches('0') == other.trim_end_matches('0')
+}
+
+pub(crate) fn with_two_lengths(one: &str, other: &str) -> String {
+    format!(
+        "the labels have both {one:?} and {other:?}; give --spelling loose if that is one class, or else put a letter before each"
+    )
 }
 
 pub(crate) fn padded_twice(code: &str) -> String {

@@ -72,7 +72,7 @@ pub struct ReadOptions {
 pub enum Spelling {
     /// Only if they are written alike, or are one number as 3 and 3.0 are
     Exact,
-    /// Also if they differ in letter case, spaces, a final period, Unicode form or leading zeros
+    /// Also if they differ in letter case, spaces, a final period, Unicode form, or leading or trailing zeros
     Loose,
 }
 

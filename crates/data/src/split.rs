@@ -268,6 +268,9 @@ pub(crate) fn divide(
             .examples
             .error("the training examples come in groups, so these need theirs too"));
     }
+    if let [train, test] = &parts[..] {
+        test.examples.check_numbered_as(&train.examples)?;
+    }
     let mut found =
         Division { is_checked, test_fraction: options.test_fraction, ..Default::default() };
     let copied: Vec<bool> = parts

@@ -109,9 +109,11 @@ impl Roles {
         let mut examples = Examples::new(table.path(), &shape, Inputs::Floats(values))?;
         let Self { label, label_position, ignored, spare, kept, ids, .. } = self;
         examples.ids = ids.into_iter().flat_map(|(_, ids)| ids.readings()).collect();
+        let classes = label.map_or(Vec::new(), |at| table.class_names(at).to_vec());
         let label = label.filter(|_| table.has_header()).map(|at| table.names()[at].clone());
         let gaps = table.empty_rows().to_vec();
-        let facts = TableFacts { columns, label, label_position, ignored, lines, gaps, kept };
+        let facts =
+            TableFacts { columns, label, classes, label_position, ignored, lines, gaps, kept };
         (examples.table, examples.groups) = (Some(Arc::new(facts)), groups.into());
         if self.label.is_some() {
             examples = examples.labelled(labels)?;

@@ -158,6 +158,11 @@ impl Table {
         })
     }
 
+    /// The classes that a column's numbers stand for, if the file names them.
+    pub fn class_names(&self, column: usize) -> &[String] {
+        self.records.as_ref().map_or(&[], |it| it.class_names(self.layout.index_cells + column))
+    }
+
     /// From now on, [`Row::padded`] has the white space at a cell's ends.
     pub fn keep_padding(&mut self) {
         self.cells.padded = Some(Vec::new());

@@ -19,6 +19,11 @@ pub(super) trait Records: Send {
         0
     }
 
+    /// The classes that a column's numbers stand for, if the file names them.
+    fn class_names(&self, _column: usize) -> &[String] {
+        &[]
+    }
+
     /// What a column holds, if not single values. Its cells are then empty.
     fn unfit(&self, _column: usize) -> Option<&'static str> {
         None

@@ -39,6 +39,8 @@ enum Value<'a> {
 
 pub struct Column {
     pub name: String,
+    /// What its numbers stand for, as Hugging Face's `ClassLabel` says.
+    pub classes: Vec<String>,
     leaf: usize,
     meaning: Meaning,
     is_optional: bool,
@@ -81,7 +83,17 @@ impl Column {
         };
         let (name, is_optional) = (root.name().trim().to_owned(), own.max_def_level() > 0);
         let (texts, joined) = Default::default();
-        Self { name, leaf, meaning, is_optional, reader: None, texts, joined, has_dates: None }
+        Self {
+            name,
+            classes: Vec::new(),
+            leaf,
+            meaning,
+            is_optional,
+            reader: None,
+            texts,
+            joined,
+            has_dates: None,
+        }
     }
 
     /// Reads a duration in seconds. Parquet has it as a bare integer, and only its `numpy` type has the unit.

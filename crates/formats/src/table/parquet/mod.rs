@@ -48,9 +48,14 @@ pub(super) fn open(path: &Path) -> Result<Opened> {
         at == 0 || schema.get_column_root_idx(at) != schema.get_column_root_idx(at - 1)
     });
     let mut columns = Vec::from_iter(leaves.map(|at| Column::new(schema, at)));
-    let pandas = about.key_value_metadata().into_iter().flatten().find(|it| it.key == "pandas");
-    let pandas: Value =
-        pandas.and_then(|it| serde_json::from_str(it.value.as_ref()?).ok()).unwrap_or_default();
+    let [pandas, hub]: [Value; 2] = ["pandas", "huggingface"].map(|key| {
+        let own = about.key_value_metadata().into_iter().flatten().find(|it| it.key == key);
+        own.and_then(|it| serde_json::from_str(it.value.as_ref()?).ok()).unwrap_or_default()
+    });
+    for column in &mut columns {
+        let names = hub["info"]["features"][&column.name]["names"].clone();
+        column.classes = serde_json::from_value(names).unwrap_or_default();
+    }
     for described in pandas["columns"].as_array().into_iter().flatten() {
         let own = columns.iter_mut().filter(|it| described["field_name"] == *it.name);
         own.for_each(|it| it.take_type(described["numpy_type"].as_str().unwrap_or_default()));
@@ -129,6 +134,10 @@ impl Records for Parquet {
 
     fn index_cells(&self) -> usize {
         self.columns.iter().take_while(|it| it.is_unnamed_index()).count()
+    }
+
+    fn class_names(&self, column: usize) -> &[String] {
+        &self.columns[column].classes
     }
 
     fn unfit(&self, column: usize) -> Option<&'static str> {
