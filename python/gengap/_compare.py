@@ -13,8 +13,9 @@ from ._call import call, is_path
 from ._errors import needed
 from ._examples import Frame, lend, results_table
 from ._fitted import check_rows, check_trees
+from ._held_out import Examples
 from ._options import CompareOptions, Data, PathLike
-from ._predictors import Examples, judged, results, whole
+from ._predictors import judged, results, whole
 from ._record import Fields, fields, framed
 
 if TYPE_CHECKING:

@@ -16,9 +16,10 @@ from ._dependence import check_is_causal
 from ._errors import needed
 from ._examples import are_texts
 from ._forward import Runner
+from ._held_out import Examples
 from ._loaders import Settled
 from ._padding import LOSS_MASKS, UNSCORED, check_padding, in_loss, padding_of
-from ._predictors import Examples, judged
+from ._predictors import judged
 from ._pretrained import LONGEST, READING, hub_options, load_module
 from ._tasks import is_language_model
 from ._unread import check_beside_tokens

@@ -17,6 +17,7 @@ from ._datasets import plain
 from ._errors import calling
 from ._examples import Frame, Pieces, lend, results_table
 from ._folder import Folder, Run, fit
+from ._held_out import HELD_OUT
 from ._matrices import Completion, Sensing
 from ._options import (
     CertifyOptions,
@@ -27,7 +28,7 @@ from ._options import (
     TrainOptions,
     VerifyOptions,
 )
-from ._predictors import HELD_OUT, certify_predictor, certify_via, is_predictor, whole
+from ._predictors import certify_predictor, certify_via, is_predictor, whole
 from ._pretrained import TABLES, examine_pretrained, is_pretrained
 from ._ratings import Ratings
 from ._record import Fields, Record, fields
