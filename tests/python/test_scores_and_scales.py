@@ -1,8 +1,12 @@
 """Errors, margins and products of norms are those of the function that a module computes."""
 
 import copy
+import subprocess
+import sys
 
 import gengap
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -456,3 +460,46 @@ def test_a_layer_that_is_sparse_or_quantized_is_not_dropped_from_the_whole():
         gengap.measure(recurrent)
     with pytest.raises(TypeError, match="weights of its own"):
         gengap.measure({"body": model[0].state_dict(), "head.weight": weight})
+
+
+@pytest.mark.parametrize("score", ["acc", "rmse", "loss"])
+@pytest.mark.parametrize(
+    "other", ["std_err", "acc_err", "acc_std", "calibration_error", "grad_acc"]
+)
+def test_a_gap_is_not_made_of_spreads(score, other):
+    random, gap = np.random.default_rng(0), np.linspace(0.01, 0.2, 12)
+    runs = pd.DataFrame({"norm": range(12), f"train_{score}": random.uniform(0.5, 0.7, 12)})
+    runs[f"test_{score}"] = runs[f"train_{score}"] + (-gap if score == "acc" else gap)
+    runs = runs.assign(
+        **{f"{it}_{other}": random.uniform(0.01, 0.02, 12) for it in ("train", "test")}
+    )
+    assert gengap.rank(runs, quiet=True).to_pandas().kendall_tau["norm"] == pytest.approx(1)
+
+
+def test_a_log_probability_is_no_logit():
+    class Logged(nn.Linear):
+        def forward(self, x):
+            return (super().forward(x).mul(9).sigmoid() + 1e-8).log()
+
+    model, x = Logged(4, 1), torch.randn(200, 4)
+    with pytest.raises(ValueError, match="log-probability"):
+        gengap.measure(model, (x, (model(x)[:, 0] > -0.69).long()))
+
+
+@pytest.mark.parametrize("count", [3, 100])
+@pytest.mark.parametrize(
+    "end",
+    [lambda it: it.sigmoid().clamp(1e-7, 0.99), lambda it: (it.sigmoid() + (2 * it).sigmoid()) / 2],
+)
+def test_a_probability_is_not_predicted_from_as_a_logit(end, count):
+    class Squashed(nn.Linear):
+        def forward(self, x):
+            return end(super().forward(x))
+
+    x = torch.randn(count, 4)
+    torch.onnx.export(Squashed(4, 1), (x[:1],), "model.onnx", dynamo=False)
+    np.save("x.npy", x)
+    line = [sys.executable, "-m", "gengap", "predict", "model.onnx", "x.npy", "--task"]
+    refused = subprocess.run([*line, "classification"], capture_output=True, text=True)
+    assert refused.returncode == 2 and "probability" in refused.stderr
+    assert len(subprocess.check_output([*line, "regression"]).split()) == count + 1

@@ -291,5 +291,10 @@ pub fn check_logits(outputs: &[f32], labels: &[u32]) -> Result<()> {
              that is above 0 for class 1 alone, or give --task regression"
         );
     }
+    if most < 1e-3 && high > -0.7 && high > low + 1.0 && labels.len() >= 32 {
+        bail!(
+            "the one output is never positive, as a log-probability is; have the model give its logit"
+        );
+    }
     Ok(())
 }

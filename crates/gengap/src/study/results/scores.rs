@@ -23,8 +23,29 @@ const SHARES: &[&str] = &[
     "error", "err", "acc", "accuracy", "f1", "auc", "top1", "top5", "acc1", "acc5", "dice", "iou",
     "miou",
 ];
+const ERRORS: &[&str] = &["error", "err"];
 const ACCURACIES: &[&str] = &["acc", "accuracy", "acc1"];
 const NEGATED: &[&str] = &["neg", "negative", "negated", "minus", "1minus"];
+/// Words that make a score's name that of its spread, or of something else.
+const NO_SCORES: &[&str] = &[
+    "std",
+    "stdev",
+    "stddev",
+    "sd",
+    "se",
+    "sem",
+    "stderr",
+    "standard",
+    "var",
+    "variance",
+    "ci",
+    "bar",
+    "lower",
+    "upper",
+    "calibration",
+    "grad",
+    "gradient",
+];
 const CLOCKS: &[&str] = &["epoch", "step", "iteration", "iter"];
 const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
 const LOSSES: &[&str] = &[
@@ -99,7 +120,13 @@ pub fn names_both_tasks<'a>(name: &str, values: impl Iterator<Item = &'a str> + 
 pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
     let only = |side: &[&str], kind: &[&str]| {
         let is_it = |at: &usize| has_word(&names[*at], &[side]) && has_word(&names[*at], &[kind]);
-        let is_other = |at: &usize| !kind.contains(&"loss") && has_word(&names[*at], &[&["loss"]]);
+        // `acc_err` is an error bar, and `mae_loss` a loss.
+        let others: &[&[&str]] = match kind {
+            ["loss"] => &[NO_SCORES, ERRORS],
+            ERRORS => &[NO_SCORES, ACCURACIES, &["loss", "f1", "auc", "rmse", "mse", "mae", "r2"]],
+            _ => &[NO_SCORES, ERRORS, &["loss"]],
+        };
+        let is_other = |at: &usize| has_word(&names[*at], others);
         let mut found = Vec::from_iter((0..names.len()).filter(|at| is_it(at) && !is_other(at)));
         // scikit-learn has each split's score beside their mean, and Lightning each step's.
         if found.len() > 1 {
@@ -114,7 +141,7 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         found.into_iter().exactly_one().ok()
     };
     let kinds: [(&[&str], f64); 17] = [
-        (&["error", "err"], 1.0),
+        (ERRORS, 1.0),
         (ACCURACIES, -1.0),
         (&["rmse"], 1.0),
         (&["loss"], 1.0),
