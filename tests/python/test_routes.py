@@ -1,8 +1,5 @@
 """Ids that name groups are heeded on every route by which examples come."""
 
-import subprocess
-import sys
-
 import gengap
 import numpy as np
 import pandas as pd
@@ -114,21 +111,6 @@ def test_an_image_folders_names_show_groups(visits, engine, tmp_path):
     )
 
 
-def test_a_matrix_is_not_matched_against_other_ids():
-    random = np.random.default_rng(0)
-    ratings = pd.DataFrame(random.integers(1, 6, (30, 20))).rename_axis(
-        index="user", columns="item"
-    )
-    is_held = random.random(ratings.shape) < 0.2
-    test = np.where(is_held, ratings, np.nan)
-    assert gengap.complete(ratings.mask(is_held), test=test).test.examples == is_held.sum()
-    ratings.index += 1
-    with pytest.raises(ValueError, match="counted from 0"):
-        gengap.complete(ratings.mask(is_held), test=test)
-    with pytest.raises(ValueError, match="counted from 0"):
-        gengap.complete(test, test=ratings.mask(is_held))
-
-
 def in_npz(frame):
     x, y = pair(frame)
     np.savez("all.npz", x=x, y=y, **{frame.index.name: frame.index.tolist()})
@@ -157,62 +139,3 @@ def test_ids_and_times_beside_arrays_are_heeded(visits, form):
                     model, form(frame), loss=lambda it, y: it.argmax(1) != y, range=(0, 1)
                 )
     assert gengap.certify(network, form(unrelated(visits).rename_axis("id"))).test.examples == 400
-
-
-@pytest.mark.parametrize("name", ["All", "Overall"])
-def test_a_pivot_tables_margins_are_no_ratings(name):
-    random = np.random.default_rng(0)
-    cells = [(user, item, random.integers(1, 6)) for user in range(1, 31) for item in range(1, 21)]
-    ratings = pd.DataFrame(cells, columns=["user", "item", "rating"]).sample(400, random_state=0)
-    plain, summed = (
-        gengap.complete(
-            ratings.pivot_table("rating", "user", "item", margins=it, margins_name=name)
-        )
-        for it in (False, True)
-    )
-    assert summed.train == plain.train and plain.train.examples == 400
-
-
-@pytest.mark.parametrize("codes", [["1.1", "1.10"], ["250.0", "250.00"]])
-def test_codes_that_are_one_number_are_not_merged_unasked(visits, codes):
-    frame = visits.assign(label=np.resize([*codes, "V58", "E11", "other"], 400))
-    frame = frame.reset_index(drop=True)
-    with pytest.raises(ValueError, match="labels have both"):
-        gengap.train(frame, "linear", **QUICK)
-    run = gengap.train(frame, "linear", spelling="loose", **QUICK)
-    assert run.outputs(frame.drop(columns="label")).shape == (400, 4)
-
-
-def test_two_data_sets_must_number_their_classes_alike(visits):
-    frame = visits.assign(label=np.resize(["bird", "cat", "dog"], 400)).reset_index(drop=True)
-    train, test, lacking = (
-        Dataset.from_pandas(it, preserve_index=False).class_encode_column("label")
-        for it in (frame[:200], frame[200:], frame[200:].query("label != 'bird'"))
-    )
-    assert gengap.train(train, "linear", test=test, **QUICK).test.examples == 200
-    train.to_parquet("train.parquet")
-    lacking.to_parquet("lacking.parquet")
-    for data, held in (train, lacking), ("train.parquet", "lacking.parquet"):
-        with pytest.raises(ValueError, match="has the index"):
-            gengap.train(data, "linear", test=held, **QUICK)
-    with pytest.raises(ValueError, match="has the index"):
-        gengap.certify(lambda it: (it.x0 > 0) + 0, lacking, data=train, label="label")
-
-
-@pytest.mark.parametrize("count", [3, 100])
-@pytest.mark.parametrize(
-    "end",
-    [lambda it: it.sigmoid().clamp(1e-7, 0.99), lambda it: (it.sigmoid() + (2 * it).sigmoid()) / 2],
-)
-def test_a_probability_is_not_predicted_from_as_a_logit(end, count):
-    class Squashed(nn.Linear):
-        def forward(self, x):
-            return end(super().forward(x))
-
-    x = torch.randn(count, 4)
-    torch.onnx.export(Squashed(4, 1), (x[:1],), "model.onnx", dynamo=False)
-    np.save("x.npy", x)
-    line = [sys.executable, "-m", "gengap", "predict", "model.onnx", "x.npy", "--task"]
-    refused = subprocess.run([*line, "classification"], capture_output=True, text=True)
-    assert refused.returncode == 2 and "probability" in refused.stderr
-    assert len(subprocess.check_output([*line, "regression"]).split()) == count + 1

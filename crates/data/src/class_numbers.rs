@@ -5,7 +5,7 @@ use gengap_core::stats::placeholder;
 use gengap_formats::table::{Cell, is_code};
 use hashbrown::{HashMap, HashSet};
 
-use crate::labels::{padded_twice, with_two_lengths};
+use crate::labels::{are_two_codes, in_two_spellings, padded_twice};
 use crate::sheet::Entry;
 use crate::spelling::unified;
 use crate::{Spelling, Task};
@@ -23,8 +23,8 @@ pub(crate) struct Spellings {
     counts: Vec<usize>,
     /// The length of each whole number's digits where it was first met, with any leading zeros.
     lengths: HashMap<u64, usize>,
-    /// How the labels first wrote each whole number that they wrote with decimals.
-    decimals: HashMap<u64, String>,
+    /// How the labels first wrote each number, with a point and without.
+    written: HashMap<(u64, bool), String>,
     rule: Option<Spelling>,
     /// Whether the labels are known to be classes, so that `401.9` is one too.
     are_classes: bool,
@@ -47,19 +47,18 @@ impl Spellings {
         }
     }
 
-    /// As [`Self::of`]. Labels that write one number with several counts of decimals are codes.
+    /// As [`Self::of`]. Labels that spell one number in several ways may be codes.
     pub fn of_label(&mut self, entry: &Entry) -> Result<usize, String> {
         let is_padding = |text: &str| PADDING.iter().any(|it| text.eq_ignore_ascii_case(it));
         if !self.are_classes && entry.cell == Cell::Text && is_padding(&entry.text()) {
             return Err("this label seems to be padding; leave such rows out, or give --task classification if it is a class".to_owned());
         }
-        if let (Cell::Number(number), true, None) =
-            (entry.cell, entry.has_text() && entry.text().contains('.'), self.rule)
-        {
-            let first =
-                self.decimals.entry(number.to_bits()).or_insert_with(|| entry.text().into());
-            if *first != entry.text() {
-                return Err(with_two_lengths(first, &entry.text()));
+        if let (Cell::Number(number), true, None) = (entry.cell, entry.has_text(), self.rule) {
+            let text = entry.text();
+            let first = self.written.entry((number.to_bits(), text.contains('.')));
+            let first = first.or_insert_with(|| text.to_string());
+            if *first != text && are_two_codes(first, &text) {
+                return Err(in_two_spellings(first, &text));
             }
         }
         self.of(entry)

@@ -97,7 +97,7 @@ impl Labels {
                     let first = self.spellings.entry((number + 0.0).to_bits());
                     let first = first.or_insert_with(|| text.into());
                     if first != text
-                        && (is_code(first) || is_code(text) || have_decimals(first, text))
+                        && (is_code(first) || is_code(text) || are_two_codes(first, text))
                     {
                         self.clash.get_or_insert_with(|| [first.clone(), text.into()]);
                     }
@@ -117,7 +117,7 @@ impl Labels {
     pub fn respell(&mut self, known: &[String], rule: Option<Spelling>) -> Result<usize> {
         let bare = |code: &String| code.trim_start_matches('0').to_owned();
         self.clash.take_if(|[one, other]| {
-            rule == Some(Spelling::Loose) && (bare(one) == bare(other) || have_decimals(one, other))
+            rule == Some(Spelling::Loose) && (bare(one) == bare(other) || are_two_codes(one, other))
         });
         let mut counted: Vec<_> = self.words.iter().map(|word| (&**word, 0)).collect();
         self.worded.values().for_each(|&word| counted[word].1 += 1);
@@ -160,8 +160,8 @@ impl Labels {
     pub fn check_codes(&self) -> Result<()> {
         let is_long = |it: &f64| it.abs() >= LONGEST_CLASS;
         match &self.clash {
-            Some([one, other]) if have_decimals(one, other) => {
-                Err(Error::input(with_two_lengths(one, other)))
+            Some([one, other]) if are_two_codes(one, other) => {
+                Err(Error::input(in_two_spellings(one, other)))
             }
             Some([one, other]) if one.len().max(other.len()) <= 15 => {
                 Err(Error::input(padded_twice(&format!("{one:?} or {other:?}"))))
@@ -218,14 +218,17 @@ impl Labels {
     }
 }
 
-/// Whether both are written with a point, and one has zeros after all of the other.
-fn have_decimals(one: &str, other: &str) -> bool {
-    one.contains('.')
-        && other.contains('.')
-        && one.trim_end_matches('0') == other.trim_end_matches('0')
+/// Whether two spellings of one number may be two codes, as `1.1` and `1.10` or `1E2` and `10E1` may.
+pub(crate) fn are_two_codes(one: &str, other: &str) -> bool {
+    let has_letter = |it: &str| it.contains(['e', 'E']) && !it.contains(['.', '+', '-']);
+    has_letter(one)
+        || has_letter(other)
+        || one.contains('.')
+            && other.contains('.')
+            && one.trim_end_matches('0') == other.trim_end_matches('0')
 }
 
-pub(crate) fn with_two_lengths(one: &str, other: &str) -> String {
+pub(crate) fn in_two_spellings(one: &str, other: &str) -> String {
     format!(
         "the labels have both {one:?} and {other:?}; give --spelling loose if that is one class, or else put a letter before each"
     )

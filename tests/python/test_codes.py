@@ -1,0 +1,71 @@
+"""The codes of classes, users and items mean the same in every set."""
+
+import gengap
+import numpy as np
+import pandas as pd
+import pytest
+from datasets import Dataset
+
+QUICK = {"only": ["parameters"], "quiet": True}
+
+
+@pytest.fixture
+def inputs():
+    return pd.DataFrame(np.random.default_rng(0).normal(size=(400, 6))).add_prefix("x")
+
+
+def test_a_matrix_is_not_matched_against_other_ids():
+    random = np.random.default_rng(0)
+    ratings = pd.DataFrame(random.integers(1, 6, (30, 20))).rename_axis(
+        index="user", columns="item"
+    )
+    is_held = random.random(ratings.shape) < 0.2
+    test = np.where(is_held, ratings, np.nan)
+    assert gengap.complete(ratings.mask(is_held), test=test).test.examples == is_held.sum()
+    ratings.index += 1
+    with pytest.raises(ValueError, match="counted from 0"):
+        gengap.complete(ratings.mask(is_held), test=test)
+    with pytest.raises(ValueError, match="counted from 0"):
+        gengap.complete(test, test=ratings.mask(is_held))
+
+
+@pytest.mark.parametrize("name", ["All", "Overall"])
+def test_a_pivot_tables_margins_are_no_ratings(name):
+    random = np.random.default_rng(0)
+    cells = [(user, item, random.integers(1, 6)) for user in range(1, 31) for item in range(1, 21)]
+    ratings = pd.DataFrame(cells, columns=["user", "item", "rating"]).sample(400, random_state=0)
+    plain, summed = (
+        gengap.complete(
+            ratings.pivot_table("rating", "user", "item", margins=it, margins_name=name)
+        )
+        for it in (False, True)
+    )
+    assert summed.train == plain.train and plain.train.examples == 400
+
+
+@pytest.mark.parametrize("codes", [["1.1", "1.10"], ["250.0", "250.00"], ["1E2", "10E1"]])
+def test_codes_that_are_one_number_are_not_merged_unasked(inputs, codes):
+    frame = inputs.assign(label=np.resize([*codes, "V58", "E11", "other"], 400))
+    with pytest.raises(ValueError, match="labels have both"):
+        gengap.train(frame, "linear", **QUICK)
+    with pytest.raises(ValueError, match="labels have both"):
+        table = {"y": frame.label, "guess": frame.label[::-1].to_numpy()}
+        gengap.certify(pd.DataFrame(table), label="y", task="classification")
+    run = gengap.train(frame, "linear", spelling="loose", **QUICK)
+    assert run.outputs(frame.drop(columns="label")).shape == (400, 4)
+
+
+def test_two_data_sets_must_number_their_classes_alike(inputs):
+    frame = inputs.assign(label=np.resize(["bird", "cat", "dog"], 400))
+    train, test, lacking = (
+        Dataset.from_pandas(it, preserve_index=False).class_encode_column("label")
+        for it in (frame[:200], frame[200:], frame[200:].query("label != 'bird'"))
+    )
+    assert gengap.train(train, "linear", test=test, **QUICK).test.examples == 200
+    train.to_parquet("train.parquet")
+    lacking.to_parquet("lacking.parquet")
+    for data, held in (train, lacking), ("train.parquet", "lacking.parquet"):
+        with pytest.raises(ValueError, match="has the index"):
+            gengap.train(data, "linear", test=held, **QUICK)
+    with pytest.raises(ValueError, match="has the index"):
+        gengap.certify(lambda it: (it.x0 > 0) + 0, lacking, data=train, label="label")
