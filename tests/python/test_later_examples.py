@@ -420,3 +420,17 @@ def test_a_duration_is_in_seconds_whatever_its_unit(random):
         waits = pd.to_timedelta(frame.x0, "s").astype(f"timedelta64[{unit}]")
         frame.assign(x0=waits).to_parquet("waits.parquet")
         assert np.array_equal(run.predict("waits.parquet"), run.predict(frame))
+
+
+def test_a_run_keeps_its_test_examples_when_their_file_changes(random):
+    frame = table(random, 900)
+    frame[:300].to_csv("train.csv", index=False)
+    frame[300:600].to_csv("test.csv", index=False)
+    run = gengap.train("train.csv", "linear", test="test.csv", out="run", quiet=True)
+    frame[300:][::-1].to_csv("test.csv", index=False)
+    assert gengap.measure("run", only="parameters").test == run.test
+    frame[400:600].to_csv("test.csv", index=False)
+    found = gengap.measure("run", quiet=True)
+    assert found.test is None and any("200 of the run's 300" in it for it in found.warnings)
+    assert gengap.load("run").test == run.test and not gengap.verify("run").verified
+    assert gengap.measure("run", test="test.csv", only="parameters").test.examples == 200

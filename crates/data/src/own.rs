@@ -57,7 +57,12 @@ pub fn own_examples(
         }
     };
     let options = DataOptions { limit: given.limit, ..own.clone() };
-    let mut data = loaded.prepare_for(Purpose::Recall(seen), &options, Some(model), seed)?;
+    let mut data = loaded.prepare_for(
+        Purpose::Recall(seen, given.test.is_some()),
+        &options,
+        Some(model),
+        seed,
+    )?;
     let DataOptions { test_fraction, .. } = from_spec(&run.spec)?;
     data.spec = DataOptions { test_fraction, ..own }.spec();
     Ok(data)

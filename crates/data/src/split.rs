@@ -28,8 +28,9 @@ pub enum Purpose<'a> {
     Certify,
     /// Measuring a model, which has seen these examples.
     Measure(Option<&'a Seen>),
-    /// Measuring a run on those of the examples that it was trained and tested on.
-    Recall(&'a Seen),
+    /// Measuring a run on those of the examples that it was trained and tested on, and whether
+    /// other test examples were asked for.
+    Recall(&'a Seen, bool),
     /// A hold-out certificate. The last part is the held-out one.
     Holdout,
 }
@@ -289,7 +290,7 @@ pub(crate) fn divide(
     }
     let seen = match purpose {
         Purpose::Measure(seen) => seen,
-        Purpose::Recall(seen) => Some(seen),
+        Purpose::Recall(seen, _) => Some(seen),
         Purpose::Train | Purpose::Certify => None,
         Purpose::Holdout => {
             let last = parts.len() - 1;
@@ -310,16 +311,16 @@ pub(crate) fn divide(
     let is_split = parts.len() > 1
         || options.test_fraction.map_or(is_new, |it| it > 0.0)
         || matches!(purpose, Purpose::Certify);
-    if is_checked && is_split && !matches!(purpose, Purpose::Recall(_)) {
+    if is_checked && is_split && !matches!(purpose, Purpose::Recall(..)) {
         parts[parts.len() - 1].examples.check_groups(options, found.copied)?;
     }
     if matches!(purpose, Purpose::Certify) {
         windows.check_apart(0, &parts[0].examples)?;
     }
-    if is_split && !matches!(purpose, Purpose::Recall(_)) {
+    if is_split && !matches!(purpose, Purpose::Recall(..)) {
         windows.check_split(&parts[parts.len() - 1].examples)?;
     }
-    if let Purpose::Recall(seen) = purpose {
+    if let Purpose::Recall(seen, _) = purpose {
         recall(parts, seen, options)?;
         found.has_copies = seen.copied && repeats(&parts[0].keys());
     } else {
@@ -374,6 +375,22 @@ pub(crate) fn divide(
         if found.tests_training && matches!(purpose, Purpose::Certify) {
             return Err(test.examples.error(TESTS_TRAINING));
         }
+    }
+    if let (Purpose::Recall(seen, false), [_, test]) = (purpose, &mut parts[..])
+        && options.test.is_some()
+        && test.keys() != seen.test
+        && !test.recall(&seen.test, &[])
+        && (options.classes.is_empty() || test.places.is_empty())
+    {
+        let (name, kept, all) =
+            (test.examples.name().to_string(), test.places.len(), seen.test.len());
+        warn!(
+            warnings,
+            Skipped,
+            "{name}: it has changed, and has {kept} of the run's {all} test examples, so there is no test error; --test takes a file as it is"
+        );
+        parts.truncate(1);
+        (found.leaked, found.tests_training) = (0, false);
     }
     Ok(found)
 }
