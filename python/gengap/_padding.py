@@ -44,7 +44,8 @@ def _numbered(frames: Tensor) -> Tensor:
 
 
 def check_frames(inputs: Tensor, labels: Tensor) -> None:
-    """As `check_padding`, for sequences of vectors with labels or targets for each step."""
+    """As `check_padding`, for tokens or vectors with labels or targets for each step."""
+    inputs = inputs[..., None] if inputs.ndim == 2 and inputs.dtype == torch.int64 else inputs
     steps = (it for it in (inputs, inputs.movedim(-1, 1)) if it.shape[:2] == labels.shape[:2])
     if inputs.ndim == 3 and (frames := next(steps, None)) is not None:
         is_unscored = (labels == UNSCORED).reshape(*labels.shape[:2], -1).all(2).cpu()
@@ -65,8 +66,12 @@ def check_padding(ids: Tensor, labels: Tensor, declared: int | None) -> None:
         repeats = (rows[:, 1:] == token) & (rows[:, :-1] == token)
         inner, outer = ((repeats & it).sum() for it in (~fills[:, 1:], fills[:, 1:]))
         is_filler = 4 * inner < outer and is_filled.sum() > max(2, len(rows) // 4)
-        scored = set(marks[fills & is_filled[:, None]].tolist()) - {UNSCORED}
-        if (token == declared or is_filler) and len(scored) == 1 and not fills.all():
+        # Where each label is the next token, the padding beside the text may have a real one.
+        fills = fills & is_filled[:, None]
+        scored = (
+            set(it.tolist()) - {UNSCORED} for it in (marks[fills], marks[:, :-1][fills[:, 1:]])
+        )
+        if (token == declared or is_filler) and 1 in map(len, scored) and not fills.all():
             raise ValueError(
                 "the sequences seem to be filled up with padding, which would be scored; give its "
                 f"tokens the label {UNSCORED} or an attention_mask, or give the loss as a function"

@@ -125,6 +125,11 @@ def _objective(
                 "the labels are one-hot, but for a few rows without a 1; leave those examples out, "
                 'or give task="multi-label"'
             )
+        if task is None and _are_padded_distributions(labels):
+            raise ValueError(
+                "each step's labels sum to 1 or are all 0, as padding may be; give classes, with "
+                f'{UNSCORED} for padding, or task="multi-label" or "regression" to score every step'
+            )
         guessed = None if task else MultiLabel().labels(*batch)
         return MultiLabel(guessed) if are_flags else None
     if len(axes) != 1:
@@ -147,6 +152,13 @@ def _may_be_shares(outputs: Tensor, labels: Tensor, axis: int) -> bool:
     return bool((outputs.sum(axis) - 1).abs().median() < 0.2 or own < soft)
 
 
+def _are_padded_distributions(labels: Tensor) -> bool:
+    """Whether some steps have zeros alone, and each of the others a distribution."""
+    if labels.ndim < 3 or (is_real := labels.any(-1)).all():
+        return False
+    return are_distributions(labels[is_real].flatten(1))
+
+
 def _check_targets(inputs: Parts, outputs: Tensor, targets: Tensor) -> None:
     """Refuses targets that would be paired with the wrong outputs, or with those of padding."""
     found, wanted = ([size for size in it.shape[1:] if size > 1] for it in (outputs, targets))
@@ -156,8 +168,7 @@ def _check_targets(inputs: Parts, outputs: Tensor, targets: Tensor) -> None:
             f"{tuple(targets.shape[1:])}; give the labels the outputs' order of axes"
         )
     # A distribution of zeros marks its own padding.
-    is_soft = targets.ndim > 2 and are_distributions(targets[targets.any(-1)].flatten(1))
-    if "attention_mask" not in inputs and not is_soft:
+    if "attention_mask" not in inputs and not _are_padded_distributions(targets):
         for first in list(tensors_in(inputs).values())[:1]:
             check_frames(first, targets)
 

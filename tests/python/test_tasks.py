@@ -367,3 +367,24 @@ def test_a_classifiers_padding_needs_its_mask():
         batch = {"input_ids": ids, "attention_mask": mask.long(), "labels": y}
         found = gengap.measure(model, [batch], only="parameters").train.loss
         assert found == pytest.approx(model(**batch).loss.item(), 1e-5)
+
+
+@pytest.mark.parametrize("form", ["shifted", "one logit", "one-hot", "zero rows"])
+def test_padding_is_not_scored_in_any_form_of_labels(form):
+    is_real = torch.arange(14) < torch.randint(3, 15, (64, 1))
+    ids, tags = torch.randint(1, 12, (64, 14)) * is_real, torch.randint(2, (64, 14)) * is_real
+    hot = nn.functional.one_hot(tags).float()
+    width, x, y = {
+        "shifted": (12, ids.flip(1)[:, :-1], ids.flip(1)[:, 1:]),
+        "one logit": (1, ids, tags.float()),
+        "one-hot": (2, ids, hot),
+        "zero rows": (2, ids, hot * is_real[..., None]),
+    }[form]
+    model = nn.Sequential(nn.Embedding(12, 4, padding_idx=0), nn.Linear(4, width))
+    with pytest.raises(ValueError, match="padding"):
+        gengap.measure(model, (x, y), only="parameters")
+    if form == "zero rows":
+        classes = tags.masked_fill(~is_real, -100)
+        found = gengap.measure(model, (x, classes), only="parameters").train.loss
+        loss = nn.functional.cross_entropy(model(x)[is_real], tags[is_real])
+        assert found == pytest.approx(loss.item(), 1e-5)
