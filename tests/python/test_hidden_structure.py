@@ -194,6 +194,9 @@ def test_a_training_error_as_a_fraction_is_not_taken_from_a_test_error_in_percen
         gengap.rank(runs.assign(train_error=np.linspace(0, 0.2, 8)))
     with pytest.raises(ValueError, match="in percent"):
         gengap.rank(runs.assign(train_error=np.linspace(0, 4, 8), test_error=runs.test_error / 100))
+    small = pd.DataFrame({"norm": range(8), "train_error": np.linspace(0.001, 0.002, 8)})
+    with pytest.raises(ValueError, match="in percent"):
+        gengap.rank(small.assign(test_error_pct=np.linspace(0.3, 0.9, 8)))
     for percents in (np.linspace(0, 0.9, 8), np.zeros(8)):
         ranking = gengap.rank(runs.assign(train_error=percents)).to_pandas()
         assert ranking.kendall_tau["norm"] == pytest.approx(1)

@@ -143,6 +143,19 @@ pub fn read_table(
         status: None,
     };
     let has_clock = settings.iter().any(|at| is_clock(&as_column(at)));
+    let says_percent = |at: usize| {
+        columns[at].is_percent == Some(true)
+            || names[at].contains('%')
+            || has_word(&names[at], &[&["pct", "percent"]])
+    };
+    // Beside a score that is marked as in percent, one that never exceeds 1 may be a fraction.
+    let may_be_fraction = |at: usize| {
+        let values = &columns[at].values;
+        !says_percent(at) && values.iter().any(|&it| it > 0.0) && !values.iter().any(|&it| it > 1.0)
+    };
+    let is_marked_otherwise = pair.is_some_and(|(train, test, _)| {
+        [[train, test], [test, train]].iter().any(|&[a, b]| says_percent(a) && may_be_fraction(b))
+    });
     let mut ignored = Vec::new();
     for (index, cells) in columns.into_iter().enumerate().filter(|(i, _)| !settings.contains(i)) {
         let numbers = cells.values.iter().filter(|value| !value.is_nan()).count();
@@ -194,7 +207,7 @@ pub fn read_table(
                 names[test]
             );
         }
-        if differ_in_unit(&train, &results.scores[0]) {
+        if is_marked_otherwise || differ_in_unit(&train, &results.scores[0]) {
             let cause = format!(
                 "only one of {:?} and {:?} is in percent, or seems so; write both alike, or add a column gap",
                 train.name, names[test]
