@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from . import _native
-from ._arrays import aligned, array, is_a, text
+from ._arrays import Array, aligned, array, is_a, text
 from ._listing import Listing
 
 
@@ -29,6 +31,11 @@ def pair_ids(inputs: Any, labels: Any) -> dict[str, Any]:
 def file_ids(listing: Listing) -> dict[str, Any]:
     files = listing.files()
     return dict(_native.file_ids(files, len(listing.classes()))) if files else {}
+
+
+def read_ids(source: Mapping[str, Any]) -> dict[str, Array]:
+    """Those that the extension found in a source. Its JSON has null for a missing one."""
+    return {name: np.array(ids, float) for name, ids in source["ids"]}
 
 
 def id_columns(ids: Mapping[str, Any]) -> list[tuple[str, list[float], list[str]]]:

@@ -17,6 +17,7 @@ from ._errors import needed
 from ._examples import are_texts
 from ._forward import Runner
 from ._held_out import Examples
+from ._ids import read_ids
 from ._loaders import Settled
 from ._padding import LOSS_MASKS, UNSCORED, check_padding, in_loss, padding_of
 from ._predictors import judged
@@ -47,7 +48,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
         reading = {it: options.pop(it, None) for it in (*READING, "group")}
         table = call("texts", reading | {"data": holdout, "quiet": True})[0]
         holdout, groups = [" ".join(row) for row in table["texts"]], table["groups"] or groups
-        ids = {column: np.array(it, float) for column, it in table["ids"]}
+        ids = read_ids(table)
     if is_path(model):
         transformers, name = needed("transformers", "transformers"), str(model)
         name, model = (

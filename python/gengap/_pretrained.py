@@ -12,11 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ._batches import Batches
 from ._call import call, is_path
 from ._errors import MissingFileError, needed
+from ._ids import read_ids
 from ._loaders import Settled
 
 TABLES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".json", ".arff")
@@ -151,7 +150,7 @@ class Reader:
             batches.append({**batch, "labels": torch.tensor([rows[at][1] for at in picks])})
         found, places = Batches(batches, file.name), [places[at] for at in order]
         found.groups = [table["groups"][at] for at in places] if table["groups"] else []
-        found.ids = {column: np.array(ids, float)[places] for column, ids in table["ids"]}
+        found.ids = {column: ids[places] for column, ids in read_ids(table).items()}
         return found
 
     def _labels(self, file: Path, cells: list[tuple[int, str]]) -> list[float]:

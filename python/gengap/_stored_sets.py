@@ -8,6 +8,7 @@ import numpy as np
 from ._batches import Batches
 from ._call import call
 from ._examples import lend
+from ._ids import read_ids
 
 # The options that say how a file is read.
 READING = ("label", "ignore", "keep", "group", "missing", "delimiter", "header", "na", "spelling")
@@ -56,5 +57,5 @@ def _split(
     y = np.array(layout["words"]) if layout["words"] else np.frombuffer(targets).reshape(len(x), -1)
     found = Batches((x, y), name, layout["divisor"] or 1)
     found.groups, found.notes = [*map(str, layout["groups"])], notes
-    found.ids = {column: np.array(ids, float) for column, ids in layout["ids"]}
+    found.ids = read_ids(layout)
     return found

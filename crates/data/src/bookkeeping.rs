@@ -97,8 +97,9 @@ pub(crate) struct Witnesses {
     pub columns: Vec<usize>,
     kinds: Vec<Witness>,
     index: Option<Values>,
-    /// The ids of the words for a training split, and whether the index has had one.
-    training: (Vec<f64>, bool),
+    /// The ids of the words for a training split.
+    training: Vec<f64>,
+    index_says_training: bool,
     rows: usize,
 }
 
@@ -185,8 +186,15 @@ impl Witnesses {
         let is_plain = |it: &(usize, Witness)| matches!(&it.1, Witness::Id(it) if !it[0].is_named);
         let (columns, kinds) =
             unused.filter_map(witness).sorted_by_key(is_plain).take(MOST_WITNESSES).unzip();
-        let training = (TRAINING.iter().map(|it| id_of(Cell::Text, it)).collect(), false);
-        Self { columns, kinds, index: independent.then(Values::default), training, rows: 0 }
+        let training = TRAINING.iter().map(|it| id_of(Cell::Text, it)).collect();
+        Self {
+            columns,
+            kinds,
+            index: independent.then(Values::default),
+            training,
+            index_says_training: false,
+            rows: 0,
+        }
     }
 
     /// Takes a row's `results`, its `cells` in `columns`, its `index` and its `group`, and objects to a cell by its place.
@@ -197,7 +205,7 @@ impl Witnesses {
         (index, group): (f64, Option<u64>),
     ) -> Result<(), (usize, String)> {
         self.rows += 1;
-        self.training.1 |= self.training.0.contains(&index);
+        self.index_says_training |= self.training.contains(&index);
         let hash =
             || results.iter().fold(0, |seed, it| xxh3_64_with_seed(it.text().as_bytes(), seed));
         self.index
@@ -257,7 +265,7 @@ impl Witnesses {
 
     /// The objection to ids that repeat, or to an index that names a split.
     pub fn objection(&self, table: &Table) -> Option<String> {
-        if self.training.1 {
+        if self.index_says_training {
             return Some(
                 "its index marks some rows as training examples; keep the held-out rows alone"
                     .to_owned(),
