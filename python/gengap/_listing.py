@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from ._arrays import array
+from ._arrays import array, is_a
 
 # Where data sets keep the paths of their files.
 PATHS = (
@@ -53,6 +53,15 @@ def _classes(dataset: Any) -> Iterator[tuple[str, int]]:
     # The data sets of one ConcatDataset may have been numbered apart.
     for part in parts:
         yield from _classes(part)
+
+
+def _label_names(dataset: Any) -> Iterator[tuple[str, int]]:
+    """Those of a Hugging Face data set's `ClassLabel`, with their indices."""
+    if is_a(dataset, "datasets", "Dataset"):
+        for feature in map(dataset.features.get, ("label", "labels")):
+            yield from ((name, at) for at, name in enumerate(getattr(feature, "names", ())))
+    elif hasattr(dataset, "dataset"):
+        yield from _label_names(dataset.dataset)
 
 
 def _origins(dataset: Any, keys: list[int], outer: str) -> Iterator[tuple[object, str]]:
@@ -110,6 +119,17 @@ def check_agree(sets: Mapping[str, Listing]) -> None:
             raise ValueError(
                 f"{shared} of the other set's {len(own)} examples are training examples under "
                 "another transform; split the indices once, and use them for both data sets"
+            )
+
+
+def check_numbered_as_outputs(name: str, listing: Listing, outputs: Mapping[Any, Any]) -> None:
+    """Refuses a data set that numbers a class otherwise than a model's `id2label` does."""
+    known = {str(label).casefold(): int(at) for at, label in outputs.items()}
+    for label, index in sorted([*listing.classes(), *_label_names(listing.dataset)]):
+        if (own := known.get(label.casefold(), index)) != index:
+            raise ValueError(
+                f"{name}: the class {label!r} has the index {index} here, and {own} in the model's "
+                "id2label; number the data set's classes as the model does, or mend id2label"
             )
 
 

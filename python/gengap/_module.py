@@ -35,7 +35,7 @@ from ._export import NoGraphError, Twin
 from ._forward import Runner
 from ._head import drop_rate, head_of
 from ._inputs import LAYOUTS
-from ._listing import check_agree, check_no_class_lacks
+from ._listing import check_agree, check_no_class_lacks, check_numbered_as_outputs
 from ._model_loss import check_is_the_models
 from ._objective import MultiLabel, Objective, OwnLoss, Tokens
 from ._outputs import agree
@@ -125,6 +125,9 @@ class Examination:
             options["group"] = options.pop("groups")
         batches = {role: it for role, it in self.sets.items() if isinstance(it, Batches)}
         check_agree({role: it.listing for role, it in batches.items()})
+        if names := getattr(getattr(module, "config", None), "id2label", None):
+            for it in batches.values():
+                check_numbered_as_outputs(it.name, it.listing, names)
         if "data" in batches and batches["data"].is_augmented():
             options["augmented"] = True
         follow(module, list(batches.values()), self.batch_size)

@@ -121,7 +121,7 @@ class Reader:
         table = self._table(file)
         if not table["labels"]:
             raise ValueError(f"{file}: it has no column of labels; name one with label")
-        rows = list(zip(table["texts"], self._labels(file, table["labels"]), strict=True))
+        rows = list(zip(table["texts"], self._labels(file, table), strict=True))
         places = [*range(len(rows))]
         if 0 < limit < len(rows):
             places = random.Random(int(self.options.get("seed") or 0)).sample(places, limit)
@@ -153,7 +153,7 @@ class Reader:
         found.ids = {column: ids[places] for column, ids in read_ids(table).items()}
         return found
 
-    def _labels(self, file: Path, cells: list[tuple[int, str]]) -> list[float]:
+    def _labels(self, file: Path, table: dict[str, Any]) -> list[float]:
         """By the model's names for its classes, or else by their indices."""
         config = self.module.config
         if config.problem_type == "multi_label_classification":
@@ -162,7 +162,12 @@ class Reader:
         others = {_spelt(str(name)): int(at) for name, at in (config.label2id or {}).items()}
         if any(names.get(name, at) != at for name, at in others.items()):
             raise ValueError("the model's id2label and label2id disagree; mend its config.json")
+        cells, own = table["labels"], {at: _spelt(it) for at, it in enumerate(table["classes"])}
         labels = [_spelt(text) for _, text in cells]
+        if any(names.get(name, at) != at for at, name in own.items()):
+            # The file numbers the model's classes otherwise.
+            named: dict[Any, str | float] = {**own}
+            labels = [named.get(it, it) for it in labels]
         is_named = labels[0] in names or any(isinstance(it, float) for it in names)
         known = names if is_named else {_spelt(str(at)): at for at in names.values()}
         found: list[float] = []

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from datasets import ClassLabel, Dataset
 from test_curvature import SMALL, hessian_of, padded_gpt2
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import nn
@@ -213,6 +214,23 @@ def test_the_command_measures_a_classifiers_folder_on_a_table():
     saved(model)
     with pytest.raises(ValueError, match="label2id disagree"):
         gengap.measure("model", "t.csv")
+
+
+def test_a_data_sets_class_names_meet_the_models():
+    names = {0: "Bad", 1: "Good"}
+    config = transformers.BertConfig(vocab_size=12, id2label=names, initializer_range=0.5, **SMALL)
+    model = saved(transformers.BertForSequenceClassification(config))
+    ids, labels = torch.randint(1, 12, (40, 6)), torch.arange(40) % 3 % 2
+    texts = [" ".join(WORDS[it] for it in row) for row in ids]
+    for order, own in (["bad", "good"], labels), (["good", "bad"], 1 - labels):
+        data = Dataset.from_dict({"text": texts, "label": own, "input_ids": ids})
+        data = data.cast_column("label", ClassLabel(names=order))
+        data.remove_columns("input_ids").to_parquet("t.parquet")
+        found = gengap.measure("model", "t.parquet", only=["parameters"], quiet=True)
+        assert found.train.loss == pytest.approx(model(ids, labels=labels).loss.item(), 1e-5)
+    loader = torch.utils.data.DataLoader(data.remove_columns("text").with_format("torch"), 8)
+    with pytest.raises(ValueError, match="id2label"):
+        gengap.measure(model, loader)
 
 
 @pytest.mark.parametrize("problem", ["regression", "multi_label_classification"])

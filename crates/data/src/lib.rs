@@ -21,6 +21,7 @@ mod joint_groups;
 mod keys;
 mod label_shift;
 mod labels;
+mod leading_spaces;
 mod loaded;
 mod loss_groups;
 mod named;

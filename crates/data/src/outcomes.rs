@@ -11,6 +11,7 @@ use crate::bookkeeping::Witnesses;
 use crate::class_numbers::Spellings;
 use crate::copies::are_multiples;
 use crate::group_ids::group_of;
+use crate::leading_spaces::LeadingSpaces;
 use crate::loss_groups::Candidates;
 use crate::options::IF_NATURAL;
 use crate::roles::{about_placeholder, are_quantities};
@@ -71,6 +72,10 @@ pub fn outcomes(
     let typed = chosen.iter().chain(&options.label).chain(&options.group).chain(&options.ignore);
     let mut sheet =
         Sheet::open(source, &options.reading.table, &Vec::from_iter(typed.map(String::as_str)))?;
+    let is_class = options.label.is_some() && range.is_none();
+    if is_class {
+        sheet.keep_padding();
+    }
     let (table, path) = (&sheet.table, sheet.table.path().to_owned());
     let find = |typed: &String| table.column(typed);
     let [label, group] =
@@ -134,6 +139,7 @@ pub fn outcomes(
         (vec![Vec::new(); count], Vec::new(), Dropped::default());
     let (mut spellings, mut labels, mut moments) =
         (Spellings::new(options.reading.spelling, options.task), Vec::new(), [0.0; 2]);
+    let mut spaces = is_class.then(|| LeadingSpaces::new(count));
     sheet.each(&columns, observer, |_, cells, index| {
         let (cells, others) = cells.split_at(used);
         let own_group = group.and_then(|_| group_of(&cells[used - 1].text()));
@@ -154,7 +160,7 @@ pub fn outcomes(
             None => {
                 groups.extend(own_group);
                 candidates.push(others);
-                let is_class = label.is_some() && range.is_none();
+                spaces.iter_mut().for_each(|it| it.push(cells));
                 let mut class = |at| {
                     let found = if at == count {
                         spellings.of_label(&cells[at])
@@ -234,7 +240,7 @@ pub fn outcomes(
     }
     let mut is_known = vec![false; classes.len()];
     labels.iter().for_each(|&it| is_known[classes[it]] = true);
-    for (name, losses) in names.iter().zip(&mut losses) {
+    for (at, (name, losses)) in names.iter().zip(&mut losses).enumerate() {
         let mut strange = 0;
         if options.reading.spelling.is_none() && tells_apart(losses, &labels, &classes) {
             refuse!(
@@ -252,6 +258,10 @@ pub fn outcomes(
             strange += usize::from(!is_known[own]);
             *loss = f64::from(own != classes[label]);
         }
+        spaces
+            .iter()
+            .try_for_each(|it| it.settle(at, losses, options.reading.spelling))
+            .map_err(|error| error.at(format!("column {name:?}")).in_file(&path))?;
         if 10 * strange > rows {
             refuse!(
                 path,

@@ -16,6 +16,7 @@ const NO_TABLE: &str = "a table is needed here, and these are arrays";
 pub(crate) struct Sheet<'a> {
     pub table: Table,
     source: &'a Source,
+    keeps_padding: bool,
 }
 
 /// One of a row's cells.
@@ -77,7 +78,13 @@ impl<'a> Sheet<'a> {
             },
             Place::Memory(_) => bail!("{NO_TABLE}"),
         };
-        Ok(Self { table, source })
+        Ok(Self { table, source, keeps_padding: false })
+    }
+
+    /// From now on, [`Entry::padded`] has the white space at a cell's ends.
+    pub fn keep_padding(&mut self) {
+        self.table.keep_padding();
+        self.keeps_padding = true;
     }
 
     /// Hands `take` each row's line in its file, or its number in its frame; these columns' cells; and
@@ -100,7 +107,12 @@ impl<'a> Sheet<'a> {
                     all.iter().zip(&kinds).map(|(cells, kinds)| match cells.values[row] {
                         value if !value.is_finite() => Entry::new(Cell::Missing, ""),
                         value if kinds.is_empty() => Entry::new(Cell::Number(value), ""),
-                        at => Entry::new(kinds[at as usize], cells.texts[at as usize].trim()),
+                        at => {
+                            let written = &*cells.texts[at as usize];
+                            let text = written.trim();
+                            let padded = (self.keeps_padding && text != written).then_some(written);
+                            Entry { cell: kinds[at as usize], text, padded }
+                        }
                     });
                 let index = own.ids.first().map_or(f64::NAN, |it| it.1[row]);
                 take(row as u64, &Vec::from_iter(entries), index).map_err(|(at, cause)| {

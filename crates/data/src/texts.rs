@@ -16,6 +16,8 @@ pub struct Texts {
     texts: Vec<Vec<String>>,
     /// Each row's line and label as it is written; none if the table has no label column.
     labels: Vec<(u64, String)>,
+    /// What the labels' numbers stand for, where the file says so.
+    classes: Vec<String>,
     groups: Vec<String>,
     /// The other columns, which may name groups.
     ids: Vec<(String, Vec<f64>)>,
@@ -34,7 +36,7 @@ pub fn texts(
     let expected = Vec::from_iter(typed.chain(["text", "sentence"]));
     let mut sheet = Sheet::open(source, &options.reading.table, &expected)?;
     if as_written {
-        sheet.table.keep_padding();
+        sheet.keep_padding();
     }
     let table = &sheet.table;
     let mut columns = columns.iter().map(|it| table.column(it)).collect::<Result<Vec<_>>>()?;
@@ -59,6 +61,7 @@ pub fn texts(
         }
     }
     let (mut found, mut dropped, count) = (Texts::default(), Dropped::default(), columns.len());
+    found.classes.extend(label.iter().flat_map(|&at| table.class_names(at)).cloned());
     columns.extend(label.into_iter().chain(group));
     let used = columns.len();
     let is_other =
