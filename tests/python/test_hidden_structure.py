@@ -272,6 +272,21 @@ def test_the_start_of_a_compound_id_shows_its_group(form):
     assert gengap.train(frame, "linear", ignore="sample_id", **QUICK).test.examples == 120
 
 
+@pytest.mark.parametrize("form", ["visit{1}_P{0}", "v{1}-{0}-left.wav"])
+def test_a_later_part_of_a_compound_id_shows_its_group(form):
+    random, (patient, visit) = np.random.default_rng(0), np.divmod(np.arange(600), 6)
+    frame = pd.DataFrame(random.normal(size=(600, 4))).add_prefix("x")
+    frame["scan"] = [form.format(*it) for it in zip(patient, visit, strict=True)]
+    frame["label"] = random.integers(2, size=100)[patient]
+    with pytest.raises(ValueError, match="scan, in its part 2"):
+        gengap.train(frame, "linear", ignore="scan", **QUICK)
+    results = frame[["scan", "label"]].assign(model=random.integers(2, size=600))
+    with pytest.raises(ValueError, match="scan, in its part 2"):
+        gengap.certify(results, label="label", ignore="scan")
+    frame["label"] = random.integers(2, size=600)
+    assert gengap.train(frame, "linear", ignore="scan", **QUICK).test.examples == 120
+
+
 @pytest.mark.parametrize("name", ["patient_id", "speaker"])
 def test_an_id_among_the_inputs_names_groups_where_their_labels_are_noisy(name):
     owners = np.repeat(np.arange(60), 20)

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(crate) const MOST_IDS: usize = 16;
 /// So many of a compound id's first parts may name its group.
 pub(crate) const MOST_PARTS: usize = 5;
+const SEPARATORS: [char; 5] = ['_', '-', '/', '\\', '.'];
 
 /// The hash of a group's id, however that is spelt: `7`, `7.0` and `007` are one group. Groups that
 /// are merged by mistake only make a bound looser.
@@ -53,43 +54,65 @@ pub(crate) fn id_of(cell: Cell, text: &str) -> f64 {
 
 /// The ids that a compound one starts with, shortest first: `P7` and `P7_V2` of `P7_V2_left`.
 pub(crate) fn starts(cell: Cell, text: &str) -> impl Iterator<Item = f64> {
+    text.match_indices(SEPARATORS).take(most_parts(cell, text)).map(|(at, _)| hashed(&text[..at]))
+}
+
+/// A compound id's parts after the first, each alone: `V2` and `P7` of `left_V2_P7`.
+fn later_parts(cell: Cell, text: &str) -> impl Iterator<Item = f64> {
+    text.split(SEPARATORS).skip(1).take(most_parts(cell, text)).map(hashed)
+}
+
+fn most_parts(cell: Cell, text: &str) -> usize {
     let is_compound = cell == Cell::Text
         && text.contains(char::is_numeric)
         && !text.contains(' ')
         && moment(text).is_none();
-    let cuts = text.match_indices(['_', '-', '/', '\\', '.']);
-    cuts.take(if is_compound { MOST_PARTS } else { 0 }).map(|(at, _)| hashed(&text[..at]))
+    if is_compound { MOST_PARTS } else { 0 }
 }
 
-/// A column that may name groups, by its values or by their first parts.
+/// Gives `row` an id at each of the first `levels`.
+fn push_levels(levels: &mut Vec<Vec<f64>>, row: usize, ids: impl Iterator<Item = f64>) {
+    for (level, id) in ids.enumerate() {
+        levels.resize(levels.len().max(level + 1), Vec::new());
+        levels[level].resize(row, f64::NAN);
+        levels[level].push(id);
+    }
+}
+
+/// A column that may name groups, by its values or by their parts.
 pub(crate) struct IdColumn {
     name: String,
     whole: Vec<f64>,
     starts: Vec<Vec<f64>>,
+    later_parts: Vec<Vec<f64>>,
 }
 
 impl IdColumn {
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), whole: Vec::new(), starts: Vec::new() }
+        Self {
+            name: name.to_owned(),
+            whole: Vec::new(),
+            starts: Vec::new(),
+            later_parts: Vec::new(),
+        }
     }
 
     pub fn push(&mut self, cell: Cell, text: &str) {
-        for (level, start) in starts(cell, text).enumerate() {
-            self.starts.resize(self.starts.len().max(level + 1), Vec::new());
-            self.starts[level].resize(self.whole.len(), f64::NAN);
-            self.starts[level].push(start);
-        }
+        push_levels(&mut self.starts, self.whole.len(), starts(cell, text));
+        push_levels(&mut self.later_parts, self.whole.len(), later_parts(cell, text));
         self.whole.push(id_of(cell, owner(text)));
     }
 
     /// Each way to read it, with its name and an id for each row.
     pub fn readings(self) -> impl Iterator<Item = (String, Vec<f64>)> {
         let (name, rows) = (self.name.clone(), self.whole.len());
-        let starts = self.starts.into_iter().zip(1..).map(move |(mut ids, parts)| {
+        let starts = self.starts.into_iter().zip(1..).map(|it| ("up to", it));
+        let later = self.later_parts.into_iter().zip(2..).map(|it| ("in", it));
+        let parts = starts.chain(later).map(move |(how, (mut ids, part))| {
             ids.resize(rows, f64::NAN);
-            (format!("{name}, up to its part {parts}"), ids)
+            (format!("{name}, {how} its part {part}"), ids)
         });
-        std::iter::once((self.name, self.whole)).chain(starts)
+        std::iter::once((self.name, self.whole)).chain(parts)
     }
 }
 
@@ -118,9 +141,19 @@ pub(crate) fn names_of(files: &[PathBuf]) -> Vec<String> {
 pub fn file_ids(files: &[PathBuf], classes: usize) -> Vec<(String, Vec<f64>)> {
     let names = names_of(files);
     let are_numbered = names.iter().all(|it| it.contains(char::is_numeric));
-    let ways = [("folder", folders_of(files), true), ("name", names, are_numbered)].into_iter();
-    let ways =
-        ways.filter(|(_, all, is_open)| *is_open && all.iter().unique().count() > 2 * classes);
+    let end = |(file, start): (&PathBuf, &String)| part(file.file_stem())[start.len()..].to_owned();
+    let ends = Vec::from_iter(files.iter().zip(&names).map(end));
+    // A bare number there counts one owner's files.
+    let are_coded =
+        ends.iter().all(|it| it.contains(char::is_numeric) && it.contains(char::is_alphabetic));
+    let ways = [
+        ("folder", folders_of(files), true),
+        ("name", names, are_numbered),
+        ("name, in its last part", ends, are_coded),
+    ];
+    let ways = ways
+        .into_iter()
+        .filter(|(_, all, is_open)| *is_open && all.iter().unique().count() > 2 * classes);
     let id = |text: &String| id_of(Cell::Text, text);
     ways.map(|(name, all, _)| (name.to_owned(), all.iter().map(id).collect())).collect()
 }
