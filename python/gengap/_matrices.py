@@ -54,7 +54,10 @@ class Completion(Factored):
         An id that training lacked is predicted from the biases, with a warning.
         """
         pairs = np.broadcast_arrays(*map(array, in_one_order([users, items])))
-        values, unseen = self._model.predict(ids(pairs[0].ravel()), ids(pairs[1].ravel()))
+        flat = ids(pairs[0].ravel()), ids(pairs[1].ravel())
+        values, unseen = self._model.predict(*flat)
+        if unseen and not self.to_dict()["spec"].get("exact_ids"):
+            self._model.check_pairs(*flat)
         if unseen:
             warn([f"in {unseen} of {pairs[0].size} pairs the user or item was unseen in training"])
         return np.frombuffer(values).reshape(pairs[0].shape)

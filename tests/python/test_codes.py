@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from datasets import Dataset
+from scipy.io import mmwrite
+from scipy.sparse import coo_array
 
 QUICK = {"only": ["parameters"], "quiet": True}
 
@@ -69,3 +71,28 @@ def test_two_data_sets_must_number_their_classes_alike(inputs):
             gengap.train(data, "linear", test=held, **QUICK)
     with pytest.raises(ValueError, match="has the index"):
         gengap.certify(lambda it: (it.x0 > 0) + 0, lacking, data=train, label="label")
+
+
+def test_pairs_that_count_from_0_do_not_meet_a_matrix_market_files_ids():
+    mmwrite("r.mtx", coo_array(np.random.default_rng(0).integers(1, 6, (30, 20))))
+    fit = gengap.complete("r.mtx", quiet=True)
+    with pytest.raises(ValueError, match="count from 0"):
+        fit.predict([0, 4, 9], [3, 5, 1])
+    with pytest.warns(gengap.GengapWarning, match="unseen"):
+        assert fit.predict(0, [3, 5, 1]).shape == (3,)
+
+
+def test_tokens_may_differ_by_a_leading_space():
+    random = np.random.default_rng(0)
+    labels = random.choice(["the", " the", " cat", "s", " 1", "1"], 600)
+    guesses = np.where(random.random(600) < 0.3, np.char.strip(labels), labels)
+    frame = pd.DataFrame({"y": labels, "model": guesses})
+    frame.to_csv("tokens.csv", index=False)
+    for data in frame, "tokens.csv":
+        with pytest.raises(ValueError, match="leading space"):
+            gengap.certify(data, label="y")
+        for spelling, error in ("exact", np.mean(labels != guesses)), ("loose", 0):
+            found = gengap.certify(data, label="y", spelling=spelling)
+            assert found.test.error == pytest.approx(error)
+    frame.assign(y=frame.y.str.strip(), model=" " + frame.y.str.strip()).to_csv("spaced.csv")
+    assert gengap.certify("spaced.csv", label="y").test.error == 0

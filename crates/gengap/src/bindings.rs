@@ -10,6 +10,7 @@ pub use gengap_report::{comparison_table, history_page, ranking_table, table};
 use serde::Serialize;
 
 pub use crate::cli::as_keywords;
+pub use crate::commands::completion::spelling::check_numbering;
 pub use crate::commands::module::{Module, has_parameters, in_parameters, products};
 pub use crate::commands::pixels::check_scaling;
 pub use crate::commands::scale::check_logits;

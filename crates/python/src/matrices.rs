@@ -47,6 +47,16 @@ impl Recommender {
         Ok((packed(py, &found, f64::to_ne_bytes)?, unseen))
     }
 
+    /// Refuses pairs whose ids are written or numbered otherwise than in training.
+    fn check_pairs(&self, users: &Bound<PyAny>, items: &Bound<PyAny>) -> PyResult<()> {
+        let (count, mut pairs) = (users.len()?.min(items.len()?), completion::Ratings::new());
+        let (mut users, mut items) = (Ids::of(users)?, Ids::of(items)?);
+        (0..count)
+            .try_for_each(|at| pairs.push(users.get(at), items.get(at), 0.0))
+            .and_then(|()| gengap::bindings::check_numbering(&pairs, self.0.ids()))
+            .map_err(raised)
+    }
+
     fn recommend(&self, user: &str, top: usize) -> Vec<(&str, f64)> {
         self.0.recommend(user, top)
     }

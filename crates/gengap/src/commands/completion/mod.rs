@@ -29,7 +29,7 @@ mod plan;
 mod predict;
 
 mod sensing;
-mod spelling;
+pub(crate) mod spelling;
 mod stored;
 
 use std::path::Path;

@@ -115,17 +115,16 @@ pub fn respell(later: &mut Arc<Ratings>, known: [&Ids; 2]) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a later file whose ids would pass for strangers because a spreadsheet took their leading
-/// zeros, or because its users and items have changed places; or for their neighbours.
-pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
-    let pairs = || later.ids().into_iter().zip(known);
-    if pairs().all(|(own, known)| is_shifted(own, known)) {
+/// Refuses later ids that would pass for strangers because a spreadsheet took their leading zeros, or
+/// for their neighbours.
+pub fn check_numbering(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
+    if is_shifted(later.ids(), known) {
         bail!(
             "of its ids and the training data's, the ones count from 0 and the others from 1, as a \
              matrix and its MatrixMarket file do; number both alike"
         );
     }
-    for ((own, known), role) in pairs().zip(ROLES) {
+    for ((own, known), role) in later.ids().into_iter().zip(known).zip(ROLES) {
         if own.iter().any(is_padded) == known.iter().any(is_padded) {
             continue;
         }
@@ -138,6 +137,12 @@ pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
             );
         }
     }
+    Ok(())
+}
+
+/// As [`check_numbering`], and refuses a file whose users and items have changed places.
+pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
+    check_numbering(later, known)?;
     let found = |own: usize, among: usize| {
         later.ids()[own].iter().filter(|id| known[among].find_like(id).is_some()).count()
     };
@@ -152,14 +157,16 @@ pub fn check_later(later: &Ratings, known: [&Ids; 2]) -> Result<()> {
     Ok(())
 }
 
-/// Whether two sets of numbers start at 0 and at 1, and end one apart in the same way.
-fn is_shifted(own: &Ids, known: &Ids) -> bool {
+/// Whether one file's users and items count from 0, and the other's from 1.
+fn is_shifted(own: [&Ids; 2], known: [&Ids; 2]) -> bool {
     let ends = |ids: &Ids| {
         let numbers = ids.iter().map(str::parse::<u64>);
         numbers.process_results(|it| it.minmax().into_option()).ok().flatten()
     };
-    match (ends(own), ends(known)) {
-        (Some((0, low)), Some((1, high))) | (Some((1, high)), Some((0, low))) => high - 1 == low,
-        _ => false,
-    }
+    let side = |at: usize| ends(own[at]).zip(ends(known[at]));
+    let Some(sides) = side(0).zip(side(1)).map(<[_; 2]>::from) else { return false };
+    // A few pairs need not reach either end. A number past the last, or a 0 with few others, may be a newcomer's.
+    let is_lower = sides.iter().all(|(own, known)| known.0 == 1 && own.1 < known.1)
+        && sides.iter().zip(own).any(|((ends, _), ids)| ends.0 == 0 && ids.count() > 2);
+    is_lower || sides.iter().all(|(own, known)| (own.0, known.0) == (1, 0) && own.1 - 1 == known.1)
 }
