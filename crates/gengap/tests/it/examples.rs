@@ -351,6 +351,15 @@ fn initial_weights_meet_their_own_columns() {
 }
 
 #[test]
+fn initial_weights_meet_inputs_that_are_prepared_as_theirs_were() {
+    let (scratch, ..) = memorized("--normalize none");
+    scratch.write("b.csv", table(&rows(200, 1)));
+    let line = format!("{TRAIN} --init run --data b.csv --out tuned");
+    scratch.run(&line).failed(2, &["trained with --normalize none"]);
+    scratch.run(&format!("{line} --normalize none")).succeeded();
+}
+
+#[test]
 fn a_time_series_is_tested_on_a_later_stretch_and_gives_no_guarantee() {
     let (scratch, mut own) = (Scratch::new(), coin_flips(900, 5, &mut stream(0, "sensors", 0)));
     for at in 1..own.len() {

@@ -1,11 +1,12 @@
 //! A training run that has been checked against its data, before anything is written.
 
+use std::mem::discriminant;
 use std::path::Path;
 use std::sync::Arc;
 
-use gengap_core::model::{Architecture, Graph, Layer, Model, Node, Preprocessing};
+use gengap_core::model::{Architecture, Graph, Layer, Model, Node, Normalization, Preprocessing};
 use gengap_core::{Dataset, Targets, bail, memory};
-use gengap_data::{Data, Seen, places};
+use gengap_data::{Data, Normalize, Seen, places};
 use gengap_kernels::{Activations, Kernel};
 use gengap_train::{DROPOUT_RATES, Settings, Validation};
 use itertools::Itertools;
@@ -107,7 +108,7 @@ impl Plan {
         let training = options.spec(&settings);
         let init =
             options.init.as_ref().map(|file| stored::read_init(file, &layers)).transpose()?;
-        let earlier = options.init.as_deref().map(|file| earlier_training(file, &data));
+        let earlier = options.init.as_deref().map(|file| earlier_training(file, &data, options));
         let earlier = earlier.transpose()?.flatten();
         let doubt = match options.init.as_ref().zip(earlier.as_ref()) {
             Some((file, (_, seen))) => {
@@ -215,7 +216,11 @@ impl Plan {
 
 /// What is known of the training that made the weights in `init`. They must not have seen the test
 /// examples of `data`.
-fn earlier_training(init: &Path, data: &Data) -> Result<Option<(Preprocessing, Option<Seen>)>> {
+fn earlier_training(
+    init: &Path,
+    data: &Data,
+    options: &TrainOptions,
+) -> Result<Option<(Preprocessing, Option<Seen>)>> {
     let Some(earlier) = stored::training_of(init) else { return Ok(None) };
     let (old, new) = (&earlier.columns, &data.preprocessing.columns);
     let is_named = earlier.label.is_some() && data.preprocessing.label.is_some();
@@ -230,6 +235,21 @@ fn earlier_training(init: &Path, data: &Data) -> Result<Option<(Preprocessing, O
             "these weights were trained with column {:?} in another place or with other categories; \
              give the table the columns of their run, in its order",
             odd.name
+        ))
+        .in_file(init));
+    }
+    let given = &data.preprocessing.normalization;
+    if options.data.normalize == Normalize::Auto
+        && discriminant(&earlier.normalization) != discriminant(given)
+    {
+        let own = match earlier.normalization {
+            Normalization::None => "none",
+            Normalization::Divide { .. } => "pixels",
+            Normalization::Standard { .. } => "standard",
+        };
+        return Err(Error::input(format!(
+            "these weights were trained with --normalize {own}, and these inputs would be prepared \
+             otherwise; give that, or the --normalize that suits them"
         ))
         .in_file(init));
     }
