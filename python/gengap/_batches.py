@@ -229,7 +229,17 @@ def _loader_of(dataset: Any) -> Any:
     if isinstance(dataset, data.IterableDataset):
         copies = type("Copies", (data.IterableDataset,), {"__iter__": examples})
         return data.DataLoader(copies(), 64)
-    return data.DataLoader(dataset, 64)
+    # A batch of an array that is filled again for each example would hold its last one alone.
+    return data.DataLoader(dataset, 1 if _refills(dataset) else 64)
+
+
+def _refills(dataset: Any) -> bool:
+    if not hasattr(dataset, "__len__") or len(dataset) < 2:
+        return False
+    with kept_random_state():
+        before = _leading(first := dataset[0])
+        dataset[len(dataset) - 1]
+    return not _are_equal(before, _leading(first))
 
 
 def _generators(loader: Any) -> list[Any]:

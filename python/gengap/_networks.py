@@ -1,6 +1,7 @@
 """Training, measuring and certifying networks."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -76,6 +77,8 @@ class Network(Run):
     def _predict(self, inputs: Any, options: dict[str, Any]) -> tuple[list[str], Array, Array]:
         if (own := plain(inputs, options.get("label"))) is not inputs:
             inputs = own if is_frame(own) else own[0]
+        if isinstance(inputs, list) and inputs and isinstance(inputs[0], Mapping):
+            raise TypeError("these inputs are a list of mappings; give pandas.DataFrame(inputs)")
         is_torch = is_loader(inputs)
         is_bare = not (is_path(inputs) or is_frame(inputs) or is_torch or isinstance(inputs, Frame))
         if is_torch:

@@ -60,6 +60,7 @@ def check_takes_every_item(runner: Runner) -> None:
     if isinstance(runner.sample, Mapping):
         _check_unread(runner)
     items = runner.sample if isinstance(runner.sample, tuple) else ()
+    arguments = list(inspect.signature(runner.module.forward).parameters)
     for at, item in enumerate(tensors_in(parts_of(items)).values()):
         # A mask may change nothing, and has the shape of what it masks.
         is_mask = item.ndim == 2 and getattr(items[0], "shape", ())[:2] == item.shape
@@ -69,6 +70,11 @@ def check_takes_every_item(runner: Runner) -> None:
         with suppress(*MISFITS):
             without = runner.outputs(items[:at], runner.divisor)
             is_unused = torch.equal(without, runner.outputs(items, runner.divisor))
+        if not is_unused and any(it in LABEL_KEYS for it in arguments[at : at + 1]):
+            raise ValueError(
+                f"the last of a batch's {len(items) + 1} items is taken for the labels, but "
+                f"the module takes item {at + 1} as {arguments[at]!r}; give (x, y)"
+            )
         if is_unused:
             raise ValueError(
                 f"the last of a batch's {len(items) + 1} items is taken for the labels, but "

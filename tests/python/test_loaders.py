@@ -123,3 +123,30 @@ def test_a_shard_stands_for_the_examples_of_all_processes():
 def test_a_list_of_single_examples_is_a_data_set():
     record = gengap.measure(model := module(), list(zip(X, Y.tolist(), strict=True)))
     assert record.train.loss == pytest.approx(nn.CrossEntropyLoss()(model(X), Y).item(), 1e-5)
+
+
+def test_a_data_set_may_fill_one_tensor_for_every_example():
+    x, y, model = torch.randn(100, 5), torch.randint(3, (100,)), nn.Linear(5, 3)
+
+    class Refilling(loading.Dataset):
+        buffer = torch.empty(5)
+
+        def __len__(self):
+            return 100
+
+        def __getitem__(self, at):
+            return self.buffer.copy_(x[at]), y[at]
+
+    found = gengap.measure(model, Refilling(), only=["parameters"]).train.loss
+    assert found == pytest.approx(nn.functional.cross_entropy(model(x), y).item(), 1e-5)
+
+
+def test_a_middle_item_that_the_module_takes_as_labels_is_refused():
+    class Scoring(nn.Linear):
+        def forward(self, x, labels=None):
+            logits = super().forward(x)
+            return logits if labels is None else logits - 9 * nn.functional.one_hot(labels, 3)
+
+    batch = torch.randn(100, 5), torch.randint(3, (100,)), torch.randint(2, (100,))
+    with pytest.raises(ValueError, match="takes item 2 as 'labels'"):
+        gengap.measure(Scoring(5, 3), [batch])
