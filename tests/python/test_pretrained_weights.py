@@ -381,3 +381,9 @@ def test_padding_on_the_left_does_not_shift_a_table_of_positions():
     alone = [{"input_ids": it[None, at:]} for at, it in enumerate(ids)]
     one, other = (gengap.measure(model, it, only=["parameters"]) for it in ([placed], alone))
     assert one.train.loss == pytest.approx(other.train.loss, 1e-5)
+
+
+def test_a_checkpoints_log_is_no_layer():
+    state = nn.Sequential(nn.Linear(6, 5), nn.ReLU(), nn.Linear(5, 3)).state_dict()
+    torch.save({**state, "train_losses": torch.rand(4, 30)}, "last.pt")
+    assert [it.name for it in gengap.measure("last.pt").layers] == ["0", "2"]

@@ -19,8 +19,8 @@ const REPARAMETRIZATIONS: [(&str, &[&str]); 5] = [
     ),
 ];
 
-/// What modules keep that is neither trained nor a weight.
-const BUFFERS: [&str; 22] = [
+/// What modules and checkpoints keep that is neither trained nor a weight.
+const BUFFERS: &[&str] = &[
     "bias",
     "mask",
     "cached",
@@ -43,6 +43,13 @@ const BUFFERS: [&str; 22] = [
     "fisher",
     "cost",
     "cov",
+    "losses",
+    "accs",
+    "accuracies",
+    "history",
+    "metrics",
+    "predictions",
+    "preds",
 ];
 
 /// The weight matrices, as they are stored.

@@ -45,6 +45,10 @@ const NO_SCORES: &[&str] = &[
     "calibration",
     "grad",
     "gradient",
+    "drop",
+    "delta",
+    "gain",
+    "change",
 ];
 const CLOCKS: &[&str] = &["epoch", "step", "iteration", "iter"];
 const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
