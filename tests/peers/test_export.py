@@ -55,6 +55,15 @@ def test_images(tmp_path, arch, options):
     check_export(tmp_path, trained_on_images(tmp_path, arch, options)[0], "data.npz")
 
 
+@pytest.mark.parametrize("options", ["", "--normalize standard"])
+def test_a_dense_network_takes_whole_images_if_their_channels_came_last(tmp_path, options):
+    x = np.random.default_rng(0).integers(256, size=(40, 8, 8, 3), dtype=np.uint8)
+    np.savez(tmp_path / "data.npz", x=x, y=np.arange(40) % 4)
+    gengap(tmp_path, f"train --data data.npz --arch mlp:5 --only parameters --out run {options}")
+    assert gengap(tmp_path, "export run --to model.onnx")["input_shape"] == [3, 8, 8]
+    check_export(tmp_path, x.transpose(0, 3, 1, 2), "data.npz")
+
+
 @pytest.mark.parametrize("options", ["", "--loss squared", "--task regression"])
 def test_tables(tmp_path, options):
     x = np.random.default_rng(0).normal(50, 9, (30, 2)).round(2)

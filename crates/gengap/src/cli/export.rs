@@ -38,7 +38,11 @@ fn summary(exported: &Exported) -> String {
     let Exported { files, input_shape, inputs, outputs, classes, .. } = exported;
     let files: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
     let shape: Vec<String> = input_shape.iter().map(usize::to_string).collect();
-    let columns = if inputs.is_empty() { String::new() } else { format!(": {}", listed(inputs)) };
+    let columns = match (&inputs[..], &input_shape[..]) {
+        ([], [(2..), _, _]) => ", with the channels first".to_owned(),
+        ([], _) => String::new(),
+        _ => format!(": {}", listed(inputs)),
+    };
     let meaning = match (&classes[..], outputs) {
         ([], _) => String::new(),
         ([negative, positive], 1) => format!(", positive for {positive:?} and else {negative:?}"),

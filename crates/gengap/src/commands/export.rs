@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use gengap_core::model::{Graph, Model, Operation};
 use gengap_core::record::messages;
 use gengap_core::refuse;
 use gengap_formats::files::write_whole;
@@ -33,7 +34,7 @@ pub struct Exported {
     pub format: u32,
     /// The model's file, then the file of its weights if they pass ONNX's limit of 2 GiB.
     pub files: Vec<PathBuf>,
-    /// One example's shape. Its values are the data's own, as 32-bit floats.
+    /// One example's shape, with an image's channels first. Its values are the data's own, as 32-bit floats.
     pub input_shape: Vec<usize>,
     /// For a table, what each input is: a column, or `column=text` for 1 where it has that text.
     pub inputs: Vec<String>,
@@ -47,7 +48,7 @@ pub struct Exported {
 
 /// Writes the network in a run folder to the ONNX file `to`, with its normalization in front.
 pub fn export(model: &Path, to: &Path, options: &ExportOptions) -> Result<Exported> {
-    let (network, warnings) = stored::open(model, options.arch.as_deref())?.into_network()?;
+    let (mut network, warnings) = stored::open(model, options.arch.as_deref())?.into_network()?;
     if network.preprocessing.features.is_some() {
         let cause = "this network reads --features, which ONNX has no operators for; `gengap \
                      predict` applies them";
@@ -61,6 +62,7 @@ pub fn export(model: &Path, to: &Path, options: &ExportOptions) -> Result<Export
             column.name
         );
     }
+    take_images(&mut network)?;
     let export = Export::new(&network).map_err(|error| error.in_file(model))?;
     let name = to.file_name().and_then(|name| name.to_str()).filter(|_| !to.is_dir());
     let name = name.filter(|name| name.to_lowercase().ends_with(".onnx"));
@@ -106,4 +108,21 @@ pub fn export(model: &Path, to: &Path, options: &ExportOptions) -> Result<Export
         classes: network.preprocessing.classes.clone(),
         warnings: messages(warnings),
     })
+}
+
+/// Makes a dense network take whole images, if it was trained on ones whose channels came last. Flat
+/// ones would fit it in the wrong order too.
+fn take_images(network: &mut Model) -> Result<()> {
+    if let (Some((image, true)), flat @ [_]) =
+        (&network.preprocessing.layout, network.graph.input_shape())
+    {
+        let mut graph = Graph::new(image)?;
+        graph.then(Operation::Reshape { shape: flat.to_vec() }, &network.layers)?;
+        for node in &network.graph.nodes()[1..] {
+            let inputs = Vec::from_iter(node.inputs.iter().map(|it| it + 1));
+            graph.push(node.operation.clone(), &inputs, &network.layers)?;
+        }
+        network.graph = graph;
+    }
+    Ok(())
 }
