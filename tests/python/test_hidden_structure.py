@@ -287,6 +287,25 @@ def test_a_later_part_of_a_compound_id_shows_its_group(form):
     assert gengap.train(frame, "linear", ignore="scan", **QUICK).test.examples == 120
 
 
+def test_a_networks_errors_may_gather_by_an_ignored_column():
+    def visits(first, odd):
+        random, ward = np.random.default_rng(first), np.arange(1200) // 40
+        frame = pd.DataFrame(random.normal(size=(1200, 4))).add_prefix("x")
+        return frame.assign(ward=first + ward, label=(frame.x0 > 0) ^ np.isin(ward, odd))
+
+    old, even, uneven = visits(0, []), visits(100, []), visits(200, [3, 11, 12, 25])
+    options = {"ignore": "ward", "only": ["holdout_certificate"], "quiet": True}
+    run = gengap.train(old, "linear", test=uneven, **options)
+    assert "mean loss of its own" in run.measures["holdout_certificate"].skipped
+    with pytest.raises(ValueError, match='"ward" has a label or a mean loss'):
+        gengap.certify(run, holdout=uneven, data=old)
+    other = gengap.train(old, "mlp:8", test=even, **options)
+    with pytest.raises(ValueError, match='"ward" has a label or a mean loss'):
+        gengap.compare({"a": run, "b": other}, uneven, label="label", ignore="ward")
+    assert other.measures["holdout_certificate"].value < 0.1
+    assert gengap.certify(run, holdout=uneven, data=old, group="ward").test.examples == 1200
+
+
 @pytest.mark.parametrize("name", ["patient_id", "speaker"])
 def test_an_id_among_the_inputs_names_groups_where_their_labels_are_noisy(name):
     owners = np.repeat(np.arange(60), 20)

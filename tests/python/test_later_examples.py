@@ -35,6 +35,14 @@ def strokes(random, count):
     return images
 
 
+def test_a_holdout_needs_no_test_file_of_the_runs():
+    x = np.random.default_rng(0).normal(size=(900, 5))
+    train, test, held = ((it, (it[:, 0] > 0) + 0) for it in np.split(x, 3))
+    run = gengap.train(train, "linear", test=test, quiet=True)
+    found = gengap.certify(run, holdout=held, data=train).test.error
+    assert found == pytest.approx(np.mean(run.predict(held[0]) != held[1]))
+
+
 def test_sparse_images_are_known_after_a_lossy_copy(random):
     x, y = strokes(random, 400), random.integers(2, size=400)
     run = gengap.train((x[:200], y[:200]), "linear", test_fraction=0, out="run", **QUICK)

@@ -15,7 +15,7 @@ use crate::repeats::Repeats;
 use crate::seen::{Seen, in_sketches, overlap};
 use crate::split::{GROUPED, Purpose};
 use crate::twins::have_twins;
-use crate::{Data, DataOptions, Loaded, is_named, own_examples};
+use crate::{Data, DataOptions, Loaded, UnnamedIds, is_named, own_training};
 
 const NEEDS_GROUPS: &str =
     "the model's training examples came in groups, so these need theirs too; see --group";
@@ -33,6 +33,7 @@ pub struct HeldOut {
     /// Each example's group, if they come in groups, and its row in the source.
     pub groups: Vec<u64>,
     pub rows: Vec<usize>,
+    pub ids: UnnamedIds,
     pub sampling: Sampling,
     pub spec: Map<String, Value>,
     pub warnings: Vec<Warning>,
@@ -83,7 +84,7 @@ impl HeldOut {
                     ..Default::default()
                 };
                 let own =
-                    run.map(|run| own_examples(&given, model, (run, seen.as_ref()), observer));
+                    run.map(|run| own_training(&given, model, (run, seen.as_ref()), observer));
                 match own.transpose() {
                     Ok(train) => {
                         if let Some(train) = &train {
@@ -126,7 +127,15 @@ impl HeldOut {
     ) -> Result<Self> {
         let name = options.test.as_ref().map(ToString::to_string).unwrap_or_default();
         let Data {
-            train: examples, seen: own, ids, sampling, spec, warnings, rows: [rows, _], ..
+            train: examples,
+            seen: own,
+            ids,
+            last_ids,
+            sampling,
+            spec,
+            warnings,
+            rows: [rows, _],
+            ..
         } = held;
         let [groups, _] = own.groups.clone();
         let trained =
@@ -186,6 +195,7 @@ impl HeldOut {
             was_tested_on,
             groups,
             rows,
+            ids: last_ids,
             sampling,
             spec,
             warnings,

@@ -68,10 +68,11 @@ use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling};
 pub use group_ids::{file_ids, id_readings};
 pub use held_out::{HeldOut, fresh_rows};
 pub use loaded::{Loaded, beside_training, for_prediction};
+pub use loss_groups::UnnamedIds;
 pub use named::{Fetched, fetch, is_named, largest_movielens, ratings_file};
 pub use options::{DataOptions, Missing, Normalize, Task};
 pub use outcomes::{Outcome, Outcomes, outcomes};
-pub use own::{own_examples, recorded};
+pub use own::{own_examples, own_training, recorded};
 pub use raw::{Raw, raw};
 pub use read::image_files;
 pub use reading::{Header, ReadOptions, Spelling, TableOptions};
@@ -99,6 +100,8 @@ pub struct Data {
     is_checked: bool,
     /// Those of `train`, where it is to be compared with examples that are read apart.
     ids: shared_ids::LabelledIds,
+    /// Those of `test`, or else of `train`.
+    pub last_ids: UnnamedIds,
     /// Whether the test examples are overlapping windows.
     tests_windows: bool,
     /// Why the scores on `train` and `test` make no gap, if they do not.
@@ -206,7 +209,8 @@ impl Data {
         let groups = [std::mem::take(&mut self.seen.groups[1]), Vec::new()];
         let seen = Seen { train: std::mem::take(&mut self.seen.test), groups, ..self.seen.clone() };
         let rows = [std::mem::take(&mut self.rows[1]), Vec::new()];
-        Ok(Self { seen, rows, warnings: self.warnings.clone(), ..self.alike(train) })
+        let last_ids = std::mem::take(&mut self.last_ids);
+        Ok(Self { seen, rows, last_ids, warnings: self.warnings.clone(), ..self.alike(train) })
     }
 
     /// Other examples that were prepared in the same way.
@@ -220,6 +224,7 @@ impl Data {
             rows: Default::default(),
             is_checked: self.is_checked,
             ids: Default::default(),
+            last_ids: Default::default(),
             tests_windows: false,
             no_gap: self.no_gap,
             has_indices: self.has_indices,

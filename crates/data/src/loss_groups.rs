@@ -1,7 +1,8 @@
-//! Groups that nobody named in a table of a predictor's results, known by the values in a column and
+//! Groups that nobody named beside a predictor's results, known by the values in a column and
 //! not by its name.
 
 use gengap_core::stats::ends;
+use gengap_core::{Error, Result};
 use itertools::Itertools;
 
 use crate::group_ids::IdColumn;
@@ -42,11 +43,33 @@ impl Candidates {
         };
         let mut readings = self.columns.into_iter().flat_map(|it| it.1.readings());
         let (name, _) = readings.find(|it| names_groups(&it.1))?;
-        Some(format!(
-            "each of the many values of column {name:?} has a label or a mean loss of its own, as one patient's \
-             rows have, so the rows are not independent; name the groups with --group; {IF_NATURAL}"
-        ))
+        Some(about_groups(&name))
     }
+}
+
+/// What came beside a network's examples and is no input, with a value for each of the first ones.
+#[derive(Clone, Debug, Default)]
+pub struct UnnamedIds(Vec<(String, Vec<f64>)>);
+
+impl UnnamedIds {
+    pub(crate) fn of(ids: &[(String, Vec<f64>)], rows: &[usize]) -> Self {
+        let picked = |all: &[f64]| rows.iter().take(ROWS).map(|&row| all[row]).collect();
+        Self(ids.iter().map(|(name, all)| (name.clone(), picked(all))).collect())
+    }
+
+    /// Refuses the examples' `losses` if they gather by an id with more values than the `classes`.
+    pub fn check(&self, losses: &[f64], classes: Option<usize>) -> Result<()> {
+        let fewest = FEWEST.max(1 + classes.unwrap_or(0));
+        let found = self.0.iter().find(|it| have_own_means(&it.1, losses, fewest));
+        found.map_or(Ok(()), |it| Err(Error::input(about_groups(&it.0))))
+    }
+}
+
+fn about_groups(name: &str) -> String {
+    format!(
+        "each of the many values of column {name:?} has a label or a mean loss of its own, as one patient's \
+         rows have, so the rows are not independent; name the groups with --group; {IF_NATURAL}"
+    )
 }
 
 /// Whether the mean losses of neighbouring ids differ far more than chance explains. Those of a

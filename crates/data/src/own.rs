@@ -58,7 +58,7 @@ pub fn own_examples(
     };
     let options = DataOptions { limit: given.limit, ..own.clone() };
     let mut data = loaded.prepare_for(
-        Purpose::Recall(seen, given.test.is_some()),
+        Purpose::Recall { seen, has_new_test: given.test.is_some() },
         &options,
         Some(model),
         seed,
@@ -66,6 +66,18 @@ pub fn own_examples(
     let DataOptions { test_fraction, .. } = from_spec(&run.spec)?;
     data.spec = DataOptions { test_fraction, ..own }.spec();
     Ok(data)
+}
+
+/// As [`own_examples`], for the training examples alone. Their hashes spare reading a test file.
+pub fn own_training(
+    given: &DataOptions,
+    model: &dyn Network,
+    (run, seen): (&Record, Option<&Seen>),
+    observer: &dyn Observer,
+) -> Result<Data> {
+    let mut run = run.clone();
+    run.spec.retain(|name, _| name != "test" || seen.is_none());
+    own_examples(given, model, (&run, seen), observer)
 }
 
 #[doc(hidden)]

@@ -88,19 +88,21 @@ impl Loaded {
                  its run, which knows its own split, or give other examples as --test"
             );
         }
-        if let Purpose::Recall(stored, _) = purpose
+        if let Purpose::Recall { seen: stored, .. } = purpose
             && seen.groups[0].is_empty()
             && (&stored.train, &stored.test) == (&seen.train, &seen.test)
         {
             seen.groups.clone_from(&stored.groups);
         }
-        let was_grouped = matches!(purpose, Purpose::Recall(it, _) | Purpose::Measure(Some(it)) if !it.groups[0].is_empty());
+        let was_grouped = matches!(purpose, Purpose::Recall { seen: it, .. } | Purpose::Measure(Some(it)) if !it.groups[0].is_empty());
         let grouped = was_grouped || seen.groups.iter().any(|it| !it.is_empty());
         let rows = [0, 1].map(|at| parts.get(at).map(Part::rows).unwrap_or_default());
+        let is_open = division.is_checked && !grouped;
+        let last_ids = parts.last().filter(|_| is_open).map(Part::ids).unwrap_or_default();
         let finished = parts.into_iter().map(Part::finish);
         let (parts, rest): (Vec<_>, Vec<_>) = finished.map(|(part, a, b)| (part, (a, b))).unzip();
         let is_apart =
-            matches!(purpose, Purpose::Recall(..) | Purpose::Holdout) && !division.copied;
+            matches!(purpose, Purpose::Recall { .. } | Purpose::Holdout) && !division.copied;
         let ids = if is_apart { LabelledIds::of(&parts[0]) } else { LabelledIds::default() };
         let (mut preprocessing, encoded) = encode(parts, &seen.groups[0], &mut warnings)?;
         let mut sets = encoded.into_iter().zip(rest).map(|(encoded, (targets, order))| {
@@ -109,7 +111,7 @@ impl Loaded {
         });
         let train = sets.next().ok_or_else(|| Error::input("there are no examples"))??;
         let test = sets.next().transpose()?;
-        if let Some(test) = test.as_ref().filter(|_| !matches!(purpose, Purpose::Recall(..))) {
+        if let Some(test) = test.as_ref().filter(|_| !matches!(purpose, Purpose::Recall { .. })) {
             let name = sources[1].map(ToString::to_string).unwrap_or_default();
             check_alike([&train, test].map(Dataset::targets), grouped, options)
                 .map_err(|error| error.in_file(name))?;
@@ -141,7 +143,7 @@ impl Loaded {
         }
         seen.trained_on.clone_from(&preprocessing.trained_on);
         let is_known = match purpose {
-            Purpose::Recall(..) => options.random_labels == 0.0 && !options.symmetrize,
+            Purpose::Recall { .. } => options.random_labels == 0.0 && !options.symmetrize,
             Purpose::Measure(_) => false,
             _ => true,
         };
@@ -177,6 +179,7 @@ impl Loaded {
             rows,
             is_checked: division.is_checked,
             ids,
+            last_ids,
             tests_windows: division.are_windows[1],
             no_gap,
             has_indices,

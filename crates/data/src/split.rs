@@ -9,6 +9,7 @@ use gengap_core::{Result, Targets, warn};
 
 use crate::copies::{has_copies, lopsided};
 use crate::keys::{Key, inputs_of};
+use crate::loss_groups::UnnamedIds;
 use crate::options::IF_NATURAL;
 use crate::repeats::Repeats;
 use crate::seen::{Seen, distinct, overlap};
@@ -28,9 +29,11 @@ pub enum Purpose<'a> {
     Certify,
     /// Measuring a model, which has seen these examples.
     Measure(Option<&'a Seen>),
-    /// Measuring a run on those of the examples that it was trained and tested on, and whether
-    /// other test examples were asked for.
-    Recall(&'a Seen, bool),
+    /// Measuring a run on those of the examples that it was trained and tested on.
+    Recall {
+        seen: &'a Seen,
+        has_new_test: bool,
+    },
     /// A hold-out certificate. The last part is the held-out one.
     Holdout,
 }
@@ -65,6 +68,11 @@ impl Part {
 
     pub fn groups(&self) -> Vec<u64> {
         self.rows().into_iter().filter_map(|row| self.examples.groups.get(row).copied()).collect()
+    }
+
+    /// What came beside the examples in use, and may name their groups.
+    pub fn ids(&self) -> UnnamedIds {
+        UnnamedIds::of(&self.examples.ids, &self.rows())
     }
 
     /// Leaves out the examples of these groups, and says how many they were. If that would leave
@@ -290,7 +298,7 @@ pub(crate) fn divide(
     }
     let seen = match purpose {
         Purpose::Measure(seen) => seen,
-        Purpose::Recall(seen, _) => Some(seen),
+        Purpose::Recall { seen, .. } => Some(seen),
         Purpose::Train | Purpose::Certify => None,
         Purpose::Holdout => {
             let last = parts.len() - 1;
@@ -311,16 +319,16 @@ pub(crate) fn divide(
     let is_split = parts.len() > 1
         || options.test_fraction.map_or(is_new, |it| it > 0.0)
         || matches!(purpose, Purpose::Certify);
-    if is_checked && is_split && !matches!(purpose, Purpose::Recall(..)) {
+    if is_checked && is_split && !matches!(purpose, Purpose::Recall { .. }) {
         parts[parts.len() - 1].examples.check_groups(options, found.copied)?;
     }
     if matches!(purpose, Purpose::Certify) {
         windows.check_apart(0, &parts[0].examples)?;
     }
-    if is_split && !matches!(purpose, Purpose::Recall(..)) {
+    if is_split && !matches!(purpose, Purpose::Recall { .. }) {
         windows.check_split(&parts[parts.len() - 1].examples)?;
     }
-    if let Purpose::Recall(seen, _) = purpose {
+    if let Purpose::Recall { seen, .. } = purpose {
         recall(parts, seen, options)?;
         found.has_copies = seen.copied && repeats(&parts[0].keys());
     } else {
@@ -350,49 +358,72 @@ pub(crate) fn divide(
     if let [train, test] = &mut parts[..]
         && !is_published
     {
-        let mut trained = Seen { train: train.keys(), ..Seen::default() };
-        trained.earlier.extend(seen.iter().flat_map(|seen| seen.train.iter().chain(&seen.earlier)));
         let copied = found.copied || seen.is_some_and(|seen| seen.copied) && !options.allow_repeats;
-        let before = test.places.len();
-        found.tests_training = !keep_unseen(test, &trained.inputs(), copied, warnings);
-        let groups =
-            train.groups().into_iter().chain(seen.iter().flat_map(|it| it.groups[0].clone()));
-        match (test.places.len(), test.without(&groups.collect())) {
-            (_, 0) => {}
-            (all, shared) if shared == all => {
-                return Err(test.examples.error(
-                    "every test example is of a group that is trained on; give others as --test",
-                ));
-            }
-            (all, shared) => warn!(
-                warnings,
-                Repeats,
-                "{}: {shared} of the {all} test examples are of groups that are trained on, and were left out",
-                test.examples.name()
-            ),
-        }
-        found.leaked = if found.tests_training { before } else { before - test.places.len() };
+        (found.leaked, found.tests_training) =
+            leave_out_trained(test, (train, seen), copied, warnings)?;
         if found.tests_training && matches!(purpose, Purpose::Certify) {
             return Err(test.examples.error(TESTS_TRAINING));
         }
     }
-    if let (Purpose::Recall(seen, false), [_, test]) = (purpose, &mut parts[..])
+    if let (Purpose::Recall { seen, has_new_test: false }, [_, test]) = (purpose, &mut parts[..])
         && options.test.is_some()
-        && test.keys() != seen.test
-        && !test.recall(&seen.test, &[])
-        && (options.classes.is_empty() || test.places.is_empty())
+        && !recall_test(test, seen, options, warnings)
     {
-        let (name, kept, all) =
-            (test.examples.name().to_string(), test.places.len(), seen.test.len());
+        parts.truncate(1);
+        (found.leaked, found.tests_training) = (0, false);
+    }
+    Ok(found)
+}
+
+/// Leaves out of `test` the inputs and the groups of `train`, and those that the model has `seen`.
+/// Gives their count, and whether every input was trained on.
+fn leave_out_trained(
+    test: &mut Part,
+    (train, seen): (&Part, Option<&Seen>),
+    copied: bool,
+    warnings: &mut Vec<Warning>,
+) -> Result<(usize, bool)> {
+    let mut trained = Seen { train: train.keys(), ..Seen::default() };
+    trained.earlier.extend(seen.iter().flat_map(|seen| seen.train.iter().chain(&seen.earlier)));
+    let before = test.places.len();
+    let tests_training = !keep_unseen(test, &trained.inputs(), copied, warnings);
+    let groups = train.groups().into_iter().chain(seen.iter().flat_map(|it| it.groups[0].clone()));
+    match (test.places.len(), test.without(&groups.collect())) {
+        (_, 0) => {}
+        (all, shared) if shared == all => {
+            return Err(test.examples.error(
+                "every test example is of a group that is trained on; give others as --test",
+            ));
+        }
+        (all, shared) => warn!(
+            warnings,
+            Repeats,
+            "{}: {shared} of the {all} test examples are of groups that are trained on, and were left out",
+            test.examples.name()
+        ),
+    }
+    Ok((if tests_training { before } else { before - test.places.len() }, tests_training))
+}
+
+/// Finds a run's own test examples in their file, and says whether they are still there.
+fn recall_test(
+    test: &mut Part,
+    seen: &Seen,
+    options: &DataOptions,
+    warnings: &mut Vec<Warning>,
+) -> bool {
+    let are_there = test.keys() == seen.test
+        || test.recall(&seen.test, &[])
+        || !(options.classes.is_empty() || test.places.is_empty());
+    if !are_there {
+        let (name, kept, all) = (test.examples.name(), test.places.len(), seen.test.len());
         warn!(
             warnings,
             Skipped,
             "{name}: it has changed, and has {kept} of the run's {all} test examples, so there is no test error; --test takes a file as it is"
         );
-        parts.truncate(1);
-        (found.leaked, found.tests_training) = (0, false);
     }
-    Ok(found)
+    are_there
 }
 
 fn repeats(keys: &[Key]) -> bool {

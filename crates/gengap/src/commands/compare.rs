@@ -168,6 +168,8 @@ pub fn compare_models(
         }
         let (own, scale) =
             losses_of(&*opened.model.on(&opened.held.examples), options.range, observer)?;
+        let gathering = opened.held.ids.check(&own, opened.held.examples.classes());
+        gathering.map_err(|it| it.reworded(|cause| format!("for {name}, {cause}")))?;
         let record = record_of(file, options, observer)?;
         if opened.held.by_hashes {
             check_by_test(&own, &record)

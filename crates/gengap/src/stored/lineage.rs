@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use gengap_core::backend::Network;
 use gengap_core::{Dataset, Observer, Record, Silent, refuse};
-use gengap_data::{Data, DataOptions, Seen, are_near_copies, own_examples, recorded};
+use gengap_data::{Data, DataOptions, Seen, are_near_copies, own_training, recorded};
 
 use gengap_measures::certificate::HOLDOUT;
 
@@ -111,7 +111,7 @@ fn trained_on(weights: &Path, model: &dyn Network) -> Option<(Dataset, Option<Pa
     let (record, (own, _)) = (run.record.take()?, run.into_network().ok()?);
     let seen = Seen::by(&own, folder).ok()?;
     let read =
-        |model| own_examples(&DataOptions::default(), model, (&record, seen.as_ref()), &Silent);
+        |model| own_training(&DataOptions::default(), model, (&record, seen.as_ref()), &Silent);
     let examples = read(model).or_else(|_| read(&own)).ok()?.train;
     Some((examples, init_of(&record).filter(|_| training_of(&folder.join(INIT)).is_some())))
 }

@@ -6,7 +6,7 @@ use gengap_core::backend::Network;
 use gengap_core::record::{Entry, Measurement};
 use gengap_core::score::Tally;
 use gengap_core::{Dataset, Loss, Sampling, Targets, bail};
-use gengap_data::{Data, HeldOut, Missing, Normalize, Seen, recorded};
+use gengap_data::{Data, HeldOut, Missing, Normalize, Seen, UnnamedIds, recorded};
 use gengap_measures::certificate::{HOLDOUT, Units};
 
 use super::HoldoutOptions;
@@ -94,7 +94,7 @@ pub fn certify(
     if let (None, Some((train, held))) = (run, record.train.zip(record.test)) {
         check_not_swapped(train, held)?;
     }
-    let found = bound(model, (examples, &held.groups), &options, assumptions, observer);
+    let found = bound(model, (examples, &held.groups, &held.ids), &options, assumptions, observer);
     let mut certificate = found.map_err(|error| error.in_file(options.holdout.to_string()))?;
     certificate.details.extend(held.repeats.map(|it| ("repeats".to_owned(), it.count.into())));
     certificate.details.insert("data_fingerprint".to_owned(), examples.fingerprint().into());
@@ -103,13 +103,14 @@ pub fn certify(
 
 fn bound(
     model: &dyn Network,
-    (examples, groups): (&Dataset, &[u64]),
+    (examples, groups, ids): (&Dataset, &[u64], &UnnamedIds),
     options: &HoldoutOptions,
     mut assumptions: Vec<String>,
     observer: &dyn Observer,
 ) -> Result<Measurement> {
     assumptions.extend(about_backbone(model.preprocessing()));
     let (losses, scale) = losses_of(&*model.on(examples), options.range, observer)?;
+    ids.check(&losses, examples.classes())?;
     let units = Units::new(losses, groups, scale)?;
     let mut found = match examples.targets() {
         Targets::Classes { count, .. } => measurement(
@@ -159,7 +160,13 @@ pub fn certify_test(
         (Some(test), None) => {
             let scores = record.train.zip(record.test).filter(|_| model.is_imported());
             scores.map_or(Ok(()), |(train, test)| check_not_swapped(train, test)).and_then(|()| {
-                bound(model, (test, &data.seen.groups[1]), &options, assumptions, observer)
+                bound(
+                    model,
+                    (test, &data.seen.groups[1], &data.last_ids),
+                    &options,
+                    assumptions,
+                    observer,
+                )
             })
         }
         (_, why) => Err(Error::input(why.unwrap_or_default())),
