@@ -242,3 +242,10 @@ def test_numbered_folders_need_their_order_where_it_could_be_that_of_text():
     for classes, error in [(names, 0), (range(12), 10 / 12)]:
         found = gengap.measure(model, "images", classes=list(classes), only=["margin"])
         assert found.train.error == pytest.approx(error)
+
+
+def test_a_saved_series_is_one_column():
+    losses = pd.Series(np.random.default_rng(0).random(300))
+    losses.to_csv("losses.csv")
+    found = gengap.certify("losses.csv", range=(0, 1), quiet=True).test
+    assert (found.examples, found.loss) == (300, pytest.approx(losses.mean()))

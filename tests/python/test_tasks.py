@@ -256,6 +256,17 @@ def test_a_decoders_texts_are_not_padded_with_a_token_that_it_takes_for_text():
     assert found.train.loss == pytest.approx(np.mean(losses), 1e-5)
 
 
+def test_a_table_of_one_text_column_is_not_split_at_its_spaces():
+    saved(padded_gpt2()[0])
+    texts = pd.DataFrame({"text": [" ".join(np.random.choice(WORDS[1:], 5)) for _ in range(20)]})
+    texts.to_csv("t.csv", index=False)
+    texts.to_parquet("t.parquet")
+    plain, typed = (
+        gengap.measure("model", it, only=["parameters"]) for it in ("t.csv", "t.parquet")
+    )
+    assert plain.train == typed.train
+
+
 def test_a_text_is_scored_in_blocks_and_no_code_in_the_folder_runs():
     model, ids = saved(padded_gpt2()[0]), torch.randint(1, 12, (94,))
     Path("t.txt").write_text(" ".join(WORDS[it] for it in ids))

@@ -68,7 +68,15 @@ impl Layout {
             }
             _ => match dialect.delimiter {
                 Some(delimiter) => Sample::split(text, 0, delimiter),
-                None => Sample::best(text, 0),
+                None => match Sample::best(text, 0) {
+                    // Below one column's name, spaces part the words of a text.
+                    best if best.delimiter == Delimiter::Spaces
+                        && expected.contains(&first.trim()) =>
+                    {
+                        Sample::split(text, 0, Delimiter::Byte(b','))
+                    }
+                    best => best,
+                },
             },
         };
         let line_of = |start: usize| 1 + count_line_breaks(&text.as_bytes()[..start]);
@@ -318,7 +326,12 @@ impl<'a> Body<'a> {
         // `0,1,2` is also user 0 giving item 1 two stars, unless the cells below look different.
         let odd = || (0..counted.min(self.width)).filter(|&at| self.stands_out(row, at)).count();
         let unlike_data = || indexed || counted >= 4 || odd() > usize::from(counted < cells.len());
-        is_first && counted >= 2 && counted + 1 >= cells.len() && unlike_data()
+        // A series has one column beside its index.
+        let is_series = || {
+            let index = self.rows[1..].iter().map(|it| it.cells[0].parse::<u64>().ok());
+            indexed && counted == 1 && self.width == 2 && index.chain([None]).all_unique()
+        };
+        is_first && (counted >= 2 && counted + 1 >= cells.len() && unlike_data() || is_series())
     }
 
     /// Whether `row`, which passes for data, numbers its columns in any order, or is a run such as of years.
