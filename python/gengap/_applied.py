@@ -18,9 +18,13 @@ MATRIX_PRODUCTS = ("matmul", "mm")
 class Trace(TorchFunctionMode):
     """Follows each of `matrices` through the calls to PyTorch."""
 
-    def __init__(self, matrices: Mapping[str, Tensor]) -> None:
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
-        self.matrices = matrices
+        self.matrices = matrices = {name: it for name, it in tensors.items() if it.ndim > 1}
+        self._names = {id(it): name for name, it in tensors.items()}
+        # The name of each matrix's bias, and by id each product with the name of its matrix.
+        self.biases: dict[str, str] = {}
+        self._products: dict[int, tuple[Tensor, str]] = {}
         # What has been made of a matrix before any product, by id. The tensor keeps its id in use.
         self._made = {id(it): (it, it) for it in matrices.values()}
         # By a matrix's id: the weights of the products that it went into.
@@ -44,6 +48,7 @@ class Trace(TorchFunctionMode):
         self._has_branches |= name in PEEKS
         self._has_gaps |= "empty" in name
         self._flow([*tensors_of((args, kwargs))], args[0] if name == "__setitem__" else result)
+        self._note_bias(name.strip("_"), [*tensors_of((args, kwargs))], result)
         if name in PRODUCTS:
             weight = args[1] if len(args) > 1 else kwargs["weight"]
             if own := self._made.get(id(weight)):
@@ -55,6 +60,27 @@ class Trace(TorchFunctionMode):
             if result.numel() == source.numel():
                 self._made.setdefault(id(result), (result, source))
         return result
+
+    def _note_bias(self, name: str, taken: list[Tensor], result: Any) -> None:
+        if name in (*PRODUCTS, *MATRIX_PRODUCTS, "addmm"):
+            made = (self._made.get(id(it)) for it in taken)
+            matrices = [self._names[id(it[1])] for it in made if it]
+            self._products |= {id(result): (result, it) for it in matrices}
+        elif name in ("add", "radd", "iadd"):
+            matrices = [self._products[id(it)][1] for it in taken if id(it) in self._products]
+        else:
+            return
+        vectors = [self._names[id(it)] for it in taken if it.ndim == 1 and id(it) in self._names]
+        if len(matrices) == len(vectors) == 1:
+            self.biases.setdefault(matrices[0], vectors[0])
+
+    def stray_biases(self) -> dict[str, str]:
+        """The biases whose names do not show their layers, each with a name that does."""
+        usual = {own: _bias_of(matrix) for matrix, own in self.biases.items()}
+        taken = {*self._names.values()}
+        return {
+            own: it for own, it in usual.items() if it and it not in taken and "_orig" not in own
+        }
 
     def _right_factor(self, *factors: Tensor) -> int | None:
         """The id of the matrix by which a product multiplies something that is no weight."""
@@ -92,6 +118,13 @@ class Trace(TorchFunctionMode):
         return [] if self._has_branches or not self._used else idle
 
 
+def _bias_of(matrix: str) -> str:
+    """Empty for the raw material of a weight."""
+    if "weight" in matrix.rpartition(".")[2] or "parametrizations" in matrix:
+        return matrix.removesuffix("weight") + "bias" if matrix.endswith("weight") else ""
+    return f"{matrix}.bias"
+
+
 def _place(tensor: Tensor) -> int:
     """Views share it. So do all tensors that have no plain memory."""
     is_plain = tensor.layout == torch.strided and type(tensor) in (Tensor, nn.Parameter)
@@ -110,7 +143,7 @@ def tensors_of(value: Any) -> Iterator[Tensor]:
 
 def traced(tensors: Mapping[str, Tensor], run: Callable[[], Tensor]) -> Trace:
     """`run` gives a prediction."""
-    trace = Trace({name: it for name, it in tensors.items() if it.ndim > 1})
+    trace = Trace(tensors)
     with torch.no_grad(), trace:
         prediction = run()
     trace.keep_to(prediction)
@@ -146,4 +179,5 @@ def as_run(module: nn.Module, state: dict[str, Any], trace: Trace) -> dict[str, 
         if is_seen and isinstance(parts.get(it), nn.Linear | nn.modules.conv._ConvNd)
     ]
     state = state | {name: it for name, it in trace.changed().items() if name in state}
-    return {name: it for name, it in state.items() if not name.startswith(tuple(idle))}
+    names = trace.stray_biases()
+    return {names.get(n, n): it for n, it in state.items() if not n.startswith(tuple(idle))}

@@ -5,7 +5,6 @@ do raises NotImplementedError, which skips the measure.
 """
 
 from contextlib import nullcontext, suppress
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,16 +12,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ._arrays import Array, array, floats
 from ._derivatives import Derivatives, tensor_of
-from ._forward import LAYERS
+from ._first_layer import FirstLayer
 from ._inputs import Parts
-from ._outputs import Calls, rows
+from ._outputs import rows
 from ._seen import Seen
 
-# What belongs to a first layer, if it follows it.
-POINTWISE = (
-    *("batch_norm", "elu", "gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "mish"),
-    *("prelu", "relu", "relu6", "relu_", "selu", "sigmoid", "silu", "softplus", "tanh"),
-)
 Layer = tuple[str, list[int], Array, Array | None]
 
 
@@ -104,16 +98,9 @@ class Backend(Derivatives):
 
     def first_layer(self, keys: bytearray, pool: bytearray) -> Array:
         def run(parts: Parts, divisor: float) -> Tensor:
-            # The latest tensor of the first layer, and a copy that nothing changes in place.
-            latest: list[Tensor] = []
-
-            def follow(name: str, taken: Any, given: Any) -> None:
-                if (name in POINTWISE and taken is latest[0]) if latest else name in LAYERS:
-                    latest[:] = given, given.clone()
-
-            with Calls(follow):
+            with FirstLayer() as first:
                 count = len(self._runner.outputs(parts, divisor))
-            if not latest or len(found := latest[1]) != count:
+            if (found := first.activations) is None or len(found) != count:
                 raise NotImplementedError("needs a first layer with a row for each example")
             if found.ndim == 4:
                 side = int(tensor_of(pool))

@@ -16,6 +16,7 @@ OVER = ("div", "truediv", "itruediv", "divide", "true_divide")
 SHIFTS = ("add", "radd", "iadd", "sub", "isub", "clone", "contiguous", "to", "float", "dropout")
 # After these, the size of what they took no longer matters.
 NORMS = ("layer_norm", "rms_norm", "group_norm", "instance_norm", "normalize")
+MODES = ("circular", "reflect", "replicate")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,8 @@ class Signal(TorchFunctionMode):
         self.first: str | None = None
         # The kernels that stretch as much as their matrices, since no two windows overlap.
         self.apart: set[str] = set()
+        # A step that copies values, and so stretches the signal as no weight shows.
+        self.copier: str | None = None
 
     def start(self, inputs: Any) -> None:
         for it in tensors_of(inputs):
@@ -100,6 +103,12 @@ class Signal(TorchFunctionMode):
         if name in NORMS:
             earlier = frozenset(it for it in flow.gains if it.weight != flow.weight)
             return Flow(earlier, flow.weight, is_mixed=True)
+        if (
+            name == "interpolate"
+            or name == "pad"
+            and any(it in MODES for it in map(str, given[2:]))
+        ):
+            self.copier = "resampling" if name == "interpolate" else "padding with its own values"
         if name == "sum":
             return replace(flow, units=None, expected=result.numel() / max(1, given[0].numel()))
         if name in SHIFTS:

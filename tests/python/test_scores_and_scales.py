@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import torch
 from safetensors.torch import save_file
+from sklearn.metrics import davies_bouldin_score
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import prune
@@ -327,6 +328,46 @@ def test_kernels_stand_for_convolutions_only_where_no_windows_overlap(stride, da
         operator = torch.autograd.functional.jacobian(model[:2], data[0][:1]).reshape(6, 4)
         norms = (torch.linalg.matrix_norm(it, 2).item() for it in (operator, model[4].weight))
         assert found["spectral_product"].value == pytest.approx(next(norms) * next(norms), 1e-4)
+
+
+@pytest.mark.parametrize("mode", ["circular", "reflect", "replicate", "upsampled"])
+def test_copied_values_leave_no_product_of_spectral_norms(mode, data):
+    padded = nn.Conv1d(1, 3, 2, 2, 1, padding_mode=mode) if mode != "upsampled" else None
+    first = padded or nn.Sequential(nn.Upsample(6), nn.Conv1d(1, 3, 2, 2))
+    model = nn.Sequential(nn.Unflatten(1, (1, 4)), first, nn.ReLU(), nn.Flatten(), nn.Linear(9, 2))
+    assert "stretches" in gengap.measure(model, data).measures["spectral_product"].skipped
+
+
+class Stepping(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.inner, self.offset = nn.Parameter(torch.randn(4, 6)), nn.Parameter(torch.randn(6))
+        self.step, self.head = step, nn.Linear(6, 2)
+
+    def hidden(self, x):
+        return self.step(x @ self.inner + self.offset)
+
+    def forward(self, x):
+        hidden = self.hidden(x)
+        self.activity = hidden.abs()
+        return self.head(hidden)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        nn.Sequential(nn.LayerNorm(6), nn.ReLU(inplace=True)),
+        nn.Sequential(nn.RMSNorm(6), nn.GELU(), nn.Dropout()),
+        torch.sin,
+        lambda it: ((it - it.mean(1, keepdim=True)) / 3).relu(),
+    ],
+)
+def test_first_layer_activations_are_what_the_next_layer_takes(step, data):
+    model, only = Stepping(step).eval(), ["davies_bouldin", "parameters"]
+    found = gengap.measure(model, data, only=only, engine="torch").measures
+    expected = davies_bouldin_score(model.hidden(data[0]).detach(), data[1])
+    assert found["davies_bouldin"].value == pytest.approx(expected, 1e-4)
+    assert found["parameters"].value == 4 * 6 + 6 + 6 * 2 + 2
 
 
 def test_outputs_with_steps_are_no_classes_for_one_label(data):

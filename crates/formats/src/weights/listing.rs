@@ -215,5 +215,8 @@ fn bias_names(name: &str) -> Vec<String> {
         let position: u32 = name.strip_prefix(prefix)?.parse().ok()?;
         Some(format!("{prefix}{}", u64::from(position) + 1))
     };
-    replaced.chain(["arr_", ""].into_iter().filter_map(next)).collect()
+    replaced
+        .chain([format!("{name}.bias")])
+        .chain(["arr_", ""].into_iter().filter_map(next))
+        .collect()
 }

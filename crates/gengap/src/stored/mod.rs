@@ -92,7 +92,9 @@ pub fn open_part(path: &Path, arch: Option<&str>, select: &[String]) -> Result<S
             let weights = weights.without_ties()?;
             let (warnings, init) =
                 (weights.warnings(), weights.start().map(|it| Box::new(it) as _));
-            let bare = || "the graph is unknown; give an ONNX file or --arch".to_owned();
+            let bare = || {
+                "the graph is unknown; give an ONNX file or --arch, or have the Python package run the model".to_owned()
+            };
             let no_graph = no_graph.unwrap_or_else(bare);
             (Content::Weights { layers: weights, init, no_graph }, warnings)
         }
