@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -30,12 +31,23 @@ def follow(module: nn.Module, sets: list[Batches], size: int) -> None:
     for batches in sets:
         if hooks:
             _apply_hooks(module, hooks, batches, size)
+        if len(known) == 1 and _ends_in_places(batches, size):
+            batches.steps.append(itemgetter(slice(2)))
         if takes_tokens and (names := _token_names(module, known, batches.first_whole(size))):
             batches.steps.append(partial(_named, names))
         if is_language_model(module) and any(hasattr(it, "wpe") for it in module.modules()):
             batches.steps.append(_not_left_padded)
         if shift := getattr(base, "prepare_decoder_input_ids_from_labels", None):
             batches.steps.append(partial(_taught, shift))
+
+
+def _ends_in_places(batches: Batches, size: int) -> bool:
+    """Whether a loader's batches are (x, y, index), with each example's place in its data set."""
+    keys = batches.listing.keys
+    match batches.first_whole(size) if keys else None:
+        case [_, _, Tensor(ndim=1) as last] if keys and len(last) > 3:
+            return last.tolist() == keys[: len(last)]
+    return False
 
 
 def _hooks(module: Any) -> dict[str, Any]:

@@ -150,3 +150,13 @@ def test_a_middle_item_that_the_module_takes_as_labels_is_refused():
     batch = torch.randn(100, 5), torch.randint(3, (100,)), torch.randint(2, (100,))
     with pytest.raises(ValueError, match="takes item 2 as 'labels'"):
         gengap.measure(Scoring(5, 3), [batch])
+
+
+def test_an_examples_own_index_may_follow_its_label():
+    model, indexed = nn.Linear(4, 2), loading.TensorDataset(X, Y, torch.arange(200))
+    for engine in "native", "torch":
+        loader = loading.DataLoader(indexed, 32, shuffle=True)
+        found = gengap.measure(model, loader, only=["parameters"], engine=engine).train.loss
+        assert found == pytest.approx(nn.functional.cross_entropy(model(X), Y).item(), 1e-5)
+    with pytest.raises(ValueError, match="cannot run"):
+        gengap.measure(model, loading.TensorDataset(X, Y, Y.flip(0)))
