@@ -387,3 +387,37 @@ def test_a_checkpoints_log_is_no_layer():
     state = nn.Sequential(nn.Linear(6, 5), nn.ReLU(), nn.Linear(5, 3)).state_dict()
     torch.save({**state, "train_losses": torch.rand(4, 30)}, "last.pt")
     assert [it.name for it in gengap.measure("last.pt").layers] == ["0", "2"]
+
+
+TIED, UNTIED = (DECODER | {"tie_word_embeddings": it} for it in (True, False))
+
+
+@pytest.mark.parametrize(
+    ("base", "sizes", "kind", "options"),
+    [
+        ("LlamaForCausalLM", UNTIED, "ForSequenceClassification", {"task_type": "SEQ_CLS"}),
+        ("BertForPreTraining", ENCODER, "ForSequenceClassification", {"task_type": "SEQ_CLS"}),
+        ("BertForPreTraining", ENCODER, "ForTokenClassification", {"task_type": "TOKEN_CLS"}),
+        ("BertForPreTraining", ENCODER, "", {}),
+        ("RobertaModel", ENCODER, "ForSequenceClassification", {"modules_to_save": ["classifier"]}),
+        ("LlamaForCausalLM", TIED, "ForCausalLM", {"target_modules": ["embed_tokens"]}),
+        ("LlamaForCausalLM", TIED, "ForCausalLM", {"modules_to_save": ["embed_tokens"]}),
+        (
+            "LlamaForCausalLM",
+            TIED,
+            "ForCausalLM",
+            {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True},
+        ),
+    ],
+)
+def test_an_adapter_has_its_own_models_heads(base, sizes, kind, options):
+    base = getattr(tf, base)
+    base(base.config_class(**sizes | WORDS)).save_pretrained("base")
+    model = getattr(tf, f"AutoModel{kind}").from_pretrained("base")
+    model = peft.get_peft_model(model, peft.LoraConfig(r=2, **copy.deepcopy(options)))
+    for weight in (it for it in model.parameters() if it.requires_grad):
+        weight.data += torch.randn_like(weight) / 20
+    model.save_pretrained("adapter")
+    stored, live = gengap.measure("adapter", init="base"), gengap.measure(model)
+    for name in "parameters", "weight_norm":
+        assert stored.measures[name].value == pytest.approx(live.measures[name].value, 1e-5)

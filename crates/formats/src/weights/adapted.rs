@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use gengap_core::{Result, bail, refuse};
 
+use super::heads::Adapted;
 use super::matrix::{Matrix, Update};
-use super::{Weights, experts, init, layout, lora, some_of};
+use super::{Weights, experts, init, layout, lora, some_of, ties};
 
 impl Weights {
     /// Adds the updates to the file's own layers if it has them all, and else makes them its layers.
@@ -66,17 +67,22 @@ impl Weights {
         if base.replacements.is_some() {
             refuse!(&base.file, "this is an adapter too; give the model that both adapt as --init");
         }
-        let whole = self.replacements.iter().flatten();
+        let adapted = Adapted::of(&self.file)?;
+        let is_tied =
+            adapted.keeps_ties() && !base.matrices.iter().any(|it| ties::is_head(&it.name));
+        let is_own = |it: &&Matrix| !(is_tied && ties::is_head(&it.name));
+        let updates = Vec::from_iter(self.matrices.iter().filter(is_own));
+        let whole = self.replacements.iter().flatten().filter(is_own);
         let all = Self {
-            matrices: self.matrices.iter().chain(whole).cloned().collect(),
+            matrices: updates.iter().copied().chain(whole).cloned().collect(),
             ..Self::default()
         };
-        let base = &base.clone().with_tied_head(all.matrices.iter().map(|it| &*it.name))?;
+        let base = &base.as_adapted(&adapted, &all)?;
         let mut model = Self { start: None, ..base.clone() };
         let mut places: Vec<Option<usize>> = (0..base.matrices.len()).map(Some).collect();
         let mut lacking = Vec::new();
         for (at, (own, place)) in all.matrices.iter().zip(init::by_name(&all, base)).enumerate() {
-            let is_update = at < self.matrices.len();
+            let is_update = at < updates.len();
             match place {
                 Some(place) if is_update => {
                     model.matrices[place] = merged(&model.matrices[place], own)
@@ -113,6 +119,29 @@ impl Weights {
         );
         let start = base.select(&places, &model);
         Ok([model, start])
+    }
+
+    /// This base with the heads of the `adapted` model, in which the adapter's `layers` lie.
+    fn as_adapted(&self, adapted: &Adapted, layers: &Self) -> Result<Self> {
+        let mut own = Vec::from_iter(layers.matrices.iter().map(|it| &*it.name));
+        // A change to the embedding parts it from the head.
+        if own.iter().any(|it| ties::is_token_table(it))
+            && !adapted.keeps_ties()
+            && adapted.predicts_tokens(&self.file)?
+        {
+            own.push(ties::HEAD);
+        }
+        let mut base = self.clone().with_tied_head(own.iter().copied())?;
+        let used = init::by_name(layers, &base);
+        for (at, matrix) in std::mem::take(&mut base.matrices).into_iter().enumerate() {
+            if adapted.lacks(&matrix.name, &own) && !used.contains(&Some(at)) {
+                base.left_out
+                    .add(matrix.weight, "they belong to a head that the adapter's model lacks");
+            } else {
+                base.matrices.push(matrix);
+            }
+        }
+        Ok(base)
     }
 }
 

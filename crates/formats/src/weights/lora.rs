@@ -13,7 +13,7 @@ use super::matrix::Update;
 use super::names::unwrapped;
 use super::{Tensor, config};
 
-const CONFIG: &str = "adapter_config.json";
+pub const CONFIG: &str = "adapter_config.json";
 /// What the down and the up factor are called: by PEFT and loralib, by kohya, and by diffusers.
 const FACTORS: [[&str; 2]; 4] = [
     [".lora_A", ".lora_B"],

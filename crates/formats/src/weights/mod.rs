@@ -9,6 +9,7 @@ mod chain;
 mod config;
 mod contents;
 mod experts;
+mod heads;
 mod init;
 mod layout;
 mod listing;

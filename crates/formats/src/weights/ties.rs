@@ -13,6 +13,7 @@ struct Tying {
     tie_word_embeddings: Option<bool>,
 }
 
+pub const HEAD: &str = "lm_head";
 /// How many embeddings of one shape a later matrix is compared with.
 const MOST_COMPARED: usize = 8;
 
@@ -26,10 +27,7 @@ impl Weights {
     /// With the embedding once more as a language model's head, if one of `layers` is that and the file
     /// lacks it for being tied.
     pub fn with_tied_head<'a>(mut self, mut layers: impl Iterator<Item = &'a str>) -> Result<Self> {
-        let is_head = |name: &str| names::leaf(name) == "lm_head";
-        let tables = self.matrices.iter().filter(|it| names::is_embedding(&it.name));
-        let mut tokens =
-            tables.filter(|it| !["wpe", "pos"].iter().any(|word| it.name.contains(word)));
+        let mut tokens = self.matrices.iter().filter(|it| is_token_table(&it.name));
         if let Some((name, table)) = layers.find(|it| is_head(it)).zip(tokens.next())
             && !self.matrices.iter().any(|it| is_head(&it.name))
             && config::beside::<Tying>(&self.file, "config.json")?
@@ -70,6 +68,14 @@ impl Weights {
         }
         Ok(self)
     }
+}
+
+pub fn is_head(name: &str) -> bool {
+    names::leaf(name) == HEAD
+}
+
+pub fn is_token_table(name: &str) -> bool {
+    names::is_embedding(name) && !["wpe", "pos", "type"].iter().any(|word| name.contains(word))
 }
 
 fn is_copy(one: &Matrix, other: &Matrix) -> Result<bool> {
