@@ -338,6 +338,19 @@ def test_copied_values_leave_no_product_of_spectral_norms(mode, data):
     assert "stretches" in gengap.measure(model, data).measures["spectral_product"].skipped
 
 
+def test_the_padding_of_a_max_pooling_adds_no_path(data):
+    def measured(*steps):
+        model = nn.Sequential(nn.Unflatten(1, (1, 2, 2)), first, *steps, nn.Flatten(), last)
+        return gengap.measure(model, data).measures["path_norm_l1"]
+
+    first, last = nn.Conv2d(1, 3, 1), nn.Linear(12, 2)
+    pad, pool = nn.ZeroPad2d((0, 1, 0, 1)), nn.MaxPool2d(2, 1)
+    assert "max pooling" in measured(nn.LeakyReLU(), pad, pool).skipped
+    sums = (first.weight.flatten().abs() + first.bias.abs()).repeat_interleave(4)
+    expected = (last.weight.abs() @ sums + last.bias.abs()).sum().item()
+    assert measured(nn.ReLU(), pad, pool).value == pytest.approx(expected, 1e-5)
+
+
 class Stepping(nn.Module):
     def __init__(self, step):
         super().__init__()

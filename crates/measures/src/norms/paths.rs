@@ -1,6 +1,6 @@
 //! Path norms.
 
-use gengap_core::model::{Activation, Operation};
+use gengap_core::model::{Activation, Node, Operation};
 use rayon::prelude::*;
 
 use super::propagate::{Power, ln_path_sum};
@@ -56,6 +56,9 @@ impl Shared for PathNorms {
             match node.operation {
                 Operation::Activation(Activation::Relu) => {}
                 Operation::Activation(Activation::LeakyRelu { slope }) if slope.abs() <= 1.0 => {}
+                Operation::Add if is_a_maximum(model.graph.nodes(), node) => {
+                    return skip("needs a ReLU before the padding of a max pooling");
+                }
                 Operation::Activation(_) => return skip("needs ReLU activations alone"),
                 _ => {}
             }
@@ -65,6 +68,21 @@ impl Shared for PathNorms {
         });
         norms.collect::<Computed<_>>().map(Self)
     }
+}
+
+/// Whether a `sum` is m + ReLU(v − m) for a pooled m, which is how a constant pads a max pooling. It
+/// adds no path.
+fn is_a_maximum(nodes: &[Node], sum: &Node) -> bool {
+    let [pooled, raise] = sum.inputs[..] else { return false };
+    let before = |&at: &usize| {
+        let is_step = matches!(
+            nodes[at].operation,
+            Operation::Activation(_) | Operation::Affine { .. } | Operation::Reshape { .. }
+        );
+        is_step.then(|| nodes[at].inputs[0])
+    };
+    matches!(nodes[pooled].operation, Operation::Pool { .. })
+        && std::iter::successors(Some(raise), before).any(|at| at == pooled)
 }
 
 fn path_norm(context: &Context, power: Power) -> Computed<Finding> {
