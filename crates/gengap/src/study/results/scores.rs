@@ -66,6 +66,9 @@ const LOSSES: &[&str] = &[
     "mcc",
     "bleu",
     "psnr",
+    "ssim",
+    "cer",
+    "mape",
 ];
 
 /// Whether `column` comes from the test data, as its name says or its values show. It would pass
@@ -157,9 +160,9 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         (&["mse"], 1.0),
         (&["mae"], 1.0),
         (&["nll", "ce"], 1.0),
-        (&["mcc", "bleu", "psnr"], -1.0),
+        (&["mcc", "bleu", "psnr", "ssim"], -1.0),
         (&["ppl", "perplexity"], 1.0),
-        (&["wer"], 1.0),
+        (&["wer", "cer", "mape"], 1.0),
         (&["brier"], 1.0),
         (&["score"], -1.0),
     ];
