@@ -1,12 +1,11 @@
 """The tracker as a callback of Lightning."""
 
 import sys
-from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Unpack
 
+from ._following import Following
 from ._options import Data, MeasureOptions
-from ._tracker import Tracker
 
 if TYPE_CHECKING:
     Callback = object
@@ -16,7 +15,7 @@ else:
     Callback = import_module("pytorch_lightning" if _has_only_old else "lightning.pytorch").Callback
 
 
-class LightningCallback(Callback):
+class LightningCallback(Following, Callback):
     """Logs the measures of a `LightningModule` as `gengap/<id>`, and is saved with its checkpoints.
 
     Args:
@@ -26,24 +25,23 @@ class LightningCallback(Callback):
         **options: Those of `gengap.measure`. `only` chooses the measures, and saves time.
     """
 
-    tracker: Tracker | None
-
     def __init__(
         self, data: Data = None, every_n_steps: int | None = None, **options: Unpack[MeasureOptions]
     ) -> None:
-        self.tracker, self._state = None, dict[str, Any]()
-        self._data, self._every, self._options = data, every_n_steps, options
+        super().__init__(data, every_n_steps, options)
+        self._logged = 0
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
-        if self.tracker is None:
-            if trainer.global_step and not self._state:
-                raise ValueError(
-                    "this checkpoint lacks the callback's state, so the initial weights are unknown"
-                )
-            self.tracker = Tracker(module, self._data, **self._options)
-        if self._state:
-            self.tracker.load_state_dict(self._state)
-            self._state = {}
+        if trainer.global_step and not self._state and module is not self._module:
+            raise ValueError(
+                "this checkpoint lacks the callback's state, so the initial weights are unknown"
+            )
+        self._begin(module)
+        rows = self.tracker.history if self.tracker and trainer.global_step else []
+        self._logged = int(rows[-1]["step"]) if rows else 0
+
+    def on_fit_end(self, trainer: Any, module: Any) -> None:
+        self._end()
 
     def on_train_batch_end(self, trainer: Any, module: Any, *_: Any) -> None:
         if self._every and trainer.global_step and trainer.global_step % self._every == 0:
@@ -55,21 +53,9 @@ class LightningCallback(Callback):
 
     def _log(self, trainer: Any, epoch: int | None) -> None:
         step = trainer.global_step
-        if (
-            self.tracker is None
-            or any(it["step"] == step for it in self.tracker.history[-1:])
-            or not trainer.is_global_zero
-        ):
+        if self.tracker is None or step == self._logged or not trainer.is_global_zero:
             return
-        row = self.tracker.step(epoch=epoch, step=step)
+        row, self._logged = self.tracker.step(epoch=epoch, step=step), step
         row = {f"gengap/{name}": it for name, it in row.items() if name not in ("epoch", "step")}
         for logger in trainer.loggers:
             logger.log_metrics(row, step=step)
-
-    def state_dict(self) -> dict[str, Any]:
-        """The tracker's initial weights and history."""
-        return self._state if self.tracker is None or self._state else self.tracker.state_dict()
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Keeps a checkpoint's state until training starts."""
-        self._state = dict(state_dict)

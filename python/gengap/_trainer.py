@@ -1,14 +1,13 @@
 """The tracker as a callback of transformers' `Trainer`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import torch
 
 from ._errors import needed
+from ._following import Following
 from ._options import Data, MeasureOptions
-from ._tracker import Tracker
 
 if TYPE_CHECKING:
     Callback = object
@@ -18,7 +17,7 @@ else:
 FILE = "gengap_tracker.pt"
 
 
-class TrainerCallback(Callback):
+class TrainerCallback(Following, Callback):
     """Logs the measures of a `Trainer`'s model as `gengap/<id>`, and is saved with its checkpoints.
 
     Args:
@@ -29,8 +28,6 @@ class TrainerCallback(Callback):
         **options: Those of `gengap.measure`. `only` chooses the measures, and saves time.
     """
 
-    tracker: Tracker | None
-
     def __init__(
         self,
         data: Data = None,
@@ -38,8 +35,8 @@ class TrainerCallback(Callback):
         trainer: Any = None,
         **options: Unpack[MeasureOptions],
     ) -> None:
-        self.tracker, self._state, self._trainer = None, dict[str, Any](), trainer
-        self._data, self._every, self._options = data, every_n_steps, options
+        super().__init__(data, every_n_steps, options)
+        self._trainer = trainer
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
         file = self._file(args, state)
@@ -49,10 +46,10 @@ class TrainerCallback(Callback):
                     f"the initial weights are unknown without {file}; see load_state_dict"
                 )
             self._state = torch.load(file, weights_only=True)
-        self.tracker = Tracker(model, self._data, **self._options)
-        if self._state:
-            self.tracker.load_state_dict(self._state)
-            self._state = {}
+        self._begin(model)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._end()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._every and state.global_step % self._every == 0:
@@ -81,11 +78,3 @@ class TrainerCallback(Callback):
             should_log = control.should_log
             self._trainer.log(named)
             control.should_log = should_log
-
-    def state_dict(self) -> dict[str, Any]:
-        """The tracker's initial weights and history."""
-        return self._state if self.tracker is None or self._state else self.tracker.state_dict()
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Keeps a checkpoint's state until training starts."""
-        self._state = dict(state_dict)

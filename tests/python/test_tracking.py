@@ -55,6 +55,26 @@ def test_lightning_logs_and_resumes_with_the_same_initial_weights(digits):
     assert tracker.to_html().count("<svg") >= 3
 
 
+def test_a_callback_follows_the_module_that_is_trained(digits):
+    loader = DataLoader(TensorDataset(*map(torch.tensor, digits[0])), 50)
+    callback = gengap.torch.LightningCallback(loader, only=["distance"])
+
+    def fit(model):
+        options = {"logger": False, "enable_checkpointing": False, "accelerator": "cpu"}
+        lightning.Trainer(max_epochs=1, callbacks=[callback], **options).fit(model, loader)
+        return callback.tracker.history[-1]["distance"]
+
+    for model in Classifier(), Classifier():
+        start = {name: it.clone() for name, it in model.state_dict().items()}
+        for _ in range(2):
+            assert fit(model) == pytest.approx(distance(model, start), 1e-4)
+    model.load_state_dict(start)
+    assert fit(model) == pytest.approx(distance(model, start), 1e-4)
+    model.net[0].reset_parameters()
+    with pytest.raises(ValueError, match="make a new callback"):
+        fit(model)
+
+
 def test_the_trainer_logs_and_resumes_with_the_same_initial_weights():
     config = transformers.BertConfig(
         vocab_size=30,
@@ -77,12 +97,13 @@ def test_the_trainer_logs_and_resumes_with_the_same_initial_weights():
             model, arguments, train_dataset=examples, callbacks=[callback]
         )
         trainer.train(resume_from_checkpoint=resume)
-        return start, callback.tracker, trainer.state.log_history
+        return start, callback, trainer
 
     start, _, _ = fit(2, False)
-    _, tracker, log = fit(3, True)
-    assert all(torch.equal(it, start[name]) for name, it in tracker.init.items())
-    assert [it["step"] for it in log if "gengap/distance" in it] == [4, 8, 12]
+    _, callback, trainer = fit(3, True)
+    assert [it["step"] for it in trainer.state.log_history if "gengap/distance" in it] == [4, 8, 12]
+    trainer.train()
+    assert all(torch.equal(it, start[name]) for name, it in callback.tracker.init.items())
 
 
 def test_records_and_a_loggers_export_are_ranked_with_the_users_own_measures(digits):
