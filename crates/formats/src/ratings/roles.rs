@@ -55,6 +55,13 @@ pub fn choose(table: &Table, request: Request<'_>, wanted: usize) -> Result<(Vec
         }
     }
     if !table.has_header() {
+        let is_turned = |like: &Columns| like.positions.first() > like.positions.get(1);
+        if alike.is_none() && request.like.is_some_and(is_turned) {
+            bail!(
+                "it has no header, and the training file had its items before its users, so it is \
+                 unclear which come first here; give --columns, or that file's header"
+            );
+        }
         // Pairs with a row index are as wide as ratings.
         let is_guess = alike.is_none() || wanted == 2;
         return Ok((alike.unwrap_or_else(|| (0..wanted).collect()), is_guess));

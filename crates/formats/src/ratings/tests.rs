@@ -156,3 +156,22 @@ fn a_row_index_before_pairs_is_no_user() {
     }
     assert!(pairs(|at| format!("{},{},{}\n", at + 1, at * 3, at % 5)).is_ok());
 }
+
+#[test]
+fn bare_pairs_are_unclear_where_training_had_its_items_first() {
+    let like =
+        read_with("item,user,rating\n1,10,3\n2,20,4\n", Request::default()).unwrap().1.columns;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "1,10\n2,20\n").unwrap();
+    let users = |typed: &[String]| {
+        let (request, mut users) =
+            (Request { typed, like: Some(&like), ..Request::default() }, vec![]);
+        read_pairs(file.path(), request, |user, _| {
+            users.push(user.to_owned());
+            Ok(())
+        })
+        .map(|_| users)
+    };
+    assert!(users(&[]).unwrap_err().to_string().contains("--columns"));
+    assert_eq!(users(&["2".into(), "1".into()]).unwrap(), ["10", "20"]);
+}
