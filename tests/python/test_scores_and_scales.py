@@ -557,3 +557,22 @@ def test_a_probability_is_not_predicted_from_as_a_logit(end, count):
     refused = subprocess.run([*line, "classification"], capture_output=True, text=True)
     assert refused.returncode == 2 and "probability" in refused.stderr
     assert len(subprocess.check_output([*line, "regression"]).split()) == count + 1
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "other"),
+    [
+        ("mean_train_d2_absolute_error_score", "mean_test_d2_absolute_error_score", "time"),
+        ("train_acc", "val_acc", "test_acc_top5"),
+        ("train_acc", "val_acc", "test_ood_acc"),
+        ("train_acc", "final_test_acc", "val_acc"),
+    ],
+)
+def test_a_gap_is_made_of_one_score_on_both_sides(train, test, other):
+    random, gap = np.random.default_rng(0), np.linspace(0.01, 0.2, 12)
+    runs = pd.DataFrame({"norm": range(12), train: random.uniform(0.5, 0.7, 12)})
+    runs[test], runs[other] = runs[train] - gap, random.uniform(0.5, 0.7, 12)
+    assert gengap.rank(runs).to_pandas().iloc[0].kendall_tau == pytest.approx(1)
+    if other.endswith("top5"):
+        with pytest.raises(ValueError, match="no pair"):
+            gengap.rank(runs.drop(columns=test))

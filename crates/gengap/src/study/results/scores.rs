@@ -1,5 +1,7 @@
 //! Which columns of anybody's table are scores, and of what kind.
 
+use std::collections::HashSet;
+
 use gengap_core::stats::ends;
 use gengap_core::study::{Column, Results};
 use gengap_formats::names::{HELD_OUT, TRAINING, has_word, words};
@@ -25,7 +27,28 @@ const SHARES: &[&str] = &[
 ];
 const ERRORS: &[&str] = &["error", "err"];
 const ACCURACIES: &[&str] = &["acc", "accuracy", "acc1"];
-const NEGATED: &[&str] = &["neg", "negative", "negated", "minus", "1minus"];
+const NEGATED: &[&str] = &["neg", "negative", "negated", "minus", "1minus", "d2"];
+/// Words that make a score another one, so that both of a pair must have them.
+const VARIANTS: &[&str] = &[
+    "2",
+    "3",
+    "5",
+    "10",
+    "acc5",
+    "adv",
+    "adversarial",
+    "balanced",
+    "class",
+    "macro",
+    "robust",
+    "top2",
+    "top3",
+    "top5",
+    "top10",
+    "worst",
+];
+/// Words that say only when or how a score was logged.
+const PLAIN: &[&str] = &["epoch", "final", "last", "mean", "metrics", "top1"];
 /// Words that make a score's name that of its spread, or of something else.
 const NO_SCORES: &[&str] = &[
     "std",
@@ -173,10 +196,17 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         if kind == ["score"] && !names.iter().any(|it| it == "mean_train_score") {
             return None;
         }
-        let (train, test) = (
-            only(TRAINING, kind).or(bare)?,
-            only(&["test"], kind).or_else(|| only(&[HELD_OUT, UNSEEN].concat(), kind))?,
-        );
+        let train = only(TRAINING, kind).or(bare)?;
+        let apart = |at: usize| {
+            let [own, other] =
+                [at, train].map(|it| HashSet::<String>::from_iter(words(&names[it])));
+            let is_usual = |it: &&String| has_word(it, &[TRAINING, HELD_OUT, UNSEEN, PLAIN, kind]);
+            Vec::from_iter(own.symmetric_difference(&other).filter(|it| !is_usual(it)).cloned())
+        };
+        let sides = [&["test"], &[HELD_OUT, UNSEEN].concat()[..]].map(|side| only(side, kind));
+        let alike =
+            sides.into_iter().flatten().filter(|&at| !has_word(&apart(at).join(" "), &[VARIANTS]));
+        let test = alike.min_by_key(|&at| apart(at).len())?;
         let [one, other] = [train, test].map(|at| is_reversed(&names[at]));
         (train != test && one == other).then_some((train, test, if one { -sign } else { sign }))
     })
@@ -194,7 +224,7 @@ pub fn has_opposite_sign(gap: &Column, others: &[Column]) -> bool {
     })
 }
 
-/// Whether a column holds its score taken from 0, as scikit-learn's `neg_log_loss` does, or from 1.
+/// Whether a column holds its score taken from 0, as scikit-learn's `neg_log_loss` does, or from 1, as D² does.
 fn is_reversed(name: &str) -> bool {
     let joined = name.to_lowercase().replace(' ', "").replace('−', "-");
     // The 1 of `top1-acc` or `fold_1-acc` is no minuend.
