@@ -27,8 +27,15 @@ def is_sparse(value: object) -> bool:
     return is_a(value, "scipy.sparse", "sparray") or is_a(value, "scipy.sparse", "spmatrix")
 
 
+def check_is_no_other_table(value: object) -> None:
+    """Refuses a table of another library, whose columns would lose their names."""
+    if hasattr(type(value), "columns") and not is_frame(value):
+        raise TypeError(f"this is a {type(value).__name__}; give it as a pandas or Polars frame")
+
+
 def array(value: Any) -> Array:
     """A NumPy array, which is a view where it can be. Masked values become NaN."""
+    check_is_no_other_table(value)
     if is_tensor(value):
         value = value.detach().to_dense().cpu()
         is_narrow = value.is_floating_point() and value.element_size() < 4

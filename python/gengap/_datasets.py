@@ -25,6 +25,13 @@ def plain(data: Any, label: object = None) -> Any:
         raise TypeError(f"this has the splits {list(data)}; give one as data, and another as test")
     if not is_a(data, "datasets", "Dataset"):
         return data
+    if data.format["type"] == "custom":
+        raise ValueError(
+            "this data set has a transform that runs as it is read; apply that with map, or give "
+            "a DataLoader of it"
+        )
+    if not data.format["output_all_columns"]:
+        data = data.select_columns([it for it in data.features if it in data.format["columns"]])
     kinds = {name: type(it).__name__ for name, it in data.features.items()}
     others = [name for name, kind in kinds.items() if kind not in ("Value", "ClassLabel")]
     if not others:

@@ -10,10 +10,12 @@ from ._arrays import (
     Array,
     aligned,
     array,
+    check_is_no_other_table,
     floats,
     in_one_order,
     is_a,
     is_frame,
+    is_missing,
     listed,
     target_names,
     text,
@@ -78,6 +80,7 @@ class Frame:
     name, hashes = "(data frame in memory)", 0
 
     def __init__(self, frame: Any, labels: Any = None) -> None:
+        check_is_no_other_table(frame)
         if is_a(frame, "polars", "DataFrame"):
             items = [(it.name, it) for it in frame.get_columns()]
         else:
@@ -119,14 +122,15 @@ class Frame:
                 raise TypeError(f"column {name!r} is nested; leave it out with ignore")
             is_flag = str(own_type) == "Boolean"
             series = series.cast(str).str.to_titlecase() if is_flag else series
-            series = series.cast(float).to_numpy() if own_type.is_numeric() else series.to_list()
+            is_plain = own_type.is_numeric() and not (own_type.is_integer() and _is_long(series))
+            series = series.cast(float).to_numpy() if is_plain else series.to_list()
         is_pandas = is_a(series, "pandas", "Series")
         if not is_pandas:
             series = np.array(series, object) if isinstance(series, list) else array(series)
         if series.dtype.kind == "c":
             raise TypeError(f"column {name!r} has complex numbers")
         distinct: Any = []
-        if series.dtype.kind in "biuf":
+        if series.dtype.kind in "bf" or series.dtype.kind in "iu" and not _is_long(series):
             values = series.to_numpy(np.float64, na_value=np.nan) if is_pandas else series
         elif is_pandas:
             codes, distinct = series.factorize()
@@ -139,6 +143,12 @@ class Frame:
         self.has_words = any(isinstance(value, str) for value in distinct)
         texts = [text(value) for value in distinct]
         return floats(values, "values", np.float64), texts, is_categorical
+
+
+def _is_long(whole: Any) -> bool:
+    """Whether a float would lose the last digits of some of these whole numbers."""
+    ends = (whole.min(), whole.max()) if len(whole) else ()
+    return any(not is_missing(it) and abs(int(it)) > 1 << 53 for it in ends)
 
 
 def results_table(table: Any, options: dict[str, Any]) -> Frame:

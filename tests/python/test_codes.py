@@ -3,6 +3,8 @@
 import gengap
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from datasets import Dataset
 from scipy.io import mmwrite
@@ -96,3 +98,39 @@ def test_tokens_may_differ_by_a_leading_space():
             assert found.test.error == pytest.approx(error)
     frame.assign(y=frame.y.str.strip(), model=" " + frame.y.str.strip()).to_csv("spaced.csv")
     assert gengap.certify("spaced.csv", label="y").test.error == 0
+
+
+def test_long_ids_keep_their_groups_apart(inputs):
+    user, labels = np.arange(400) // 2 + 2 * 10**16, np.arange(400) % 3 % 2
+    results = pd.DataFrame({"y": labels, "model": labels[::-1], "user": user})
+    for table in results, results.astype({"user": "Int64"}), pl.DataFrame(dict(results.items())):
+        found = gengap.certify(table, label="y", group="user").measures["holdout_certificate"]
+        small = gengap.certify(results.assign(user=user % 1000), label="y", group="user")
+        assert found.value == small.measures["holdout_certificate"].value
+    np.savez("long.npz", x=inputs.to_numpy(), y=labels, user=user)
+    with pytest.raises(ValueError, match="too many digits"):
+        gengap.train("long.npz", "linear", group="user", **QUICK)
+
+
+@pytest.mark.parametrize("ids", [["aBc", "abc"], ["1.1", "1.10"], ["07", "7"]])
+def test_ids_that_may_be_two_groups_are_not_merged(inputs, ids):
+    frame = inputs.assign(label=np.arange(400) % 2, user=np.resize([*ids, *range(100, 150)], 400))
+    frame.to_csv("t.csv", index=False)
+    for data in frame, "t.csv":
+        with pytest.raises(ValueError, match="one group or two"):
+            gengap.train(data, "linear", group="user", **QUICK)
+    with pytest.raises(ValueError, match="one group or two"):
+        gengap.certify(frame[["user", "label"]].assign(model=1), label="label", group="user")
+
+
+def test_no_table_is_read_past_its_own_view(inputs):
+    frame = inputs.assign(label=(inputs.x0 > 0) + 0)
+    data = Dataset.from_pandas(frame)
+    shown = gengap.train(data.with_format("numpy", columns=["x1", "label"]), "linear", **QUICK)
+    assert shown.test == gengap.train(frame[["x1", "label"]], "linear", **QUICK).test
+    with pytest.raises(ValueError, match="transform"):
+        shown.predict(data.with_transform(lambda it: it))
+    with pytest.raises(TypeError, match="pandas or Polars"):
+        shown.predict(pa.Table.from_pandas(frame[["x1"]]))
+    with pytest.raises(TypeError, match="pandas or Polars"):
+        gengap.compare(pa.Table.from_pandas(frame), label="label")

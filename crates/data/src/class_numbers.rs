@@ -11,7 +11,7 @@ use crate::spelling::unified;
 use crate::{Spelling, Task};
 
 /// Beyond this, a float no longer tells whole numbers apart.
-const LARGEST_WHOLE: f64 = 9e15;
+pub(crate) const LARGEST_WHOLE: f64 = 9e15;
 const PADDING: [&str; 6] = ["[pad]", "<pad>", "<|pad|>", "_pad_", "__pad__", "padding"];
 
 /// Numbers the spellings of a table's classes as they are met.

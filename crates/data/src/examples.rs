@@ -1,6 +1,6 @@
 //! Examples as their source holds them, before any preprocessing.
 
-use crate::group_ids::group_of;
+use crate::group_ids::Groups;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -98,16 +98,19 @@ impl Examples {
 
     /// Adds each example's patient, user or document. A group stays on one side of every split.
     pub fn with_groups(self, groups: impl IntoIterator<Item = impl Display>) -> Result<Self> {
-        let groups =
-            groups.into_iter().map(|it| group_of(&it.to_string())).collect::<Option<Arc<[u64]>>>();
+        let mut known = Groups::default();
+        let groups = groups
+            .into_iter()
+            .map(|it| known.of(&it.to_string()))
+            .collect::<Result<Arc<[u64]>, _>>();
         match groups {
-            Some(groups) if groups.len() == self.rows.len() => Ok(Self { groups, ..self }),
-            Some(groups) => Err(self.error(format!(
+            Ok(groups) if groups.len() == self.rows.len() => Ok(Self { groups, ..self }),
+            Ok(groups) => Err(self.error(format!(
                 "there are {} examples and {} groups",
                 self.rows.len(),
                 groups.len()
             ))),
-            None => Err(self.error("an example's group is missing")),
+            Err(cause) => Err(self.error(cause)),
         }
     }
 

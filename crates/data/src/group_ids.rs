@@ -1,11 +1,14 @@
 //! What identifies a patient, user or document.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use gengap_formats::table::{Cell, folded};
+use gengap_formats::table::{Cell, folded, is_code};
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::labels::are_two_codes;
 
 /// So many columns that are no inputs are read, to see whether they name groups.
 pub(crate) const MOST_IDS: usize = 16;
@@ -13,13 +16,41 @@ pub(crate) const MOST_IDS: usize = 16;
 pub(crate) const MOST_PARTS: usize = 5;
 const SEPARATORS: [char; 5] = ['_', '-', '/', '\\', '.'];
 
-/// The hash of a group's id, however that is spelt: `7`, `7.0` and `007` are one group. Groups that
-/// are merged by mistake only make a bound looser.
-pub fn group_of(id: &str) -> Option<u64> {
-    let id = owner(id);
-    let is_long = id.trim().len() > 15;
+/// One source's groups, with the first spelling of each.
+#[derive(Default)]
+pub(crate) struct Groups(HashMap<u64, String>);
+
+impl Groups {
+    /// The hash of this id's group. Two ids that may or may not name one are refused.
+    pub fn of(&mut self, id: &str) -> Result<u64, String> {
+        let id = owner(id).trim();
+        let group = hash_of(id).ok_or("the group is missing")?;
+        let first = self.0.entry(group).or_insert_with(|| id.to_owned());
+        if first != id && may_be_two(first, id) {
+            return Err(format!(
+                "{first:?} and {id:?} may be one group or two; write them alike, or else number the groups"
+            ));
+        }
+        Ok(group)
+    }
+}
+
+/// Whether two spellings of one id differ as codes do: `1.1` and `1.10`, `07` and `7`, `aB3` and `ab3`.
+fn may_be_two(one: &str, other: &str) -> bool {
+    let has_hump =
+        |it: &str| it.chars().tuple_windows().any(|(a, b)| a.is_lowercase() && b.is_uppercase());
+    let is_cased = |it: &str| has_hump(it) || it.len() <= 2 && it.chars().all(char::is_alphabetic);
+    match Cell::of(one) {
+        Cell::Number(_) => are_two_codes(one, other) || is_code(one) || is_code(other),
+        _ => one.eq_ignore_ascii_case(other) && (is_cased(one) || is_cased(other)),
+    }
+}
+
+/// The same for `7`, `7.0` and `007`, so that no other file's spelling hides a shared group.
+fn hash_of(id: &str) -> Option<u64> {
+    let is_long = id.len() > 15;
     match Cell::of(id) {
-        Cell::Missing if id.trim().is_empty() => None,
+        Cell::Missing if id.is_empty() => None,
         Cell::Number(number) if !is_long => Some(xxh3_64(&(number + 0.0).to_le_bytes())),
         _ => Some(xxh3_64(folded(id).as_bytes())),
     }

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::bookkeeping::Witnesses;
 use crate::class_numbers::Spellings;
 use crate::copies::are_multiples;
-use crate::group_ids::group_of;
+use crate::group_ids::Groups;
 use crate::leading_spaces::LeadingSpaces;
 use crate::loss_groups::Candidates;
 use crate::options::IF_NATURAL;
@@ -139,10 +139,13 @@ pub fn outcomes(
         (vec![Vec::new(); count], Vec::new(), Dropped::default());
     let (mut spellings, mut labels, mut moments) =
         (Spellings::new(options.reading.spelling, options.task), Vec::new(), [0.0; 2]);
+    let mut known = Groups::default();
     let mut spaces = is_class.then(|| LeadingSpaces::new(count));
     sheet.each(&columns, observer, |_, cells, index| {
         let (cells, others) = cells.split_at(used);
-        let own_group = group.and_then(|_| group_of(&cells[used - 1].text()));
+        let id = group.map(|_| cells[used - 1].text()).filter(|it| !it.is_empty());
+        let own_group =
+            id.map(|it| known.of(&it)).transpose().map_err(|cause| (used - 1, cause))?;
         witnesses
             .hear(cells, others, (index, own_group))
             .map_err(|(at, cause)| (used + at, cause))?;

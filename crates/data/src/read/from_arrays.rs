@@ -10,6 +10,7 @@ use gengap_formats::{cifar, idx};
 
 use super::request::Request;
 use crate::bookkeeping::shows_dependence;
+use crate::class_numbers::LARGEST_WHOLE;
 use crate::group_ids::id_readings;
 use crate::labels::Labels;
 use crate::{Examples, Normalize};
@@ -99,7 +100,15 @@ pub(crate) fn numpy(
         let groups = beside(name)?;
         examples = match groups.is_text() {
             true => examples.with_groups(arrays.texts(groups)?)?,
-            false => examples.with_groups(arrays.doubles(groups)?)?,
+            false => match arrays.doubles(groups)? {
+                ids if ids.iter().all(|it| it.abs() < LARGEST_WHOLE) => {
+                    examples.with_groups(ids)?
+                }
+                _ => {
+                    let cause = "an id is missing, or has too many digits for a number; save the groups as text";
+                    return Err(arrays.about(groups, Error::input(cause)));
+                }
+            },
         };
     }
     if !request.labelled {

@@ -1,6 +1,6 @@
 //! Examples that their owner copies out on request: arrays, or a data frame's columns.
 
-use crate::group_ids::{IdColumn, group_of};
+use crate::group_ids::{Groups, IdColumn};
 use std::fmt;
 use std::sync::Arc;
 
@@ -105,6 +105,7 @@ impl Series<'_> {
     }
 
     fn groups(&self, rows: usize) -> Result<Vec<u64>> {
+        let mut known = Groups::default();
         let group = |row: usize| {
             let id = match self.cells.values[row] {
                 value if !value.is_finite() => String::new(),
@@ -115,7 +116,7 @@ impl Series<'_> {
                     .cloned()
                     .unwrap_or_else(|| value.to_string()),
             };
-            group_of(&id).ok_or_else(|| self.error(row, "the group is missing"))
+            known.of(&id).map_err(|cause| self.error(row, cause))
         };
         (0..rows).map(group).collect()
     }

@@ -1,6 +1,6 @@
 //! Examples from the rows of a table.
 
-use crate::group_ids::{IdColumn, group_of};
+use crate::group_ids::{Groups, IdColumn};
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Result, memory, refuse};
 use gengap_formats::table::{Cell, Row, Table};
@@ -29,7 +29,7 @@ pub(crate) fn read(
     let mut labels = Labels::of_numbers(Vec::new(), 1);
     let mut indices =
         (table.has_index() && request.looks_for_groups()).then(|| IdColumn::new("index"));
-    let (mut are_plain, mut plain_rows) = (false, 0);
+    let (mut are_plain, mut plain_rows, mut known) = (false, 0, Groups::default());
     while let Some(row) = table.next_row_even_if_ragged()? {
         if lines.len() % 1024 == 0 {
             request.observer.check()?;
@@ -85,10 +85,7 @@ pub(crate) fn read(
             });
         }
         if let Some(column) = choice.group {
-            groups.push(
-                group_of(row.text(column))
-                    .ok_or_else(|| row.error(column, "the group is missing"))?,
-            );
+            groups.push(known.of(row.text(column)).map_err(|cause| row.error(column, cause))?);
         }
         if let Some(column) = choice.label {
             if let Some(&number) = numbers.get(column).filter(|it| !it.is_nan()) {
