@@ -12,7 +12,11 @@ const PREFIX_PARTS: usize = 3;
 /// An ending that more layers share says nothing of the prefix.
 const MOST_ALIKE: usize = 64;
 /// What transformers' files call the parts that its modules call otherwise.
-const RENAMED: [(&str, &str); 10] = [
+const RENAMED: [(&str, &str); 14] = [
+    ("interpolation.mid_", "mid_"),
+    ("embed_out", "lm_head"),
+    ("router.layer", "router"),
+    ("attention.self.", "attention."),
     ("block_sparse_moe.", "mlp."),
     ("encoder.layer.", "layers."),
     ("attention.attention.", "attention."),
@@ -91,6 +95,20 @@ pub fn counterparts(
     }
     let mut unused: Vec<Option<&str>> = other.iter().copied().map(Some).collect();
     places.iter().flatten().for_each(|&place| unused[place] = None);
+    let digits = |name: &str| name.replace(|c: char| !c.is_ascii_digit(), "");
+    let twin = |&at: &usize| {
+        let is_twin = |&place: &usize| {
+            unused[place].is_some() && fits(at, place) && digits(other[place]) == digits(own[at])
+        };
+        Some((own[at], other[(0..other.len()).find(is_twin)?]))
+    };
+    let in_blocks = new.iter().filter(|&&at| own[at].contains('.') && !digits(own[at]).is_empty());
+    if let Some((own, other)) = in_blocks.filter(|&&at| !names::is_head(own[at])).find_map(twin) {
+        bail!(
+            "it lacks {own:?}, and its {other:?} may be that layer under another name; give both the \
+             same names, as by saving both or loading both"
+        );
+    }
     if unused.iter().any(Option::is_some) {
         let unused = some_of(unused.into_iter().flatten(), 3);
         notes.push(format!("the model has no layer for the initial weights of {unused}"));

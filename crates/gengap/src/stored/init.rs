@@ -48,7 +48,7 @@ fn open(path: &Path, model: Option<Like>) -> Result<Imported> {
     if form.is_some_and(|form| form.is_onnx != own.is_onnx && !(form.is_plain && own.is_plain)) {
         let cause = "only one of the model and --init is ONNX, where weights were transposed, \
                      scaled or folded with batch norm, so the two cannot be compared; give both as \
-                     ONNX or neither, or in Python give init as a state dict";
+                     ONNX or neither, or give the live module with its state dict as init";
         return Err(Error::input(cause).in_file(path));
     }
     Ok(imported)
