@@ -15,6 +15,8 @@ from ._arrays import is_a, is_tensor
 from ._call import is_path
 from ._errors import calling
 
+PEFT = "peft.tuners.tuners_utils"
+
 
 def is_module(value: object) -> bool:
     return is_a(value, "torch.nn", "Module")
@@ -60,10 +62,16 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
             made |= {f"{name}.{key}": (label, weight) for key in own}
     state = dict(made.get(name, (name, tensor)) for name, tensor in state.items())
     for name, part in module.named_modules():
-        if is_a(part, "peft.tuners.tuners_utils", "BaseTunerLayer"):
+        if is_a(part, PEFT, "BaseTunerLayer"):
             state = _merged(part, f"{name}.", state)
             continue
         prefix = f"{name}.".lstrip(".")
+        if is_a(part, PEFT, "BaseTuner"):
+            # What its adapters share is merged with them.
+            shared = [
+                n for n in state if n.startswith(prefix) and not n.startswith(f"{prefix}model.")
+            ]
+            state = {n: it for n, it in state.items() if n not in shared}
         if is_a(part, "peft.utils.other", "ModulesToSaveWrapper") and part.disable_adapters:
             kept = (it for it in state.items() if not it[0].startswith(f"{prefix}modules_to_save."))
             state = {n.replace(f"{prefix}original_module.", prefix): it for n, it in kept}
@@ -84,15 +92,26 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
 
 def _merged(layer: Any, prefix: str, state: dict[str, Any]) -> dict[str, Any]:
     """`state`, with the weights that a layer of PEFT applies in place of its parts."""
+    from ._applied import tensors_of
+
     own = {name.removeprefix(prefix): it for name, it in state.items() if name.startswith(prefix)}
     if not any(name.startswith("base_layer.") for name in own):
         return state
-    twin = copy.deepcopy(layer)
+    # A tied adapter's factors are views of another's, which PyTorch does not copy.
+    views = tensors_of([vars(it) for it in layer.modules()])
+    twin = copy.deepcopy(layer, {id(it): it.detach().clone() for it in views if not it.is_leaf})
     twin.load_state_dict(own, strict=False)
     has_adapters = any(not name.startswith("base_layer.") for name in own)
-    if has_adapters and not (twin.merged or twin.disable_adapters):
-        twin.merge()
-    merged = {prefix + name: it for name, it in twin.get_base_layer().state_dict().items()}
+    # One adapter may wrap another.
+    for part in [it for it in twin.modules() if has_adapters and is_a(it, PEFT, "BaseTunerLayer")]:
+        try:
+            if not (part.merged or part.disable_adapters):
+                part.merge()
+        except NotImplementedError:
+            raise ValueError(f"PEFT cannot merge the adapter of {prefix[:-1]!r}") from None
+    unload = getattr(twin, "unload_and_optionally_merge_module", None)
+    base = unload(False, False, None) if unload else twin.get_base_layer()
+    merged = {prefix + name: it for name, it in base.state_dict().items()}
     before = list(takewhile(lambda it: not it[0].startswith(prefix), state.items()))
     return dict(before) | merged | {n: it for n, it in state.items() if not n.startswith(prefix)}
 

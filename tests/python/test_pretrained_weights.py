@@ -402,11 +402,14 @@ TIED, UNTIED = (DECODER | {"tie_word_embeddings": it} for it in (True, False))
         ("RobertaModel", ENCODER, "ForSequenceClassification", {"modules_to_save": ["classifier"]}),
         ("LlamaForCausalLM", TIED, "ForCausalLM", {"target_modules": ["embed_tokens"]}),
         ("LlamaForCausalLM", TIED, "ForCausalLM", {"modules_to_save": ["embed_tokens"]}),
-        (
-            "LlamaForCausalLM",
-            TIED,
-            "ForCausalLM",
-            {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True},
+        *(
+            (
+                "LlamaForCausalLM",
+                TIED,
+                "ForCausalLM",
+                {it: ["embed_tokens"], "ensure_weight_tying": True},
+            )
+            for it in ("target_modules", "modules_to_save")
         ),
     ],
 )
@@ -421,3 +424,50 @@ def test_an_adapter_has_its_own_models_heads(base, sizes, kind, options):
     stored, live = gengap.measure("adapter", init="base"), gengap.measure(model)
     for name in "parameters", "weight_norm":
         assert stored.measures[name].value == pytest.approx(live.measures[name].value, 1e-5)
+
+
+def family(name):
+    kind = getattr(tf, name)
+    return kind(kind.config_class(**FAMILIES[name]))
+
+
+def dense():
+    return nn.Sequential(nn.Linear(8, 6), nn.ReLU(), nn.Linear(6, 3))
+
+
+@pytest.mark.parametrize(
+    ("base", "configs"),
+    [
+        (lambda: family("MixtralForCausalLM"), [peft.LoraConfig(r=2, target_modules="all-linear")]),
+        (dense, [peft.VeraConfig(r=4, target_modules=["0", "2"])]),
+        (dense, [peft.LoraConfig(target_modules=["0"]), peft.LoHaConfig(target_modules=["0"])]),
+        (
+            lambda: nn.TransformerEncoderLayer(8, 2, 12),
+            [peft.LoraConfig(target_modules=["self_attn"])],
+        ),
+    ],
+)
+def test_a_live_model_is_merged_as_peft_merges_it(base, configs):
+    base = base()
+    model = peft.get_peft_model(copy.deepcopy(base), configs[0], mixed=len(configs) > 1)
+    for config in configs[1:]:
+        model.add_adapter("other", config)
+        model.set_adapter(["default", "other"])
+    for weight in (it for it in model.parameters() if it.requires_grad):
+        weight.data += torch.randn_like(weight) / 5
+    found, start = gengap.measure(model, init=base).measures, base.state_dict()
+    merged = {n: it for n, it in model.merge_and_unload().state_dict().items() if it.ndim > 1}
+    moved = sum((it - start[name]).square().sum() for name, it in merged.items())
+    assert found["distance"].value == pytest.approx(moved.sqrt().item(), 1e-4)
+    squares = sum(it.square().sum() for it in merged.values())
+    assert found["weight_norm"].value == pytest.approx(squares.sqrt().item(), 1e-4)
+
+
+def test_a_layer_under_another_name_is_no_new_layer():
+    model = tf.GPTNeoXForCausalLM(tf.GPTNeoXConfig(**ENCODER | WORDS))
+    model.save_pretrained("base")
+    assert {it.distance for it in gengap.measure(model, init="base").layers} == {0}
+    state = {f"blocks.0.{it}.weight": torch.randn(4 + at, 4) for at, it in enumerate("abc")}
+    start = {name.replace(".c.", ".d."): it + 1 for name, it in state.items()}
+    with pytest.raises(ValueError, match="under another name"):
+        gengap.measure(state, init=start | {"pooler.weight": torch.randn(4, 4)})
