@@ -273,7 +273,8 @@ impl<'a> Body<'a> {
         let (numbers, words) = self.count(row);
         if row.hashed {
             let recurs = || numbers + words == 0 && (0..self.width).any(|at| self.recurs(row, at));
-            return self.starts_with_tag(row) && (numbers > words || recurs());
+            let others = words.saturating_sub(self.numeric[0].into());
+            return self.starts_with_tag(row) && (numbers > others || recurs());
         }
         if self.has_known_name(row) || self.counts_columns(row) {
             return false;
@@ -297,7 +298,16 @@ impl<'a> Body<'a> {
     fn starts_with_tag(&self, row: &SampleRow) -> bool {
         let is_remark = row.cells[0].starts_with("# ") && (self.width < 2 || self.count(row).1 > 0);
         let is_whole = row.cells.len() >= self.width && row.filled <= self.width;
-        !is_remark && is_whole && 2 * row.filled > self.width && !self.numeric[0]
+        // Above numbers, `#4711` is a value if the rest fits or it comes again, and `#units` is not.
+        let is_value = || {
+            let (numbers, words) = self.count(row);
+            let alike = self.sample.rows.iter().filter(|it| it.cells[0] == row.cells[0]);
+            self.sample.delimiter != Delimiter::Spaces
+                && !row.cells[0].starts_with("# ")
+                && (words < 2 && (numbers > 0 || row.cells[0].contains(char::is_numeric))
+                    || self.width > 1 && alike.count() > 2)
+        };
+        !is_remark && is_whole && 2 * row.filled > self.width && (!self.numeric[0] || is_value())
     }
 
     /// The numbers in a column of the rows below `row`.

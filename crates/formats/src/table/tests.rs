@@ -297,3 +297,13 @@ fn thousands_of_comments_or_hashed_ids_lose_no_row() {
     assert_eq!(read(format!("{}# {CLEAN}", "# remark\n".repeat(5000))).unwrap(), ROWS);
     assert_eq!(read("#ann,dune,3\n".repeat(5000)).unwrap().len(), 5001);
 }
+
+#[test]
+fn rows_that_start_with_a_hash_are_kept_at_the_top_too() {
+    for first in ["#,#\n#,3\n#,#\n", "#4711,1\n#4712,0\n#4713,1\n"] {
+        let rows = read(format!("y,p\n{first}{}", "1,2\n3,4\n".repeat(5))).unwrap();
+        assert_eq!((rows.len(), &*rows[0]), (14, "y|p"));
+    }
+    assert_eq!(read("#4711,1\n#4712,0\n5,1\n6,0\n").unwrap().len(), 5);
+    assert_eq!(read("a,b\n#cm,kg\n1,2\n3,4\n").unwrap(), ["a|b", "1|2", "3|4"]);
+}
