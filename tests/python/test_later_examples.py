@@ -442,3 +442,11 @@ def test_a_run_keeps_its_test_examples_when_their_file_changes(random):
     assert found.test is None and any("200 of the run's 300" in it for it in found.warnings)
     assert gengap.load("run").test == run.test and not gengap.verify("run").verified
     assert gengap.measure("run", test="test.csv", only="parameters").test.examples == 200
+
+
+def test_standardized_pixels_keep_their_scale():
+    x = np.random.default_rng(0).integers(256, size=(100, 8, 8), dtype=np.uint8)
+    run = gengap.train((x, np.arange(100) % 2), "linear", normalize="standard", quiet=True)
+    assert (run.predict(x) == run.predict(x.astype(float))).all()
+    with pytest.raises(ValueError, match="scaled otherwise"):
+        run.predict(x / 255)

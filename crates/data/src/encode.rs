@@ -120,7 +120,12 @@ pub(crate) fn encode(
         Some(model) => fit_to_model::normalization(model, first, options.normalize)?,
         None => first.fit(options.normalize, is_table),
     };
-    if model.is_none() && preprocessing.normalization == Normalization::None {
+    let needs_magnitude = match preprocessing.normalization {
+        Normalization::None => true,
+        Normalization::Standard { .. } => !is_table,
+        Normalization::Divide { .. } => false,
+    };
+    if model.is_none() && needs_magnitude {
         preprocessing.magnitude = units::magnitude(first);
     }
     if model.is_none() && is_table {

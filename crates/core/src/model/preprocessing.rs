@@ -25,7 +25,7 @@ pub struct Preprocessing {
     /// missing values. Empty for arrays that had none.
     pub means: Vec<f32>,
     pub normalization: Normalization,
-    /// The usual size of the training inputs that are not 0, as a power of 2, where they were not normalized.
+    /// The usual size of the training inputs that are not 0, as a power of 2, where neither a divisor nor a table's columns show it.
     pub magnitude: Option<i32>,
     /// For each of a table's inputs, the usual size of the values that are not 0, as a power of 2 in
     /// quarters. It is coarse, so that it is no cell of the data.
