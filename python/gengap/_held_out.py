@@ -1,6 +1,7 @@
 """Examples as a predictor in memory takes them, and what it gives for each."""
 
 import copy
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
@@ -114,6 +115,7 @@ class Examples:
             raise ValueError("the predictor must give one value for each example")
         if not np.isfinite(found).all():
             raise ValueError("the predictor's scores are not finite")
+        _check_are_scores(found)
         if found.dtype.kind in "iu" and found.shape[1] > 2 and (np.diff(np.sort(found)) > 0).all():
             raise ValueError(
                 "the predictor seems to rank the classes; have it give the first alone"
@@ -140,9 +142,15 @@ class Examples:
         if not is_frame(found) or found.shape[1] < 2 or self.y is None:
             return found
         scores, names = np.asarray(found), [text(it) for it in found.columns]
-        are_named = {text(it) for it in np.unique(self.y).tolist()} <= set(names)
+        labels = {text(it) for it in np.unique(self.y).tolist()}
+        ends = [re.sub(r"^[a-zA-Z]+[_ ]?(?=\d)|^(p|prob|proba|score)_", "", it) for it in names]
+        names = names if labels <= set(names) or len(set(ends)) < len(ends) else ends
+        are_named = labels <= set(names)
         is_plain = scores.dtype.kind == "f" and np.isfinite(scores).all()
-        return np.array(names)[scores.argmax(1)] if are_named and is_plain else found
+        if not (are_named and is_plain):
+            return found
+        _check_are_scores(scores)
+        return np.array(names)[scores.argmax(1)]
 
     def _batches(self, size: int = BATCH) -> Iterator[Any]:
         if self.batches and _has_several_inputs(self.batches):
@@ -191,6 +199,17 @@ class Examples:
         x, hashes = digest(self.x, like.x)
         pair = x, self.y - self.y.min() if is_quantity else self.y
         return Pieces(Batches(pair), hashes=hashes or self.hashes)
+
+
+def _check_are_scores(found: Array) -> None:
+    """Refuses a column of whole numbers beside fractions, unless all are probabilities."""
+    if found.dtype.kind != "f" or (are_whole := (found % 1 == 0).all(0)).all():
+        return
+    if (found != found[0])[:, are_whole].any() and not np.allclose(found.sum(1), 1, atol=1e-3):
+        raise ValueError(
+            "the predictor seems to give a class beside its confidence; have it give the class "
+            "alone, or a score for each class"
+        )
 
 
 def _signed(values: Any) -> Any:
@@ -252,4 +271,11 @@ def _run(model: Any, inputs: Any) -> Any:
         and not own.index.equals(inputs.index)
     ):
         raise ValueError("the predictor reorders its frame; have it give a series with that index")
+    if hasattr(found, "iloc") and not hasattr(inputs, "iloc"):
+        places, own = found.index.tolist(), [*range(len(found))]
+        if places != own and set(places) == set(own):
+            raise ValueError(
+                "the predictor's results have their index in another order than its inputs; have "
+                "it give sort_index(), or to_numpy() if their order is right"
+            )
     return aligned(found, inputs)

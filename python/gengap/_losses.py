@@ -30,6 +30,9 @@ def predictions_first(loss: Callable[[Any, Any], Any]) -> Callable[[Any, Any], A
     """`loss`, turned around if the names of its parameters put the labels first."""
 
     def sign(name: str) -> int:
+        # Beside what was observed, what is expected is a prediction.
+        if "obs" in name and not PREDICTION.search(name):
+            return 3
         return -2 if PREDICTION.search(name) else 2 if LABEL.search(name) else name == "y"
 
     first, second, *_ = *map(sign, _names(loss)), 0, 0

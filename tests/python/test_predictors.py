@@ -212,3 +212,22 @@ def test_errors_that_gather_by_a_column_that_is_no_input_need_their_groups(is_in
     assert certified(frame.assign(site=np.random.permutation(site))).test.error == pytest.approx(
         0.2
     )
+
+
+def test_a_frame_of_outputs_is_read_by_its_names_or_refused():
+    x = np.random.default_rng(0).random((300, 1))
+    y = (x[:, 0] > 0.4) + 0
+    found = gengap.certify(lambda it: pd.DataFrame({"p_1": it[:, 0], "p_0": 1 - it[:, 0]}), (x, y))
+    assert found.test.error == pytest.approx(np.mean((x[:, 0] > 0.5) != y))
+    for form in pd.DataFrame, np.asarray:
+        with pytest.raises(ValueError, match="beside its confidence"):
+            gengap.certify(lambda it, form=form: form(np.hstack([it > 0.5, it])), (x, y))
+    with pytest.raises(ValueError, match="another order"):
+        gengap.certify(lambda it: pd.Series(it[:, 0]).sort_values() > 0.5, (x, y))
+    found = gengap.certify(
+        lambda it: it[:, 0],
+        (x, y),
+        loss=lambda observed, expected: np.maximum(observed - expected, 0),
+        range=(0, 1),
+    )
+    assert found.test.loss == pytest.approx(np.maximum(y - x[:, 0], 0).mean())
