@@ -13,6 +13,8 @@ pub struct Pool {
     taps: usize,
     /// The input positions under each output position.
     sources: Vec<Vec<u32>>,
+    /// For each output position, what a mean takes of each of those.
+    shares: Vec<f32>,
     /// The output positions over each input position.
     targets: Vec<Vec<u32>>,
     /// For each output value, the input position that it came from: the first, on a tie.
@@ -34,10 +36,14 @@ impl Pool {
         for (target, sources) in sources.iter().enumerate() {
             sources.iter().for_each(|&source| targets[source as usize].push(target as u32));
         }
+        let share = |at: usize| {
+            1.0 / pooling.divisor(&window, [from[1], from[2]], [at / to[2], at % to[2]]) as f32
+        };
         Self {
             pooling,
             channels: from[0],
             taps: window.kernel[0] * window.kernel[1],
+            shares: (0..sources.len()).map(share).collect(),
             sources,
             targets,
             winners: Vec::new(),
@@ -86,8 +92,7 @@ impl Pool {
     fn pass(&self, target: usize, source: u32, values: &[f32], out: &mut [f32]) {
         match self.pooling {
             Pooling::Max => add_where(&self.winners[plane(target, out.len())], source, values, out),
-            Pooling::Mean => add_scaled(1.0 / self.taps as f32, values, out),
-            Pooling::MeanInside => add_scaled(1.0 / self.sources[target].len() as f32, values, out),
+            _ => add_scaled(self.shares[target], values, out),
         }
     }
 }

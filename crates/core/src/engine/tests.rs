@@ -64,7 +64,7 @@ fn twin(graph: &Graph, layers: &[Layer], parameters: &[Vec<f64>], input: &[f64])
                     Pooling::Mean => {
                         seen.iter().sum::<f64>() / (window.kernel[0] * window.kernel[1]) as f64
                     }
-                    Pooling::MeanInside => seen.iter().sum::<f64>() / seen.len() as f64,
+                    Pooling::MeanWithin { .. } => seen.iter().sum::<f64>() / seen.len() as f64,
                 }
             }
             Operation::Affine { scale, shift } => {
@@ -114,7 +114,7 @@ fn tangle(stream: &mut Stream) -> (Graph, Vec<Layer>) {
     let rectified = push(Operation::Activation(Activation::Relu), &[second]);
     let third = push(shared, &[rectified]);
     let sum = push(Operation::Add, &[third, first, third]);
-    let pooled = [Pooling::Max, Pooling::Mean, Pooling::MeanInside]
+    let pooled = [Pooling::Max, Pooling::Mean, Pooling::MEAN_INSIDE]
         .map(|pooling| push(pool(pooling, 2), &[sum]));
     let joined = push(Operation::Concatenate, &pooled);
     let width = graph.nodes()[joined].width();

@@ -110,8 +110,32 @@ pub enum Pooling {
     Max,
     /// The mean over the whole kernel, where padding counts as zeros.
     Mean,
-    /// The mean over the part of the kernel that lies inside the image.
-    MeanInside,
+    /// The mean over the part of the kernel that lies inside the image, or in this much of its padding.
+    MeanWithin {
+        before: [usize; 2],
+        after: [usize; 2],
+    },
+}
+
+impl Pooling {
+    pub const MEAN_INSIDE: Self = Self::MeanWithin { before: [0; 2], after: [0; 2] };
+
+    /// What is divided by at output position `at`, where `window` slides over an image of this `size`.
+    pub fn divisor(self, window: &Window, size: [usize; 2], at: [usize; 2]) -> usize {
+        let along = |axis: usize| match self {
+            Self::Max => 1,
+            Self::Mean => window.kernel[axis],
+            Self::MeanWithin { before, after } => {
+                let start = window.before[axis];
+                window.taps_within(
+                    axis,
+                    at[axis],
+                    start - before[axis]..start + size[axis] + after[axis],
+                )
+            }
+        };
+        along(0) * along(1)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -132,25 +132,9 @@ pub fn pool(draft: &mut Draft, step: &Step<'_>) -> Translated<Value> {
         true => (asked.before, asked.after),
         false => (outer.before, outer.after),
     };
-    let counts_none = (before, after) == ([0; 2], [0; 2]);
     let counts_all = (0..2).all(|i| before[i] == window.before[i] && after[i] >= window.after[i]);
-    let pooling = if counts_none && !counts_all { Pooling::MeanInside } else { Pooling::Mean };
-    let mean = sliding.apply(draft, Operation::Pool { pooling, window })?;
-    if counts_none || counts_all {
-        return Ok(Value::Signal(mean));
-    }
-    let correction = |axis: usize, at: usize| {
-        let counted =
-            window.before[axis] - before[axis]..window.before[axis] + size[axis] + after[axis];
-        window.kernel[axis] as f64 / window.taps_within(axis, at, counted) as f64
-    };
-    let [_, height, width] = mean.image()?;
-    draft.admit(&[height, width])?;
-    let values =
-        (0..height * width).map(|at| correction(0, at / width) * correction(1, at % width));
-    let scale =
-        Constant { shape: mean.shape[2..].to_vec(), values: values.collect(), is_integer: false };
-    draft.affine(&mean, &scale, &Constant::floats(&[], &[0.0])).map(Value::Signal)
+    let pooling = if counts_all { Pooling::Mean } else { Pooling::MeanWithin { before, after } };
+    sliding.apply(draft, Operation::Pool { pooling, window }).map(Value::Signal)
 }
 
 /// Global pooling, and a mean or maximum over the axes of space.

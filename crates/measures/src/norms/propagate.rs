@@ -186,23 +186,18 @@ impl Slide<'_> {
     fn pool(&self, pooling: Pooling, values: &[f64]) -> Vec<f64> {
         let positions = self.node.shape[1] * self.node.shape[2];
         let mut output = vec![0.0; self.node.width()];
-        let mut inside = vec![0.0; positions];
         for tap in 0..self.taps() {
             for (at, source) in self.sources(tap).into_iter().enumerate() {
                 let Some(source) = source else { continue };
-                inside[at] += 1.0;
                 let read = values[source..].iter().step_by(self.input[1] * self.input[2]);
                 for (kept, &value) in output[at..].iter_mut().step_by(positions).zip(read) {
                     *kept = if pooling == Pooling::Max { value.max(*kept) } else { *kept + value };
                 }
             }
         }
-        for (value, inside) in output.iter_mut().zip(inside.iter().cycle()) {
-            *value /= match pooling {
-                Pooling::Max => 1.0,
-                Pooling::Mean => self.taps() as f64,
-                Pooling::MeanInside => *inside,
-            };
+        let (size, width) = ([self.input[1], self.input[2]], self.node.shape[2]);
+        for (value, at) in output.iter_mut().zip((0..positions).cycle()) {
+            *value /= pooling.divisor(self.window, size, [at / width, at % width]) as f64;
         }
         output
     }
