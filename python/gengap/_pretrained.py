@@ -88,8 +88,9 @@ class Reader:
             options,
             warnings,
         )
-        positions = getattr(module.config, "max_position_embeddings", None) or LONGEST
-        self.longest = min(positions, tokenizer.model_max_length)
+        # A model without a limit may give −1.
+        positions = max(0, getattr(module.config, "max_position_embeddings", None) or 0)
+        self.longest = min(positions or LONGEST, tokenizer.model_max_length)
 
     def read(self, file: Path, role: str) -> Batches:
         from ._tasks import is_language_model
@@ -134,10 +135,8 @@ class Reader:
             )
         # Texts of one length go together, in few widths, so that little is spent on padding.
         order, batches = sorted(range(len(rows)), key=lengths.__getitem__), []
-        # A decoder finds a text's end by its own padding token.
-        padding = self.tokenizer.pad_token_id
-        size = BATCH if padding is not None and padding == self.module.config.pad_token_id else 1
         self.tokenizer.padding_side = "right"
+        size = BATCH if self._may_pad([it[order[0]] for it in columns], lengths[order[0]]) else 1
         for picks in (order[at : at + size] for at in range(0, len(order), size)):
             width = min(-(-lengths[picks[-1]] // 16) * 16, self.longest)
             batch = self.tokenizer(
@@ -152,6 +151,25 @@ class Reader:
         found.groups = [table["groups"][at] for at in places] if table["groups"] else []
         found.ids = {column: ids[places] for column, ids in read_ids(table).items()}
         return found
+
+    def _may_pad(self, texts: list[str], length: int) -> bool:
+        """Whether padding leaves this example's outputs alone. Some models read it all the same."""
+        import torch
+
+        from ._outputs import agree
+
+        # A decoder finds a text's end by its own padding token.
+        padding = self.tokenizer.pad_token_id
+        if padding is None or padding != self.module.config.pad_token_id:
+            return False
+        widths = (min(it, self.longest) for it in (length, length + 16))
+        options = {"padding": "max_length", "truncation": True, "return_tensors": "pt"}
+        with torch.no_grad():
+            alone, padded = (
+                self.module(**self.tokenizer(*texts, max_length=it, **options)).logits
+                for it in widths
+            )
+        return agree(padded, alone, max(1e-5, 4 * torch.finfo(alone.dtype).eps))
 
     def _labels(self, file: Path, table: dict[str, Any]) -> list[float]:
         """By the model's names for its classes, or else by their indices."""

@@ -256,6 +256,19 @@ def test_a_decoders_texts_are_not_padded_with_a_token_that_it_takes_for_text():
     assert found.train.loss == pytest.approx(np.mean(losses), 1e-5)
 
 
+@pytest.mark.parametrize("family", ["FNet", "XLNet"])
+def test_texts_are_not_padded_for_a_model_that_reads_padding(family):
+    kind = getattr(transformers, f"{family}ForSequenceClassification")
+    sizes = {"d_model": 8, "n_layer": 1, "n_head": 2, "d_inner": 8} if family == "XLNet" else SMALL
+    config = kind.config_class(vocab_size=12, pad_token_id=0, initializer_range=0.5, **sizes)
+    model, ids = saved(kind(config)), [torch.randint(1, 12, (3 + it,)) for it in range(12)]
+    texts = [" ".join(WORDS[it] for it in row) for row in ids]
+    pd.DataFrame({"text": texts, "label": np.arange(12) % 2}).to_csv("t.csv", index=False)
+    losses = [model(it[None], labels=torch.tensor([at % 2])).loss for at, it in enumerate(ids)]
+    found = gengap.measure("model", "t.csv", only=["parameters"], quiet=True)
+    assert found.train.loss == pytest.approx(torch.stack(losses).mean().item(), 1e-4)
+
+
 def test_a_table_of_one_text_column_is_not_split_at_its_spaces():
     saved(padded_gpt2()[0])
     texts = pd.DataFrame({"text": [" ".join(np.random.choice(WORDS[1:], 5)) for _ in range(20)]})
