@@ -79,6 +79,10 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
             own = {n.removeprefix(prefix): it for n, it in state.items() if n.startswith(prefix)}
             if (applied := of_layer(part, own)) is not None:
                 state[f"{prefix}weight"] = applied
+        if isinstance(part, torch.nn.LayerNorm | torch.nn.RMSNorm):
+            # A scale for each value of an image is no matrix.
+            names = [f"{prefix}weight", f"{prefix}bias"]
+            state |= {it: state[it].flatten() for it in names if it in state}
         if isinstance(part, torch.nn.modules.conv._ConvNd):
             # A file does not always show which convolutions are transposed.
             prefix = prefix.replace(".base_layer.", ".") or "weight."

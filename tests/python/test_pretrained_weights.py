@@ -471,3 +471,38 @@ def test_a_layer_under_another_name_is_no_new_layer():
     start = {name.replace(".c.", ".d."): it + 1 for name, it in state.items()}
     with pytest.raises(ValueError, match="under another name"):
         gengap.measure(state, init=start | {"pooler.weight": torch.randn(4, 4)})
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_an_exports_tied_head_and_sines_are_no_layers(dynamo):
+    class Tied(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed, self.norm, self.head = nn.Embedding(9, 6), nn.LayerNorm(6), nn.Linear(6, 9)
+            self.head.weight, self.mix = self.embed.weight, nn.Linear(6, 6)
+            angles = torch.arange(20.0)[:, None] / torch.tensor([1, 10, 100])
+            self.register_buffer("waves", torch.hstack([angles.sin(), angles.cos()]))
+
+        def forward(self, ids):
+            return self.head(self.norm(self.mix(self.embed(ids) + self.waves[:5])))
+
+    model = Tied().eval()
+    torch.onnx.export(model, (torch.randint(9, (2, 5)),), "tied.onnx", dynamo=dynamo)
+    expected = torch.cat([model.embed.weight, model.mix.weight]).norm().item()
+    for source in "tied.onnx", model.state_dict():
+        assert gengap.measure(source).measures["weight_norm"].value == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_blocks_that_started_as_clones_each_have_their_start_in_an_export(dynamo):
+    start = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 12), 2).eval()
+    model = copy.deepcopy(start)
+    for weight in model.parameters():
+        weight.data += torch.randn_like(weight) / 20
+    for name, it in ("model.onnx", model), ("start.onnx", start):
+        torch.onnx.export(it, (torch.randn(5, 2, 8),), name, dynamo=dynamo)
+    found, expected = (
+        gengap.measure(it, init=init).measures["distance"].value
+        for it, init in [("model.onnx", "start.onnx"), (model, start)]
+    )
+    assert found == pytest.approx(expected, 1e-4)

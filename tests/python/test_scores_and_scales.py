@@ -351,6 +351,25 @@ def test_the_padding_of_a_max_pooling_adds_no_path(data):
     assert measured(nn.ReLU(), pad, pool).value == pytest.approx(expected, 1e-5)
 
 
+def test_a_pooling_that_rounds_up_scales_no_product():
+    pool, x = nn.AvgPool2d(3, 2, 1, ceil_mode=True), torch.randn(50, 1, 8, 8)
+    model = nn.Sequential(nn.Conv2d(1, 3, 1), nn.ReLU(), pool, nn.Flatten(), nn.Linear(75, 2))
+    found = gengap.measure(model, (x, torch.arange(50) % 2), engine="native").measures
+    expected = (model[0].weight.norm() * model[4].weight.norm()).item()
+    assert found["frobenius_product"].value == pytest.approx(expected, 1e-5)
+    for it in model.parameters():
+        it.data **= 2
+    expected = model(torch.ones(1, 1, 8, 8)).sum().sqrt().item()
+    assert found["path_norm_l2"].value == pytest.approx(expected, 1e-5)
+
+
+def test_a_norms_scale_for_each_value_is_no_layer():
+    layers = nn.Conv2d(1, 3, 1), nn.RMSNorm([3, 4, 4]), nn.Flatten(), nn.Linear(48, 2)
+    assert [it.name for it in gengap.measure(nn.Sequential(*layers)).layers] == ["0", "3"]
+    state = nn.ModuleDict(zip(["conv", "ln_1", "flat", "fc"], layers, strict=True)).state_dict()
+    assert [it.name for it in gengap.measure(state).layers] == ["conv", "fc"]
+
+
 class Stepping(nn.Module):
     def __init__(self, step):
         super().__init__()

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use gengap_core::Result;
 
 use super::data::Files;
-use super::names::layer_name;
+use super::names::{layer_name, sharer_name};
 use super::proto::{Graph, Node};
 use super::value::Value;
 use crate::weights::Tensor;
@@ -27,7 +27,10 @@ pub fn tensors(graph: &Graph, files: &mut Files) -> Result<Vec<Tensor>> {
     for node in nodes {
         let input = |index: usize| known.get(&**node.input.get(index)?);
         for (part, weight) in weights_of(node, input) {
-            let mut name = layer_name(node, &weight.name);
+            // A tensor that modules share is named after one of them, and a table may be a head's.
+            let is_table = node.op_type == "Gather" && weight.name.ends_with("head.weight");
+            let is_shared = is_table || part.is_empty() && used.contains(&weight.name);
+            let mut name = if is_shared { sharer_name } else { layer_name }(node, &weight.name);
             if !part.is_empty() {
                 name = format!("{name}.{part}");
             }

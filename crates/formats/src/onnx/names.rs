@@ -1,5 +1,7 @@
 //! The names that layers had in PyTorch, which its exporters lose when they fold constants.
 
+use itertools::Itertools;
+
 use super::proto::{Node, lookup};
 use crate::weights::unwrapped;
 
@@ -8,6 +10,20 @@ pub fn layer_name(node: &Node, tensor: &str) -> String {
     let own = tensor.strip_suffix(".weight").map(str::to_owned);
     let name = own.or_else(|| traced_module(node)).or_else(|| captured_module(node));
     unwrapped(&name.filter(|name| !name.is_empty()).unwrap_or_else(|| tensor.to_owned()))
+}
+
+/// As [`layer_name`], where `tensor` is called after another layer, as exporters do with equal ones.
+pub fn sharer_name(node: &Node, tensor: &str) -> String {
+    let (module, first) = (layer_name(node, ""), layer_name(node, tensor));
+    let bare = |name: &str| name.replace(char::is_numeric, "");
+    if module.is_empty() {
+        first
+    } else if bare(&first).starts_with(&bare(&module)) {
+        // Attention applies the weights of its part `out_proj` itself.
+        module.split('.').chain(first.split('.').skip(module.split('.').count())).join(".")
+    } else {
+        module
+    }
 }
 
 /// The TorchScript exporter calls a node of `layer1.0.conv1` `/layer1/layer1.0/conv1/Conv`.

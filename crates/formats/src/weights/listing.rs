@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::Tensor;
 use super::contents::LeftOut;
 use super::matrix::{Matrix, Recipe};
-use super::names::{leaf, unwrapped};
+use super::names::{leaf, unwrapped, words};
 
 /// The stored tensor's ending, then those of its companions, in place of `weight`.
 const REPARAMETRIZATIONS: [(&str, &[&str]); 5] = [
@@ -115,6 +115,25 @@ fn is_named_a_buffer(tensor: &Tensor) -> bool {
         .any(|word| BUFFERS.contains(&word.trim_end_matches(char::is_numeric)))
 }
 
+/// Whether its owner is called as `ln_1` and `final_norm` are.
+fn is_of_a_norm(tensor: &Tensor) -> bool {
+    let owner = tensor.name.strip_suffix(".weight").and_then(|it| words(leaf(it)).last());
+    owner.is_some_and(|it| ["ln", "norm", "layernorm", "rmsnorm"].contains(&&*it))
+}
+
+/// Whether it starts with the sines and cosines of position 0, and goes on with those of position 1.
+fn is_sinusoidal(tensor: &Tensor) -> bool {
+    let width = tensor.shape().last().copied().unwrap_or(0);
+    let rows = (tensor.count() >= 2 * width).then(|| tensor.run(0, 2 * width).ok()).flatten();
+    rows.is_some_and(|rows| {
+        let is_of_1 =
+            |it: &f32| [1_f32.sin(), 1_f32.cos()].iter().any(|own| (it - own).abs() < 4e-3);
+        rows[..width].iter().all(|it| [0.0, 1.0].contains(it))
+            && rows.iter().all(|it| it.abs() <= 1.0)
+            && is_of_1(&rows[width])
+    })
+}
+
 fn why_not(tensor: &Tensor, named: &HashMap<&str, &Tensor>) -> Option<String> {
     if let Some(holds) = tensor.holds_instead() {
         return Some(format!("they hold {holds}"));
@@ -138,7 +157,9 @@ fn why_not(tensor: &Tensor, named: &HashMap<&str, &Tensor>) -> Option<String> {
         "they are vectors, such as normalization scales"
     } else if is_named_a_buffer(tensor) {
         "they are masks, biases or buffers"
-    } else if has_bias_of_its_shape() {
+    } else if !is_named_a_weight(tensor) && is_sinusoidal(tensor) {
+        "they are tables of sines and cosines"
+    } else if has_bias_of_its_shape() || is_of_a_norm(tensor) {
         "they scale each value, as layer norm does"
     } else {
         return None;
