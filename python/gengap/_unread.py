@@ -70,7 +70,9 @@ def check_takes_every_item(runner: Runner) -> None:
         with suppress(*MISFITS):
             without = runner.outputs(items[:at], runner.divisor)
             is_unused = torch.equal(without, runner.outputs(items, runner.divisor))
-        if not is_unused and any(it in LABEL_KEYS for it in arguments[at : at + 1]):
+        # A decoder's `target` has a value for each token.
+        is_label = item.ndim == 1 and any(it in LABEL_KEYS for it in arguments[at : at + 1])
+        if is_label and not is_unused:
             raise ValueError(
                 f"the last of a batch's {len(items) + 1} items is taken for the labels, but "
                 f"the module takes item {at + 1} as {arguments[at]!r}; give (x, y)"
