@@ -68,7 +68,18 @@ pub(crate) fn filter(
         if !(for_model && check_present(&present, &options.classes).is_ok()) {
             check_present(&options.classes, &present)?;
         }
-        parts.iter_mut().try_for_each(|part| part.keep_classes(&options.classes))?;
+        for part in parts.iter_mut() {
+            let before = part.rows.len();
+            part.keep_classes(&options.classes)?;
+            if let (true, others @ 1..) = (for_model, before - part.rows.len()) {
+                let name = part.name();
+                warn!(
+                    warnings,
+                    Reading,
+                    "{name}: {others} of {before} examples are of other classes, and were left out"
+                );
+            }
+        }
     }
     match parts.iter().find(|part| part.rows.is_empty()) {
         Some(part) => Err(part.error("no example is left after --missing and --classes")),

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use gengap_core::model::{Graph, Model, Operation};
 use gengap_core::record::messages;
-use gengap_core::refuse;
+use gengap_core::{refuse, warn};
 use gengap_formats::files::write_whole;
 use gengap_formats::onnx::Export;
 use serde::{Deserialize, Serialize};
 
+use super::options::recorded_range;
+use crate::run::certified_range;
 use crate::stored::fingerprint;
 use crate::{Error, Result, stored};
 
@@ -48,7 +50,16 @@ pub struct Exported {
 
 /// Writes the network in a run folder to the ONNX file `to`, with its normalization in front.
 pub fn export(model: &Path, to: &Path, options: &ExportOptions) -> Result<Exported> {
-    let (mut network, warnings) = stored::open(model, options.arch.as_deref())?.into_network()?;
+    let opened = stored::open(model, options.arch.as_deref())?;
+    let range = certified_range(model).or_else(|| recorded_range(&opened.record.as_ref()?.spec));
+    let (mut network, mut warnings) = opened.into_network()?;
+    if let Some([low, high]) = range.filter(|_| network.preprocessing.classes.is_empty()) {
+        warn!(
+            warnings,
+            Skipped,
+            "the export does not clip its outputs; keep them from {low} to {high}, as predict and the certificate do"
+        );
+    }
     if network.preprocessing.features.is_some() {
         let cause = "this network reads --features, which ONNX has no operators for; `gengap \
                      predict` applies them";
