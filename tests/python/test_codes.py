@@ -134,3 +134,18 @@ def test_no_table_is_read_past_its_own_view(inputs):
         shown.predict(pa.Table.from_pandas(frame[["x1"]]))
     with pytest.raises(TypeError, match="pandas or Polars"):
         gengap.compare(pa.Table.from_pandas(frame), label="label")
+
+
+def test_whole_predictions_near_their_labels_are_no_classes():
+    random = np.random.default_rng(0)
+    y = random.integers(101, size=3000)
+    frame = pd.DataFrame({"y": y, "model": (y + random.integers(-6, 7, 3000)).clip(0, 100)})
+    with pytest.raises(ValueError, match="as a regression does"):
+        gengap.certify(frame, label="y")
+    assert gengap.certify(frame.assign(model=y[::-1]), label="y").test.error > 0.9
+
+
+def test_a_later_table_may_not_have_an_input_twice(inputs):
+    run = gengap.train(inputs.assign(label=np.arange(400) % 2), "linear", **QUICK)
+    with pytest.raises(ValueError, match="more often than in training"):
+        run.predict(pd.concat([inputs[["x0"]] * 0, inputs], axis=1))

@@ -1,7 +1,7 @@
 //! The classes in a table of predictions, however they are spelt.
 
 use gengap_core::Result;
-use gengap_core::stats::placeholder;
+use gengap_core::stats::{ends, placeholder};
 use gengap_formats::table::{Cell, is_code};
 use hashbrown::{HashMap, HashSet};
 
@@ -129,6 +129,19 @@ impl Spellings {
         let own = self.numbers.iter().filter(|(_, place)| places.contains(place));
         Some(Vec::from_iter(own.map(|(&bits, _)| f64::from_bits(bits))))
             .filter(|it| it.len() == places.len())
+    }
+
+    /// Whether `predictions` mostly miss these many numbers of `labels`, and narrowly, as a regression's do.
+    pub fn are_near_misses(&self, labels: &[usize], predictions: &[f64]) -> bool {
+        let values: HashMap<usize, f64> =
+            self.numbers.iter().map(|(&bits, &at)| (at, f64::from_bits(bits))).collect();
+        let apart = |a: usize, b: usize| Some((values.get(&a)? - values.get(&b)?).abs());
+        let own =
+            labels.iter().zip(predictions).filter_map(|(&label, &own)| apart(label, own as usize));
+        let own = Vec::from_iter(own);
+        let [least, most] = ends(values.values().copied());
+        let near = own.iter().filter(|&&it| 0.0 < it && 10.0 * it <= most - least).count();
+        !self.are_classes && values.len() > 20 && 2 * near > labels.len()
     }
 
     /// For each spelling, the one that stands for its class, by the rule of training.

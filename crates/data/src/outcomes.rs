@@ -211,6 +211,15 @@ pub fn outcomes(
             numbers.len()
         );
     }
+    if is_class
+        && let Some(at) = losses.iter().position(|it| spellings.are_near_misses(&labels, it))
+    {
+        refuse!(
+            path,
+            "column {:?} mostly misses the labels by a little, as a regression does; give --range for the squared error, or --task classification",
+            names[at]
+        );
+    }
     if let Some(cause) = witnesses.objection(&sheet.table) {
         refuse!(path, "{cause}");
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gengap_core::model::{Column, Preprocessing};
 use gengap_core::record::Warning;
-use gengap_core::{Error, Inputs, Result, nearest, warn};
+use gengap_core::{Error, Inputs, Result, nearest, refuse, warn};
 use gengap_formats::table::Table;
 
 use super::request::Request;
@@ -158,6 +158,17 @@ fn by_name(
         })?);
     }
     let same_label = known.label.as_deref().and_then(take);
+    let is_rival = |&at: &usize| {
+        free[at]
+            && features.iter().chain(&same_label).any(|&it| table.names()[it] == table.names()[at])
+    };
+    if let Some(at) = (0..free.len()).find(is_rival) {
+        refuse!(
+            table.path(),
+            "column {:?} is there more often than in training; rename or delete the other",
+            table.names()[at]
+        );
+    }
     let mut others: Vec<usize> = (0..free.len()).filter(|&column| free[column]).collect();
     let label = match (same_label, &request.options.label) {
         (None, Some(typed)) if request.labelled => Some(table.column(typed)?),
