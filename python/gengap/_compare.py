@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _native
-from ._arrays import array, in_one_order
+from ._arrays import in_one_order
 from ._call import call, is_path
 from ._errors import needed
 from ._examples import Frame, lend, results_table
 from ._fitted import check_rows, check_trees
 from ._held_out import Examples
+from ._ids import groups_beside
 from ._options import CompareOptions, Data, PathLike
 from ._predictors import judged, results, whole
 from ._record import Fields, fields, framed
@@ -86,7 +87,7 @@ def compare(source: Any, data: Data = None, **options: Unpack[CompareOptions]) -
             given["group"], groups = groups, None
         table = results_table(source, given)
         if groups is not None:
-            groups = array(in_one_order([*table.series, groups])[-1])
+            groups = groups_beside(in_one_order([*table.series, groups])[-1], None)
             table = Frame(dict(zip(table.columns, table.series, strict=True)) | {"(group)": groups})
             groups = "(group)"
         return Comparison(call("compare", {"group": groups, **given}, {"table": table})[0])

@@ -23,7 +23,7 @@ from ._arrays import (
 from ._batches import Batches, is_pair
 from ._call import is_path
 from ._datasets import check_codes_agree, plain
-from ._ids import id_columns, pair_ids
+from ._ids import groups_beside, id_columns, pair_ids
 from ._listing import check_agree
 
 # Converting this many values at a time keeps the extra memory small, and in the cache.
@@ -91,6 +91,9 @@ class Frame:
         self.targets, self.groups = list[str](), list[str]()
         if lengths := {len(it) for it in self.series} - {self.count}:
             raise ValueError(f"the columns have {self.count} and {lengths.pop()} rows")
+        for name, it in items:
+            if len(shape := getattr(it, "shape", ())) > 1 and np.prod(shape[1:]) > 1:
+                raise ValueError(f"column {name!r} has several values in each row")
         if labels is not None:
             if len(labels) != self.count:
                 raise ValueError(f"there are {self.count} examples and {len(labels)} labels")
@@ -223,7 +226,7 @@ def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
         elif groups is not None:
             if isinstance(pieces := lent[role], Pieces):
                 pieces.batches.check_order()
-            inputs = given[role][0] if isinstance(given[role], tuple) else given[role]
-            lent[role].groups = [text(it) for it in array(aligned(groups, inputs)).tolist()]
+            parts = given[role][:2] if isinstance(given[role], tuple) else [given[role]]
+            lent[role].groups = [text(it) for it in groups_beside(groups, *parts).tolist()]
     options.update({name: it.name for name, it in lent.items()})
     return lent

@@ -11,13 +11,24 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, aligned, array, check_one_axis, is_a, is_frame, listed, text
+from ._arrays import (
+    Array,
+    aligned,
+    array,
+    check_one_axis,
+    in_one_order,
+    is_a,
+    is_frame,
+    listed,
+    target_names,
+    text,
+)
 from ._batches import Batches, is_loader
 from ._call import is_path
 from ._datasets import plain
 from ._digest import digest
 from ._examples import Pieces, with_group
-from ._ids import pair_ids
+from ._ids import groups_beside, pair_ids
 from ._losses import predictions_first, takes_probabilities
 from ._weights import is_module
 
@@ -40,6 +51,8 @@ class Examples:
     batches: Batches | None = None
     # How many of the last columns of such an `x` are hashes.
     hashes: int = 0
+    # The labels as they were given, with any index or names of one-hot columns.
+    labels: Any = None
 
     @classmethod
     def held_out(cls, data: Any, options: dict[str, Any]) -> "Examples":
@@ -76,19 +89,23 @@ class Examples:
             x = x[[it for it in x.columns if it not in unused]]
         if labelled and y is None:
             raise TypeError("the examples must be an (x, y) pair, or a frame with its label")
-        y, groups = (None if it is None else array(aligned(it, x)) for it in (y, groups))
+        groups = None if groups is None else groups_beside(groups, x, y)
+        labels = None if y is None else aligned(y, x)
+        y = None if y is None else array(labels)
         if (
             y is not None
             and y.shape[1:] > (1,)
             and np.isin(y, (0, 1)).all()
             and (y.sum(1) == 1).all()
         ):
-            y = y.argmax(1)
+            y, names = y.argmax(1), target_names(labels)
+            if sorted(names) == sorted(map(str, range(len(names)))) and names:
+                y, labels = np.array(names, int)[y], None
         if y is not None and y.size != len(y):
             raise ValueError(
                 "each example must have one label; for more, certify a table of losses"
             )
-        return cls(x, None if y is None else y.ravel(), groups, ids, batches, hashes)
+        return cls(x, None if y is None else y.ravel(), groups, ids, batches, hashes, labels)
 
     def __len__(self) -> int:
         return int(self.x.shape[0] if hasattr(self.x, "shape") else len(self.x))
@@ -104,7 +121,10 @@ class Examples:
 
             parts = [predictions(model, self._for_module(), self.y, is_class)]
         else:
-            parts = [array(self._by_name(_run(model, it))) for it in self._batches()]
+            results = [_run(model, it) for it in self._batches()]
+            if len(results) == 1 and not hasattr(self.x, "iloc"):
+                in_one_order([self.x, self.labels, *results])
+            parts = [array(self._by_name(it)) for it in results]
         check_one_axis(parts[0].shape if is_class and parts else ())
         found = np.concatenate([it.reshape(len(it), -1) for it in parts])
         if len(found) != len(self):
@@ -142,6 +162,8 @@ class Examples:
         if not is_frame(found) or found.shape[1] < 2 or self.y is None:
             return found
         scores, names = np.asarray(found), [text(it) for it in found.columns]
+        if sorted(wanted := target_names(self.labels)) == sorted(names):
+            return scores[:, [names.index(it) for it in wanted]]
         labels = {text(it) for it in np.unique(self.y).tolist()}
         ends = [re.sub(r"^[a-zA-Z]+[_ ]?(?=\d)|^(p|prob|proba|score)_", "", it) for it in names]
         names = names if labels <= set(names) or len(set(ends)) < len(ends) else ends
@@ -183,7 +205,7 @@ class Examples:
             torch = sys.modules["torch"]
             found, labels = torch.as_tensor(found), torch.as_tensor(labels)
             labels = labels.to(found) if labels.is_floating_point() else labels
-        losses = array(predictions_first(loss)(found, labels))
+        losses = array(aligned(predictions_first(loss)(found, labels), found))
         if losses.shape not in [(len(self),), (len(self), 1)]:
             raise ValueError(
                 "loss must give one value for each example, and not their mean; it gave shape "

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, aligned, array, is_a, text
+from ._arrays import Array, aligned, array, in_one_order, is_a, text
 from ._listing import Listing
 
 
@@ -26,6 +26,16 @@ def telling_levels(frame: Any) -> dict[str, Any]:
 def pair_ids(inputs: Any, labels: Any) -> dict[str, Any]:
     """A scaler gives an array, and then only the labels still have the index."""
     return telling_levels(inputs) or telling_levels(aligned(labels, inputs))
+
+
+def groups_beside(groups: Any, inputs: Any, labels: Any = None) -> Array:
+    """One id for each example, in the order of the inputs. Several columns make one id."""
+    if not hasattr(inputs, "iloc"):
+        groups = in_one_order([inputs, labels, groups])[-1]
+    found = array(aligned(groups, inputs))
+    if found.ndim > 1 and found[:1].size > 1:
+        return np.array([repr(it) for it in found.tolist()])
+    return found.ravel()
 
 
 def file_ids(listing: Listing) -> dict[str, Any]:

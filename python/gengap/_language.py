@@ -17,7 +17,7 @@ from ._errors import needed
 from ._examples import are_texts
 from ._forward import Runner
 from ._held_out import Examples
-from ._ids import read_ids
+from ._ids import groups_beside, read_ids
 from ._loaders import Settled
 from ._padding import LOSS_MASKS, UNSCORED, check_padding, in_loss, padding_of
 from ._predictors import judged
@@ -77,7 +77,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
     examples = Examples(
         [str(it[:, 0].tolist()) for it in documents],
         losses,
-        None if groups is None else np.asarray(groups),
+        None if groups is None else groups_beside(groups, holdout),
         ids,
     )
     if options.get("data") is not None:

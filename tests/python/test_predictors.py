@@ -231,3 +231,25 @@ def test_a_frame_of_outputs_is_read_by_its_names_or_refused():
         range=(0, 1),
     )
     assert found.test.loss == pytest.approx(np.maximum(y - x[:, 0], 0).mean())
+
+
+def test_groups_and_one_hot_labels_keep_their_rows_and_names():
+    random, patient = np.random.default_rng(0), np.arange(600) // 3
+    x, y = random.normal(size=(600, 2)), pd.Series(random.integers(2, size=600))
+
+    def rule(it):
+        return (it[:, 0] > 0) + 0
+
+    def bound(labels, **options):
+        return gengap.certify(rule, (x, labels), **options).measures["holdout_certificate"].value
+
+    pairs = pd.DataFrame({"site": patient % 2, "patient": patient // 2})
+    assert bound(y, groups=pairs) == bound(y, groups=patient) != bound(y)
+    with pytest.raises(ValueError, match="order"):
+        bound(y.sample(frac=1), groups=pd.Series(patient))
+    with pytest.raises(ValueError, match="order"):
+        gengap.train((x, y.sample(frac=1)), "linear", groups=pd.Series(patient))
+    words = pd.get_dummies(np.where(rule(x), "high", "low"))
+    found = gengap.certify(lambda it: pd.DataFrame({"low": 0.0, "high": it[:, 0]}), (x, words))
+    assert found.test.error == 0
+    assert gengap.certify(rule, (x, pd.get_dummies(rule(x))[[1, 0]])).test.error == 0
