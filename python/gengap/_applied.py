@@ -55,6 +55,8 @@ class Trace(TorchFunctionMode):
                 self._weights.setdefault(id(own[1]), []).append(weight)
         elif name.strip("_") in MATRIX_PRODUCTS and (matrix := self._right_factor(*args)):
             self._weights.setdefault(matrix, []).append(args[1].T)
+        elif name == "einsum" and (found := self._summed_first(*args)) is not None:
+            self._weights.setdefault(id(self._made[id(found)][1]), []).append(found.T)
         elif len(sources) == 1 and isinstance(result, Tensor):
             (source,) = sources.values()
             if result.numel() == source.numel():
@@ -62,7 +64,7 @@ class Trace(TorchFunctionMode):
         return result
 
     def _note_bias(self, name: str, taken: list[Tensor], result: Any) -> None:
-        if name in (*PRODUCTS, *MATRIX_PRODUCTS, "addmm"):
+        if name in (*PRODUCTS, *MATRIX_PRODUCTS, "addmm", "einsum"):
             made = (self._made.get(id(it)) for it in taken)
             matrices = [self._names[id(it[1])] for it in made if it]
             self._products |= {id(result): (result, it) for it in matrices}
@@ -86,6 +88,15 @@ class Trace(TorchFunctionMode):
         """The id of the matrix by which a product multiplies something that is no weight."""
         left, right = (self._made.get(id(it)) for it in (*factors, None, None)[:2])
         return id(right[1]) if right and not left and right[0].ndim == 2 else None
+
+    def _summed_first(self, equation: Any, *factors: Any) -> Tensor | None:
+        """The matrix of an einsum that has its inputs on its first axis."""
+        terms, _, result = str(equation).replace(" ", "").partition("->")
+        pairs = zip(terms.split(","), tensors_of(factors), strict=False)
+        match [it for it in pairs if id(it[1]) in self._made]:
+            case [(axes, matrix)] if len(axes) == 2 and axes[0] not in result and axes[1] in result:
+                return matrix
+        return None
 
     def _flow(self, taken: list[Tensor], given: Any) -> None:
         found = frozenset[int]().union(*(self._sources.get(_place(it), ()) for it in taken))

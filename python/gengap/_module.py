@@ -21,7 +21,7 @@ from torch import nn
 
 from . import _weights
 from ._applied import as_run
-from ._arrays import Array, array
+from ._arrays import Array, array, is_a
 from ._backend import Backend
 from ._batches import Batches, kept_random_state
 from ._bytes import check_scale, check_scaling, settle_bytes
@@ -263,6 +263,8 @@ class Examination:
             raise NoGraphError('engine="torch" was given')
         if self.objective:
             raise NoGraphError(f"its task is {self.objective.task}")
+        if any(is_a(it, _weights.PEFT, "BaseTunerLayer") for it in self.module.modules()):
+            raise NoGraphError("it has adapters, which merge_and_unload() folds into its layers")
         types = {it.dtype for it in self.module.parameters() if it.is_floating_point()}
         if self.sets and (others := types - {torch.float32}):
             raise NoGraphError(f"it computes in {others.pop()}")

@@ -402,6 +402,13 @@ def test_first_layer_activations_are_what_the_next_layer_takes(step, data):
     assert found["parameters"].value == 4 * 6 + 6 + 6 * 2 + 2
 
 
+def test_an_einsums_matrix_has_its_outputs_first(data):
+    model = Written(lambda x, u, v: torch.einsum("bi,ih->bh", x, u).relu() @ v.T)
+    found = gengap.measure(model, data, engine="torch").measures["l1_inf_product"].value
+    expected = model.u.abs().sum(0).max() * model.v.abs().sum(1).max()
+    assert found == pytest.approx(expected.item(), 1e-5)
+
+
 def test_outputs_with_steps_are_no_classes_for_one_label(data):
     model = nn.Sequential(nn.Linear(4, 10), nn.Unflatten(1, (5, 2)))
     torch.onnx.export(model, (data[0][:2],), "steps.onnx", dynamo=False)
