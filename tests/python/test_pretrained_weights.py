@@ -506,3 +506,29 @@ def test_blocks_that_started_as_clones_each_have_their_start_in_an_export(dynamo
         for it, init in [("model.onnx", "start.onnx"), (model, start)]
     )
     assert found == pytest.approx(expected, 1e-4)
+
+
+@pytest.mark.parametrize("config", [peft.LoraConfig, peft.IA3Config])
+def test_a_live_adapter_is_merged_in_products_too(config):
+    extra = {"feedforward_modules": []} if config is peft.IA3Config else {}
+    model = peft.get_peft_model(dense(), config(target_modules=["0"], **extra))
+    for weight in (it for it in model.parameters() if it.requires_grad):
+        weight.data += torch.randn_like(weight)
+    found = gengap.measure(model, (torch.randn(60, 8), torch.arange(60) % 3)).measures
+    first, _, last = model.merge_and_unload()
+    expected = (first.weight.norm() * last.weight.norm()).item()
+    assert found["frobenius_product"].value == pytest.approx(expected, 1e-4)
+
+
+def test_a_file_and_its_module_have_the_same_layers():
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ConvTranspose2d(4, 4, 3), nn.RMSNorm([4, 3, 3]))
+    save_file(model.state_dict(), "same.safetensors")
+    for own, init in ("same.safetensors", model), (model, "same.safetensors"):
+        assert [it.distance for it in gengap.measure(own, init=init).layers] == [0, 0]
+    table, mix = torch.randn(9, 4), torch.randn(4, 4)
+    state = {"encoder.weight": table, "norm.weight": mix, "decoder.weight": table.clone()}
+    assert [it.name for it in gengap.measure(state).layers] == ["encoder", "norm"]
+    moved = {"0.weight": table, "4.weight": mix, "8.weight": mix + 1, "9.weight": mix[:2]}
+    start = {"0.weight": table, "2.weight": mix, "4.weight": mix + 1}
+    with pytest.raises(ValueError, match="another name"):
+        gengap.measure(moved, init=copy.deepcopy(start))

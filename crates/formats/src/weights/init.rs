@@ -96,13 +96,19 @@ pub fn counterparts(
     let mut unused: Vec<Option<&str>> = other.iter().copied().map(Some).collect();
     places.iter().flatten().for_each(|&place| unused[place] = None);
     let digits = |name: &str| name.replace(|c: char| !c.is_ascii_digit(), "");
+    let is_index = |name: &str| digits(name) == name;
     let twin = |&at: &usize| {
         let is_twin = |&place: &usize| {
-            unused[place].is_some() && fits(at, place) && digits(other[place]) == digits(own[at])
+            // A step that is put into a sequence moves the layers after it.
+            let is_near = digits(other[place]) == digits(own[at])
+                || is_index(own[at]) && is_index(other[place]);
+            unused[place].is_some() && fits(at, place) && is_near
         };
         Some((own[at], other[(0..other.len()).find(is_twin)?]))
     };
-    let in_blocks = new.iter().filter(|&&at| own[at].contains('.') && !digits(own[at]).is_empty());
+    let in_blocks = new
+        .iter()
+        .filter(|&&at| own[at].contains('.') && !digits(own[at]).is_empty() || is_index(own[at]));
     if let Some((own, other)) = in_blocks.filter(|&&at| !names::is_head(own[at])).find_map(twin) {
         bail!(
             "it lacks {own:?}, and its {other:?} may be that layer under another name; give both the \

@@ -109,6 +109,17 @@ pub(super) fn turned_like(matrix: &Matrix, like: &Matrix) -> Matrix {
     matrix.clone()
 }
 
+/// `start` as `like` lies, where only one of the two showed that a square convolution is transposed.
+pub(super) fn transposed_like(start: &Matrix, like: &Matrix) -> Matrix {
+    let is_torch = |it: &Matrix| leaf(&it.weight.name).starts_with("weight");
+    let is_square = matches!(start.shape(), [rows, columns, _, ..] if rows == columns);
+    if is_square && is_torch(start) && is_torch(like) && start.is_turned != like.is_turned {
+        let weight = turned(&start.effective(), &Layout::Transposed(1));
+        return Matrix { weight, recipe: None, is_turned: like.is_turned, ..start.clone() };
+    }
+    start.clone()
+}
+
 fn is_kernel(matrix: &Matrix) -> bool {
     leaf(&matrix.weight.name).ends_with("kernel")
 }

@@ -115,10 +115,16 @@ fn is_named_a_buffer(tensor: &Tensor) -> bool {
         .any(|word| BUFFERS.contains(&word.trim_end_matches(char::is_numeric)))
 }
 
-/// Whether its owner is called as `ln_1` and `final_norm` are.
+/// Whether it starts with values about 1, as a normalization's scale for each pixel does.
 fn is_of_a_norm(tensor: &Tensor) -> bool {
-    let owner = tensor.name.strip_suffix(".weight").and_then(|it| words(leaf(it)).last());
-    owner.is_some_and(|it| ["ln", "norm", "layernorm", "rmsnorm"].contains(&&*it))
+    let Some(owner) = tensor.name.strip_suffix(".weight") else { return false };
+    let is_named = words(leaf(owner)).last().is_some_and(|it| it == "ln" || it.ends_with("norm"));
+    let count = tensor.count().min(64);
+    (is_named || tensor.shape().len() == 3 && count >= 32)
+        && tensor.run(0, count).is_ok_and(|values| {
+            values.iter().all(|&it| it > 0.0)
+                && (0.5..2.0).contains(&(values.iter().sum::<f32>() / count as f32))
+        })
 }
 
 /// Whether it starts with the sines and cosines of position 0, and goes on with those of position 1.

@@ -131,6 +131,14 @@ impl Weights {
         Self { file: self.file.clone(), matrices, is_ordered: true, ..Self::default() }
     }
 
+    /// These initial weights, one for each of the `model`'s layers, lying as those do.
+    pub fn lying_like(mut self, model: &Self) -> Self {
+        for (start, like) in self.matrices.iter_mut().zip(&model.matrices) {
+            *start = layout::transposed_like(start, like);
+        }
+        self
+    }
+
     /// Whether the file has batch norm's statistics, which ONNX folds into the layers.
     pub fn has_batch_norm(&self) -> bool {
         self.left_out.tensors.iter().any(|(tensor, _)| tensor.name.ends_with("running_var"))

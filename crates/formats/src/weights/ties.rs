@@ -19,7 +19,7 @@ const MOST_COMPARED: usize = 8;
 
 impl Weights {
     /// Keeps only the first of each set of tied matrices: those that are one stored tensor, and the
-    /// copies of an embedding. Other equal matrices may be layers that started alike.
+    /// copies of an embedding or of the first. Other equal matrices may be layers that started alike.
     pub fn without_ties(self) -> Result<Self> {
         self.without_ties_but(&[])
     }
@@ -58,6 +58,17 @@ impl Weights {
                 if first == at && (other < at || !is_table) && is_copy(matrix, &all[other])? {
                     first = other;
                 }
+            }
+            // A model's last layer may be tied to its first, whatever that is called.
+            let is_end =
+                at + 1 == all.len() || names::is_head(&matrix.name) || matrix.name == "decoder";
+            if first == at
+                && at > 0
+                && is_end
+                && matrix.shape() == all[0].shape()
+                && is_copy(matrix, &all[0])?
+            {
+                first = 0;
             }
             if first == at || stays(&matrix.name) {
                 self.matrices.push(matrix.clone());

@@ -94,7 +94,7 @@ pub fn of_network(
 /// The counterparts in `path` of the matrices of a file without a graph.
 pub fn of_weights(
     path: &Path,
-    layers: &dyn LayerStore,
+    layers: &Weights,
     model: Like,
     notes: &mut Vec<String>,
 ) -> Result<Box<dyn LayerStore + Send>> {
@@ -109,7 +109,7 @@ pub fn of_weights(
             // A fine-tune may have parted two layers that started as one.
             let own = Vec::from_iter((0..layers.count()).map(|at| layers.name(at)));
             let weights = weights.without_ties_but(&own)?.with_tied_head(own.iter().copied())?;
-            Box::new(weights.select(&find(&weights)?, layers))
+            Box::new(weights.select(&find(&weights)?, layers).lying_like(layers))
         }
     })
 }
