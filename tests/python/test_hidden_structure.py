@@ -43,7 +43,7 @@ def test_whole_prices_are_no_classes_in_a_table_of_predictions():
     with pytest.raises(ValueError, match="classes or quantities"):
         gengap.certify(table, label="y")
     assert gengap.certify(table, label="y", range=(100, 160)).test.loss < 1
-    assert gengap.certify(table - 100, label="y").test.error > 0.9
+    assert gengap.certify(table - 100, label="y", task="classification").test.error > 0.9
     with pytest.raises(ValueError, match="under other names"):
         gengap.certify(pd.DataFrame({"y": prices - 99, "net": prices - 100}), label="y")
 

@@ -211,15 +211,6 @@ pub fn outcomes(
             numbers.len()
         );
     }
-    if is_class
-        && let Some(at) = losses.iter().position(|it| spellings.are_near_misses(&labels, it))
-    {
-        refuse!(
-            path,
-            "column {:?} mostly misses the labels by a little, as a regression does; give --range for the squared error, or --task classification",
-            names[at]
-        );
-    }
     if let Some(cause) = witnesses.objection(&sheet.table) {
         refuse!(path, "{cause}");
     }
@@ -263,6 +254,7 @@ pub fn outcomes(
         let pairs = || {
             losses.iter().zip(&labels).map(|(&own, &label)| (classes[own as usize], classes[label]))
         };
+        let are_near = spellings.are_near_misses(&labels, losses);
         let is_renamed = pairs().any(|(own, _)| !is_known[own]) && are_renamed(pairs());
         let has_alias = options.reading.spelling.is_none() && has_alias(pairs(), &is_known);
         for (loss, &label) in losses.iter_mut().zip(&labels) {
@@ -283,6 +275,11 @@ pub fn outcomes(
             refuse!(
                 path,
                 "column {name:?} follows the labels under other names, as where one counts from 0 and the other from 1; write both alike"
+            );
+        } else if are_near {
+            refuse!(
+                path,
+                "column {name:?} mostly misses the labels by a little, as a regression does; give --range for the squared error, or --task classification"
             );
         } else if has_alias {
             refuse!(
