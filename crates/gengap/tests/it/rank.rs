@@ -315,6 +315,37 @@ fn runs_on_two_versions_of_one_file_are_not_pooled() {
 }
 
 #[test]
+fn measuring_a_run_again_leaves_the_ranking_alone() {
+    let scratch = Scratch::new();
+    let train = |width: u32, seed: u32, more: &str| {
+        scratch.json(&format!(
+            "train --data digits --limit 60 --epochs 3 --arch mlp:{width} --seed {seed} --out all/{width}-{seed} {more}"
+        ))
+    };
+    for (width, seed) in [(4, 0), (4, 1), (8, 0), (8, 1), (16, 0), (16, 1)] {
+        train(width, seed, "");
+    }
+    let ranked = || scores(&scratch.json("rank all"), "weight_norm").clone();
+    let before = ranked();
+    train(4, 0, "--delta 0.01");
+    scratch.json("measure all/8-1 --out all/again");
+    assert_eq!(ranked(), before);
+}
+
+#[test]
+fn runs_that_predict_other_columns_are_not_pooled() {
+    let scratch = Scratch::new();
+    let rows = (0..80).map(|at| format!("{},{},{}\n", f64::from(at).sin(), at % 2, at / 3 % 2));
+    scratch.write("t.csv", format!("x,a,b\n{}", String::from_iter(rows)));
+    for (own, other) in [("a", "b"), ("b", "a")] {
+        scratch.json(&format!(
+            "train --data t.csv --label {own} --ignore {other} --arch linear --out all/{own}"
+        ));
+    }
+    scratch.run("rank all").failed(2, &["predict", "--settings"]);
+}
+
+#[test]
 fn equal_gaps_stay_tied_whatever_their_scores() {
     let line = |run: u32| {
         let (train, gap) = (90 + run * 7 % 10, 2 + run % 3);

@@ -6,9 +6,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gengap_core::refuse;
+use indexmap::IndexMap;
+use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::row::Row;
+use super::row::{Row, only_measures};
 use super::scores::restore_ties;
 use crate::run::{FAILURE, Failure, Manifest, RECORD, RUNS, read_record};
 use crate::{Error, Observer, Result};
@@ -52,7 +54,7 @@ fn folders_in(parent: &Path) -> Result<Vec<PathBuf>> {
 /// The results of the runs that `paths` name. A study that varies its data does so on purpose.
 /// Other runs on different data are refused, unless `settings` name the data.
 pub fn gather(paths: &[PathBuf], settings: &[String], observer: &dyn Observer) -> Result<Results> {
-    let rows = read_rows(&run_folders(paths)?, observer)?;
+    let (rows, copies) = distinct(read_rows(&run_folders(paths)?, observer)?);
     let is_meant = settings.iter().any(|it| it == "data")
         || matches!(paths, [only] if Manifest::read(only)?.is_some());
     let task = |row: &Row| {
@@ -72,6 +74,16 @@ pub fn gather(paths: &[PathBuf], settings: &[String], observer: &dyn Observer) -
             other.name
         );
     }
+    let labels = rows.iter().filter_map(|row| row.settings.get("label")).unique();
+    if let Some((one, other)) = labels.tuples().next()
+        && !is_meant
+        && !settings.iter().any(|it| it == "label")
+    {
+        gengap_core::bail!(
+            "some runs predict {one:?} and others {other:?}, so their gaps cannot be pooled; give \
+             each task's runs on their own, or name label in --settings to set them side by side"
+        );
+    }
     if !is_meant {
         check_same_content(&rows)?;
     }
@@ -79,7 +91,28 @@ pub fn gather(paths: &[PathBuf], settings: &[String], observer: &dyn Observer) -
     let mut results = super::rows::tabulate(rows);
     let gaps = results.scores.iter_mut().filter(|it| has_errors && it.name == "gap");
     gaps.for_each(|it| restore_ties(&mut it.values, 4.0 * f64::EPSILON));
+    results.warnings.extend((copies > 0).then(|| format!("copies of a run ({copies}) count once")));
     Ok(results)
+}
+
+/// Each model once, in the record that has most measures of it; and how many others there were.
+fn distinct(rows: Vec<Row>) -> (Vec<Row>, usize) {
+    let (count, mut kept) = (rows.len(), IndexMap::<_, Row>::new());
+    for (at, row) in rows.into_iter().enumerate() {
+        let own = row.settings.iter().filter(|(name, _)| *name != "model" && !only_measures(name));
+        let key = (
+            row.norms.is_empty().then_some(at),
+            row.norms.clone(),
+            Vec::from_iter(row.scores.iter().map(|it| it.1.to_bits())),
+            Vec::from_iter(own.map(|(name, value)| (name.clone(), value.clone())).sorted()),
+        );
+        let found = |row: &Row| row.measures.iter().filter(|it| it.status.is_some()).count();
+        if kept.get(&key).is_none_or(|first| found(first) < found(&row)) {
+            kept.insert(key, row);
+        }
+    }
+    let copies = count - kept.len();
+    (kept.into_values().collect(), copies)
 }
 
 /// Refuses runs that read one file in one way, and found other examples in it.

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use crate::Record;
+use crate::run::MEASURING;
 
 #[derive(Clone, Debug, Default)]
 pub struct Row {
@@ -20,6 +21,8 @@ pub struct Row {
     pub(super) source_fingerprint: Option<String>,
     pub(super) is_guaranteed: bool,
     pub(super) test_examples: Option<usize>,
+    /// The bits of each layer's norm, by which one model is known in two records.
+    pub(super) norms: Vec<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +73,7 @@ impl Row {
             is_classification: train.or(test).is_some_and(|scores| scores.error.is_some()),
             is_guaranteed: found.any(|m| m.status == Status::Certified && m.vacuous == Some(false)),
             test_examples: record.test.map(|test| test.examples),
+            norms: record.layers.iter().map(|it| it.frobenius.to_bits()).collect(),
         }
     }
 
@@ -78,6 +82,11 @@ impl Row {
         let failure = Some(why.to_owned());
         Self { name: name.to_owned(), settings: settings(spec), failure, ..Self::default() }
     }
+}
+
+/// Whether a setting says only how a model was measured. A range also clips a completion's predictions.
+pub(super) fn only_measures(setting: &str) -> bool {
+    setting != "range" && MEASURING.contains(&setting)
 }
 
 /// The record's settings, with `auto` for those that the run chose. Their values are outcomes,

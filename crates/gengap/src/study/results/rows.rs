@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use gengap_core::study::{CHOSEN, Column, Results, Setting, weakest};
 use indexmap::{IndexMap, IndexSet};
 
-use super::row::{Reading, Row};
+use super::row::{Reading, Row, only_measures};
 use crate::spreadsheet::{inert, io_error};
 
 /// After a measure's name, for the column of its status.
@@ -34,11 +34,14 @@ pub fn tabulate(rows: Vec<Row>) -> Results {
     if let Some((arch, sizes)) = sizes {
         told_apart.extend(settings.splice(arch..=arch, sizes));
     }
-    let followers = followers(&settings);
+    let mut followers = followers(&settings);
+    // A run that was measured again names its folder, and other models differ in nothing else.
+    followers.extend(rows.iter().any(|row| !row.settings.contains_key("model")).then_some("model"));
     let (factors, other_settings): (_, Vec<_>) =
         settings.into_iter().partition(|Setting { name, values, .. }| {
             values.len() > 1
                 && name != "seed"
+                && !only_measures(name)
                 && !name.starts_with(CHOSEN)
                 && !followers.contains(&name.as_str())
         });
