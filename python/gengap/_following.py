@@ -28,7 +28,7 @@ class Following:
                 name in own and torch.equal(own[name].to(it), it)
                 for name, it in self.tracker.init.items()
             )
-            if is_known and _sums(module) != self._left:
+            if is_known and sums(module) != self._left:
                 raise ValueError(
                     "the module's weights have changed since its last training, so its initial "
                     "ones are unclear; make a new callback, with init= if it is trained further"
@@ -40,7 +40,7 @@ class Following:
         self._module, self._state, self._left = module, {}, None
 
     def _end(self) -> None:
-        self._left = _sums(self._module) if self._module is not None else None
+        self._left = sums(self._module) if self._module is not None else None
 
     def state_dict(self) -> dict[str, Any]:
         """The tracker's initial weights and history."""
@@ -51,5 +51,5 @@ class Following:
         self._state = dict(state_dict)
 
 
-def _sums(module: torch.nn.Module) -> list[float]:
+def sums(module: torch.nn.Module) -> list[float]:
     return [it.detach().cpu().sum(dtype=torch.float64).item() for it in module.parameters()]

@@ -31,6 +31,8 @@ def stored(source: Any, options: dict[str, Any]) -> Iterator[Any]:
     """A path that holds `source`. It takes out of `options` those that only Python has."""
     measures = options.pop("measures", None) or {}
     examples = {name: options.pop(name, None) for name in ("data", "test")}
+    # An iterator gives its batches once, and every module needs them.
+    examples |= {name: list(it) for name, it in examples.items() if isinstance(it, Iterator)}
     if is_path(source) and not measures:
         yield source
         return

@@ -66,6 +66,18 @@ class Sweep(Summary, Kept):
         super().__init__(document, table)
         self._folder = folder
         self.runs, self.failed = document.get("runs", 0), document.get("failed", 0)
+        self._trials = self._listed()
+
+    def _listed(self) -> bytes:
+        file = self._folder.path / "sweep.json"
+        return file.read_bytes() if file.exists() else b""
+
+    @property
+    def folder(self) -> Path:
+        """Without `out`, this is a temporary folder that goes when this object does."""
+        if self._listed() != self._trials:
+            raise ValueError(f"{self._folder.path}: another sweep has replaced this one")
+        return self._folder.path
 
     def to_pandas(self) -> "DataFrame":
         """`results.csv`: a row for each run, and a column for each setting, score and measure."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import torch
 
 from ._errors import needed
-from ._following import Following
+from ._following import Following, sums
 from ._options import Data, MeasureOptions
 
 if TYPE_CHECKING:
@@ -45,7 +45,14 @@ class TrainerCallback(Following, Callback):
                 raise ValueError(
                     f"the initial weights are unknown without {file}; see load_state_dict"
                 )
-            self._state = torch.load(file, weights_only=True)
+            stored = torch.load(file, weights_only=True)
+            own, saved = (torch.tensor(it) for it in (sums(model), stored.get("sums", sums(model))))
+            if own.shape != saved.shape or not torch.allclose(own, saved, 1e-3, 1e-3):
+                raise ValueError(
+                    f"{file} belongs to other weights than the checkpoint's; give load_state_dict "
+                    f"what torch.load reads from the checkpoint's own {FILE}"
+                )
+            self._state = stored
         self._begin(model)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -59,9 +66,9 @@ class TrainerCallback(Following, Callback):
         if not self._every:
             self._log(state, control)
 
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_save(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
         if state.is_world_process_zero and self._file(args, state).parent.is_dir():
-            torch.save(self.state_dict(), self._file(args, state))
+            torch.save(self.state_dict() | {"sums": sums(model)}, self._file(args, state))
 
     def _file(self, args: Any, state: Any) -> Path:
         return Path(args.output_dir, f"checkpoint-{state.global_step}", FILE)

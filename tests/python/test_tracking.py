@@ -102,6 +102,10 @@ def test_the_trainer_logs_and_resumes_with_the_same_initial_weights():
     start, _, _ = fit(2, False)
     _, callback, trainer = fit(3, True)
     assert [it["step"] for it in trainer.state.log_history if "gengap/distance" in it] == [4, 8, 12]
+    Path("out").rename("earlier")
+    fit(2, False)
+    with pytest.raises(ValueError, match="belongs to other weights"):
+        fit(3, "earlier/checkpoint-8")
     trainer.train()
     assert all(torch.equal(it, start[name]) for name, it in callback.tracker.init.items())
 
@@ -164,3 +168,15 @@ def test_the_control_has_the_values_of_a_run_on_random_labels(digits):
     assert run.baseline.error == pytest.approx(
         np.mean(digits[1][1] != np.bincount(digits[0][1]).argmax())
     )
+
+
+def test_a_sweep_knows_when_another_has_taken_its_folder():
+    def swept(epochs):
+        study = {"run": {"data": "digits", "limit": 50, "epochs": epochs}}
+        return gengap.sweep(study | {"grid": {"arch": ["mlp:4", "mlp:8"]}}, "out", quiet=True)
+
+    first = swept(1)
+    assert swept(1).to_pandas().equals(first.to_pandas())
+    swept(2)
+    with pytest.raises(ValueError, match="another sweep"):
+        first.to_pandas()
