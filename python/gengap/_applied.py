@@ -30,6 +30,8 @@ class Trace(TorchFunctionMode):
         # By a matrix's id: the weights of the products that it went into.
         self._weights: dict[int, list[Tensor]] = {}
         self._used: set[int] = set()
+        # The ids of the matrices that went into those weights.
+        self._parts: set[int] = set()
         self._has_branches = False
         # By the address of a tensor's memory: the ids of the matrices that went into it.
         self._sources = {_place(it): frozenset([id(it)]) for it in matrices.values()}
@@ -49,19 +51,34 @@ class Trace(TorchFunctionMode):
         self._has_gaps |= "empty" in name
         self._flow([*tensors_of((args, kwargs))], args[0] if name == "__setitem__" else result)
         self._note_bias(name.strip("_"), [*tensors_of((args, kwargs))], result)
+        if name.strip("_") in (*PRODUCTS, *MATRIX_PRODUCTS, "einsum"):
+            for factor, weight in self._applied(name, args, kwargs):
+                own = self._made[id(factor)][1]
+                self._weights.setdefault(id(own), []).append(weight)
+                if _place(factor) != _place(own):
+                    self._parts |= self._sources.get(_place(factor), frozenset())
+        elif isinstance(result, Tensor):
+            # The extension puts a weight norm's parts together itself.
+            alike = [it for it in sources.values() if it.numel() == result.numel()]
+            if alike and (len(sources) == 1 or name != "_weight_norm"):
+                own = max(alike, key=lambda it: self._names[id(it)].endswith("weight"))
+                self._made.setdefault(id(result), (result, own))
+        return result
+
+    def _applied(self, name: str, args: Any, kwargs: Any) -> list[tuple[Tensor, Tensor]]:
+        """The matrix by which a product multiplies something that is no weight, if there is one: as
+        it was given, and with its outputs first."""
         if name in PRODUCTS:
             weight = args[1] if len(args) > 1 else kwargs["weight"]
-            if own := self._made.get(id(weight)):
-                self._weights.setdefault(id(own[1]), []).append(weight)
-        elif name.strip("_") in MATRIX_PRODUCTS and (matrix := self._right_factor(*args)):
-            self._weights.setdefault(matrix, []).append(args[1].T)
-        elif name == "einsum" and (found := self._summed_first(*args)) is not None:
-            self._weights.setdefault(id(self._made[id(found)][1]), []).append(found.T)
-        elif len(sources) == 1 and isinstance(result, Tensor):
-            (source,) = sources.values()
-            if result.numel() == source.numel():
-                self._made.setdefault(id(result), (result, source))
-        return result
+            return [(weight, weight)] if id(weight) in self._made else []
+        equation = str(args[0]).replace(" ", "") if name == "einsum" else "ab,bc->ac"
+        terms, _, kept = equation.partition("->")
+        pairs = zip(terms.split(","), tensors_of(args), strict=False)
+        match [it for it in pairs if id(it[1]) in self._made]:
+            case [(axes, matrix)] if matrix.ndim == len(axes) == 2:
+                first, second = (it in kept for it in axes)
+                return [(matrix, matrix if first else matrix.T)] if first != second else []
+        return []
 
     def _note_bias(self, name: str, taken: list[Tensor], result: Any) -> None:
         if name in (*PRODUCTS, *MATRIX_PRODUCTS, "addmm", "einsum"):
@@ -83,20 +100,6 @@ class Trace(TorchFunctionMode):
         return {
             own: it for own, it in usual.items() if it and it not in taken and "_orig" not in own
         }
-
-    def _right_factor(self, *factors: Tensor) -> int | None:
-        """The id of the matrix by which a product multiplies something that is no weight."""
-        left, right = (self._made.get(id(it)) for it in (*factors, None, None)[:2])
-        return id(right[1]) if right and not left and right[0].ndim == 2 else None
-
-    def _summed_first(self, equation: Any, *factors: Any) -> Tensor | None:
-        """The matrix of an einsum that has its inputs on its first axis."""
-        terms, _, result = str(equation).replace(" ", "").partition("->")
-        pairs = zip(terms.split(","), tensors_of(factors), strict=False)
-        match [it for it in pairs if id(it[1]) in self._made]:
-            case [(axes, matrix)] if len(axes) == 2 and axes[0] not in result and axes[1] in result:
-                return matrix
-        return None
 
     def _flow(self, taken: list[Tensor], given: Any) -> None:
         found = frozenset[int]().union(*(self._sources.get(_place(it), ()) for it in taken))
@@ -122,6 +125,15 @@ class Trace(TorchFunctionMode):
             if is_other and not is_cast and all(torch.equal(first, it) for it in others):
                 found[name] = first.detach().contiguous()
         return found
+
+    def shows_more(self) -> bool:
+        """Whether the pass has other layers than the module's state shows."""
+        return bool(self.changed() or self.absorbed() or self.unused() or self.stray_biases())
+
+    def absorbed(self) -> list[str]:
+        """The matrices that only went into another's weight, as a gate or LoRA's do."""
+        others = self._parts - self._weights.keys()
+        return [name for name, it in self.matrices.items() if id(it) in others]
 
     def unused(self) -> list[str]:
         """The matrices that no input can reach."""
@@ -190,5 +202,7 @@ def as_run(module: nn.Module, state: dict[str, Any], trace: Trace) -> dict[str, 
         if is_seen and isinstance(parts.get(it), nn.Linear | nn.modules.conv._ConvNd)
     ]
     state = state | {name: it for name, it in trace.changed().items() if name in state}
+    bare = [it for it in trace.unused() if is_seen and not it.endswith("weight")]
+    state = {n: it for n, it in state.items() if n not in (*bare, *trace.absorbed())}
     names = trace.stray_biases()
     return {names.get(n, n): it for n, it in state.items() if not n.startswith(tuple(idle))}

@@ -359,9 +359,7 @@ class Examination:
     def _by_weights(self, sets: dict[str, Pieces], runner: Runner | None) -> Any:
         init, weights = self.start.weights, self.weights
         start = _weights.in_effect(self.module, init) if isinstance(init, Mapping) else None
-        if runner and (
-            (trace := runner.trace()).changed() or trace.unused() or trace.stray_biases()
-        ):
+        if runner and (trace := runner.trace()).shows_more():
             # The extension masks what PyTorch has pruned.
             state = torch.load(weights, weights_only=True)
             changed = [it for it in trace.changed() if it in state and not it.endswith("_orig")]

@@ -55,8 +55,8 @@ class Scales:
         for name, count in self._signal.uses.items():
             if count > 1:
                 return f"needs the graph, since layer {_layer(name)!r} is applied more than once"
-        if of_operators and self._signal.copier:
-            return f"needs the graph, since {self._signal.copier} stretches the module's signal"
+        if of_operators and self._signal.stretcher:
+            return f"needs the graph, since {self._signal.stretcher} stretches the module's signal"
         for name, it in self._weights.items() if of_operators else ():
             is_applied = name in self._signal.uses or self._is_script
             if it.ndim > 2 and is_applied and name not in self._signal.apart:

@@ -56,8 +56,8 @@ class Signal(TorchFunctionMode):
         self.first: str | None = None
         # The kernels that stretch as much as their matrices, since no two windows overlap.
         self.apart: set[str] = set()
-        # A step that copies values, and so stretches the signal as no weight shows.
-        self.copier: str | None = None
+        # A step that stretches the signal as no weight shows.
+        self.stretcher: str | None = None
 
     def start(self, inputs: Any) -> None:
         for it in tensors_of(inputs):
@@ -108,7 +108,13 @@ class Signal(TorchFunctionMode):
             or name == "pad"
             and any(it in MODES for it in map(str, given[2:]))
         ):
-            self.copier = "resampling" if name == "interpolate" else "padding with its own values"
+            self.stretcher = (
+                "resampling" if name == "interpolate" else "padding with its own values"
+            )
+        if name in (*PRODUCTS, *MATRIX_PRODUCTS) and any(
+            id(it) not in self._known for it in given[:2]
+        ):
+            self.stretcher = "a matrix that is no parameter"
         if name == "sum":
             return replace(flow, units=None, expected=result.numel() / max(1, given[0].numel()))
         if name in SHIFTS:

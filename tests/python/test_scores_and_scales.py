@@ -409,6 +409,54 @@ def test_an_einsums_matrix_has_its_outputs_first(data):
     assert found == pytest.approx(expected.item(), 1e-5)
 
 
+@pytest.mark.parametrize("engine", [None, "torch"])
+@pytest.mark.parametrize(
+    "apply",
+    [
+        F.linear,
+        lambda x, weight: x @ weight.T,
+        lambda x, weight: (weight @ x.T).T,
+        lambda x, weight: torch.einsum("bi,oi->bo", x, weight),
+    ],
+)
+@pytest.mark.parametrize(
+    "made",
+    [
+        lambda it: it.inner + it.up @ it.down,
+        lambda it: it.inner * it.scores.sigmoid(),
+        lambda it: it.inner / 3,
+    ],
+)
+def test_a_layer_is_the_weight_that_its_parts_make(made, apply, engine, data):
+    class Assembled(nn.Module):
+        def __init__(self):
+            super().__init__()
+            for name, shape in (
+                ("inner", (6, 4)),
+                ("scores", (6, 4)),
+                ("up", (6, 2)),
+                ("down", (2, 4)),
+            ):
+                self.register_parameter(name, nn.Parameter(torch.randn(shape)))
+            self.head = nn.Linear(6, 2)
+
+        def forward(self, x):
+            return self.head(apply(x, made(self)).relu())
+
+    model = Assembled()
+    norms = torch.stack([made(model).norm(), model.head.weight.norm()])
+    found = gengap.measure(model, data, engine=engine).measures
+    assert found["frobenius_product"].value == pytest.approx(norms.prod().item(), 1e-4)
+    assert found["weight_norm"].value == pytest.approx(norms.norm().item(), 1e-4)
+
+
+def test_a_fixed_projection_leaves_no_product_of_spectral_norms(data):
+    fixed = torch.randn(4, 4)
+    model = Written(lambda x, u, v: ((x @ fixed).relu() @ u.T).relu() @ v.T)
+    found = gengap.measure(model, data, engine="torch").measures
+    assert "no parameter" in found["spectral_product"].skipped
+
+
 def test_outputs_with_steps_are_no_classes_for_one_label(data):
     model = nn.Sequential(nn.Linear(4, 10), nn.Unflatten(1, (5, 2)))
     torch.onnx.export(model, (data[0][:2],), "steps.onnx", dynamo=False)
