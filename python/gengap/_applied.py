@@ -13,6 +13,8 @@ from ._outputs import PEEKS
 
 PRODUCTS = ("linear", "conv1d", "conv2d", "conv3d")
 MATRIX_PRODUCTS = ("matmul", "mm")
+# What these give is no weight, though it may have as many values as one.
+OTHER_LAYERS = ("addmm", "attention", "bmm", "conv_transpose", "embedding")
 
 
 class Trace(TorchFunctionMode):
@@ -42,9 +44,9 @@ class Trace(TorchFunctionMode):
         name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
         result = func(*args, **kwargs)
         sources = {
-            id(own[1]): own[1]
+            id(made[1]): made[1]
             for it in tensors_of((args, kwargs))
-            if (own := self._made.get(id(it)))
+            if (made := self._made.get(id(it)))
         }
         self._used |= sources.keys()
         self._has_branches |= name in PEEKS
@@ -57,7 +59,7 @@ class Trace(TorchFunctionMode):
                 self._weights.setdefault(id(own), []).append(weight)
                 if _place(factor) != _place(own):
                     self._parts |= self._sources.get(_place(factor), frozenset())
-        elif isinstance(result, Tensor):
+        elif isinstance(result, Tensor) and not any(it in name for it in OTHER_LAYERS):
             # The extension puts a weight norm's parts together itself.
             alike = [it for it in sources.values() if it.numel() == result.numel()]
             if alike and (len(sources) == 1 or name != "_weight_norm"):
