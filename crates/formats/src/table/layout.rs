@@ -186,6 +186,8 @@ impl Layout {
 struct Body<'a> {
     sample: &'a Sample,
     expected: Vec<String>,
+    /// The expected names that are numbers, unless those only count the columns.
+    numerals: HashSet<String>,
     /// The rows of the usual length; the header may be one of the first.
     rows: Vec<&'a SampleRow>,
     /// The number of columns, less the empty ones at the end.
@@ -206,9 +208,14 @@ impl<'a> Body<'a> {
             numbers > 0 && numbers >= cells().filter(|cell| *cell == Cell::Text).count()
         });
         // Columns without a header are named by position, and those names prove nothing.
+        let numerals = Vec::from_iter(expected.iter().filter(|it| Cell::of(it).number().is_some()));
+        let is_place =
+            |it: &&&str| it.parse().is_ok_and(|it: usize| it <= 2 * width.max(expected.len()));
+        let are_names = !numerals.iter().all(is_place);
+        let numerals = numerals.iter().filter(|_| are_names).map(ToString::to_string).collect();
         let expected = expected.iter().filter(|name| Cell::of(name) == Cell::Text);
         let expected = expected.map(|name| squeezed(name)).collect();
-        Some(Self { sample, expected, numeric: numeric.collect(), rows, width })
+        Some(Self { sample, expected, numerals, numeric: numeric.collect(), rows, width })
     }
 
     /// How many numbers and how many words `row` has in the columns of numbers.
@@ -231,6 +238,14 @@ impl<'a> Body<'a> {
         let (own, mut above) = (known(row), self.rows.iter().take_while(|it| it.start < row.start));
         own.iter().any(|&column| !self.recurs(row, column))
             && above.all(|it| known(it).len() <= own.len())
+            || self.has_the_numerals(row)
+    }
+
+    /// Whether `row` is the first, and has every expected name that is a number, as wavelengths are.
+    fn has_the_numerals(&self, row: &SampleRow) -> bool {
+        self.numerals.len() > 1
+            && self.rows[0].start == row.start
+            && self.numerals.is_subset(&row.cells.iter().cloned().collect())
     }
 
     /// Whether a later row has the same cell in this column.
