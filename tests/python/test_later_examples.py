@@ -450,3 +450,23 @@ def test_standardized_pixels_keep_their_scale():
     assert (run.predict(x) == run.predict(x.astype(float))).all()
     with pytest.raises(ValueError, match="scaled otherwise"):
         run.predict(x / 255)
+
+
+def test_a_header_of_wavelengths_is_no_example():
+    names = [400.5, 410.5, 420.5]
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=names)
+    frame.assign(label=(frame[400.5] > 0) + 0).to_csv("train.csv", index=False)
+    run = gengap.train("train.csv", "linear", quiet=True)
+    for order in names, names[::-1]:
+        frame[order].to_csv("new.csv", index=False)
+        assert np.array_equal(run.predict("new.csv"), run.predict(frame))
+
+
+@pytest.mark.parametrize("factor", [1000, 1 / 86400])
+def test_a_column_of_few_values_keeps_its_unit(factor):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": random.normal(size=300), "wait": 900 * random.integers(1, 6, 300)})
+    run = gengap.train(frame.assign(label=(frame.a > 0) + 0), "linear", quiet=True)
+    assert len(run.predict(frame)) == 300
+    with pytest.raises(ValueError, match='"wait" lies on another scale'):
+        run.predict(frame.assign(wait=frame.wait * factor))

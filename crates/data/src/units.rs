@@ -72,12 +72,13 @@ pub(crate) fn check_units(encoded: &Encoded, fitted: &Preprocessing) -> Result<(
             && (mean[at] - centre).abs() > (2.0 * deviation[at]).max(3.0);
         let both = sizes[at].zip(fitted.sizes.get(at).copied().flatten());
         let is_resized = both.is_some_and(|(a, b)| a.abs_diff(b) as f32 > 4.0 * OTHER_UNIT.log2());
-        if own.clone().map(|it| it.to_bits()).unique().nth(9).is_some()
-            && (10 * own.clone().filter(is_far).count() > 7 * own.clone().count()
-                || own.clone().all(is_tiny)
-                || is_scaled
-                || is_resized)
-        {
+        let is_fine = own.clone().map(|it| it.to_bits()).unique().nth(9).is_some();
+        let is_off = 10 * own.clone().filter(is_far).count() > 7 * own.clone().count()
+            || own.clone().all(is_tiny);
+        // A flag, which has no unit, has one value beside 0.
+        let has_unit =
+            own.clone().filter(|it| **it != 0.0).map(|it| it.to_bits()).unique().nth(1).is_some();
+        if is_off && has_unit && own.clone().count() >= 10 || (is_scaled || is_resized) && is_fine {
             bail!(
                 "column {name:?} lies on another scale than in training, as where its unit has \
                  changed or it was standardized; write both alike, or give --normalize standard if its values are right"
