@@ -186,6 +186,13 @@ class Reader:
             # The file numbers the model's classes otherwise.
             named: dict[Any, str | float] = {**own}
             labels = [named.get(it, it) for it in labels]
+        starts = {_spelt(str(name).partition(" ")[0]): at for name, at in names.items()}
+        numbers = {it for it in starts.keys() - names.keys() if isinstance(it, float)}
+        if {*labels} <= numbers and any(starts[it] != it for it in labels):
+            raise ValueError(
+                f"{file}: its labels could be indices, or the numbers in the model's classes, "
+                f"{[*config.id2label.values()][:10]}; give them by those names"
+            )
         is_named = labels[0] in names or any(isinstance(it, float) for it in names)
         known = names if is_named else {_spelt(str(at)): at for at in names.values()}
         found: list[float] = []

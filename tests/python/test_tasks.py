@@ -216,6 +216,17 @@ def test_the_command_measures_a_classifiers_folder_on_a_table():
         gengap.measure("model", "t.csv")
 
 
+def test_stars_are_not_taken_for_indices():
+    names = {0: "1 star", 1: "2 stars", 2: "3 stars"}
+    config = transformers.BertConfig(vocab_size=12, id2label=names, **SMALL)
+    saved(transformers.BertForSequenceClassification(config))
+    Path("t.csv").write_text("text,label\na b,1\nb c,2\n")
+    with pytest.raises(ValueError, match="could be indices"):
+        gengap.measure("model", "t.csv")
+    Path("t.csv").write_text("text,label\na b,0\nb c,2\n")
+    assert gengap.measure("model", "t.csv", only=["parameters"]).train.examples == 2
+
+
 def test_a_data_sets_class_names_meet_the_models():
     names = {0: "Bad", 1: "Good"}
     config = transformers.BertConfig(vocab_size=12, id2label=names, initializer_range=0.5, **SMALL)
