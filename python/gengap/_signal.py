@@ -76,7 +76,9 @@ class Signal(TorchFunctionMode):
         weights = {tensor: it for tensor, it in known.items() if isinstance(it, str)}
         found: Flow | str | None
         if weights and (flows or name == "embedding") and name not in (*TIMES, *OVER, *SHIFTS):
-            found = self._through_layer(name, args, flows, *next(iter(weights.items())))
+            found = self._through_layer(name, flows, weight := next(iter(weights.values())))
+            if name in PRODUCTS and name.startswith("conv") and _is_a_matrix(*args, **kwargs):
+                self.apart.add(weight)
         elif len(flows) > 1:
             shared = frozenset.intersection(*(it.gains for it in flows))
             found = Flow(shared, flows[-1].weight or flows[0].weight, is_mixed=True, expected=0.5)
@@ -88,15 +90,11 @@ class Signal(TorchFunctionMode):
             self._known[id(it)] = it, found
         return result
 
-    def _through_layer(
-        self, name: str, args: Any, flows: list[Flow], tensor: Tensor, weight: str
-    ) -> Flow:
+    def _through_layer(self, name: str, flows: list[Flow], weight: str) -> Flow:
         gains = frozenset.intersection(*(it.gains for it in flows)) if flows else frozenset()
         is_product = name in (*PRODUCTS, *MATRIX_PRODUCTS, "addmm", "einsum")
         self.uses[weight] += is_product
         self.first = self.first or weight
-        if name.startswith("conv") and is_product and _is_a_matrix(tensor, *args[3:]):
-            self.apart.add(weight)
         return Flow(gains, weight, (1 if name.startswith("conv") else -1) if is_product else None)
 
     def _through_step(self, name: str, given: list[Any], flow: Flow, result: Any) -> Flow:
@@ -148,7 +146,16 @@ def _sliced(flow: Flow, axis: int, tensor: Tensor, index: Any) -> Flow:
 
 
 def _is_a_matrix(
-    kernel: Tensor, stride: Any = 1, _: Any = 0, dilation: Any = 1, groups: int = 1
+    input: Tensor,
+    weight: Tensor,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
 ) -> bool:
-    reach = (torch.tensor(kernel.shape[2:]) - 1) * torch.tensor(dilation)
-    return groups == 1 and bool((reach < torch.tensor(stride)).all())
+    """Whether no two of a convolution's windows overlap, and one of them meets no padding."""
+    reach = (torch.tensor(weight.shape[2:]) - 1) * torch.tensor(dilation)
+    step, size = torch.tensor(stride), torch.tensor(input.shape[2 - weight.ndim :])
+    first = -torch.tensor(0 if isinstance(padding, str) else padding) % step
+    return groups == 1 and bool(((reach < step) & (first + reach < size)).all())

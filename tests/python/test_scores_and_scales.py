@@ -351,6 +351,16 @@ def test_the_padding_of_a_max_pooling_adds_no_path(data):
     assert measured(nn.ReLU(), pad, pool).value == pytest.approx(expected, 1e-5)
 
 
+@pytest.mark.parametrize(("kernel", "is_known"), [(2, True), (4, False)])
+def test_a_kernel_stands_for_its_convolution_only_if_a_window_is_whole(kernel, is_known, data):
+    first, last = nn.Conv1d(1, 3, kernel, kernel, 1), nn.Linear(9 if is_known else 3, 2)
+    model = nn.Sequential(nn.Unflatten(1, (1, 4)), first, nn.ReLU(), nn.Flatten(), last)
+    found = gengap.measure(model, data, engine="torch").measures["spectral_product"]
+    operator = torch.autograd.functional.jacobian(model[:2], data[0][:1]).reshape(-1, 4)
+    expected = torch.linalg.matrix_norm(operator, 2) * torch.linalg.matrix_norm(last.weight, 2)
+    assert found.value == (pytest.approx(expected.item(), 1e-4) if is_known else None)
+
+
 def test_a_pooling_that_rounds_up_scales_no_product():
     pool, x = nn.AvgPool2d(3, 2, 1, ceil_mode=True), torch.randn(50, 1, 8, 8)
     model = nn.Sequential(nn.Conv2d(1, 3, 1), nn.ReLU(), pool, nn.Flatten(), nn.Linear(75, 2))

@@ -20,7 +20,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         summary: "How many weights and biases there are",
         formula: "the count of weights and biases",
         source: JIANG_2020,
-        notes: "Of the layers in the record, so without those of normalization layers. Tied \
+        notes: "Of the layers in the record, so without those of normalization layers and activations. Tied \
                 weights count once.",
         compute: parameters,
         ..FAMILY
