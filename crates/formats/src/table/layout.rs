@@ -257,14 +257,17 @@ impl<'a> Body<'a> {
     /// The index of the sample's first row of data. Below a plain header, a row with a slip in it
     /// is data all the same, to be refused rather than skipped.
     fn start(&self) -> usize {
-        let mut below_header = false;
+        let (mut below_header, has_row_names) = (false, self.has_row_names());
         let starts = |row: &SampleRow| {
             let (numbers, is_full) = (self.count(row).0, row.filled == self.width && !row.hashed);
             let has_values = || numbers > 0 || (0..self.width).any(|at| self.recurs(row, at));
             let has_names = self.has_known_name(row) || self.counts_columns(row);
             let is_row = is_full && has_values() || row.hashed && self.starts_with_tag(row);
             let has_slip = below_header && !has_names && is_row;
-            below_header |= is_full && numbers == 0 && self.sample.delimiter != Delimiter::Spaces;
+            // R's header has no name for the row names.
+            let has_all_names =
+                is_full || !row.hashed && row.filled + 1 == self.width && has_row_names;
+            below_header |= has_all_names && numbers == 0;
             has_slip || self.is_data(row)
         };
         let rows = &self.sample.rows;

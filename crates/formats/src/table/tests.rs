@@ -307,3 +307,20 @@ fn rows_that_start_with_a_hash_are_kept_at_the_top_too() {
     assert_eq!(read("#4711,1\n#4712,0\n5,1\n6,0\n").unwrap().len(), 5);
     assert_eq!(read("a,b\n#cm,kg\n1,2\n3,4\n").unwrap(), ["a|b", "1|2", "3|4"]);
 }
+
+#[test]
+fn a_row_with_a_word_among_numbers_is_no_title_below_any_header() {
+    let guess = |at: usize| if at < 3 { "invalid".to_owned() } else { (at % 4).to_string() };
+    for (header, row) in [
+        ("truth guess", "{y} {p}"),
+        ("truth guess", "{at} {y} {p}"),
+        ("truth,guess", "{at},{y},{p}"),
+    ] {
+        let line = |at: usize| {
+            let line = row.replace("{at}", &(at + 1).to_string()).replace("{p}", &guess(at));
+            line.replace("{y}", &(at % 4).to_string()) + "\n"
+        };
+        let rows = read(format!("{header}\n{}", String::from_iter((0..30).map(line)))).unwrap();
+        assert_eq!((rows.len(), &*rows[0], &*rows[1]), (31, "truth|guess", "0|invalid"), "{row}");
+    }
+}
