@@ -40,6 +40,10 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             # A module from `torch.export` has one mode only.
             with suppress(NotImplementedError):
                 module.eval()
+            for part, _ in parts:
+                # It would make the backward pass give something else than the loss's gradient.
+                if isinstance(part, nn.Embedding | nn.EmbeddingBag):
+                    part.scale_grad_by_freq = False
             yield
         finally:
             with suppress(NotImplementedError):
