@@ -660,3 +660,24 @@ def test_a_gap_is_made_of_one_score_on_both_sides(train, test, other):
     if other.endswith("top5"):
         with pytest.raises(ValueError, match="no pair"):
             gengap.rank(runs.drop(columns=test))
+
+
+def test_a_loss_that_is_called_negative_need_not_be_negated():
+    def ranked(name):
+        runs = {"norm": gap, f"train_{name}": np.full(12, 0.3), f"val_{name}": 0.3 + gap}
+        return gengap.rank(pd.DataFrame(runs)).ranking[0].kendall_tau
+
+    gap = np.linspace(0.01, 0.2, 12)
+    assert ranked("neg_log_likelihood_loss") == pytest.approx(1)
+    with pytest.raises(ValueError, match="whether more is better"):
+        ranked("neg_sampling_loss")
+
+
+def test_an_embeddings_gradient_is_that_of_the_loss():
+    x = torch.randint(6, (60, 3))
+    model = nn.Sequential(nn.Embedding(6, 2), nn.Flatten(), nn.Linear(6, 2))
+    found = []
+    for model[0].scale_grad_by_freq in False, True:
+        record = gengap.measure(model, (x, x[:, 0] % 2), only=["hessian_trace"])
+        found.append(record.measures["hessian_trace"].value)
+    assert found[0] == found[1] and model[0].scale_grad_by_freq

@@ -233,7 +233,9 @@ fn is_reversed(name: &str) -> bool {
             words(before).iter().all(|it| has_word(it, &[TRAINING, HELD_OUT, UNSEEN, &["mean"]]))
         })
     });
-    is_subtracted || has_word(name, &[NEGATED])
+    // A negative likelihood is a loss as it stands.
+    is_subtracted
+        || has_word(name, &[NEGATED]) && !has_word(name, &[&["elbo", "lik", "likelihood", "ll"]])
 }
 
 /// Whether one of two shares is in percent, and the other is not.
@@ -256,12 +258,15 @@ pub fn differ_in_unit(train: &Column, test: &Column) -> bool {
             || b[1] > 1.0 && a[1] <= 1.0 && (is_accuracy && b[0] > 1.0 || may_be_fraction))
 }
 
-/// Whether a loss is below 0 in every run. It may have been negated, as scikit-learn's scorers are, or
-/// be that of a density.
+/// Whether a loss is below 0 in every run, or is called negative and is not. It may have been negated,
+/// as scikit-learn's scorers are, or be that of a density or of negative samples.
 pub fn may_be_negated(column: &Column) -> bool {
-    has_word(&column.name, &[&["loss"]])
-        && !is_reversed(&column.name)
-        && !column.values.iter().any(|&it| it > 0.0)
+    let (name, is_positive) = (&column.name, column.values.iter().any(|&it| it > 0.0));
+    has_word(name, &[&["loss"]])
+        && match is_reversed(name) {
+            true => is_positive && has_word(name, &[&["neg", "negative"]]),
+            false => !is_positive,
+        }
 }
 
 /// Whether some runs have a share in percent, and others as a fraction.

@@ -203,7 +203,7 @@ pub fn read_table(
         if may_be_negated(&results.scores[0]) {
             refuse!(
                 path,
-                "{:?} is negative, so it is unclear whether more is better; add a column gap",
+                "{:?} is negative or is called so, and it is unclear whether more is better; add a column gap",
                 names[test]
             );
         }
