@@ -54,8 +54,8 @@ pub fn choose(table: &Table, request: Request<'_>, wanted: usize) -> Result<(Vec
             Err(_) => {}
         }
     }
+    let is_turned = |like: &Columns| like.positions.first() > like.positions.get(1);
     if !table.has_header() {
-        let is_turned = |like: &Columns| like.positions.first() > like.positions.get(1);
         if alike.is_none() && request.like.is_some_and(is_turned) {
             bail!(
                 "it has no header, and the training file had its items before its users, so it is \
@@ -66,11 +66,17 @@ pub fn choose(table: &Table, request: Request<'_>, wanted: usize) -> Result<(Vec
         let is_guess = alike.is_none() || wanted == 2;
         return Ok((alike.unwrap_or_else(|| (0..wanted).collect()), is_guess));
     }
-    by_header(names, wanted).filter(|(found, _)| distinct(found)).ok_or_else(|| {
-        Error::input(format!(
-            "it is unclear which of the columns {names:?} are {roles}; give --columns"
-        ))
-    })
+    let Some(found) = by_header(names, wanted).filter(|(found, _)| distinct(found)) else {
+        bail!("it is unclear which of the columns {names:?} are {roles}; give --columns");
+    };
+    let was_bare = request.like.is_some_and(|like| like.names.is_empty() && !is_turned(like));
+    if was_bare && found.0[0] > found.0[1] {
+        bail!(
+            "it has its items before its users, and the training file had no header and was read the \
+             other way round; give both a header, or both one order"
+        );
+    }
+    Ok(found)
 }
 
 /// Roles go to the columns that are named for them. The others take the columns left over, in

@@ -175,3 +175,11 @@ fn bare_pairs_are_unclear_where_training_had_its_items_first() {
     assert!(users(&[]).unwrap_err().to_string().contains("--columns"));
     assert_eq!(users(&["2".into(), "1".into()]).unwrap(), ["10", "20"]);
 }
+
+#[test]
+fn a_later_header_may_show_that_bare_training_rows_were_misread() {
+    let like = read_with("1,10,3\n2,20,4\n", Request::default()).unwrap().1.columns;
+    let request = Request { like: Some(&like), ..Request::default() };
+    assert_refused("item,user,rating\n1,20,3\n", request, &["other way round"]);
+    assert!(read_with("user,item,rating\n1,20,3\n", request).is_ok());
+}
