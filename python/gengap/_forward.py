@@ -77,9 +77,13 @@ class Runner:
     def trace(self, state: Mapping[str, Tensor] | None = None) -> Trace:
         """What a pass over the sample does with the module's parameters, or with `state`'s."""
         own: dict[str, Tensor] = dict(self.module.named_parameters())
+        whole = None
         if state is not None:
-            own = {name: state.get(name, it).to(it, copy=True) for name, it in own.items()}
-        before, self.weights = self.weights, None if state is None else own
+            # A mask may have changed too.
+            tensors = own | dict(self.module.named_buffers())
+            whole = {name: state.get(name, it).to(it, copy=True) for name, it in tensors.items()}
+            own = {name: whole[name] for name in own}
+        before, self.weights = self.weights, whole
         try:
             return traced(own, lambda: part(self._result(self.sample, self.divisor)[0], self.key))
         finally:
