@@ -38,8 +38,9 @@ class Flow:
     units: int | None = None
     # Whether it has been normalized or combined with itself since that layer.
     is_mixed: bool = False
-    # A constant that would only complete the last step: a mean's, or a written-out GELU's.
-    expected: float = 1
+    # The constants that would only complete the last step: a mean, or a GELU or a hard swish that
+    # is written out.
+    expected: tuple[float, ...] = (1,)
 
 
 class Signal(TorchFunctionMode):
@@ -81,7 +82,9 @@ class Signal(TorchFunctionMode):
                 self.apart.add(weight)
         elif len(flows) > 1:
             shared = frozenset.intersection(*(it.gains for it in flows))
-            found = Flow(shared, flows[-1].weight or flows[0].weight, is_mixed=True, expected=0.5)
+            found = Flow(
+                shared, flows[-1].weight or flows[0].weight, is_mixed=True, expected=(1 / 2, 1 / 6)
+            )
         elif flows:
             found = self._through_step(name, given, flows[0], result)
         else:
@@ -114,7 +117,7 @@ class Signal(TorchFunctionMode):
         ):
             self.stretcher = "a matrix that is no parameter"
         if name == "sum":
-            return replace(flow, units=None, expected=result.numel() / max(1, given[0].numel()))
+            return replace(flow, units=None, expected=(result.numel() / max(1, given[0].numel()),))
         if name in SHIFTS:
             return flow
         if name == "getitem" and flow.units is not None and self.flow(given[0]) is flow:
@@ -122,17 +125,17 @@ class Signal(TorchFunctionMode):
         constants = [it for it in given[:2] if id(it) not in self._known]
         is_scaled = name in TIMES or name in OVER and id(given[0]) in self._known
         if not (is_scaled and constants and isinstance(result, Tensor)):
-            return replace(flow, units=None, expected=1)
+            return replace(flow, units=None, expected=(1,))
         factor = torch.as_tensor(constants[0]).detach().cpu().double()
         factor = 1 / factor if name in OVER else factor
-        if factor.numel() == 1 and abs(factor.item() / flow.expected - 1) < 1e-6:
-            return replace(flow, expected=1)
+        if factor.numel() == 1 and any(abs(factor.item() / it - 1) < 1e-6 for it in flow.expected):
+            return replace(flow, expected=(1,))
         if factor.numel() > 1 and flow.is_mixed:
             return flow
         shape = (1,) * (result.ndim - factor.ndim) + factor.shape
         is_by_unit = flow.units is not None and shape[flow.units] == factor.numel()
         gain = Gain(flow.weight, factor.flatten() if is_by_unit else factor.abs().max())
-        return replace(flow, gains=flow.gains | {gain}, expected=1)
+        return replace(flow, gains=flow.gains | {gain}, expected=(1,))
 
 
 def _sliced(flow: Flow, axis: int, tensor: Tensor, index: Any) -> Flow:
@@ -142,7 +145,7 @@ def _sliced(flow: Flow, axis: int, tensor: Tensor, index: Any) -> Flow:
     is_kept = torch.zeros(moved.shape[-1])
     is_kept[places.movedim(-1, axis)[index].cpu()] = 1
     gains = frozenset() if is_kept.all() else {Gain(flow.weight, is_kept)}
-    return replace(flow, gains=flow.gains | gains, units=None, expected=1)
+    return replace(flow, gains=flow.gains | gains, units=None, expected=(1,))
 
 
 def _is_a_matrix(

@@ -681,3 +681,31 @@ def test_an_embeddings_gradient_is_that_of_the_loss():
         record = gengap.measure(model, (x, x[:, 0] % 2), only=["hessian_trace"])
         found.append(record.measures["hessian_trace"].value)
     assert found[0] == found[1] and model[0].scale_grad_by_freq
+
+
+@pytest.mark.parametrize(
+    ("step", "engine"),
+    [
+        (lambda it: it.relu() - 0.01 * (-it).relu(), None),
+        (lambda it: (it.relu() + it.relu() + it.relu()) / 3, None),
+        (lambda it: it * F.relu6(it + 3) / 6, "torch"),
+    ],
+)
+def test_an_activations_own_constants_scale_no_product(step, engine, data):
+    model = Stepping(step)
+    found = gengap.measure(model, data, engine=engine).measures["frobenius_product"].value
+    assert found == pytest.approx((model.inner.norm() * model.head.weight.norm()).item(), 1e-4)
+
+
+def test_initial_weights_have_their_own_mask(data):
+    class Masked(nn.Linear):
+        def forward(self, x):
+            return F.linear(x, self.weight * self.mask, self.bias)
+
+    model = Masked(4, 2, bias=False)
+    model.register_buffer("mask", torch.ones(2, 4))
+    start = copy.deepcopy(model.state_dict())
+    model.mask[:, 1:] = 0
+    for engine in None, "torch":
+        found = gengap.measure(model, data, init=start, engine=engine).measures["distance"].value
+        assert found == pytest.approx(model.weight[:, 1:].norm().item(), 1e-5)

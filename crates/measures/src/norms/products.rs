@@ -1,6 +1,6 @@
 //! Products of one norm of every layer.
 
-use gengap_core::model::Operation;
+use gengap_core::model::{Node, Operation};
 
 use super::{each, frobenius_norms, ln_product, spectral_norms};
 use crate::Invariance::{LayerRescaling, Permutation};
@@ -82,12 +82,20 @@ fn product(context: &Context, norms: &[f64]) -> Finding {
 /// The logarithm of the product of `norms`, and of the largest factor of each scale that could not be
 /// folded into a layer, as one of the inputs or after a ReLU cannot.
 pub(super) fn ln_over_layers(context: &Context, norms: &[f64]) -> f64 {
-    let nodes = context.model().into_iter().flat_map(|model| model.graph.nodes());
-    let gains = nodes.filter_map(|node| match &node.operation {
-        Operation::Affine { scale, .. } => scale.iter().map(|it| it.abs()).reduce(f32::max),
-        _ => None,
-    });
+    let nodes = context.model().map_or(&[][..], |model| model.graph.nodes());
+    let gains = (0..nodes.len()).filter_map(|at| gain(nodes, at));
     ln_product(norms) + gains.map(|gain| f64::from(gain).ln()).sum::<f64>()
+}
+
+/// The largest factor of this node, if it scales the signal on every way through the network, and does
+/// not just make a mean of a sum of branches.
+fn gain(nodes: &[Node], at: usize) -> Option<f32> {
+    let Operation::Affine { scale, .. } = &nodes[at].operation else { return None };
+    let is_bypassed = nodes[at + 1..].iter().flat_map(|it| &it.inputs).any(|&it| it < at);
+    let terms = (1.0 / scale[0]).round();
+    let is_mean = nodes[nodes[at].inputs[0]].operation == Operation::Add
+        && scale.iter().all(|it| (it * terms - 1.0).abs() < 1e-6);
+    scale.iter().map(|it| it.abs()).reduce(f32::max).filter(|_| !is_bypassed && !is_mean)
 }
 
 /// A value built on a product over the layers, with a caveat wherever the network is known to be
