@@ -133,15 +133,16 @@ impl Spellings {
 
     /// Whether `predictions` mostly miss these many numbers of `labels`, and narrowly, as a regression's do.
     pub fn are_near_misses(&self, labels: &[usize], predictions: &[f64]) -> bool {
+        if self.are_classes || self.numbers.len() <= 20 {
+            return false;
+        }
         let values: HashMap<usize, f64> =
             self.numbers.iter().map(|(&bits, &at)| (at, f64::from_bits(bits))).collect();
         let apart = |a: usize, b: usize| Some((values.get(&a)? - values.get(&b)?).abs());
         let own =
             labels.iter().zip(predictions).filter_map(|(&label, &own)| apart(label, own as usize));
-        let own = Vec::from_iter(own);
         let [least, most] = ends(values.values().copied());
-        let near = own.iter().filter(|&&it| 0.0 < it && 10.0 * it <= most - least).count();
-        !self.are_classes && values.len() > 20 && 2 * near > labels.len()
+        2 * own.filter(|&it| 0.0 < it && 10.0 * it <= most - least).count() > labels.len()
     }
 
     /// For each spelling, the one that stands for its class, by the rule of training.

@@ -114,8 +114,9 @@ fn tangle(stream: &mut Stream) -> (Graph, Vec<Layer>) {
     let rectified = push(Operation::Activation(Activation::Relu), &[second]);
     let third = push(shared, &[rectified]);
     let sum = push(Operation::Add, &[third, first, third]);
-    let pooled = [Pooling::Max, Pooling::Mean, Pooling::MEAN_INSIDE]
-        .map(|pooling| push(pool(pooling, 2), &[sum]));
+    let pooled =
+        [Pooling::Max, Pooling::Mean, Pooling::MeanWithin { before: [0; 2], after: [0; 2] }]
+            .map(|pooling| push(pool(pooling, 2), &[sum]));
     let joined = push(Operation::Concatenate, &pooled);
     let width = graph.nodes()[joined].width();
     layers.push(layer(&[3, width], true));

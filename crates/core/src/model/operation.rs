@@ -118,8 +118,6 @@ pub enum Pooling {
 }
 
 impl Pooling {
-    pub const MEAN_INSIDE: Self = Self::MeanWithin { before: [0; 2], after: [0; 2] };
-
     /// What is divided by at output position `at`, where `window` slides over an image of this `size`.
     pub fn divisor(self, window: &Window, size: [usize; 2], at: [usize; 2]) -> usize {
         let along = |axis: usize| match self {

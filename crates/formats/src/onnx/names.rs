@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::proto::{Node, lookup};
-use crate::weights::unwrapped;
+use crate::weights::{family, unwrapped};
 
 /// The name of the layer in which `node` uses the weights called `tensor`.
 pub fn layer_name(node: &Node, tensor: &str) -> String {
@@ -15,10 +15,9 @@ pub fn layer_name(node: &Node, tensor: &str) -> String {
 /// As [`layer_name`], where `tensor` is called after another layer, as exporters do with equal ones.
 pub fn sharer_name(node: &Node, tensor: &str) -> String {
     let (module, first) = (layer_name(node, ""), layer_name(node, tensor));
-    let bare = |name: &str| name.replace(char::is_numeric, "");
     if module.is_empty() {
         first
-    } else if bare(&first).starts_with(&bare(&module)) {
+    } else if family(&first).starts_with(&family(&module)) {
         // Attention applies the weights of its part `out_proj` itself.
         module.split('.').chain(first.split('.').skip(module.split('.').count())).join(".")
     } else {

@@ -34,7 +34,7 @@ use gengap_core::model::{Layer, LayerStore};
 use gengap_core::{Result, bail};
 pub use init::counterparts;
 use matrix::Matrix;
-pub(crate) use names::unwrapped;
+pub(crate) use names::{family, unwrapped};
 pub(crate) use region::Region;
 pub(crate) use storage::{Blob, Float, Storage};
 pub use tensor::Tensor;

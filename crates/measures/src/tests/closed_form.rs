@@ -60,7 +60,8 @@ fn branched_graph(layers: &[Layer]) -> Graph {
     let b = push(affine, &[b]);
     let a = push(Operation::Add, &[a, b]);
     let a = push(relu, &[a]);
-    let means = [Pooling::Mean, Pooling::MEAN_INSIDE].map(|pooling| push(pool(pooling, 3), &[a]));
+    let means = [Pooling::Mean, Pooling::MeanWithin { before: [0; 2], after: [0; 2] }]
+        .map(|pooling| push(pool(pooling, 3), &[a]));
     let pooled = [push(pool(Pooling::Max, 2), &[a]), push(Operation::Add, &means)];
     let top = push(Operation::Concatenate, &pooled);
     let top = push(Operation::Reshape { shape: vec![32] }, &[top]);
