@@ -43,16 +43,13 @@ class Trace(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
         result = func(*args, **kwargs)
-        sources = {
-            id(made[1]): made[1]
-            for it in tensors_of((args, kwargs))
-            if (made := self._made.get(id(it)))
-        }
+        taken = [*tensors_of((args, kwargs))]
+        sources = {id(made[1]): made[1] for it in taken if (made := self._made.get(id(it)))}
         self._used |= sources.keys()
         self._has_branches |= name in PEEKS
         self._has_gaps |= "empty" in name
-        self._flow([*tensors_of((args, kwargs))], args[0] if name == "__setitem__" else result)
-        self._note_bias(name.strip("_"), [*tensors_of((args, kwargs))], result)
+        self._flow(taken, args[0] if name == "__setitem__" else result)
+        self._note_bias(name.strip("_"), taken, result)
         if name.strip("_") in (*PRODUCTS, *MATRIX_PRODUCTS, "einsum"):
             for factor, weight in self._applied(name, args, kwargs):
                 own = self._made[id(factor)][1]
@@ -194,8 +191,8 @@ def of_layer(layer: Any, state: Mapping[str, Any]) -> Tensor | None:
 
 def as_run(module: nn.Module, state: dict[str, Any], trace: Trace) -> dict[str, Any]:
     """`state` with the weights that the traced pass applied, less the layers that it left out."""
-    parts = dict(module.named_modules())
-    layers = [it.removesuffix(".weight") for it in trace.unused()]
+    parts, unused = dict(module.named_modules()), trace.unused()
+    layers = [it.removesuffix(".weight") for it in unused]
     # Nothing shows what a script calls.
     is_seen = not any(isinstance(it, torch.jit.ScriptModule) for it in parts.values())
     idle = [
@@ -204,7 +201,7 @@ def as_run(module: nn.Module, state: dict[str, Any], trace: Trace) -> dict[str, 
         if is_seen and isinstance(parts.get(it), nn.Linear | nn.modules.conv._ConvNd)
     ]
     state = state | {name: it for name, it in trace.changed().items() if name in state}
-    bare = [it for it in trace.unused() if is_seen and not it.endswith("weight")]
-    state = {n: it for n, it in state.items() if n not in (*bare, *trace.absorbed())}
+    gone = {*trace.absorbed(), *(it for it in unused if is_seen and not it.endswith("weight"))}
+    state = {n: it for n, it in state.items() if n not in gone}
     names = trace.stray_biases()
     return {names.get(n, n): it for n, it in state.items() if not n.startswith(tuple(idle))}

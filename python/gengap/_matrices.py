@@ -56,9 +56,9 @@ class Completion(Factored):
         pairs = np.broadcast_arrays(*map(array, in_one_order([users, items])))
         flat = ids(pairs[0].ravel()), ids(pairs[1].ravel())
         values, unseen = self._model.predict(*flat)
-        if unseen and not self.to_dict()["spec"].get("exact_ids"):
-            self._model.check_pairs(*flat)
         if unseen:
+            if not self.spec.get("exact_ids"):
+                self._model.check_pairs(*flat)
             warn([f"in {unseen} of {pairs[0].size} pairs the user or item was unseen in training"])
         return np.frombuffer(values).reshape(pairs[0].shape)
 

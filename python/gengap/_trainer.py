@@ -46,7 +46,8 @@ class TrainerCallback(Following, Callback):
                     f"the initial weights are unknown without {file}; see load_state_dict"
                 )
             stored = torch.load(file, weights_only=True)
-            own, saved = (torch.tensor(it) for it in (sums(model), stored.get("sums", sums(model))))
+            own = torch.tensor(sums(model))
+            saved = torch.as_tensor(stored.get("sums", own))
             if own.shape != saved.shape or not torch.allclose(own, saved, 1e-3, 1e-3):
                 raise ValueError(
                     f"{file} belongs to other weights than the checkpoint's; give load_state_dict "
