@@ -280,6 +280,7 @@ def test_one_of_several_networks_is_selected(tmp_path):
     assert_are(layers(file, select="D"), [it.weight for it in two])
     with pytest.raises(ValueError, match="which are G, D"):
         layers(file, select="X")
+    two = nn.Sequential(nn.Linear(4, 3), nn.Linear(3, 2))
     torch.save({"model": one.state_dict(), "ema": two.state_dict()}, file)
     flat = nn.ModuleDict({"net": one, "net_ema": two}).state_dict()
     for form, average in ((file, "ema"), (flat, "net_ema")):
@@ -532,3 +533,18 @@ def test_a_file_and_its_module_have_the_same_layers():
     start = {"0.weight": table, "2.weight": mix, "4.weight": mix + 1}
     with pytest.raises(ValueError, match="another name"):
         gengap.measure(moved, init=copy.deepcopy(start))
+
+
+@pytest.mark.parametrize("name", ["ema", "shadow_head", "loss_head"])
+def test_a_layer_is_not_dropped_for_its_name_alone(name):
+    state = {"body.weight": torch.randn(6, 4), f"{name}.weight": torch.randn(3, 6)}
+    assert_are(layers(state), state.values())
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_matrices_without_biases_lie_as_they_feed_one_another(is_turned):
+    weights = [torch.randn(it) for it in [(16, 8), (16, 16), (3, 16)]]
+    state = {f"W{at}": it.T if is_turned else it for at, it in enumerate(weights)}
+    found = layers(state, init={f"{at}.weight": it.clone() for at, it in enumerate(weights)})
+    assert_are(found, weights)
+    assert [it["distance"] for it in found.values()] == [0, 0, 0]

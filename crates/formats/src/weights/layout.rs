@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Tensor;
 use super::contents::LeftOut;
 use super::matrix::Matrix;
-use super::names::{leaf, words};
+use super::names::{by_name, family, leaf, words};
 
 /// The layers of GPT-2's family that multiply from the right.
 const CONV1D: [&str; 4] = ["c_attn", "q_attn", "c_fc", "c_proj"];
@@ -70,7 +70,8 @@ pub fn transposed_in_sequences(matrices: &[Matrix], tensors: &[Tensor]) -> Vec<(
 pub fn turn(matrices: &mut Vec<Matrix>, groups: &HashMap<String, usize>, left_out: &mut LeftOut) {
     let signs =
         matrices.iter().filter(|it| !is_conv1d(it) && !is_kernel(it)).filter_map(outputs_are_last);
-    let signs: Vec<bool> = signs.collect();
+    let mut signs: Vec<bool> = signs.collect();
+    signs.extend(signs.is_empty().then(|| chain_from_the_right(matrices)));
     let is_wide = |it: &Matrix| leaf(&it.name) == "c_attn" && it.shape()[1] > it.shape()[0];
     let habits = Habits {
         has_conv1d: matrices.iter().any(is_wide),
@@ -98,6 +99,23 @@ pub fn turn(matrices: &mut Vec<Matrix>, groups: &HashMap<String, usize>, left_ou
         }
         true
     });
+}
+
+/// Whether the hand-written matrices, in the order of their names, feed one another only as
+/// inputs × outputs.
+fn chain_from_the_right(matrices: &[Matrix]) -> bool {
+    let is_own = |it: &&Matrix| !is_kernel(it) && !is_named_by_torch(&it.weight.name);
+    let mut own = Vec::from_iter(matrices.iter().filter(|it| it.shape().len() == 2).filter(is_own));
+    by_name(&mut own, |it| &it.name);
+    // Only numbers show an order for certain.
+    let pairs = own.iter().tuple_windows().filter(|(a, b)| family(&a.name) == family(&b.name));
+    let feed = |out: usize| pairs.clone().all(|(a, b)| a.shape()[out] == b.shape()[1 - out]);
+    feed(1) && !feed(0)
+}
+
+fn is_named_by_torch(name: &str) -> bool {
+    let leaf = leaf(name).to_lowercase();
+    leaf.starts_with("weight") && leaf != "weights"
 }
 
 /// `matrix`, which was stored as `like` was, turned as that has been. A square one does not show it.
@@ -160,8 +178,7 @@ fn layout(matrix: &Matrix, habits: &Habits) -> Layout {
         };
     }
     if last == 1 {
-        let is_named = leaf(&name).starts_with("weight") && leaf(&name) != "weights";
-        let by_habit = habits.has_outputs_last && (outputs.is_some() || !is_named);
+        let by_habit = habits.has_outputs_last && (outputs.is_some() || !is_named_by_torch(&name));
         let is_turned = match is_conv1d(matrix) {
             true => outputs_are_last(matrix).unwrap_or(habits.has_conv1d),
             false => outputs_are_last(matrix).unwrap_or(by_habit && !name.contains("embed")),

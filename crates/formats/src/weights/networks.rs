@@ -76,14 +76,23 @@ pub fn choose(
         tensors = chosen;
     }
     let shared = common_prefix(&tensors);
-    let mut leave_out = |is_named: fn(&str) -> bool, why| {
+    let mut leave_out = |is_named: fn(&str) -> bool, is_copy: bool, why| {
         let is_other = |it: &Tensor| is_named(it.name.get(shared..).unwrap_or(&it.name));
-        if tensors.iter().any(|it| it.shape().len() > 1 && !is_other(it)) {
+        let matrices = || tensors.iter().filter(|it| it.shape().len() > 1);
+        let own = BTreeSet::from_iter(matrices().filter(|it| !is_other(it)).map(Tensor::shape));
+        // An attention block may be called `ema` too, and a head `shadow`.
+        let (alike, unlike): (Vec<_>, Vec<_>) =
+            matrices().filter(|it| is_other(it)).partition(|it| own.contains(it.shape()));
+        if !own.is_empty() && (!is_copy || alike.len() >= unlike.len()) {
             tensors.extract_if(.., |it| is_other(it)).for_each(|it| left_out.add(it, why));
         }
     };
-    leave_out(is_average, "they are a moving average of the weights, which --select can choose");
-    leave_out(is_of_loss, "they belong to the loss, and --select can choose them");
+    leave_out(
+        is_average,
+        true,
+        "they are a moving average of the weights, which --select can choose",
+    );
+    leave_out(is_of_loss, false, "they belong to the loss, and --select can choose them");
     let parts = first_parts(&tensors);
     let is_network = |part: &&String| {
         let word = words(part).last().unwrap_or_default();
@@ -142,5 +151,7 @@ fn is_average(name: &str) -> bool {
 }
 
 fn is_of_loss(name: &str) -> bool {
-    name.split_once(['.', '/']).is_some_and(|it| words(it.0).any(|word| LOSSES.contains(&&*word)))
+    name.split_once(['.', '/']).is_some_and(|(first, _)| {
+        words(first).any(|word| LOSSES.contains(&&*word)) && !names::is_head(first)
+    })
 }
