@@ -391,8 +391,9 @@ class Examination:
             if (why := scales.why_unknown(of_operators))
         }
         if (ids := [it for it in products if it not in found]) and (scales.folds or scales.gains):
-            state = scales.folded(torch.load(weights, weights_only=True))
-            init = start and _weights.write(scales.folded(start), self.scratch / "folded-start")
+            trained = torch.load(weights, weights_only=True)
+            state, start = scales.folded(trained, trained), start and scales.folded(start, trained)
+            init = start and _weights.write(start, self.scratch / "folded-start")
             with self._aside(only=ids, unlabeled=None) as other:
                 folded = _weights.write(state, self.scratch / "folded")
                 found |= other._call(folded, init, sets)["measures"]

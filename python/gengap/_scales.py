@@ -55,6 +55,8 @@ class Scales:
         for name, count in self._signal.uses.items():
             if count > 1:
                 return f"needs the graph, since layer {_layer(name)!r} is applied more than once"
+        if self._signal.has_fixed_layer:
+            return "needs the graph, since one of the module's layers is no parameter"
         if of_operators and self._signal.stretcher:
             return f"needs the graph, since {self._signal.stretcher} stretches the module's signal"
         for name, it in self._weights.items() if of_operators else ():
@@ -69,13 +71,17 @@ class Scales:
             is_direct = flow.units is not None and flow.units % taken[0].ndim == 1
             self.folds.append(Fold(flow.weight, name, norm.eps, is_direct))
 
-    def folded(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def folded(
+        self, state: Mapping[str, Tensor], trained: Mapping[str, Tensor]
+    ) -> dict[str, Tensor]:
         """`state`, with each unit's weights scaled as its norm or its constant scales it. One that
-        comes later, or before the first layer, scales the whole layer by its largest factor."""
+        comes later, or before the first layer, is no part of the layer. It scales the whole layer
+        by its largest factor in `trained`, and so leaves the layer's relative distance alone."""
         state, gains = dict(state), list(self.gains)
         for fold in self.folds:
-            if (variance := state.get(f"{fold.norm}.running_var")) is not None:
-                own = state.get(f"{fold.norm}.weight", 1) * (variance.float() + fold.eps).rsqrt()
+            norms = state if fold.is_direct else trained
+            if (variance := norms.get(f"{fold.norm}.running_var")) is not None:
+                own = norms.get(f"{fold.norm}.weight", 1) * (variance.float() + fold.eps).rsqrt()
                 gains.append(Gain(fold.weight, own if fold.is_direct else own.abs().max()))
         for gain in gains:
             name = gain.weight or self._signal.first or ""

@@ -59,6 +59,7 @@ class Signal(TorchFunctionMode):
         self.apart: set[str] = set()
         # A step that stretches the signal as no weight shows.
         self.stretcher: str | None = None
+        self.has_fixed_layer = False
 
     def start(self, inputs: Any) -> None:
         for it in tensors_of(inputs):
@@ -116,6 +117,7 @@ class Signal(TorchFunctionMode):
             id(it) not in self._known for it in given[:2]
         ):
             self.stretcher = "a matrix that is no parameter"
+            self.has_fixed_layer |= id(given[0]) in self._known
         if name == "sum":
             return replace(flow, units=None, expected=(result.numel() / max(1, given[0].numel()),))
         if name in SHIFTS:

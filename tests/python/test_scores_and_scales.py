@@ -56,7 +56,7 @@ def test_products_of_norms_count_batch_norm_whoever_runs_the_module(is_after_rel
     native, other = (gengap.measure(model, data, init=start, engine=it).measures for it in ENGINES)
     assert native["spectral_product"].value == pytest.approx(product.item(), 1e-4)
     ids = ["spectral_product_over_margin", "frobenius_sum", "spectral_complexity", "distance"]
-    for name in ids + ["spectral_complexity_init"] * (not is_after_relu):
+    for name in [*ids, "spectral_complexity_init"]:
         assert other[name].value == pytest.approx(native[name].value, 1e-4), name
 
 
@@ -460,11 +460,11 @@ def test_a_layer_is_the_weight_that_its_parts_make(made, apply, engine, data):
     assert found["weight_norm"].value == pytest.approx(norms.norm().item(), 1e-4)
 
 
-def test_a_fixed_projection_leaves_no_product_of_spectral_norms(data):
+def test_a_fixed_projection_leaves_no_product_of_norms(data):
     fixed = torch.randn(4, 4)
     model = Written(lambda x, u, v: ((x @ fixed).relu() @ u.T).relu() @ v.T)
     found = gengap.measure(model, data, engine="torch").measures
-    assert "no parameter" in found["spectral_product"].skipped
+    assert all("no parameter" in found[f"{it}_product"].skipped for it in ("spectral", "frobenius"))
 
 
 def test_outputs_with_steps_are_no_classes_for_one_label(data):
@@ -650,6 +650,7 @@ def test_a_probability_is_not_predicted_from_as_a_logit(end, count):
         ("train_acc", "val_acc", "test_acc_top5"),
         ("train_acc", "val_acc", "test_ood_acc"),
         ("train_acc", "final_test_acc", "val_acc"),
+        ("Loss/train_accuracy", "Loss/val_accuracy", "Loss/val_loss"),
     ],
 )
 def test_a_gap_is_made_of_one_score_on_both_sides(train, test, other):
@@ -660,6 +661,17 @@ def test_a_gap_is_made_of_one_score_on_both_sides(train, test, other):
     if other.endswith("top5"):
         with pytest.raises(ValueError, match="no pair"):
             gengap.rank(runs.drop(columns=test))
+
+
+@pytest.mark.parametrize(("name", "sign"), [("{}_loss_dice", 1), ("mean_{}_score", -1)])
+def test_a_score_of_unclear_direction_is_refused_where_the_runs_belie_its_name(name, sign):
+    def ranked(gap):
+        runs = {"norm": range(12), name.format("train"): 0.5, name.format("test"): 0.5 + gap}
+        return gengap.rank(pd.DataFrame(runs)).ranking[0].kendall_tau
+
+    assert ranked(sign * np.linspace(0.01, 0.2, 12)) == pytest.approx(1)
+    with pytest.raises(ValueError, match="whether more is better"):
+        ranked(-sign * np.linspace(0.01, 0.2, 12))
 
 
 def test_a_loss_that_is_called_negative_need_not_be_negated():

@@ -148,25 +148,26 @@ pub fn names_both_tasks<'a>(name: &str, values: impl Iterator<Item = &'a str> + 
 /// In a logger's table: the places of one score on training data and on other data, and −1 if more of
 /// it is better. An error or an accuracy comes before a loss.
 pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
+    let names = Vec::from_iter(names.iter().map(|it| without_section(it)));
     let only = |side: &[&str], kind: &[&str]| {
-        let is_it = |at: &usize| has_word(&names[*at], &[side]) && has_word(&names[*at], &[kind]);
+        let is_it = |at: &usize| has_word(names[*at], &[side]) && has_word(names[*at], &[kind]);
         // `acc_err` is an error bar, and `mae_loss` a loss.
         let others: &[&[&str]] = match kind {
             ["loss"] => &[NO_SCORES, ERRORS],
             ERRORS => &[NO_SCORES, ACCURACIES, &["loss", "f1", "auc", "rmse", "mse", "mae", "r2"]],
             _ => &[NO_SCORES, ERRORS, &["loss"]],
         };
-        let is_other = |at: &usize| has_word(&names[*at], others);
+        let is_other = |at: &usize| has_word(names[*at], others);
         let mut found = Vec::from_iter((0..names.len()).filter(|at| is_it(at) && !is_other(at)));
         // scikit-learn has each split's score beside their mean, and Lightning each step's.
         if found.len() > 1 {
-            found.retain(|&at| !has_word(&names[at], &[&["best", "max", "min", "top5"]]));
+            found.retain(|&at| !has_word(names[at], &[&["best", "max", "min", "top5"]]));
         }
-        let is_whole = |at: &usize| has_word(&names[*at], &[&["mean", "epoch"]]);
+        let is_whole = |at: &usize| has_word(names[*at], &[&["mean", "epoch"]]);
         if found.iter().any(is_whole) {
             found.retain(is_whole);
         } else if found.len() > 1 {
-            found.retain(|&at| words(&names[at]).len() == 2);
+            found.retain(|&at| words(names[at]).len() == 2);
         }
         found.into_iter().exactly_one().ok()
     };
@@ -193,13 +194,12 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         // Keras gives the training score no prefix.
         let bare = names.iter().position(|it| kind.contains(&&*it.to_lowercase()));
         // A score can be of any kind, but for scikit-learn's, of which more is better.
-        if kind == ["score"] && !names.iter().any(|it| it == "mean_train_score") {
+        if kind == ["score"] && !names.contains(&"mean_train_score") {
             return None;
         }
         let train = only(TRAINING, kind).or(bare)?;
         let apart = |at: usize| {
-            let [own, other] =
-                [at, train].map(|it| HashSet::<String>::from_iter(words(&names[it])));
+            let [own, other] = [at, train].map(|it| HashSet::<String>::from_iter(words(names[it])));
             let is_usual = |it: &&String| has_word(it, &[TRAINING, HELD_OUT, UNSEEN, PLAIN, kind]);
             Vec::from_iter(own.symmetric_difference(&other).filter(|it| !is_usual(it)).cloned())
         };
@@ -207,9 +207,30 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         let alike =
             sides.into_iter().flatten().filter(|&at| !has_word(&apart(at).join(" "), &[VARIANTS]));
         let test = alike.min_by_key(|&at| apart(at).len())?;
-        let [one, other] = [train, test].map(|at| is_reversed(&names[at]));
+        let [one, other] = [train, test].map(|at| is_reversed(names[at]));
         (train != test && one == other).then_some((train, test, if one { -sign } else { sign }))
     })
+}
+
+/// An accuracy is often logged in the section of the losses, as `Loss/val_accuracy`.
+fn without_section(name: &str) -> &str {
+    match name.split_once('/') {
+        Some((section, rest)) if words(section) == ["loss"] && has_word(rest, &[ACCURACIES]) => {
+            rest
+        }
+        _ => name,
+    }
+}
+
+/// Whether the `name` of a score leaves open if more is better, as `loss_dice` and `score` do, and the
+/// `gaps` that were made of it have the test score ahead in nearly every run.
+pub fn seems_turned(name: &str, gaps: &[f64]) -> bool {
+    let gains = ["mcc", "bleu", "psnr", "ssim", "r2", "precision", "recall", "map", "reward"];
+    let name = without_section(name);
+    let is_open = has_word(name, &[&["score"]])
+        || has_word(name, &[&["loss"]]) && has_word(name, &[SHARES, &gains]);
+    let ahead = gaps.iter().filter(|&&it| it < 0.0).count();
+    is_open && ahead > 4 * gaps.iter().filter(|&&it| it > 0.0).count()
 }
 
 /// Whether `gap` says how much better the test score is than the training score, and not how much worse.

@@ -14,7 +14,7 @@ use itertools::Itertools;
 use super::rows::STATUS;
 use super::scores::{
     crashed, differ_in_unit, gap_columns, has_opposite_sign, is_clock, may_be_negated, mixes_tasks,
-    mixes_units, names_both_tasks, restore_ties,
+    mixes_units, names_both_tasks, restore_ties, seems_turned,
 };
 use crate::{Error, Result};
 
@@ -217,6 +217,14 @@ pub fn read_table(
         let mut values = Vec::from_iter(
             gaps.iter().zip(&train.values).map(|(test, train)| sign * (test - train)),
         );
+        if seems_turned(&names[test], &values) {
+            refuse!(
+                path,
+                "by its name {:?} would be better than {:?} in nearly every run, so it is unclear whether more is better; add a column gap",
+                names[test],
+                train.name
+            );
+        }
         // Loggers keep scores in 32 bits.
         let sizes = gaps.iter().zip(&train.values).map(|(a, b)| a.abs().max(b.abs()));
         let sizes = Vec::from_iter(sizes.filter(|it| it.is_finite()));
