@@ -125,6 +125,8 @@ class Frame:
                 raise TypeError(f"column {name!r} is nested; leave it out with ignore")
             is_flag = str(own_type) == "Boolean"
             series = series.cast(str).str.to_titlecase() if is_flag else series
+            series = series.to_numpy() if str(own_type).startswith("Duration") else series
+        if is_a(series, "polars", "Series"):
             is_plain = own_type.is_numeric() and not (own_type.is_integer() and _is_long(series))
             series = series.cast(float).to_numpy() if is_plain else series.to_list()
         is_pandas = is_a(series, "pandas", "Series")
@@ -132,6 +134,8 @@ class Frame:
             series = np.array(series, object) if isinstance(series, list) else array(series)
         if series.dtype.kind == "c":
             raise TypeError(f"column {name!r} has complex numbers")
+        if series.dtype.kind == "m":
+            series = series / np.timedelta64(1, "s")
         distinct: Any = []
         if series.dtype.kind in "bf" or series.dtype.kind in "iu" and not _is_long(series):
             values = series.to_numpy(np.float64, na_value=np.nan) if is_pandas else series

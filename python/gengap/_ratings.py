@@ -170,7 +170,10 @@ def _extent(part: Any) -> float:
 
 
 def _unpivoted(given: Any) -> Any:
-    """A row for each cell that is not NaN, if both axes of a frame have names, as `pivot` gives."""
+    """A row for each cell that is not NaN, if both axes of a frame have names, as `pivot` gives,
+    or for each value of a series whose index has two levels."""
+    if is_a(given, "pandas", "Series") and given.index.nlevels == 2:
+        return given.dropna().rename("rating").reset_index()
     is_pivoted = is_a(given, "pandas", "DataFrame") and given.index.name and given.columns.name
     if not is_pivoted or given.empty:
         return given

@@ -91,3 +91,21 @@ def test_a_pivoted_frame_is_its_ratings(axes):
     pivoted = rows.pivot(index=axes[0], columns=axes[1], values="rating")
     one, other = (gengap.complete(it, quiet=True) for it in (rows, pivoted))
     assert np.array_equal(*(it.predict(rows.user, rows.item) for it in (one, other)))
+
+
+def test_a_stacked_series_is_its_ratings():
+    users, items = np.divmod(np.sort(np.random.default_rng(0).permutation(600)[:400]), 30)
+    rows = pd.DataFrame({"item": items, "user": users + 100, "stars": (users + items) % 5 + 1.0})
+    stacked = rows.set_index(["item", "user"]).stars
+    one, other = (gengap.complete(it, quiet=True) for it in (rows, stacked))
+    assert np.array_equal(*(it.predict(rows.user, rows.item) for it in (one, other)))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_duration_is_its_seconds(table, library):
+    x, y = table
+    seconds = np.random.default_rng(0).integers(1, 9999, len(x)) / 4
+    columns = {"a": x.a.to_numpy(), "wait": (1000 * seconds).astype("timedelta64[ms]")}
+    frames = x[["a"]].assign(wait=seconds), __import__(library).DataFrame(columns)
+    one, other = (gengap.train((it, y), "linear", **QUICK) for it in frames)
+    assert one.train == other.train
