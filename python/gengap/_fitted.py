@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, array, is_a, is_sparse
-from ._trees import binned_at, bins_of, need_both, split_between, trees_of
+from ._trees import binned_at, bins_of, fall_short, need_both, split_between, trees_of
 
 # Where neighbours, kernel methods and Gaussian processes keep training rows.
 ROWS = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
@@ -117,6 +117,7 @@ def check_trees(model: Any, held: Any, trained: Any = None) -> None:
         if (trees := trees_of(learner)) and own.shape[1:] == (trees[0].n_features,):
             alike = (it for it in others if it.shape[1:] == own.shape[1:])
             is_seen = need_both(trees, next(alike, own[:0]), own) or split_between(trees, own)
+            is_seen = is_seen or fall_short(trees, own)
         else:
             bins = bins_of(learner)
             is_seen = own.shape[1:] == (len(bins),) and binned_at(bins, own)

@@ -69,6 +69,21 @@ def split_between(trees: list[Any], inputs: Array) -> bool:
     return bool(len(found) >= FEWEST_MIDPOINTS + 3 * sum(chances.values()))
 
 
+def fall_short(trees: list[Any], inputs: Array) -> bool:
+    """Whether `inputs` never outnumber a leaf's own examples, where fresh ones often would. That
+    shows even of trees whose thresholds are random."""
+    from scipy.stats import poisson
+
+    least = 1.0
+    for tree in trees:
+        is_leaf = tree.children_left < 0
+        counts = tree.n_node_samples[is_leaf]
+        if (np.bincount(tree.apply(inputs), minlength=len(is_leaf))[is_leaf] > counts).any():
+            return False
+        least = min(least, poisson.cdf(counts, counts * len(inputs) / counts.sum()).prod())
+    return bool(least < MOST_CHANCE**2)
+
+
 def binned_at(bins: list[Array], inputs: Array) -> bool:
     """Whether more edges lie on one of `inputs`, or halfway between two, than chance would put
     there. An edge is a quantile of the examples that were binned."""

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import (
+    ExtraTreesClassifier,
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
@@ -37,6 +38,13 @@ def test_one_that_keeps_its_rows_is_refused_without_data(model):
         gengap.certify(model.fit(X, Y), holdout=HELD)
     with pytest.raises(ValueError, match="of the held-out examples"):
         gengap.compare({"own": model, "other": GaussianNB().fit(*TRAINED)}, HELD)
+    assert gengap.certify(model.fit(*TRAINED), holdout=HELD).test.error > 0.4
+
+
+def test_trees_with_random_thresholds_are_refused_on_a_part_of_their_examples():
+    model = ExtraTreesClassifier(10, random_state=0)
+    with pytest.raises(ValueError, match="fitted to some of the held-out"):
+        gengap.certify(model.fit(X, Y), holdout=(X[:300], Y[:300]))
     assert gengap.certify(model.fit(*TRAINED), holdout=HELD).test.error > 0.4
 
 
