@@ -548,3 +548,10 @@ def test_matrices_without_biases_lie_as_they_feed_one_another(is_turned):
     found = layers(state, init={f"{at}.weight": it.clone() for at, it in enumerate(weights)})
     assert_are(found, weights)
     assert [it["distance"] for it in found.values()] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("key", ["head", "classifier_state_dict"])
+def test_a_head_beside_its_network_is_a_layer(key, tmp_path):
+    body, head = nn.Sequential(nn.Linear(4, 6), nn.Linear(6, 5)), nn.Linear(5, 2)
+    torch.save({"model": body.state_dict(), key: head.state_dict()}, file := tmp_path / "both.pt")
+    assert_are(layers(file), [it.weight for it in (*body, head)])

@@ -7,7 +7,7 @@ use gengap_core::{Error, Result, bail};
 
 use super::pickle::{ADVICE, Id, Pickle, Value};
 use super::tensors::{Storages, tensor};
-use crate::weights::{Contents, Tensor, some_of};
+use crate::weights::{Contents, Tensor, names, some_of};
 
 const MAX_DEPTH: usize = 200;
 /// Shared values are visited once for each way to them, which a small file can make endless. A
@@ -109,8 +109,11 @@ fn the_model(mut found: Vec<Found>, notes: &mut Vec<String>) -> Vec<Found> {
     let is_matrix = |(_, tensor): &&Found| tensor.shape().len() > 1;
     while let Some(key) = wrapper(found.iter().filter(is_matrix).map(|(path, _)| &**path).collect())
     {
+        // A head that was saved beside its network is a part of it.
+        let is_a_part = |(path, _): &Found| path.len() > 1 && is_a_head(&path[0]);
         let is_inside = |(path, _): &Found| path.len() > 1 && path[0] == key;
         let (inside, outside): (Vec<_>, Vec<_>) = found.into_iter().partition(is_inside);
+        let (heads, outside): (Vec<_>, Vec<_>) = outside.into_iter().partition(is_a_part);
         let mut others: Vec<_> =
             outside.iter().filter(is_matrix).map(|(path, _)| &*path[0]).collect();
         others.dedup();
@@ -121,8 +124,16 @@ fn the_model(mut found: Vec<Found>, notes: &mut Vec<String>) -> Vec<Found> {
         }
         found = inside;
         found.iter_mut().for_each(|(path, _)| drop(path.remove(0)));
+        found.extend(heads);
     }
     found
+}
+
+/// Whether a checkpoint's `key` is that of a head, as `head` and `classifier_state_dict` are.
+fn is_a_head(key: &str) -> bool {
+    let mut own = names::words(key).filter(|it| !["state", "dict"].contains(&&**it));
+    own.next().is_some_and(|it| ["head", "classifier", "fc"].contains(&&*it))
+        && own.next().is_none()
 }
 
 /// The first key of these paths that only wraps the model, if there is one.
