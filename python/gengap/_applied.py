@@ -205,3 +205,22 @@ def as_run(module: nn.Module, state: dict[str, Any], trace: Trace) -> dict[str, 
     state = {n: it for n, it in state.items() if n not in gone}
     names = trace.stray_biases()
     return {names.get(n, n): it for n, it in state.items() if not n.startswith(tuple(idle))}
+
+
+def unscaled(applied: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The `stored` matrices of which another multiple is `applied`, each lying as that does."""
+    found = {}
+    for name, weight in applied.items():
+        own = stored.get(name)
+        if not isinstance(own, Tensor) or own.layout != torch.strided:
+            continue
+        if not own.is_floating_point() or own.ndim < 2:
+            continue
+        forms = [it.to(weight) for it in (own, own.transpose(0, 1)) if it.shape == weight.shape]
+        if any(torch.equal(it, weight) for it in forms):
+            continue
+        for form in forms:
+            a, b = (it.flatten().double() for it in (form, weight))
+            if (b - a * (a @ b) / (a @ a)).norm() < 2 * torch.finfo(weight.dtype).eps * b.norm():
+                found[name] = form.contiguous()
+    return found

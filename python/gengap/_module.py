@@ -20,7 +20,7 @@ import torch
 from torch import nn
 
 from . import _weights
-from ._applied import as_run
+from ._applied import as_run, unscaled
 from ._arrays import Array, array, is_a
 from ._backend import Backend
 from ._batches import Batches, kept_random_state
@@ -358,41 +358,50 @@ class Examination:
 
     def _by_weights(self, sets: dict[str, Pieces], runner: Runner | None) -> Any:
         init, weights = self.start.weights, self.weights
+        state, changed = torch.load(weights, weights_only=True, mmap=True), []
         start = _weights.in_effect(self.module, init) if isinstance(init, Mapping) else None
         if runner and (trace := runner.trace()).shows_more():
             # The extension masks what PyTorch has pruned.
-            state = torch.load(weights, weights_only=True)
             changed = [it for it in trace.changed() if it in state and not it.endswith("_orig")]
-            if is_path(init) and changed:
-                raise ValueError(
-                    f"the module changes {changed[0]!r} before it applies it, and init "
-                    "must be changed alike; give init as a module or its whole state dict"
-                )
-            weights = _weights.write(as_run(self.module, state, trace), self.scratch / "applied")
+            state = as_run(self.module, state, trace)
+            weights = _weights.write(state, self.scratch / "applied")
             start = start and as_run(self.module, start, runner.trace(init))
+        own = unscaled(state, self.module.state_dict())
+        if is_path(init) and (changed := [*changed, *own]):
+            raise ValueError(
+                f"the module changes {changed[0]!r} before it applies it, and init "
+                "must be changed alike; give init as a module or its whole state dict"
+            )
         if self.options.get("normalize") == "pixels":
             del self.options["normalize"]
-        if runner and self.command == "measure":
-            self._products(runner, weights, start, sets)
+        if (runner or own) and self.command == "measure":
+            self._products(runner, (state, start), sets, is_scaled=bool(own))
+        if own:
+            weights = _weights.write(state | own, self.scratch / "unscaled")
+            start = start and start | unscaled(start, init)
         init = _weights.write(start, self.scratch / "start") if start else init
         return self._call(weights, init, sets)
 
     def _products(
-        self, runner: Runner, weights: Path, start: dict[str, Any] | None, sets: dict[str, Pieces]
+        self,
+        runner: Runner | None,
+        states: tuple[dict[str, Any], dict[str, Any] | None],
+        sets: dict[str, Pieces],
+        is_scaled: bool,
     ) -> None:
-        """Takes the products of norms, which mean nothing without the scales between the layers."""
+        """Takes the products of norms, which mean nothing without the scales between the layers.
+        `states` are the trained and the initial weights, as they are applied."""
         options = {name: self.options.get(name) for name in ("only", "all")}
         if not (products := dict(call("products", options)[0])):
             return
-        scales = Scales(runner)
-        found = {
-            name: {"skipped": why}
-            for name, of_operators in products.items()
-            if (why := scales.why_unknown(of_operators))
-        }
-        if (ids := [it for it in products if it not in found]) and (scales.folds or scales.gains):
-            trained = torch.load(weights, weights_only=True)
-            state, start = scales.folded(trained, trained), start and scales.folded(start, trained)
+        (state, start), found = states, {}
+        if runner:
+            scales = Scales(runner)
+            unknown = ((it, scales.why_unknown(kind)) for it, kind in products.items())
+            found = {name: {"skipped": why} for name, why in unknown if why}
+            is_scaled |= bool(scales.folds or scales.gains)
+            state, start = scales.folded(state, state), start and scales.folded(start, state)
+        if (ids := [it for it in products if it not in found]) and is_scaled:
             init = start and _weights.write(start, self.scratch / "folded-start")
             with self._aside(only=ids, unlabeled=None) as other:
                 folded = _weights.write(state, self.scratch / "folded")

@@ -434,7 +434,6 @@ def test_an_einsums_matrix_has_its_outputs_first(data):
     [
         lambda it: it.inner + it.up @ it.down,
         lambda it: it.inner * it.scores.sigmoid(),
-        lambda it: it.inner / 3,
     ],
 )
 def test_a_layer_is_the_weight_that_its_parts_make(made, apply, engine, data):
@@ -458,6 +457,47 @@ def test_a_layer_is_the_weight_that_its_parts_make(made, apply, engine, data):
     found = gengap.measure(model, data, engine=engine).measures
     assert found["frobenius_product"].value == pytest.approx(norms.prod().item(), 1e-4)
     assert found["weight_norm"].value == pytest.approx(norms.norm().item(), 1e-4)
+
+
+class Equalized(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(outputs, inputs))
+
+    def forward(self, x):
+        return F.linear(x, self.weight / 3)
+
+
+@pytest.mark.parametrize("engine", [None, "torch", "no data"])
+def test_a_constant_on_a_weight_counts_in_products_and_not_in_distances(engine, data):
+    model = nn.Sequential(Equalized(4, 6), nn.ReLU(), Equalized(6, 2))
+    start = fitted(model, *data)
+    given = {} if engine == "no data" else {"data": data, "engine": engine}
+    only = ["frobenius_product", "distance", "weight_norm", "flatness", "pac_bayes_init"]
+    found = gengap.measure(model, init=start, only=only[: 5 if given else 3], **given).measures
+    norms = torch.stack([it.norm() for it in model.parameters()])
+    moved = sum((it - start[name]).square().sum() for name, it in model.named_parameters()).item()
+    assert found["frobenius_product"].value == pytest.approx(norms.prod().item() / 9, 1e-4)
+    assert found["weight_norm"].value == pytest.approx(norms.norm().item(), 1e-4)
+    assert found["distance"].value == pytest.approx(moved**0.5, 1e-4)
+    if given:
+        sigma = found["flatness"].value ** -0.5
+        expected = moved / (4 * sigma**2) + np.log(len(data[0]) / sigma) + 10
+        assert found["pac_bayes_init"].value == pytest.approx(expected, 1e-4)
+
+
+def test_noise_on_a_weights_parts_does_not_measure_the_weight(data):
+    normed = nn.utils.parametrizations.weight_norm(nn.Linear(4, 6))
+    fitted(model := nn.Sequential(normed, nn.ReLU(), nn.Linear(6, 2)), *data)
+    found = gengap.measure(model, data, only=["flatness", "pac_bayes_origin"]).measures
+    assert found["flatness"].value > 0 and "other tensors" in found["pac_bayes_origin"].skipped
+
+
+@pytest.mark.parametrize("name", ["vloss", "valid0_auc", "oof_loss", "ood_acc"])
+def test_a_held_out_score_is_no_measure(name):
+    gap = np.linspace(0.01, 0.2, 12)
+    found = gengap.rank(pd.DataFrame({"gap": gap, "norm": gap % 0.1, name: gap**2})).to_pandas()
+    assert list(found.kendall_tau.dropna().index) == ["norm"]
 
 
 def test_a_fixed_projection_leaves_no_product_of_norms(data):

@@ -1,5 +1,7 @@
 //! Flatness under random noise, sharpness in the worst case, and the PAC-Bayes terms built on them.
 
+use std::collections::HashMap;
+
 use super::radius::{FLOOR, Noise, Radius, Worst};
 use crate::Invariance::Permutation;
 use crate::sources::JIANG_2020;
@@ -18,6 +20,9 @@ const AWARE_WORST: &str = "The worst change found of at most α·(|w| + ε) to e
     w, with ε = 0.001, raises training error by 0.1. Projected ascent can miss the worst, so α \
     errs upwards. Sums run over the ω weights, without biases. It ranks networks and bounds \
     nothing.";
+
+/// So many of a layer's values are looked for among the parameters.
+const COMPARED: usize = 64;
 
 const WITH_INIT: &[Need] = &[Need::Classes, Need::Init];
 
@@ -172,12 +177,35 @@ fn disturbed(context: &Context) -> Computed<Vec<usize>> {
     if all.is_empty() { skip("needs a weight matrix among the --parameters") } else { Ok(all) }
 }
 
+/// A radius is in the parameters, so the distances that it divides must be too. They are not where a
+/// module makes a layer of other tensors, as weight norm and adapters do. A mask changes no value.
+fn check_are_parameters(context: &Context, layers: &[usize]) -> Computed<()> {
+    if context.model().is_ok() {
+        return Ok(());
+    }
+    let mut sought = HashMap::new();
+    for &at in layers {
+        let layer = context.store().load(at)?;
+        let values = layer.weight.iter().filter(|&&it| it != 0.0).take(COMPARED);
+        sought.extend(values.map(|it| (it.to_bits(), at)));
+    }
+    for parameter in context.backend()?.parameters()?.iter() {
+        parameter.weight.iter().for_each(|it| _ = sought.remove(&it.to_bits()));
+    }
+    match sought.into_values().min().map(|at| context.store().name(at)) {
+        Some(name) => skip(format!(
+            "needs layers that are parameters, and the module makes {name:?} of other tensors"
+        )),
+        None => Ok(()),
+    }
+}
+
 impl Weights {
     fn from(context: &Context, centre: Centre) -> Computed<Self> {
+        let layers = disturbed(context)?;
+        check_are_parameters(context, &layers)?;
         let (store, square) = (context.store(), sum_over(context, centre, |it| it * it)?);
-        let sizes = disturbed(context)?
-            .into_iter()
-            .map(|index| store.shape(index).iter().product::<usize>());
+        let sizes = layers.into_iter().map(|index| store.shape(index).iter().product::<usize>());
         Ok(Self { count: sizes.sum::<usize>() as f64, square })
     }
 

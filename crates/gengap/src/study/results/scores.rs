@@ -14,6 +14,7 @@ const UNSEEN: &[&str] = &[
     "held",
     "oos",
     "oob",
+    "oof",
     "cv",
     "gen",
     "generalization",
@@ -99,11 +100,16 @@ const LOSSES: &[&str] = &[
 pub fn is_from_test_data(column: &Column, target: &Column, results: &Results) -> bool {
     let (name, scores) = (&column.name, [SHARES, DISTANCES, LOSSES]);
     let whole = words(name).concat();
-    let is_score = |rest: &str| rest.is_empty() || rest == "gap" || has_word(rest, &scores);
+    // Boosters number their sets, as in `valid0_auc`.
+    let is_score = |rest: &str| {
+        let rest = rest.trim_start_matches(char::is_numeric);
+        rest.is_empty() || rest == "gap" || has_word(rest, &scores)
+    };
     let is_named = whole == "gap"
         || has_word(name, &[&["test"]])
-        || HELD_OUT.iter().chain(UNSEEN).any(|part| whole.strip_prefix(part).is_some_and(is_score))
-        || (has_word(name, &[HELD_OUT, UNSEEN, &["gap"]]) && has_word(name, &scores))
+        || HELD_OUT.iter().chain(UNSEEN).filter_map(|part| whole.strip_prefix(part)).any(is_score)
+        || whole.strip_prefix('v').is_some_and(|rest| has_word(rest, &scores))
+        || (has_word(name, &[HELD_OUT, UNSEEN, &["gap", "ood"]]) && has_word(name, &scores))
         || (has_word(name, &[&["diff", "difference"]]) && has_word(name, &[SHARES]))
         || (has_word(name, &[HELD_OUT, UNSEEN]) && has_word(name, &[&["gap"]]));
     let is_trained = |name: &str| has_word(name, &[TRAINING]);
