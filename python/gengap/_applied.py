@@ -13,8 +13,9 @@ from ._outputs import PEEKS
 
 PRODUCTS = ("linear", "conv1d", "conv2d", "conv3d")
 MATRIX_PRODUCTS = ("matmul", "mm")
+ALL_PRODUCTS = (*PRODUCTS, *MATRIX_PRODUCTS, "addmm", "einsum")
 # What these give is no weight, though it may have as many values as one.
-OTHER_LAYERS = ("addmm", "attention", "bmm", "conv_transpose", "embedding")
+OTHER_LAYERS = ("attention", "bmm", "conv_transpose", "embedding")
 
 
 class Trace(TorchFunctionMode):
@@ -50,7 +51,7 @@ class Trace(TorchFunctionMode):
         self._has_gaps |= "empty" in name
         self._flow(taken, args[0] if name == "__setitem__" else result)
         self._note_bias(name.strip("_"), taken, result)
-        if name.strip("_") in (*PRODUCTS, *MATRIX_PRODUCTS, "einsum"):
+        if name.strip("_") in ALL_PRODUCTS:
             for factor, weight in self._applied(name, args, kwargs):
                 own = self._made[id(factor)][1]
                 self._weights.setdefault(id(own), []).append(weight)
@@ -72,7 +73,8 @@ class Trace(TorchFunctionMode):
             return [(weight, weight)] if id(weight) in self._made else []
         equation = str(args[0]).replace(" ", "") if name == "einsum" else "ab,bc->ac"
         terms, _, kept = equation.partition("->")
-        pairs = zip(terms.split(","), tensors_of(args), strict=False)
+        factors = args[1:] if name.startswith("addmm") else args
+        pairs = zip(terms.split(","), tensors_of(factors), strict=False)
         match [it for it in pairs if id(it[1]) in self._made]:
             case [(axes, matrix)] if matrix.ndim == len(axes) == 2:
                 first, second = (it in kept for it in axes)
@@ -80,7 +82,7 @@ class Trace(TorchFunctionMode):
         return []
 
     def _note_bias(self, name: str, taken: list[Tensor], result: Any) -> None:
-        if name in (*PRODUCTS, *MATRIX_PRODUCTS, "addmm", "einsum"):
+        if name in ALL_PRODUCTS:
             made = (self._made.get(id(it)) for it in taken)
             matrices = [self._names[id(it[1])] for it in made if it]
             self._products |= {id(result): (result, it) for it in matrices}

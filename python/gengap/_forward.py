@@ -1,7 +1,7 @@
 """Running a user's module on batches, in the form that it takes them."""
 
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -74,8 +74,9 @@ class Runner:
         with Calls(lambda *step: steps.append(step) if step[0] in names else None):
             return self._result(inputs, self.divisor)[0], steps
 
-    def trace(self, state: Mapping[str, Tensor] | None = None) -> Trace:
-        """What a pass over the sample does with the module's parameters, or with `state`'s."""
+    @contextmanager
+    def holding(self, state: Mapping[str, Tensor] | None) -> Iterator[dict[str, Tensor]]:
+        """Runs the module with `state`, if there is one. Gives the parameters that it runs with."""
         own: dict[str, Tensor] = dict(self.module.named_parameters())
         whole = None
         if state is not None:
@@ -85,9 +86,14 @@ class Runner:
             own = {name: whole[name] for name in own}
         before, self.weights = self.weights, whole
         try:
-            return traced(own, lambda: part(self._result(self.sample, self.divisor)[0], self.key))
+            yield own
         finally:
             self.weights = before
+
+    def trace(self, state: Mapping[str, Tensor] | None = None) -> Trace:
+        """What a pass over the sample does with the module's parameters, or with `state`'s."""
+        with self.holding(state) as own:
+            return traced(own, lambda: part(self._result(self.sample, self.divisor)[0], self.key))
 
     def outputs(self, inputs: Any, divisor: float) -> Tensor:
         """Examples × outputs, on the CPU."""

@@ -396,11 +396,14 @@ class Examination:
             return
         (state, start), found = states, {}
         if runner:
-            scales = Scales(runner)
+            scales = Scales(runner, dict(self.module.named_parameters()))
             unknown = ((it, scales.why_unknown(kind)) for it, kind in products.items())
             found = {name: {"skipped": why} for name, why in unknown if why}
-            is_scaled |= bool(scales.folds or scales.gains)
-            state, start = scales.folded(state, state), start and scales.folded(start, state)
+            is_scaled |= bool(scales.gains)
+            if start and is_scaled:
+                with runner.holding(self.start.weights) as own:
+                    start = scales.folded_start(start, Scales(runner, own))
+            state = scales.folded(state)
         if (ids := [it for it in products if it not in found]) and is_scaled:
             init = start and _weights.write(start, self.scratch / "folded-start")
             with self._aside(only=ids, unlabeled=None) as other:

@@ -2,10 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,39 +10,20 @@ from ._forward import Runner
 from ._signal import Gain, Signal
 
 
-@dataclass(frozen=True)
-class Fold:
-    """A batch norm and the last weight before it, by their names."""
-
-    weight: str | None
-    norm: str
-    eps: float
-    # Whether the norm takes that layer's units as they are.
-    is_direct: bool
-
-
 class Scales:
-    """Those of a pass over a runner's sample."""
+    """Those of a pass over a runner's sample, with these parameters."""
 
-    def __init__(self, runner: Runner) -> None:
-        module = runner.module
-        self._weights = dict(module.named_parameters())
+    def __init__(self, runner: Runner, weights: Mapping[str, Tensor]) -> None:
+        module, self._weights = runner.module, weights
         self._signal = signal = Signal(self._weights)
-        self.folds: list[Fold] = []
         self.gains: list[Gain] = []
         # A script takes no hooks, and nothing shows what it calls.
         self._is_script = any(isinstance(it, torch.jit.ScriptModule) for it in module.modules())
         if self._is_script:
             return
-        with ExitStack() as hooks:
-            hooks.enter_context(
-                module.register_forward_pre_hook(lambda _, *it: signal.start(it), with_kwargs=True)
-            )
-            for name, it in module.named_modules():
-                if getattr(it, "running_var", None) is not None:
-                    hooks.enter_context(it.register_forward_pre_hook(partial(self._norm, name)))
-            with signal:
-                self.gains += signal.flow(runner.prediction(runner.sample, runner.divisor)).gains
+        hook = module.register_forward_pre_hook(lambda _, *it: signal.start(it), with_kwargs=True)
+        with hook, signal:
+            self.gains += signal.flow(runner.prediction(runner.sample, runner.divisor)).gains
         # A fixed order of products gives the same digits each time.
         self.gains.sort(key=lambda it: (it.weight or "", it.factor.sum().item()))
 
@@ -65,29 +42,24 @@ class Scales:
                 return f"needs the graph, for the operator norm of convolution {_layer(name)!r}"
         return None
 
-    def _norm(self, name: str, norm: Any, taken: tuple[Tensor, ...]) -> None:
-        if taken:
-            flow = self._signal.flow(taken[0])
-            is_direct = flow.units is not None and flow.units % taken[0].ndim == 1
-            self.folds.append(Fold(flow.weight, name, norm.eps, is_direct))
-
-    def folded(
-        self, state: Mapping[str, Tensor], trained: Mapping[str, Tensor]
-    ) -> dict[str, Tensor]:
+    def folded(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """`state`, with each unit's weights scaled as its norm or its constant scales it. One that
-        comes later, or before the first layer, is no part of the layer. It scales the whole layer
-        by its largest factor in `trained`, and so leaves the layer's relative distance alone."""
-        state, gains = dict(state), list(self.gains)
-        for fold in self.folds:
-            norms = state if fold.is_direct else trained
-            if (variance := norms.get(f"{fold.norm}.running_var")) is not None:
-                own = norms.get(f"{fold.norm}.weight", 1) * (variance.float() + fold.eps).rsqrt()
-                gains.append(Gain(fold.weight, own if fold.is_direct else own.abs().max()))
+        comes later, or before the first layer, scales the whole layer by its largest factor."""
+        return self._scaled(state, self.gains)
+
+    def folded_start(self, start: Mapping[str, Tensor], own: "Scales") -> dict[str, Tensor]:
+        """The same of the initial weights, which have their `own` scales. One that is no part of a
+        layer counts as it is after training, and so leaves the layer's relative distance alone."""
+        direct = [it for it in own.gains if it.is_direct]
+        return self._scaled(start, direct + [it for it in self.gains if not it.is_direct])
+
+    def _scaled(self, state: Mapping[str, Tensor], gains: list[Gain]) -> dict[str, Tensor]:
+        state = dict(state)
         for gain in gains:
             name = gain.weight or self._signal.first or ""
             if (name := name if name in state else f"{_layer(name)}.weight".lstrip(".")) in state:
                 weight = state[name].float()
-                is_by_unit = gain.factor.shape == weight.shape[:1]
+                is_by_unit = gain.factor.shape in (weight.shape[:1], (1,))
                 shape = -1, *[1] * (weight.ndim - 1)
                 factor = gain.factor.reshape(shape) if is_by_unit else gain.factor.abs().max()
                 state[name] = weight * factor.to(weight)

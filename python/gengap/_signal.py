@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ._applied import MATRIX_PRODUCTS, PRODUCTS, tensors_of
+from ._applied import ALL_PRODUCTS, MATRIX_PRODUCTS, PRODUCTS, tensors_of
 
 TIMES = ("mul", "rmul", "imul", "multiply")
 OVER = ("div", "truediv", "itruediv", "divide", "true_divide")
 SHIFTS = ("add", "radd", "iadd", "sub", "isub", "clone", "contiguous", "to", "float", "dropout")
 # After these, the size of what they took no longer matters.
 NORMS = ("layer_norm", "rms_norm", "group_norm", "instance_norm", "normalize")
+RESHAPES = ("flatten", "reshape", "squeeze", "view")
 MODES = ("circular", "reflect", "replicate")
 
 
@@ -26,6 +28,8 @@ class Gain:
     weight: str | None
     # One number, or one for each of that layer's units.
     factor: Tensor
+    # Whether it takes that layer's units as they are, and so is a part of the layer.
+    is_direct: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,11 @@ class Flow:
 
     gains: frozenset[Gain] = frozenset()
     weight: str | None = None
+    # All the weights that it has passed.
+    passed: frozenset[str] = frozenset()
     # The axis of that layer's units, while they have only been scaled and shifted.
     units: int | None = None
-    # Whether it has been normalized or combined with itself since that layer.
+    # Whether it has been normalized or multiplied by itself since that layer.
     is_mixed: bool = False
     # The constants that would only complete the last step: a mean, or a GELU or a hard swish that
     # is written out.
@@ -73,19 +79,26 @@ class Signal(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", "").partition(".")[0].strip("_"), kwargs or {}
         result, given = func(*args, **kwargs), [*args, *kwargs.values()]
+        if name == "addcmul" and kwargs.get("value", 1) == 1 and id(args[0]) not in self._known:
+            name, given = "mul", given[1:3]
         known = dict(self._known[id(it)] for it in tensors_of(given) if id(it) in self._known)
         flows = [it for it in known.values() if isinstance(it, Flow)]
         weights = {tensor: it for tensor, it in known.items() if isinstance(it, str)}
         found: Flow | str | None
-        if weights and (flows or name == "embedding") and name not in (*TIMES, *OVER, *SHIFTS):
+        is_start = name.startswith("embedding") or name in ALL_PRODUCTS and None in known.values()
+        if weights and (flows or is_start) and name not in (*TIMES, *OVER, *SHIFTS):
             found = self._through_layer(name, flows, weight := next(iter(weights.values())))
             if name in PRODUCTS and name.startswith("conv") and _is_a_matrix(*args, **kwargs):
                 self.apart.add(weight)
+            if name == "addmm" and "alpha" in kwargs:
+                found = self._through_step("mul", [kwargs["alpha"]], found, result)
+        elif name == "batch_norm" and len(flows) == 1:
+            factor = _norm_factor(func, args, kwargs)
+            found = replace(flows[0], is_mixed=False)
+            found = self._through_step("mul", [factor], found, result)
         elif len(flows) > 1:
-            shared = frozenset.intersection(*(it.gains for it in flows))
-            found = Flow(
-                shared, flows[-1].weight or flows[0].weight, is_mixed=True, expected=(1 / 2, 1 / 6)
-            )
+            is_mixed = name not in (*SHIFTS, "cat") or any(it.is_mixed for it in flows)
+            found = replace(_joined(flows), is_mixed=is_mixed, expected=(1 / 2, 1 / 6))
         elif flows:
             found = self._through_step(name, given, flows[0], result)
         else:
@@ -94,17 +107,26 @@ class Signal(TorchFunctionMode):
             self._known[id(it)] = it, found
         return result
 
+    def _is_constant(self, value: Any) -> bool:
+        """A parameter with one value for each channel is, however many axes it has."""
+        if id(value) not in self._known:
+            return True
+        return isinstance(self._known[id(value)][1], str) and value.numel() == max(
+            value.shape or [1]
+        )
+
     def _through_layer(self, name: str, flows: list[Flow], weight: str) -> Flow:
-        gains = frozenset.intersection(*(it.gains for it in flows)) if flows else frozenset()
-        is_product = name in (*PRODUCTS, *MATRIX_PRODUCTS, "addmm", "einsum")
+        before = _joined(flows or [Flow()])
+        is_product = name in ALL_PRODUCTS
         self.uses[weight] += is_product
         self.first = self.first or weight
-        return Flow(gains, weight, (1 if name.startswith("conv") else -1) if is_product else None)
+        units = (1 if name.startswith("conv") else -1) if is_product else None
+        return Flow(before.gains, weight, before.passed | {weight}, units)
 
     def _through_step(self, name: str, given: list[Any], flow: Flow, result: Any) -> Flow:
         if name in NORMS:
             earlier = frozenset(it for it in flow.gains if it.weight != flow.weight)
-            return Flow(earlier, flow.weight, is_mixed=True)
+            return Flow(earlier, flow.weight, flow.passed, is_mixed=True)
         if (
             name == "interpolate"
             or name == "pad"
@@ -122,10 +144,13 @@ class Signal(TorchFunctionMode):
             return replace(flow, units=None, expected=(result.numel() / max(1, given[0].numel()),))
         if name in SHIFTS:
             return flow
+        if name in RESHAPES and flow.units is not None:
+            is_kept = result.shape == (len(given[0]), given[0].shape[flow.units])
+            return replace(flow, units=-1 if is_kept else None, expected=(1,))
         if name == "getitem" and flow.units is not None and self.flow(given[0]) is flow:
             return _sliced(flow, flow.units, *given)
-        constants = [it for it in given[:2] if id(it) not in self._known]
-        is_scaled = name in TIMES or name in OVER and id(given[0]) in self._known
+        constants = [it for it in given[:2] if self._is_constant(it)]
+        is_scaled = name in TIMES or name in OVER and not self._is_constant(given[0])
         if not (is_scaled and constants and isinstance(result, Tensor)):
             return replace(flow, units=None, expected=(1,))
         factor = torch.as_tensor(constants[0]).detach().cpu().double()
@@ -136,8 +161,33 @@ class Signal(TorchFunctionMode):
             return flow
         shape = (1,) * (result.ndim - factor.ndim) + factor.shape
         is_by_unit = flow.units is not None and shape[flow.units] == factor.numel()
-        gain = Gain(flow.weight, factor.flatten() if is_by_unit else factor.abs().max())
+        own = factor.flatten() if is_by_unit or factor.numel() == 1 else factor.abs().max()
+        gain = Gain(flow.weight, own, flow.units is not None)
         return replace(flow, gains=flow.gains | {gain}, expected=(1,))
+
+
+def _joined(flows: list[Flow]) -> Flow:
+    """A gain counts if no way passes it by. One that is part of a layer need only lie on every way
+    from that layer."""
+
+    def is_on(gain: Gain, flow: Flow) -> bool:
+        return gain in flow.gains or gain.is_direct and gain.weight not in flow.passed
+
+    gains = {gain for it in flows for gain in it.gains if all(is_on(gain, way) for way in flows)}
+    passed = frozenset[str]().union(*(it.passed for it in flows))
+    return Flow(frozenset(gains), flows[-1].weight or flows[0].weight, passed)
+
+
+def _norm_factor(func: Any, args: Any, kwargs: Any) -> Tensor:
+    """What this call of batch norm multiplies its channels by."""
+    names = ["input", "weight", "bias", "running_mean", "running_var", "training", "rate", "eps"]
+    names = [*signature(func).parameters] if func is torch.nn.functional.batch_norm else names
+    given = dict(zip(names, args, strict=False)) | kwargs
+    if given["running_var"] is None:
+        return torch.ones(())
+    factor: Tensor = (given["running_var"].float() + given.get("eps", 1e-5)).rsqrt()
+    factor = factor if given.get("weight") is None else factor * given["weight"]
+    return factor.reshape(-1, *[1] * (given["input"].ndim - 2))
 
 
 def _sliced(flow: Flow, axis: int, tensor: Tensor, index: Any) -> Flow:

@@ -43,7 +43,8 @@ pub(crate) const MEASURES: &[Measure] = &[
         id: "spectral_distance",
         summary: "How far the weights moved from their start, in spectral norm",
         formula: "√(Σ_l ‖W_l − W_l⁰‖₂²)",
-        notes: SQUARED_IN_SOURCE,
+        notes: "The source uses the square. A convolution counts as its operator in a graph whose \
+                layers are the model's own parameters, and otherwise as its reshaped kernel.",
         needs: &[Need::SomeInit, Need::Norms(Part::SpectralDistance)],
         invariances: &[Permutation],
         in_parameters: true,
@@ -54,8 +55,9 @@ pub(crate) const MEASURES: &[Measure] = &[
         id: "stable_rank_sum",
         summary: "Sum of the layers' stable ranks",
         formula: "Σ_l F_l²/s_l²",
-        notes: "For a convolution in a known graph s_l is the true operator's norm, so its \
-                term differs from the layer's own stable_rank, which is the reshaped kernel's.",
+        notes: "For a convolution in a graph whose layers are the model's own parameters, s_l is \
+                the true operator's norm. Otherwise, as in a module with batch norm, it is the \
+                reshaped kernel's, as in the layer's own stable_rank.",
         invariances: &[Permutation, LayerRescaling, OutputScaling],
         in_parameters: true,
         compute: |context| {
