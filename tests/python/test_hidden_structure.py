@@ -287,6 +287,20 @@ def test_a_later_part_of_a_compound_id_shows_its_group(form):
     assert gengap.train(frame, "linear", ignore="scan", **QUICK).test.examples == 120
 
 
+@pytest.mark.parametrize("form", ["S{:03}T{:02}", "sub{}run{}", "site1p{}v{}", "1{:02}00{}"])
+def test_an_id_without_separators_shows_its_group(form):
+    random, (patient, visit) = np.random.default_rng(0), np.divmod(np.arange(600), 6)
+    frame = pd.DataFrame(random.normal(size=(600, 4))).add_prefix("x")
+    scans = pd.Series([form.format(*it) for it in zip(patient, visit, strict=True)])
+    frame["scan"] = scans.astype(int) if scans[0].isdigit() else scans
+    frame["label"] = random.integers(2, size=100)[patient]
+    for data, options in (frame, {"ignore": "scan"}), (frame.set_index("scan"), {}):
+        with pytest.raises(ValueError, match="label of its own"):
+            gengap.train(data, "linear", **options, **QUICK)
+    frame["label"] = random.integers(2, size=600)
+    assert gengap.train(frame, "linear", ignore="scan", **QUICK).test.examples == 120
+
+
 def test_a_networks_errors_may_gather_by_an_ignored_column():
     def visits(first, odd):
         random, ward = np.random.default_rng(first), np.arange(1200) // 40

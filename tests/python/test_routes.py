@@ -28,7 +28,7 @@ def visits():
 
 
 def unrelated(frame):
-    return frame.set_axis(frame.index + "Q" + np.arange(len(frame)).astype(str))
+    return frame.set_axis(pd.Index([f"Q{it}" for it in range(len(frame))]))
 
 
 def pair(frame):

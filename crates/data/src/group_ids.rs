@@ -93,6 +93,30 @@ fn later_parts(cell: Cell, text: &str) -> impl Iterator<Item = f64> {
     text.split(SEPARATORS).skip(1).take(most_parts(cell, text)).map(hashed)
 }
 
+/// What an id without separators starts with, up to its first and its last letter after a digit: `S7`
+/// and `S7V1` of `S7V1T02`.
+fn unmarked_starts(cell: Cell, text: &str) -> impl Iterator<Item = f64> {
+    let pairs = text.char_indices().tuple_windows().filter(move |_| cell == Cell::Text);
+    let mut ends = pairs.filter(|(a, b)| a.1.is_ascii_digit() && b.1.is_alphabetic());
+    let first = ends.next();
+    first.into_iter().chain(ends.last().or(first)).map(|(_, (at, _))| hashed(&text[..at]))
+}
+
+/// A column of numbers, and also its leading digits if the last ones only count, as in 7001, 7002 and 8001.
+pub fn number_readings(name: &str, ids: Vec<f64>) -> Vec<(String, Vec<f64>)> {
+    let only_count = |unit: &f64| {
+        let mut ends = ids.iter().filter(|it| !it.is_nan()).map(|it| it % unit);
+        ends.clone().all(|it| it.fract() == 0.0 && (0.0..0.6 * unit).contains(&it))
+            && ends.any(|it| it > 0.0)
+            && ids.iter().any(|it| it >= unit)
+    };
+    let leading = [100.0, 1e3, 1e4].into_iter().filter(only_count).map(|unit| {
+        (format!("{name}, divided by {unit}"), ids.iter().map(|it| (it / unit).floor()).collect())
+    });
+    let leading = Vec::from_iter(leading);
+    std::iter::once((name.to_owned(), ids)).chain(leading).collect()
+}
+
 fn most_parts(cell: Cell, text: &str) -> usize {
     let is_compound = cell == Cell::Text
         && text.contains(char::is_numeric)
@@ -116,6 +140,7 @@ pub(crate) struct IdColumn {
     whole: Vec<f64>,
     starts: Vec<Vec<f64>>,
     later_parts: Vec<Vec<f64>>,
+    unmarked_starts: Vec<Vec<f64>>,
 }
 
 impl IdColumn {
@@ -125,25 +150,29 @@ impl IdColumn {
             whole: Vec::new(),
             starts: Vec::new(),
             later_parts: Vec::new(),
+            unmarked_starts: Vec::new(),
         }
     }
 
     pub fn push(&mut self, cell: Cell, text: &str) {
         push_levels(&mut self.starts, self.whole.len(), starts(cell, text));
         push_levels(&mut self.later_parts, self.whole.len(), later_parts(cell, text));
+        push_levels(&mut self.unmarked_starts, self.whole.len(), unmarked_starts(cell, text));
         self.whole.push(id_of(cell, owner(text)));
     }
 
     /// Each way to read it, with its name and an id for each row.
     pub fn readings(self) -> impl Iterator<Item = (String, Vec<f64>)> {
         let (name, rows) = (self.name.clone(), self.whole.len());
-        let starts = self.starts.into_iter().zip(1..).map(|it| ("up to", it));
-        let later = self.later_parts.into_iter().zip(2..).map(|it| ("in", it));
-        let parts = starts.chain(later).map(move |(how, (mut ids, part))| {
+        let starts = (1..).map(|it| format!("up to its part {it}")).zip(self.starts);
+        let later = (2..).map(|it| format!("in its part {it}")).zip(self.later_parts);
+        let unmarked = ["first", "last"].map(|it| format!("before its {it} letter after a digit"));
+        let all = starts.chain(later).chain(unmarked.into_iter().zip(self.unmarked_starts));
+        let parts = all.map(move |(how, mut ids)| {
             ids.resize(rows, f64::NAN);
-            (format!("{name}, {how} its part {part}"), ids)
+            (format!("{name}, {how}"), ids)
         });
-        std::iter::once((self.name, self.whole)).chain(parts)
+        number_readings(&self.name, self.whole).into_iter().chain(parts)
     }
 }
 

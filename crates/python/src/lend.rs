@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gengap::bindings;
 use gengap::completion::{Measurements, Ratings};
 use gengap::data::{Examples, Source};
-use gengap_data::{Borrowed, Cells, Layout, id_readings};
+use gengap_data::{Borrowed, Cells, Layout, id_readings, number_readings};
 use pyo3::buffer::{Element, PyBuffer};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
@@ -119,7 +119,7 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
         ))
     })?;
     let readings = |(name, numbers, texts): IdColumn| match texts.is_empty() {
-        true => vec![(name, numbers)],
+        true => number_readings(&name, numbers),
         false => id_readings(&name, &texts),
     };
     let ids = ids.into_iter().flat_map(readings).collect();

@@ -11,7 +11,7 @@ use gengap_formats::{cifar, idx};
 use super::request::Request;
 use crate::bookkeeping::shows_dependence;
 use crate::class_numbers::LARGEST_WHOLE;
-use crate::group_ids::id_readings;
+use crate::group_ids::{id_readings, number_readings};
 use crate::labels::Labels;
 use crate::{Examples, Normalize};
 
@@ -91,7 +91,7 @@ pub(crate) fn numpy(
             // What cannot be read names no groups.
             let ids = match other.is_text() {
                 true => arrays.texts(other).map(|texts| id_readings(name, &texts)),
-                false => arrays.doubles(other).map(|ids| vec![(name.to_owned(), ids)]),
+                false => arrays.doubles(other).map(|ids| number_readings(name, ids)),
             };
             examples.ids = examples.ids.iter().cloned().chain(ids.unwrap_or_default()).collect();
         }
