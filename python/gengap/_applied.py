@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from . import _native
 from ._outputs import PEEKS
 
 PRODUCTS = ("linear", "conv1d", "conv2d", "conv3d")
@@ -54,8 +55,11 @@ class Trace(TorchFunctionMode):
         if name.strip("_") in ALL_PRODUCTS:
             for factor, weight in self._applied(name, args, kwargs):
                 own = self._made[id(factor)][1]
-                self._weights.setdefault(id(own), []).append(weight)
-                if _place(factor) != _place(own):
+                is_made = _place(factor) != _place(own)
+                # The extension turns GPT-2's layers itself, and their files alike.
+                is_left = name.startswith("addmm") and not is_made
+                self._weights.setdefault(id(own), []).append(own if is_left else weight)
+                if is_made:
                     self._parts |= self._sources.get(_place(factor), frozenset())
         elif isinstance(result, Tensor) and not any(it in name for it in OTHER_LAYERS):
             # The extension puts a weight norm's parts together itself.
@@ -129,7 +133,13 @@ class Trace(TorchFunctionMode):
 
     def shows_more(self) -> bool:
         """Whether the pass has other layers than the module's state shows."""
-        return bool(self.changed() or self.absorbed() or self.unused() or self.stray_biases())
+        found = self.changed(), self.absorbed(), self.unused(), self.stray_biases(), self.misnamed()
+        return any(found)
+
+    def misnamed(self) -> list[str]:
+        """The matrices that were applied, though they are named like a moving average or a loss."""
+        used = (name for name, it in self.matrices.items() if id(it) in self._used)
+        return [it for it in used if _native.may_be_left_out(it)]
 
     def absorbed(self) -> list[str]:
         """The matrices that only went into another's weight, as a gate or LoRA's do."""
@@ -206,7 +216,10 @@ def as_run(module: nn.Module, state: dict[str, Any], trace: Trace) -> dict[str, 
     gone = {*trace.absorbed(), *(it for it in unused if is_seen and not it.endswith("weight"))}
     state = {n: it for n, it in state.items() if n not in gone}
     names = trace.stray_biases()
-    return {names.get(n, n): it for n, it in state.items() if not n.startswith(tuple(idle))}
+    state = {names.get(n, n): it for n, it in state.items() if not n.startswith(tuple(idle))}
+    if trace.misnamed() and not state.keys() & set(unused):
+        state[_native.ALL_APPLIED] = torch.ones(())
+    return state
 
 
 def unscaled(applied: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Tensor]:

@@ -4,6 +4,7 @@ import copy
 import re
 import warnings
 from collections.abc import Mapping
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ class Twin:
             raise NoGraphError("its input is not one tensor")
         if foreign := next((it for it in module.modules() if isinstance(it, FOREIGN)), None):
             raise NoGraphError(f"it has a layer of the kind {type(foreign).__name__}")
+        if _has_clones(module):
+            raise NoGraphError("two of its layers have equal weights, which an export would tie")
         example = inputs[0][:MOST_CHECKED].to("cpu", torch.float32)
         self.example = example.expand(max(2, len(example)), *example.shape[1:])
         objections, untraced = [], list[Tensor]()
@@ -97,6 +100,14 @@ class Twin:
             except Exception:
                 example = (self.example[:2].clone(),)
                 torch.onnx.export(self.module, example, file, dynamo=True, verbose=False)
+
+
+def _has_clones(module: nn.Module) -> bool:
+    """Zeros and identities are equal by design, and are not taken for tied."""
+    matrices = (it for it in module.parameters() if it.ndim > 1 and it.layout == torch.strided)
+    by_sum = {it: (it.shape, it.sum().item()) for it in matrices}
+    alike = (pair for pair in combinations(by_sum, 2) if by_sum[pair[0]] == by_sum[pair[1]])
+    return any(torch.equal(a, b) and len(torch.unique(a)) > 2 for a, b in alike)
 
 
 def _share(one: Any, other: Tensor) -> bool:

@@ -366,7 +366,7 @@ class Examination:
             state = as_run(self.module, state, trace)
             weights = _weights.write(state, self.scratch / "applied")
             start = start and as_run(self.module, start, runner.trace(init))
-        own = unscaled(state, self.module.state_dict())
+        own = self._scaled_by_constants(state, runner)
         if is_path(init) and (changed := [*changed, *own]):
             raise ValueError(
                 f"the module changes {changed[0]!r} before it applies it, and init "
@@ -378,9 +378,20 @@ class Examination:
             self._products(runner, (state, start), sets, is_scaled=bool(own))
         if own:
             weights = _weights.write(state | own, self.scratch / "unscaled")
-            start = start and start | unscaled(start, init)
+            start = start and start | {n: it for n, it in unscaled(start, init).items() if n in own}
         init = _weights.write(start, self.scratch / "start") if start else init
         return self._call(weights, init, sets)
+
+    def _scaled_by_constants(self, state: dict[str, Any], runner: Runner | None) -> dict[str, Any]:
+        """The module's own matrices that the applied `state` has times a constant. One that is
+        divided by its own norm does not double with its parameter."""
+        stored = _weights.state_of(self.module)
+        if not (own := unscaled(state, stored)):
+            return {}
+        stored |= {name: 2 * stored[name] for name in own}
+        twice = _weights.in_effect(self.module, stored)
+        twice = as_run(self.module, twice, runner.trace(stored)) if runner else twice
+        return {n: it for n, it in own.items() if agree(twice[n].to(state[n]), 2 * state[n])}
 
     def _products(
         self,

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from collections import OrderedDict
 
 import gengap
 import pytest
@@ -89,3 +90,18 @@ def test_a_frozen_batch_norm_counts_once(dtype):
     data = torch.randint(99, (60, 5)).to(dtype), torch.arange(60) % 3
     found = gengap.measure(model, data, engine="torch").measures["frobenius_product"].value
     assert found == pytest.approx((first.weight.norm() * last.weight.norm()).item() / 2, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["swa", "criterion"])
+def test_a_layer_that_runs_counts_whatever_its_name(name):
+    block = nn.Sequential(nn.Linear(5, 5), nn.ReLU(), nn.Linear(5, 5))
+    parts = OrderedDict([("first", nn.Linear(5, 5)), (name, block), ("last", nn.Linear(5, 3))])
+    model, data = nn.Sequential(parts), (torch.randn(60, 5), torch.arange(60) % 3)
+    found = gengap.measure(model, data, init=copy.deepcopy(model), engine="torch").measures
+    assert (found["parameters"].value, found["distance"].value) == (108, 0)
+
+
+def test_clones_of_a_layer_are_not_tied():
+    layer = nn.Linear(8, 8)
+    model = nn.Sequential(layer, nn.ReLU(), copy.deepcopy(layer))
+    assert gengap.measure(model).measures["parameters"].value == 144

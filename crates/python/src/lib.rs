@@ -117,6 +117,11 @@ fn shows_dependence(name: &str) -> bool {
 }
 
 #[pyfunction]
+fn may_be_left_out(name: &str) -> bool {
+    bindings::may_be_left_out(name)
+}
+
+#[pyfunction]
 fn file_ids(files: Vec<PathBuf>, classes: usize) -> Vec<(String, Vec<f64>)> {
     gengap_data::file_ids(&files, classes)
 }
@@ -160,6 +165,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(rating_columns, module)?)?;
     module.add_function(wrap_pyfunction!(names_owners, module)?)?;
     module.add_function(wrap_pyfunction!(shows_dependence, module)?)?;
+    module.add("ALL_APPLIED", bindings::ALL_APPLIED)?;
+    module.add_function(wrap_pyfunction!(may_be_left_out, module)?)?;
     module.add_function(wrap_pyfunction!(file_ids, module)?)?;
     module.add_function(wrap_pyfunction!(check_logits, module)?)?;
     module.add_function(wrap_pyfunction!(check_scaling, module)?)?;

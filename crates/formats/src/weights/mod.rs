@@ -35,6 +35,7 @@ use gengap_core::{Result, bail};
 pub use init::counterparts;
 use matrix::Matrix;
 pub(crate) use names::{family, unwrapped};
+pub use networks::{ALL_APPLIED, may_be_left_out};
 pub(crate) use region::Region;
 pub(crate) use storage::{Blob, Float, Storage};
 pub use tensor::Tensor;

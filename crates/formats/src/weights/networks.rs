@@ -31,6 +31,8 @@ const FOLLOWERS: &str = "anchor backup best copy frozen init initial k last mome
     prev previous ref reference snapshot target teacher";
 /// Words in the name of a loss that has weights of its own, as a perceptual one does.
 const LOSSES: [&str; 4] = ["criterion", "loss", "lpips", "perceptual"];
+/// A live module's note that a pass applied all its matrices, so that they are one network's.
+pub const ALL_APPLIED: &str = "gengap.all_applied";
 /// So many of a file's parts are compared with one another.
 const MOST_PARTS: usize = 16;
 
@@ -75,24 +77,23 @@ pub fn choose(
         contents.state_dicts.clear();
         tensors = chosen;
     }
+    if tensors.extract_if(.., |it| it.name == ALL_APPLIED).count() > 0 {
+        return Ok(tensors);
+    }
     let shared = common_prefix(&tensors);
-    let mut leave_out = |is_named: fn(&str) -> bool, is_copy: bool, why| {
-        let is_other = |it: &Tensor| is_named(it.name.get(shared..).unwrap_or(&it.name));
-        let matrices = || tensors.iter().filter(|it| it.shape().len() > 1);
-        let own = BTreeSet::from_iter(matrices().filter(|it| !is_other(it)).map(Tensor::shape));
-        // An attention block may be called `ema` too, and a head `shadow`.
-        let (alike, unlike): (Vec<_>, Vec<_>) =
-            matrices().filter(|it| is_other(it)).partition(|it| own.contains(it.shape()));
-        if !own.is_empty() && (!is_copy || alike.len() >= unlike.len()) {
+    let own_name = |it: &Tensor| it.name.get(shared..).unwrap_or(&it.name).to_owned();
+    let has_average = mirror_the_rest(&tensors, |it| is_average(&own_name(it)));
+    let mut leave_out = |is_named: &dyn Fn(&str) -> bool, why| {
+        let is_other = |it: &Tensor| is_named(&own_name(it));
+        if tensors.iter().any(|it| it.shape().len() > 1 && !is_other(it)) {
             tensors.extract_if(.., |it| is_other(it)).for_each(|it| left_out.add(it, why));
         }
     };
     leave_out(
-        is_average,
-        true,
+        &|name| is_ones_average(name) || has_average && is_average(name),
         "they are a moving average of the weights, which --select can choose",
     );
-    leave_out(is_of_loss, false, "they belong to the loss, and --select can choose them");
+    leave_out(&is_of_loss, "they belong to the loss, and --select can choose them");
     let parts = first_parts(&tensors);
     let is_network = |part: &&String| {
         let word = words(part).last().unwrap_or_default();
@@ -143,11 +144,30 @@ fn common_prefix(tensors: &[Tensor]) -> usize {
     ends.take_while(|&end| names().all(|name| name.starts_with(&first[..end]))).last().unwrap_or(0)
 }
 
+/// Whether the matrices that are `named` have the shapes of a good part of the others, as a network's
+/// average has. An attention block may be called `ema` too, and a head `shadow`.
+fn mirror_the_rest(tensors: &[Tensor], named: impl Fn(&Tensor) -> bool) -> bool {
+    let (copies, rest): (Vec<_>, Vec<_>) =
+        tensors.iter().filter(|it| it.shape().len() > 1).partition(|it| named(it));
+    let shapes = BTreeSet::from_iter(rest.iter().map(|it| it.shape()));
+    let alike = copies.iter().filter(|it| shapes.contains(it.shape())).count();
+    2 * alike >= copies.len() && 4 * alike >= rest.len() && alike >= rest.len().min(2)
+}
+
+/// Whether a tensor may be taken for an average or a loss's, unless its state has `ALL_APPLIED`.
+pub fn may_be_left_out(name: &str) -> bool {
+    let starts = std::iter::once(0).chain(name.match_indices('.').map(|(at, _)| at + 1));
+    is_ones_average(name) || starts.map(|at| &name[at..]).any(|it| is_average(it) || is_of_loss(it))
+}
+
+/// Whether it is the average of one tensor, and lies beside that.
+fn is_ones_average(name: &str) -> bool {
+    leaf(name).starts_with("ema_") || leaf(name) == "ExponentialMovingAverage"
+}
+
 fn is_average(name: &str) -> bool {
     let first = name.split(['.', '/']).next().unwrap_or(name);
-    leaf(name).starts_with("ema_")
-        || leaf(name) == "ExponentialMovingAverage"
-        || words(first).any(|word| matches!(&*word, "ema" | "swa" | "shadow" | "averaged"))
+    words(first).any(|word| matches!(&*word, "ema" | "swa" | "shadow" | "averaged"))
 }
 
 fn is_of_loss(name: &str) -> bool {
