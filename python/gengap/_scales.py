@@ -62,8 +62,14 @@ class Scales:
                 is_by_unit = gain.factor.shape in (weight.shape[:1], (1,))
                 shape = -1, *[1] * (weight.ndim - 1)
                 factor = gain.factor.reshape(shape) if is_by_unit else gain.factor.abs().max()
-                state[name] = weight * factor.to(weight)
+                # Tied weights must stay one layer.
+                tied = [n for n, it in state.items() if _is_alias(it, state[name])]
+                state |= dict.fromkeys(tied, weight * factor.to(weight))
         return state
+
+
+def _is_alias(one: Tensor, other: Tensor) -> bool:
+    return one is other or one.shape == other.shape and one.is_set_to(other)
 
 
 def _layer(weight: str) -> str:

@@ -105,3 +105,12 @@ def test_clones_of_a_layer_are_not_tied():
     layer = nn.Linear(8, 8)
     model = nn.Sequential(layer, nn.ReLU(), copy.deepcopy(layer))
     assert gengap.measure(model).measures["parameters"].value == 144
+
+
+def test_a_scale_on_a_tied_embedding_unties_nothing():
+    table, head = nn.Embedding(9, 4), nn.Linear(4, 9, bias=False)
+    head.weight = table.weight
+    model = nn.Sequential(table, Written(lambda _, x: (2 * x).mean(1)), head)
+    data = torch.randint(9, (60, 5)), torch.arange(60) % 9
+    found = gengap.measure(model, data, quiet=True).measures["frobenius_product"].value
+    assert found == pytest.approx(2 * table.weight.norm().item(), 1e-5)
