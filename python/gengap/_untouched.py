@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -44,6 +45,8 @@ def evaluating(module: nn.Module) -> Iterator[None]:
                 # It would make the backward pass give something else than the loss's gradient.
                 if isinstance(part, nn.Embedding | nn.EmbeddingBag):
                     part.scale_grad_by_freq = False
+                if _trains_its_padding(part, module):
+                    vars(part)["forward"] = partial(_look_up, part)
             yield
         finally:
             with suppress(NotImplementedError):
@@ -59,6 +62,19 @@ def evaluating(module: nn.Module) -> Iterator[None]:
                     tensor.data = memory
                 if tensor.requires_grad != requires_grad:
                     tensor.requires_grad = requires_grad
+
+
+def _trains_its_padding(part: Any, module: nn.Module) -> bool:
+    """Whether it is an embedding whose padding row is a weight like any other, as it is if a head
+    is tied to it. Autograd takes that row for a constant."""
+    if type(part).forward is not nn.Embedding.forward or part.padding_idx is None:
+        return False
+    uses = sum(it is part.weight for _, it in module.named_parameters(remove_duplicate=False))
+    return "forward" not in vars(part) and (uses > 1 or bool(part.weight[part.padding_idx].any()))
+
+
+def _look_up(table: Any, input: Tensor) -> Tensor:
+    return nn.functional.embedding(input, table.weight, None, table.max_norm, table.norm_type)
 
 
 def _refill(container: Any, content: Any) -> None:

@@ -725,6 +725,16 @@ def test_a_loss_that_is_called_negative_need_not_be_negated():
         ranked("neg_sampling_loss")
 
 
+def test_a_padding_row_that_a_tied_head_trains_has_its_curvature():
+    x, found = torch.randint(3, (60, 1)), []
+    model = nn.Sequential(nn.Embedding(6, 2), nn.Flatten(), nn.Linear(2, 6))
+    model[2].weight = model[0].weight
+    for model[0].padding_idx in None, 0:
+        record = gengap.measure(model, (x, torch.arange(60) % 6), only=["hessian_top"])
+        found.append(record.measures["hessian_top"].value)
+    assert found[0] == found[1] and "forward" not in vars(model[0])
+
+
 def test_an_embeddings_gradient_is_that_of_the_loss():
     x = torch.randint(6, (60, 3))
     model = nn.Sequential(nn.Embedding(6, 2), nn.Flatten(), nn.Linear(6, 2))
