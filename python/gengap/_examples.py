@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from . import _native
 from ._arrays import (
     Array,
     aligned,
@@ -23,7 +22,7 @@ from ._arrays import (
 from ._batches import Batches, is_pair
 from ._call import is_path
 from ._datasets import check_codes_agree, plain
-from ._ids import groups_beside, id_columns, pair_ids
+from ._ids import groups_beside, id_columns, marks_training, pair_ids
 from ._listing import check_agree
 
 # Converting this many values at a time keeps the extra memory small, and in the cache.
@@ -162,10 +161,8 @@ def results_table(table: Any, options: dict[str, Any]) -> Frame:
     """A table of results, with the levels of its index as columns that `options` now ignores."""
     found, ignored = Frame(table), listed(options.get("ignore"))
     for name, level in found.index.items():
-        is_split = bool(level.isin([*_native.TRAINING, *_native.HELD_OUT]).all())
-        name = "split" if is_split and name.startswith("index") else name
-        # The extension has a lone index without a name already.
-        if name != "index" and name not in found.columns:
+        # The extension has a lone index without a name already, but not its words.
+        if (name != "index" or marks_training(level)) and name not in found.columns:
             found.columns.append(name)
             found.series.append(level)
             ignored += [] if name in (options.get("group"), options.get("label")) else [name]

@@ -28,12 +28,11 @@ from ._call import is_path
 from ._datasets import plain
 from ._digest import digest
 from ._examples import Pieces, with_group
-from ._ids import groups_beside, pair_ids
+from ._ids import groups_beside, marks_training, pair_ids, telling_levels
 from ._losses import predictions_first, takes_probabilities
 from ._weights import is_module
 
 BATCH = 4096
-SPLITS = {*_native.TRAINING, *_native.HELD_OUT}
 # Set while a predictor runs, so that any run inside it refuses its own training examples.
 HELD_OUT = ContextVar("held_out", default=False)
 
@@ -264,16 +263,9 @@ def _joined(batches: Batches) -> tuple[tuple[Array, Array | None], int]:
 
 def _check_is_held_out(frame: Any) -> None:
     """Refuses a frame with a column that divides its rows into training rows and others."""
-    for name in frame.columns:
-        cells = np.asarray(frame[name])
+    for name, cells in ({it: frame[it] for it in frame.columns} | telling_levels(frame)).items():
         is_flag = str(name).lower().replace("_", "") in ("istrain", "intrain", "insample")
-        words = (
-            {text(it).lower() for it in cells}
-            if cells.dtype.kind in "OU" and text(cells[0]).lower() in SPLITS
-            else set()
-        )
-        is_split = words <= SPLITS and not words.isdisjoint(_native.TRAINING)
-        if is_split or is_flag and 0 < (cells == 1).mean() < 1:
+        if marks_training(cells) or is_flag and 0 < (np.asarray(cells) == 1).mean() < 1:
             raise ValueError(
                 f"column {name!r} marks some rows as training examples; keep the held-out rows "
                 "alone, or rename its values if it says something else"

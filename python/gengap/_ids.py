@@ -38,6 +38,13 @@ def groups_beside(groups: Any, inputs: Any, labels: Any = None) -> Array:
     return found.ravel()
 
 
+def marks_training(column: Any) -> bool:
+    """Whether a sample of its values says that some rows were trained on."""
+    cells = np.asarray(column)
+    some = cells[:: 1 + len(cells) // 1000] if cells.dtype.kind in "OU" else []
+    return _native.mark_training([it if isinstance(it, str) else "" for it in some])
+
+
 def file_ids(listing: Listing) -> dict[str, Any]:
     files = listing.files()
     return dict(_native.file_ids(files, len(listing.classes()))) if files else {}

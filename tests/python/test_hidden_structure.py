@@ -1,5 +1,7 @@
 """What a table shows of its rows beside their values: their times, and what stands for nothing."""
 
+from contextlib import nullcontext
+
 import gengap
 import numpy as np
 import pandas as pd
@@ -224,7 +226,7 @@ def test_an_index_or_an_ignored_column_shows_what_a_table_of_results_holds():
     both = pd.concat({"train": table[:400], "test": table[400:]})
     patients = table.assign(patient_id=np.arange(600) // 20)
     for given, ignored, cause in [
-        (both, None, "a training example"),
+        (both, None, "as training examples"),
         (both.reset_index(0, names="split"), "split", "a training example"),
         (patients.set_index("patient_id"), None, "name it with `group"),
         (patients, "patient_id", "name it with `group"),
@@ -357,3 +359,36 @@ def test_digits_with_two_classes_have_no_groups():
     x, y = load_digits(return_X_y=True)
     for labels in (y > 4, y % 2):
         assert gengap.train((x / 16, labels + 0), "linear", quiet=True).test.error < 0.2
+
+
+@pytest.mark.parametrize(
+    ("sides", "is_marked"),
+    [
+        (["Train set", "Test set"], True),
+        (["1_Training", "PublicTest"], True),
+        (["in-sample", "out-of-sample"], True),
+        (["data/train/{}.png", "data/test/{}.png"], True),
+        (["data/train/{}.png", "data/train/x{}.png"], False),
+        (["train", "bus"], False),
+    ],
+)
+def test_a_column_of_any_name_may_mark_training_rows(sides, is_marked):
+    random = np.random.default_rng(0)
+    results = pd.DataFrame(random.integers(2, size=(200, 2)), columns=["label", "model"])
+    results["origin"] = [sides[at // 150].format(at) for at in range(200)]
+    indexed = results.set_index("origin").rename_axis(None)
+    indexed.to_csv("indexed.csv")
+    for given in [
+        {"model": results, "ignore": "origin"},
+        {"model": indexed},
+        {"model": "indexed.csv"},
+        {"model": lambda it: it.model, "holdout": indexed},
+    ]:
+        with pytest.raises(ValueError, match="as training ex") if is_marked else nullcontext():
+            assert gengap.certify(given.pop("model"), label="label", **given).test.examples == 200
+
+
+def test_numbered_splits_are_refused():
+    results = pd.DataFrame({"loss": np.linspace(0, 1, 200), "split": np.arange(200) // 150})
+    with pytest.raises(ValueError, match="several splits"):
+        gengap.certify(results, ignore="split")

@@ -3,7 +3,7 @@
 use std::iter::once;
 
 use gengap_formats::names::{HELD_OUT, TRAINING};
-use gengap_formats::table::{Cell, Table, squeezed};
+use gengap_formats::table::{Table, squeezed};
 use hashbrown::HashMap;
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::group_ids::{MOST_PARTS, id_of, starts};
 use crate::options::IF_NATURAL;
 use crate::sheet::Entry;
+use crate::sides::Sides;
 
 /// Names of columns that say how an experiment uses a row.
 pub(crate) const BOOKKEEPING: [&str; 5] = ["fold", "kfold", "partition", "split", "subset"];
@@ -97,15 +98,16 @@ pub(crate) struct Witnesses {
     pub columns: Vec<usize>,
     kinds: Vec<Witness>,
     index: Option<Values>,
-    /// The ids of the words for a training split.
-    training: Vec<f64>,
-    index_says_training: bool,
+    /// Of each of `columns`, and then of the index.
+    sides: Vec<Sides>,
     rows: usize,
 }
 
 enum Witness {
-    /// It names each row's split.
+    /// It may name each row's split.
     Split,
+    /// It does, perhaps by a number, and here is the first row's.
+    NumberedSplit(Option<f64>),
     /// It has this value in the training rows, and the opposite in the others.
     Flag(bool),
     /// It says for how many examples a row stands.
@@ -171,6 +173,7 @@ impl Witnesses {
                 _ if ROUNDS.contains(&&*bare) => Witness::Round(None),
                 it if HELD_OUT.contains(&it) => Witness::Flag(false),
                 "count" | "freq" | "frequency" => Witness::Count,
+                "split" | "partition" => Witness::NumberedSplit(None),
                 _ if BOOKKEEPING.iter().chain(&STAGES).any(|it| *it == bare) => Witness::Split,
                 _ if !independent || !is_id(name) && has("label class pred") => return None,
                 _ if names_examples(name) => {
@@ -184,17 +187,10 @@ impl Witnesses {
             table.check_columns([at].into_iter()).is_ok().then_some((at, kind))
         };
         let is_plain = |it: &(usize, Witness)| matches!(&it.1, Witness::Id(it) if !it[0].is_named);
-        let (columns, kinds) =
+        let (columns, kinds): (Vec<_>, _) =
             unused.filter_map(witness).sorted_by_key(is_plain).take(MOST_WITNESSES).unzip();
-        let training = TRAINING.iter().map(|it| id_of(Cell::Text, it)).collect();
-        Self {
-            columns,
-            kinds,
-            index: independent.then(Values::default),
-            training,
-            index_says_training: false,
-            rows: 0,
-        }
+        let sides = vec![Sides::default(); columns.len() + 1];
+        Self { columns, kinds, index: independent.then(Values::default), sides, rows: 0 }
     }
 
     /// Takes a row's `results`, its `cells` in `columns`, its `index` and its `group`, and objects to a cell by its place.
@@ -202,10 +198,11 @@ impl Witnesses {
         &mut self,
         results: &[Entry],
         cells: &[Entry],
-        (index, group): (f64, Option<u64>),
+        ((index, index_text), group): ((f64, &str), Option<u64>),
     ) -> Result<(), (usize, String)> {
         self.rows += 1;
-        self.index_says_training |= self.training.contains(&index);
+        let texts = cells.iter().map(Entry::written).chain([index_text]);
+        self.sides.iter_mut().zip(texts).for_each(|(sides, text)| sides.add(text));
         let hash =
             || results.iter().fold(0, |seed, it| xxh3_64_with_seed(it.text().as_bytes(), seed));
         self.index
@@ -223,6 +220,14 @@ impl Witnesses {
                     says_training(first.get_or_insert_with(|| entry.text().into()))
                 }
                 Witness::Split => says_training(&entry.text()),
+                Witness::NumberedSplit(first) => match entry.cell.number() {
+                    Some(own) if *first.get_or_insert(own) != own => {
+                        let cause = "the rows are of several splits, and their numbers do not say which was \
+                                     trained on; keep the held-out rows alone, and delete this column";
+                        return Err((at, cause.to_owned()));
+                    }
+                    _ => says_training(&entry.text()),
+                },
                 Witness::Flag(trained) => {
                     let words = if *trained {
                         ["1", "1.0", "true", "yes"]
@@ -265,11 +270,12 @@ impl Witnesses {
 
     /// The objection to ids that repeat, or to an index that names a split.
     pub fn objection(&self, table: &Table) -> Option<String> {
-        if self.index_says_training {
-            return Some(
-                "its index marks some rows as training examples; keep the held-out rows alone"
-                    .to_owned(),
-            );
+        if let Some(at) = self.sides.iter().position(Sides::mark_training) {
+            let name = self.columns.get(at).map(|&it| format!("column {:?}", table.names()[it]));
+            return Some(format!(
+                "{} marks some rows as training examples; keep the held-out rows alone",
+                name.as_deref().unwrap_or("its index")
+            ));
         }
         let repeats = |(at, kind): (usize, &Witness)| match kind {
             Witness::Id(levels) => Some((at, levels.iter().position(|it| it.repeat(self.rows))?)),

@@ -33,6 +33,11 @@ impl<'a> Entry<'a> {
         Self { cell, text, padded: None }
     }
 
+    /// Empty for a frame's number.
+    pub fn written(&self) -> &str {
+        self.text
+    }
+
     pub fn has_text(&self) -> bool {
         !self.text.is_empty()
     }
@@ -88,12 +93,12 @@ impl<'a> Sheet<'a> {
     }
 
     /// Hands `take` each row's line in its file, or its number in its frame; these columns' cells; and
-    /// a number for its index, which is NaN if it has none.
+    /// a number for its index, which is NaN if it has none, with that index's text if it is a file's.
     pub fn each(
         &mut self,
         columns: &[usize],
         observer: &dyn Observer,
-        mut take: impl FnMut(u64, &[Entry], f64) -> Result<(), Complaint>,
+        mut take: impl FnMut(u64, &[Entry], (f64, &str)) -> Result<(), Complaint>,
     ) -> Result<()> {
         if let Place::Borrowed(own) = &self.source.0
             && let Layout::Frame { names, rows, column, .. } = &own.layout
@@ -115,11 +120,13 @@ impl<'a> Sheet<'a> {
                         }
                     });
                 let index = own.ids.first().map_or(f64::NAN, |it| it.1[row]);
-                take(row as u64, &Vec::from_iter(entries), index).map_err(|(at, cause)| {
-                    let place =
-                        format!("row {row} (counting from 0), column {:?}", names[columns[at]]);
-                    Error::input(cause).at(place).in_file(&own.name)
-                })?;
+                take(row as u64, &Vec::from_iter(entries), (index, "")).map_err(
+                    |(at, cause)| {
+                        let place =
+                            format!("row {row} (counting from 0), column {:?}", names[columns[at]]);
+                        Error::input(cause).at(place).in_file(&own.name)
+                    },
+                )?;
             }
             return Ok(());
         }
@@ -133,7 +140,8 @@ impl<'a> Sheet<'a> {
                 text: row.text(at),
                 padded: row.padded(at),
             });
-            take(row.line(), &Vec::from_iter(entries), id_of(Cell::of(row.index()), row.index()))
+            let index = (id_of(Cell::of(row.index()), row.index()), row.index());
+            take(row.line(), &Vec::from_iter(entries), index)
                 .map_err(|(at, cause)| row.error(columns[at], cause))?;
         }
         Ok(())

@@ -71,7 +71,7 @@ pub fn texts(
     let mut ids = Vec::from_iter(others.iter().map(|&at| IdColumn::new(&table.names()[at])));
     let mut indices = Vec::new();
     columns.extend(others);
-    sheet.each(&columns, observer, |line, cells, index| {
+    sheet.each(&columns, observer, |line, cells, (index, _)| {
         let (cells, others) = cells.split_at(used);
         let is_lacking = |at: &usize| {
             cells[*at].text().is_empty()

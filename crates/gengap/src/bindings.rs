@@ -4,7 +4,6 @@ use std::path::Path;
 
 pub use crate::run::pages::{comparison_page, page};
 use gengap_core::memory;
-pub use gengap_formats::names::{HELD_OUT, TRAINING};
 use gengap_formats::table::Table;
 pub use gengap_formats::weights::{ALL_APPLIED, may_be_left_out};
 pub use gengap_report::{comparison_table, history_page, ranking_table, table};

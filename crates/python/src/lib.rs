@@ -122,6 +122,11 @@ fn may_be_left_out(name: &str) -> bool {
 }
 
 #[pyfunction]
+fn mark_training(texts: Vec<String>) -> bool {
+    gengap_data::mark_training(&texts)
+}
+
+#[pyfunction]
 fn file_ids(files: Vec<PathBuf>, classes: usize) -> Vec<(String, Vec<f64>)> {
     gengap_data::file_ids(&files, classes)
 }
@@ -150,8 +155,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bindings::install(&Interpreter);
     gengap_data::backbone::install(&backbone::InPython);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add("TRAINING", bindings::TRAINING)?;
-    module.add("HELD_OUT", bindings::HELD_OUT)?;
+    module.add_function(wrap_pyfunction!(mark_training, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(commands::call, module)?)?;
     module.add_function(wrap_pyfunction!(given_to_measure, module)?)?;
