@@ -289,8 +289,14 @@ def test_a_later_part_of_a_compound_id_shows_its_group(form):
     assert gengap.train(frame, "linear", ignore="scan", **QUICK).test.examples == 120
 
 
-@pytest.mark.parametrize("form", ["S{:03}T{:02}", "sub{}run{}", "site1p{}v{}", "1{:02}00{}"])
-def test_an_id_without_separators_shows_its_group(form):
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("S{:03}T{:02}", "sub{}run{}", "site1p{}v{}", "1{:02}00{}", "P{} V{}", "P{}#{}"),
+        *("03-01-0{1}-01-02-01-{0}.wav", "/a/b/2024/proj_x/raw/v2/site_a/sub-{}/ses-{}/x.nii"),
+    ],
+)
+def test_an_id_shows_its_group_however_it_is_written(form):
     random, (patient, visit) = np.random.default_rng(0), np.divmod(np.arange(600), 6)
     frame = pd.DataFrame(random.normal(size=(600, 4))).add_prefix("x")
     scans = pd.Series([form.format(*it) for it in zip(patient, visit, strict=True)])

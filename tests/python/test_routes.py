@@ -139,3 +139,14 @@ def test_ids_and_times_beside_arrays_are_heeded(visits, form):
                     model, form(frame), loss=lambda it, y: it.argmax(1) != y, range=(0, 1)
                 )
     assert gengap.certify(network, form(unrelated(visits).rename_axis("id"))).test.examples == 400
+
+
+@pytest.mark.parametrize("form", ["{}_{}.png", "{} ({}).png", "{1}-{0}.png"])
+def test_an_images_name_needs_no_digit_to_show_its_group(visits, form, tmp_path):
+    for at, (patient, label) in enumerate(visits.label.items()):
+        (folder := tmp_path / "faces" / str(label)).mkdir(exist_ok=True, parents=True)
+        name = patient.translate(str.maketrans("0123456789", "abcdefghij"))
+        pixels = np.random.randint(256, size=(6, 6), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / form.format(name, at // 100))
+    with pytest.raises(ValueError, match=GROUPS):
+        gengap.train(tmp_path / "faces", "linear", **QUICK)

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use gengap_formats::table::{Cell, folded, is_code};
@@ -14,6 +15,10 @@ use crate::labels::are_two_codes;
 pub(crate) const MOST_IDS: usize = 16;
 /// So many of a compound id's first parts may name its group.
 pub(crate) const MOST_PARTS: usize = 5;
+/// So many of its parts are compared with the labels.
+const MOST_RUNS: usize = 16;
+/// A text with more spaces is prose.
+const MOST_SPACES: usize = 3;
 const SEPARATORS: [char; 5] = ['_', '-', '/', '\\', '.'];
 
 /// One source's groups, with the first spelling of each.
@@ -83,14 +88,20 @@ pub(crate) fn id_of(cell: Cell, text: &str) -> f64 {
     }
 }
 
-/// The ids that a compound one starts with, shortest first: `P7` and `P7_V2` of `P7_V2_left`.
+/// The ids that a compound one starts with, shortest first: `P7` and `P7_V2` of `P7_V2_left`. These
+/// are plain enough to count even if only their repeats show that they name groups.
 pub(crate) fn starts(cell: Cell, text: &str) -> impl Iterator<Item = f64> {
-    text.match_indices(SEPARATORS).take(most_parts(cell, text)).map(|(at, _)| hashed(&text[..at]))
+    let is_plain = text.contains(char::is_numeric) && !text.contains(' ');
+    let most = if is_plain && is_compound(cell, text) { MOST_PARTS } else { 0 };
+    text.match_indices(SEPARATORS).take(most).map(|(at, _)| hashed(&text[..at]))
 }
 
-/// A compound id's parts after the first, each alone: `V2` and `P7` of `left_V2_P7`.
-fn later_parts(cell: Cell, text: &str) -> impl Iterator<Item = f64> {
-    text.split(SEPARATORS).skip(1).take(most_parts(cell, text)).map(hashed)
+/// The places of a compound id's runs of letters and digits, whatever parts them.
+fn parts(cell: Cell, text: &str) -> Vec<Range<usize>> {
+    let most = if is_compound(cell, text) { MOST_RUNS } else { 0 };
+    let runs = text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
+    let start = |run: &str| run.as_ptr().addr() - text.as_ptr().addr();
+    runs.take(most).map(|it| start(it)..start(it) + it.len()).collect()
 }
 
 /// What an id without separators starts with, up to its first and its last letter after a digit: `S7`
@@ -117,12 +128,8 @@ pub fn number_readings(name: &str, ids: Vec<f64>) -> Vec<(String, Vec<f64>)> {
     std::iter::once((name.to_owned(), ids)).chain(leading).collect()
 }
 
-fn most_parts(cell: Cell, text: &str) -> usize {
-    let is_compound = cell == Cell::Text
-        && text.contains(char::is_numeric)
-        && !text.contains(' ')
-        && moment(text).is_none();
-    if is_compound { MOST_PARTS } else { 0 }
+fn is_compound(cell: Cell, text: &str) -> bool {
+    cell == Cell::Text && text.matches(' ').count() <= MOST_SPACES && moment(text).is_none()
 }
 
 /// Gives `row` an id at each of the first `levels`.
@@ -155,8 +162,11 @@ impl IdColumn {
     }
 
     pub fn push(&mut self, cell: Cell, text: &str) {
-        push_levels(&mut self.starts, self.whole.len(), starts(cell, text));
-        push_levels(&mut self.later_parts, self.whole.len(), later_parts(cell, text));
+        let parts = parts(cell, text);
+        let starts = parts.iter().dropping_back(1).map(|it| hashed(&text[..it.end]));
+        push_levels(&mut self.starts, self.whole.len(), starts);
+        let later = parts.iter().skip(1).map(|it| hashed(&text[it.clone()]));
+        push_levels(&mut self.later_parts, self.whole.len(), later);
         push_levels(&mut self.unmarked_starts, self.whole.len(), unmarked_starts(cell, text));
         self.whole.push(id_of(cell, owner(text)));
     }
@@ -200,22 +210,13 @@ pub(crate) fn names_of(files: &[PathBuf]) -> Vec<String> {
 /// What in the paths of examples from so many `classes` may name groups, with a number for each.
 pub fn file_ids(files: &[PathBuf], classes: usize) -> Vec<(String, Vec<f64>)> {
     let names = names_of(files);
-    let are_numbered = names.iter().all(|it| it.contains(char::is_numeric));
-    let end = |(file, start): (&PathBuf, &String)| part(file.file_stem())[start.len()..].to_owned();
-    let ends = Vec::from_iter(files.iter().zip(&names).map(end));
-    // A bare number there counts one owner's files.
-    let are_coded =
-        ends.iter().all(|it| it.contains(char::is_numeric) && it.contains(char::is_alphabetic));
-    let ways = [
-        ("folder", folders_of(files), true),
-        ("name", names, are_numbered),
-        ("name, in its last part", ends, are_coded),
-    ];
-    let ways = ways
-        .into_iter()
-        .filter(|(_, all, is_open)| *is_open && all.iter().unique().count() > 2 * classes);
     let id = |text: &String| id_of(Cell::Text, text);
-    ways.map(|(name, all, _)| (name.to_owned(), all.iter().map(id).collect())).collect()
+    let whole = [("folder", folders_of(files)), ("name", names)];
+    let whole = whole.map(|(name, all)| (name.to_owned(), Vec::from_iter(all.iter().map(id))));
+    let stems = Vec::from_iter(files.iter().map(|it| part(it.file_stem())));
+    let ways = whole.into_iter().chain(id_readings("name", &stems).into_iter().skip(1));
+    ways.filter(|(_, ids)| ids.iter().map(|it| it.to_bits()).unique().count() > 2 * classes)
+        .collect()
 }
 
 fn hashed(text: &str) -> f64 {
