@@ -1,6 +1,7 @@
 """The weights that a forward pass multiplies by, which need not be those that its module holds."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -34,6 +35,7 @@ class Trace(TorchFunctionMode):
         # By a matrix's id: the weights of the products that it went into.
         self._weights: dict[int, list[Tensor]] = {}
         self._used: set[int] = set()
+        self._vector_uses = Counter[int]()
         # The ids of the matrices that went into those weights.
         self._parts: set[int] = set()
         self._has_branches = False
@@ -48,6 +50,10 @@ class Trace(TorchFunctionMode):
         taken = [*tensors_of((args, kwargs))]
         sources = {id(made[1]): made[1] for it in taken if (made := self._made.get(id(it)))}
         self._used |= sources.keys()
+        if isinstance(result, Tensor):
+            self._vector_uses.update(
+                id(it) for it in taken if it.ndim < 2 and id(it) in self._names
+            )
         self._has_branches |= name in PEEKS
         self._has_gaps |= "empty" in name
         self._flow(taken, args[0] if name == "__setitem__" else result)
@@ -135,6 +141,9 @@ class Trace(TorchFunctionMode):
         """Whether the pass has other layers than the module's state shows."""
         found = self.changed(), self.absorbed(), self.unused(), self.stray_biases(), self.misnamed()
         return any(found)
+
+    def reuses_a_vector(self) -> bool:
+        return any(count > 1 for count in self._vector_uses.values())
 
     def misnamed(self) -> list[str]:
         """The matrices that were applied, though they are named like a moving average or a loss."""

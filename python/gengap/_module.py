@@ -303,10 +303,13 @@ class Examination:
         """Has PyTorch take the measures that depend on the parametrization, if the export has
         another, as where batch norm or a temperature is folded into the layers."""
         own = [it.detach() for it in self.module.parameters()]
-        squares = sum(it.cpu().double().square().sum().item() for it in own if it.ndim > 1)
+        squares = [0.0, 0.0]
+        for it in own:
+            squares[it.ndim < 2] += it.cpu().double().square().sum().item()
         options = {name: self.options.get(name) for name in ("only", "all")} | {"model": export}
-        # No export has only some of the parameters.
-        size = sum(it.numel() for it in own) * (len(own) == len(self.parameters)), squares
+        # No export has only some of the parameters, or one bias in two places.
+        may_agree = len(own) == len(self.parameters) and not runner.trace().reuses_a_vector()
+        size = sum(it.numel() for it in own) * may_agree, squares
         (ids, needs_data, usual), _ = call("folded", options, {"size": size})
         if ids:
             started, given = time.monotonic(), self.options.get("budget")

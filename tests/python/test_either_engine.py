@@ -114,3 +114,20 @@ def test_a_scale_on_a_tied_embedding_unties_nothing():
     data = torch.randint(9, (60, 5)), torch.arange(60) % 9
     found = gengap.measure(model, data, quiet=True).measures["frobenius_product"].value
     assert found == pytest.approx(2 * table.weight.norm().item(), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda it, x: it.b(it.a(x).tanh()) + torch.tensor([2.0, 0, -1]),
+        lambda it, x: F.linear(it.a(x).tanh(), it.b.weight, 3 * it.b.bias),
+        lambda it, x: it.b(it.a(x).tanh() + it.a.bias),
+    ],
+)
+def test_derivatives_are_in_the_modules_own_biases(function):
+    torch.manual_seed(0)
+    model = Written(function, a=nn.Linear(5, 4), b=nn.Linear(4, 3))
+    data, only = (torch.randn(60, 5), torch.arange(60) % 3), ["fisher_rao", "hessian_top"]
+    one, other = (gengap.measure(model, data, only=only, engine=it) for it in ("native", "torch"))
+    for name in only:
+        assert one.measures[name].value == pytest.approx(other.measures[name].value, 1e-3)

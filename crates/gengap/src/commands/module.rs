@@ -34,13 +34,17 @@ pub struct Module {
     pub task: Option<String>,
 }
 
-/// Whether the network in `file` has this many parameters, with this sum of its matrices' squares.
-pub fn has_parameters(file: &Path, count: usize, squares: f64) -> Result<bool> {
+/// Whether the network in `file` has this many parameters, with these sums of the squares of its
+/// matrices and of its biases.
+pub fn has_parameters(file: &Path, count: usize, squares: [f64; 2]) -> Result<bool> {
     let layers = stored::open(file, None)?.into_network()?.0.layers;
-    let weights = layers.iter().flat_map(|layer| &layer.weight);
-    let own: f64 = weights.map(|&it| f64::from(it).powi(2)).sum();
+    let square = |it: &f32| f64::from(*it).powi(2);
+    let own: [f64; 2] = [
+        layers.iter().flat_map(|it| &it.weight).map(square).sum(),
+        layers.iter().flat_map(|it| it.bias.iter().flatten()).map(square).sum(),
+    ];
     Ok(layers.iter().map(Layer::parameters).sum::<usize>() == count
-        && (own - squares).abs() <= 1e-6 * own)
+        && own.iter().zip(squares).all(|(own, other)| (own - other).abs() <= 1e-6 * own))
 }
 
 /// Those of the measures that `options` ask for which depend on the parametrization, whether
