@@ -42,8 +42,10 @@ class Backend(Derivatives):
     def layers(self) -> list[Layer]:
         """Every parameter, with each bias in the layer of the weight before it."""
         layers: list[Layer] = []
+        biases = self._runner.trace().biases
         for name, tensor in self._own.items():
-            if layers and name == f"{layers[-1][0]}.bias".lstrip(".") and layers[-1][3] is None:
+            last = layers[-1][0] if layers and layers[-1][3] is None else None
+            if last is not None and name in (f"{last}.bias".lstrip("."), biases.get(last)):
                 layers[-1] = (*layers[-1][:3], _array(tensor))
             else:
                 name = name.removesuffix("weight").rstrip(".")

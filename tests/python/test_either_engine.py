@@ -131,3 +131,12 @@ def test_derivatives_are_in_the_modules_own_biases(function):
     one, other = (gengap.measure(model, data, only=only, engine=it) for it in ("native", "torch"))
     for name in only:
         assert one.measures[name].value == pytest.approx(other.measures[name].value, 1e-3)
+
+
+def test_a_layers_block_of_the_hessian_has_its_bias_under_any_name():
+    torch.manual_seed(0)
+    first = Written(lambda it, x: x @ it.W + it.b, W=torch.randn(5, 4), b=torch.randn(4))
+    model = nn.Sequential(first, nn.ReLU(), nn.Linear(4, 3))
+    data = torch.randn(60, 5), torch.arange(60) % 3
+    found = gengap.measure(model, data, only=["hessian_top_layer"], engine="torch")
+    assert len(found.measures["hessian_top_layer"].details["layers"]) == 2
