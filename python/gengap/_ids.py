@@ -57,7 +57,9 @@ def read_ids(source: Mapping[str, Any]) -> dict[str, Array]:
 
 def id_columns(ids: Mapping[str, Any]) -> list[tuple[str, list[float], list[str]]]:
     """Columns that may name groups, each with its name and either numbers or texts."""
-    columns = ((name, array(it)) for name, it in ids.items())
+    columns = [(name, array(it)) for name, it in ids.items()]
+    times = [(name, it) for name, it in columns if it.dtype.kind == "M"]
+    columns += [(f"{name}, by its day", it.astype("datetime64[D]")) for name, it in times]
     return [
         (name, it.astype(float).tolist(), [])
         if it.dtype.kind in "biufM"

@@ -398,3 +398,28 @@ def test_numbered_splits_are_refused():
     results = pd.DataFrame({"loss": np.linspace(0, 1, 200), "split": np.arange(200) // 150})
     with pytest.raises(ValueError, match="several splits"):
         gengap.certify(results, ignore="split")
+
+
+@pytest.mark.parametrize("patients", [30, 600])
+@pytest.mark.parametrize("form", ["frame", "first dropped", "standardized"])
+def test_groups_are_found_in_one_hot_columns(form, patients):
+    random, patient = np.random.default_rng(0), np.arange(5 * patients) % patients
+    frame = pd.DataFrame(random.normal(size=(len(patient), 3))).add_prefix("x")
+    frame = frame.assign(sex=random.choice(["f", "m"], len(frame)), who=patient.astype(str))
+    x = pd.get_dummies(frame, drop_first=form == "first dropped", dtype=float)
+    x = ((x - x.mean()) / x.std()).to_numpy() if form == "standardized" else x
+    with pytest.raises(ValueError, match="one-hot columns.*label of its own"):
+        gengap.train((x, random.integers(2, size=patients)[patient]), "linear", **QUICK)
+    run = gengap.train((x, random.integers(2, size=len(x))), "linear", **QUICK)
+    assert run.test.examples == patients
+
+
+@pytest.mark.parametrize("is_index", [False, True])
+def test_a_days_recordings_may_be_a_group(is_index):
+    random, day = np.random.default_rng(0), np.arange(600) % 100
+    seconds = pd.to_timedelta(86400 * day + random.integers(86400, size=600), "s")
+    frame = pd.DataFrame(random.normal(size=(600, 3))).add_prefix("x")
+    frame = frame.assign(at=pd.Timestamp("2020") + seconds, label=random.integers(2, size=100)[day])
+    options = QUICK | ({} if is_index else {"ignore": "at"})
+    with pytest.raises(ValueError, match="by its day"):
+        gengap.train(frame.set_index("at") if is_index else frame, "linear", **options)

@@ -37,6 +37,8 @@ const ROUNDS: [&str; 12] = [
 ];
 /// Parts of the names of other columns that say which example or group a row is of.
 const EXAMPLES: &str = "filename filepath question prompt patient subject speaker";
+/// Names of columns that say whose a row is.
+const OWNERS: &str = "animal customer donor individual mouse participant patient person speaker subject user volunteer";
 const MOST_WITNESSES: usize = 16;
 /// An id has more values than a model's or a class's would.
 const FEWEST_IDS: usize = 20;
@@ -54,7 +56,7 @@ pub(crate) fn names_examples(name: &str) -> bool {
 
 /// Whether a name is that of an id or a group. One such as `patient_type`, which an input may have, is not.
 pub fn names_owners(name: &str) -> bool {
-    is_id(name) || ["customer", "patient", "speaker", "subject", "user"].contains(&&*squeezed(name))
+    is_id(name) || OWNERS.split(' ').any(|it| it == squeezed(name))
 }
 
 /// Whether a column of this name keeps the order in which its rows were recorded.

@@ -19,6 +19,8 @@ pub(crate) const MOST_PARTS: usize = 5;
 const MOST_RUNS: usize = 16;
 /// A text with more spaces is prose.
 const MOST_SPACES: usize = 3;
+/// The digits of a [`moment`] that follow its date.
+const WITHIN_A_DAY: f64 = 1e7;
 const SEPARATORS: [char; 5] = ['_', '-', '/', '\\', '.'];
 
 /// One source's groups, with the first spelling of each.
@@ -148,6 +150,8 @@ pub(crate) struct IdColumn {
     starts: Vec<Vec<f64>>,
     later_parts: Vec<Vec<f64>>,
     unmarked_starts: Vec<Vec<f64>>,
+    /// One list, if it has times.
+    days: Vec<Vec<f64>>,
 }
 
 impl IdColumn {
@@ -158,6 +162,7 @@ impl IdColumn {
             starts: Vec::new(),
             later_parts: Vec::new(),
             unmarked_starts: Vec::new(),
+            days: Vec::new(),
         }
     }
 
@@ -168,6 +173,12 @@ impl IdColumn {
         let later = parts.iter().skip(1).map(|it| hashed(&text[it.clone()]));
         push_levels(&mut self.later_parts, self.whole.len(), later);
         push_levels(&mut self.unmarked_starts, self.whole.len(), unmarked_starts(cell, text));
+        let day = moment(text.trim()).map(|it| (it / WITHIN_A_DAY).floor());
+        push_levels(
+            &mut self.days,
+            self.whole.len(),
+            day.filter(|_| text.contains(':')).into_iter(),
+        );
         self.whole.push(id_of(cell, owner(text)));
     }
 
@@ -178,6 +189,7 @@ impl IdColumn {
         let later = (2..).map(|it| format!("in its part {it}")).zip(self.later_parts);
         let unmarked = ["first", "last"].map(|it| format!("before its {it} letter after a digit"));
         let all = starts.chain(later).chain(unmarked.into_iter().zip(self.unmarked_starts));
+        let all = all.chain(self.days.into_iter().map(|it| ("by its day".to_owned(), it)));
         let parts = all.map(move |(how, mut ids)| {
             ids.resize(rows, f64::NAN);
             (format!("{name}, {how}"), ids)

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use gengap_core::{Error, Result};
+use gengap_core::{Error, Inputs, Result};
 use gengap_formats::table::squeezed;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -13,6 +13,7 @@ use crate::bookkeeping::{names_examples, names_owners};
 use crate::copies::{pairs, same_pairs};
 use crate::joint_groups::{self, Coarse};
 use crate::labels::Labels;
+use crate::one_hot::OneHot;
 use crate::options::IF_NATURAL;
 use crate::{DataOptions, Examples};
 
@@ -39,10 +40,20 @@ impl Examples {
         let (inputs, ids) =
             (first..self.width() - self.hashes, self.width()..self.width() + self.ids.len());
         let columns = Vec::from_iter(inputs.chain(ids).filter(|it| !is_kept(it)));
-        if columns.is_empty() {
+        let is_flat = self.shape.len() == 1 && matches!(*self.inputs, Inputs::Floats(_));
+        let mut encoded =
+            OneHot::find(self, if is_flat { self.width() - self.hashes } else { 0 }, FEWEST);
+        encoded.retain(|it| !it.columns.clone().any(|at| is_kept(&at)));
+        if columns.is_empty() && encoded.is_empty() {
             return Ok(());
         }
         let rows = self.labelled_rows(labels, has_copies);
+        if let Some(found) = encoded.iter().find(|it| self.encodes_groups(it, &rows)) {
+            let [first, last] =
+                [found.columns.start, found.columns.end - 1].map(|it| self.name_of(it));
+            let place = format!("the one-hot columns {first:?} to {last:?}");
+            return Err(self.grouped(place, "their many values", self.table.is_some()));
+        }
         let names_groups = |&&column: &&usize| {
             let is_text = self.columns().get(column).is_some_and(|it| !it.categories.is_empty());
             let cells = rows.iter().map(|&(row, label)| (self.value(row, column), label));
@@ -57,6 +68,15 @@ impl Examples {
             return Ok(());
         };
         Err(self.grouped_by(&found))
+    }
+
+    fn encodes_groups(&self, encoded: &OneHot, rows: &[(usize, u64)]) -> bool {
+        let cells =
+            Vec::from_iter(rows.iter().map(|&(row, label)| (encoded.value(self, row), label)));
+        let name = self.name_of(encoded.columns.end - 1);
+        let name = name.rsplit_once(['_', '=']).map_or(&*name, |it| it.0);
+        names_owners(name) && are_named_groups(name, cells.iter().copied())
+            || are_groups(cells.into_iter(), rows.len(), false)
     }
 
     /// As [`Self::check_groups`], for `ids` that gather the named groups, as a patient gathers visits.
@@ -85,6 +105,10 @@ impl Examples {
             _ => ("columns", "their many combinations"),
         };
         let are_inputs = self.table.is_some() && found.iter().all(|&it| it < self.width());
+        self.grouped(format!("{place} {names}"), values, are_inputs)
+    }
+
+    fn grouped(&self, place: String, values: &str, are_inputs: bool) -> Error {
         let keep =
             if are_inputs { ", or give --keep for a feature that new examples share" } else { "" };
         let cause = format!(
@@ -92,7 +116,7 @@ impl Examples {
              random split would test on groups that were trained on; name the groups with --group{keep}; \
              {IF_NATURAL}"
         );
-        self.error(cause).at(format!("{place} {names}"))
+        self.error(cause).at(place)
     }
 
     /// The rows with their classes, or with the side of the median on which their targets lie. A copy
@@ -150,7 +174,7 @@ impl Examples {
 /// their label clearly more often than any two. A few values, or noisy labels, are then enough.
 pub(crate) fn are_named_groups(name: &str, cells: impl Iterator<Item = (f64, u64)>) -> bool {
     let has = |words: &[&str]| words.iter().any(|it| squeezed(name).contains(it));
-    if !(names_examples(name) || has(&["group", "user", "customer"]))
+    if !(names_examples(name) || names_owners(name) || has(&["group", "user", "customer"]))
         || has(&["label", "class", "target", "categ"])
     {
         return false;

@@ -25,6 +25,7 @@ mod leading_spaces;
 mod loaded;
 mod loss_groups;
 mod named;
+mod one_hot;
 mod options;
 mod outcomes;
 mod own;

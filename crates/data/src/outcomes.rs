@@ -199,7 +199,8 @@ pub fn outcomes(
     if options.task.is_none()
         && let Some(code) = spellings.placeholder(&labels)
     {
-        refuse!(path, "{}", about_placeholder(code));
+        let or_else = "; if it is the predictions' 0, write both alike";
+        refuse!(path, "{}{}", about_placeholder(code), if code == -1.0 { or_else } else { "" });
     }
     if let (None, Some(at)) = (options.task, label)
         && let Some(numbers) = spellings.numbers(&labels)
