@@ -111,6 +111,7 @@ class Frame:
                     "the frame alone and name it with label"
                 )
             self.columns.append("label")
+        self.ignored: list[str] = []
         self.index = pair_ids(frame, labels)
         self.ids = id_columns(self.index)
 
@@ -119,9 +120,11 @@ class Frame:
         name, series = self.columns[index], self.series[index]
         own_type: Any = getattr(series, "dtype", None)
         is_categorical = str(own_type).lower().startswith(("categor", "enum"))
-        if is_a(series, "polars", "Series"):
-            if own_type.is_nested():
+        if _is_nested(series):
+            if name not in self.ignored:
                 raise TypeError(f"column {name!r} is nested; leave it out with ignore")
+            return np.full(self.count, np.nan), [], False
+        if is_a(series, "polars", "Series"):
             is_flag = str(own_type) == "Boolean"
             series = series.cast(str).str.to_titlecase() if is_flag else series
             series = series.to_numpy() if str(own_type).startswith("Duration") else series
@@ -149,6 +152,13 @@ class Frame:
         self.has_words = any(isinstance(value, str) for value in distinct)
         texts = [text(value) for value in distinct]
         return floats(values, "values", np.float64), texts, is_categorical
+
+
+def _is_nested(series: Any) -> bool:
+    if is_a(series, "polars", "Series"):
+        return bool(series.dtype.is_nested())
+    is_object = getattr(getattr(series, "dtype", None), "kind", "O") == "O"
+    return is_object and not {list, dict, set, np.ndarray}.isdisjoint(map(type, series))
 
 
 def _is_long(whole: Any) -> bool:
@@ -211,6 +221,9 @@ def lend(options: dict[str, Any], *names: str) -> dict[str, Pieces | Frame]:
     for keyword in ("group", "groups"):
         given = {name: with_group(it, options.get(keyword)) for name, it in given.items()}
     lent = {name: lender(it) for name, it in given.items() if it is not None and not is_path(it)}
+    for it in lent.values():
+        if isinstance(it, Frame):
+            it.ignored = [*map(str, listed(options.get("ignore")))]
     # A module's sets were checked as they were given.
     fresh = {name: it for name, it in lent.items() if it is not given[name]}
     check_agree({name: it.batches.listing for name, it in fresh.items() if isinstance(it, Pieces)})

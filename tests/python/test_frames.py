@@ -109,3 +109,13 @@ def test_a_duration_is_its_seconds(table, library):
     frames = x[["a"]].assign(wait=seconds), __import__(library).DataFrame(columns)
     one, other = (gengap.train((it, y), "linear", **QUICK) for it in frames)
     assert one.train == other.train
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_column_of_lists_must_be_ignored(table, library):
+    x, y = table
+    frame = __import__(library).DataFrame(x.to_dict("list") | {"tags": [[1, 2]] * len(x)})
+    with pytest.raises(TypeError, match="'tags' is nested"):
+        gengap.train((frame, y), "linear", **QUICK)
+    found = gengap.train((frame, y), "linear", ignore="tags", **QUICK)
+    assert found.train == gengap.train(table, "linear", **QUICK).train
