@@ -293,6 +293,7 @@ def test_a_later_part_of_a_compound_id_shows_its_group(form):
     "form",
     [
         *("S{:03}T{:02}", "sub{}run{}", "site1p{}v{}", "1{:02}00{}", "P{} V{}", "P{}#{}"),
+        *("V{1}P{0}", "S{:03}{:02}", "1{:02}{}"),
         *("03-01-0{1}-01-02-01-{0}.wav", "/a/b/2024/proj_x/raw/v2/site_a/sub-{}/ses-{}/x.nii"),
     ],
 )

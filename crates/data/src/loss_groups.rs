@@ -5,8 +5,8 @@ use gengap_core::stats::ends;
 use gengap_core::{Error, Result};
 use itertools::Itertools;
 
-use crate::group_ids::IdColumn;
 use crate::hidden_groups::{FEWEST, are_groups};
+use crate::id_readings::IdColumn;
 use crate::options::IF_NATURAL;
 use crate::sheet::Entry;
 

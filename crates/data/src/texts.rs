@@ -6,7 +6,8 @@ use gengap_formats::table::{Cell, folded};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::group_ids::{IdColumn, MOST_IDS};
+use crate::group_ids::MOST_IDS;
+use crate::id_readings::IdColumn;
 use crate::sheet::{Dropped, Entry, LABEL_NAMES, Sheet};
 use crate::{DataOptions, Examples, Source};
 

@@ -10,7 +10,8 @@ use gengap_formats::table::Table;
 
 use super::request::Request;
 use crate::examples::{Examples, TableFacts};
-use crate::group_ids::{IdColumn, MOST_IDS};
+use crate::group_ids::MOST_IDS;
+use crate::id_readings::IdColumn;
 use crate::labels::Labels;
 use crate::sheet::LABEL_NAMES;
 

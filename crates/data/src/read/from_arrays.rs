@@ -11,7 +11,7 @@ use gengap_formats::{cifar, idx};
 use super::request::Request;
 use crate::bookkeeping::shows_dependence;
 use crate::class_numbers::LARGEST_WHOLE;
-use crate::group_ids::{id_readings, number_readings};
+use crate::id_readings::{id_readings, number_readings};
 use crate::labels::Labels;
 use crate::{Examples, Normalize};
 

@@ -1,6 +1,7 @@
 //! Examples that their owner copies out on request: arrays, or a data frame's columns.
 
-use crate::group_ids::{Groups, IdColumn};
+use crate::group_ids::Groups;
+use crate::id_readings::IdColumn;
 use std::fmt;
 use std::sync::Arc;
 

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 
 use super::request::Request;
 use crate::Examples;
-use crate::group_ids::{file_ids, folders_of, names_of};
+use crate::group_ids::{folders_of, names_of};
+use crate::id_readings::file_ids;
 
 pub(crate) fn read(folder: &Path, request: &Request) -> Result<Examples> {
     let files = images::files(folder)?;

@@ -1,6 +1,7 @@
 //! Examples from the rows of a table.
 
-use crate::group_ids::{Groups, IdColumn};
+use crate::group_ids::Groups;
+use crate::id_readings::IdColumn;
 use gengap_core::record::{Warning, WarningKind};
 use gengap_core::{Result, memory, refuse};
 use gengap_formats::table::{Cell, Row, Table};
