@@ -1,5 +1,7 @@
 //! Whether examples are successive readings of a recording, each of which is much like the last.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
 use crate::Examples;
@@ -19,7 +21,7 @@ const FEWEST_LEVELS: usize = 20;
 const CURVE: usize = 3;
 
 impl Examples {
-    /// Whether several inputs wander slowly from row to row, and the labels come in runs. A network
+    /// Whether the labels come in runs, and several inputs wander slowly or change with those. A network
     /// can then tell a label by its neighbours', which says nothing of other times.
     pub(crate) fn wander(&self) -> bool {
         self.wander_by(None) || self.clocks().any(|(_, times)| self.wander_by(Some(times)))
@@ -60,9 +62,14 @@ impl Examples {
         };
         let is_text =
             |at: usize| self.columns().get(at).is_some_and(|it| !it.categories.is_empty());
-        let verdicts = columns.into_iter().filter(|&at| !is_text(at)).filter_map(|column| {
-            let values = rows.iter().map(|&row| self.number(row, column));
-            wanders(&Vec::from_iter(values.filter(|it| !it.is_nan())))
+        let values = |at: usize| Vec::from_iter(rows.iter().map(|&row| self.number(row, at)));
+        let columns = Vec::from_iter(columns.into_iter().filter(|&at| !is_text(at)).map(values));
+        if jump_between_runs(&columns, &classes) {
+            return true;
+        }
+        let verdicts = columns.into_iter().filter_map(|mut values| {
+            values.retain(|it| !it.is_nan());
+            wanders(&values)
         });
         let verdicts = Vec::from_iter(verdicts);
         let found = verdicts.iter().filter(|&&it| it).count();
@@ -79,6 +86,33 @@ fn come_in_runs(classes: &[u64]) -> Option<bool> {
     let chance = 1.0 - sizes.values().map(|&size| (size as f64 / count).powi(2)).sum::<f64>();
     let changes = classes.windows(2).filter(|two| two[0] != two[1]).count();
     ((changes as f64) < 0.5 * chance * count).then_some(changes <= 2 * sizes.len())
+}
+
+/// Whether the rows of one run of labels are more alike than their class and their order explain, as
+/// one subject's trials are. A run's first row then lies nearer to its second than to the row before
+/// it, and also than to the last earlier row of its own class.
+fn jump_between_runs(columns: &[Vec<f64>], classes: &[u64]) -> bool {
+    let spread = |values: &Vec<f64>| {
+        let steps = values.windows(2).map(|two| (two[1] - two[0]).abs());
+        steps.filter(|it| it.is_finite()).sum::<f64>()
+    };
+    let spreads = Vec::from_iter(columns.iter().map(spread));
+    let distance = |a: usize, b: usize| {
+        let steps = columns.iter().zip(&spreads).map(|(it, spread)| (it[a] - it[b]).abs() / spread);
+        steps.filter(|it| it.is_finite()).sum::<f64>()
+    };
+    let (mut last_of, mut leads, mut runs) = (HashMap::new(), [0.0; 2], 0.0);
+    for (at, class) in classes.iter().enumerate() {
+        let earlier = last_of.insert(class, at).filter(|&it| it + 1 < at);
+        if let Some(earlier) = earlier.filter(|_| classes.get(at + 1) == Some(class)) {
+            runs += 1.0;
+            for (lead, other) in leads.iter_mut().zip([at - 1, earlier]) {
+                *lead += f64::from(distance(at, other).total_cmp(&distance(at, at + 1)) as i8);
+            }
+        }
+    }
+    // By chance each lead is a sum of coin flips.
+    leads.iter().all(|&it| it > (4.0 * f64::sqrt(runs)).max(runs / 3.0))
 }
 
 /// `None` for a column that is coarse, or that keeps one direction, as a key or a grid does.
@@ -122,6 +156,23 @@ mod tests {
             assert!(wander(&rows, (0..1000).map(|at| flips[at / 30])), "{seed}");
             assert!(wander(&rows, (0..1000).map(|at| at < 500)), "{seed}");
             assert!(!wander(&rows, flips.into_iter()), "{seed}");
+        }
+    }
+
+    #[test]
+    fn a_subjects_trials_are_alike_where_the_labels_come_in_runs() {
+        for seed in 0..8 {
+            let mut stream = stream(seed, "subjects", 0);
+            let flips = Vec::from_iter((0..300).map(|_| stream.random::<bool>()));
+            let subjects = Vec::from_iter((0..300).map(|_| [(); 4].map(|()| normal(&mut stream))));
+            let labels = || (0..1800).map(|at| flips[at / 6]);
+            let mut rows = |centre: &dyn Fn(usize) -> [f64; 4]| {
+                Vec::from_iter(
+                    (0..1800).map(|at| centre(at / 6).map(|it| it + 0.7 * normal(&mut stream))),
+                )
+            };
+            assert!(wander(&rows(&|at| subjects[at]), labels()), "{seed}");
+            assert!(!wander(&rows(&|at| [f64::from(flips[at]); 4]), labels()), "{seed}");
         }
     }
 

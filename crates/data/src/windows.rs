@@ -11,7 +11,7 @@ use crate::Examples;
 use crate::options::IF_NATURAL;
 
 pub(crate) const OVERLAPPING: &str = "the examples are overlapping windows or successive readings of \
-    one recording, or share parts as pairs do, so they are not independent";
+    one recording or subject, or share parts as pairs do, so they are not independent";
 
 const PROBES: usize = 128;
 /// A window's start is looked for in other examples, as a run of about this many values.
