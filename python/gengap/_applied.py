@@ -20,6 +20,36 @@ ALL_PRODUCTS = (*PRODUCTS, *MATRIX_PRODUCTS, "addmm", "einsum")
 OTHER_LAYERS = ("attention", "bmm", "conv_transpose", "embedding")
 
 
+class Slices:
+    """The parts of each matrix that products take as views, as a slimmable network's do."""
+
+    def __init__(self, matrices: Mapping[str, Tensor]) -> None:
+        whole = {n: it for n, it in matrices.items() if _place(it) and it.is_contiguous()}
+        self._open = {
+            _place(it): (name, it)
+            for name, it in whole.items()
+            if it.untyped_storage().nbytes() == it.nbytes
+        }
+        self._masks: dict[int, Tensor] = {}
+
+    def note(self, is_product: bool, taken: list[Tensor], result: Any) -> None:
+        given = {_place(it) for it in tensors_of(result)}
+        for view in taken:
+            if (place := _place(view)) not in self._open or given <= {place}:
+                continue
+            own = self._open[place][1]
+            if is_product and view.numel() < own.numel():
+                mask = self._masks.setdefault(place, torch.zeros_like(own, dtype=torch.bool))
+                mask.as_strided(view.shape, view.stride(), view.storage_offset()).fill_(True)
+            else:
+                del self._open[place]
+
+    def masked(self) -> dict[str, Tensor]:
+        """Those that were used in no other way, with 0 for what no product took."""
+        some = [(*self._open[at], it) for at, it in self._masks.items() if at in self._open]
+        return {name: own.detach() * mask for name, own, mask in some if not mask.all()}
+
+
 class Trace(TorchFunctionMode):
     """Follows each of `matrices` through the calls to PyTorch."""
 
@@ -43,6 +73,7 @@ class Trace(TorchFunctionMode):
         self._sources = {_place(it): frozenset([id(it)]) for it in matrices.values()}
         # Whether a kernel may have filled a tensor unseen.
         self._has_gaps = False
+        self._slices = Slices(matrices)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
@@ -56,6 +87,7 @@ class Trace(TorchFunctionMode):
             )
         self._has_branches |= name in PEEKS
         self._has_gaps |= "empty" in name
+        self._slices.note(name.strip("_") in ALL_PRODUCTS, taken, result)
         self._flow(taken, args[0] if name == "__setitem__" else result)
         self._note_bias(name.strip("_"), taken, result)
         if name.strip("_") in ALL_PRODUCTS:
@@ -126,7 +158,7 @@ class Trace(TorchFunctionMode):
     def changed(self) -> dict[str, Tensor]:
         """The matrices that were applied in one other form: masked, standardized, quantized or
         transposed. Each has its outputs first."""
-        found = {}
+        found = self._slices.masked()
         for name, matrix in self.matrices.items():
             first, *others = self._weights.get(id(matrix), [matrix])
             is_alike = first.shape in (matrix.shape, matrix.shape[::-1])

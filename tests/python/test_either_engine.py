@@ -140,3 +140,15 @@ def test_a_layers_block_of_the_hessian_has_its_bias_under_any_name():
     data = torch.randn(60, 5), torch.arange(60) % 3
     found = gengap.measure(model, data, only=["hessian_top_layer"], engine="torch")
     assert len(found.measures["hessian_top_layer"].details["layers"]) == 2
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_a_sliced_weight_counts_as_it_is_applied(engine):
+    def slim(it, x):
+        return F.linear(F.linear(x, it.a[:4]).relu(), it.b[:, :4])
+
+    model = Written(slim, a=torch.randn(9, 5), b=torch.randn(3, 9))
+    found = gengap.measure(model, (torch.randn(60, 5), torch.arange(60) % 3), engine=engine)
+    norms = torch.stack([model.a[:4].norm(), model.b[:, :4].norm()])
+    assert found.measures["frobenius_product"].value == pytest.approx(norms.prod().item(), 1e-5)
+    assert found.measures["weight_norm"].value == pytest.approx(norms.norm().item(), 1e-5)
