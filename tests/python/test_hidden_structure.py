@@ -424,3 +424,10 @@ def test_a_days_recordings_may_be_a_group(is_index):
     options = QUICK | ({} if is_index else {"ignore": "at"})
     with pytest.raises(ValueError, match="by its day"):
         gengap.train(frame.set_index("at") if is_index else frame, "linear", **options)
+
+
+def test_a_random_split_divides_no_groups_that_only_its_test_side_shows():
+    random, source = np.random.default_rng(0), np.arange(1200) % 20
+    x = random.normal(size=(20, 12))[source] + 0.1 * random.normal(size=(1200, 12))
+    with pytest.raises(ValueError, match="near copies"):
+        gengap.train((x, random.integers(2, size=20)[source]), "linear", **QUICK)

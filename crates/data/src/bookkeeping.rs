@@ -38,7 +38,7 @@ const ROUNDS: [&str; 12] = [
 /// Parts of the names of other columns that say which example or group a row is of.
 const EXAMPLES: &str = "filename filepath question prompt patient subject speaker";
 /// Names of columns that say whose a row is.
-const OWNERS: &str = "animal customer donor individual mouse participant patient person speaker subject user volunteer";
+const OWNERS: &str = "animal customer donor individual mouse participant patient person speaker subj subject user volunteer";
 const MOST_WITNESSES: usize = 16;
 /// An id has more values than a model's or a class's would.
 const FEWEST_IDS: usize = 20;

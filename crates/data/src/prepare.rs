@@ -201,7 +201,11 @@ fn are_dependent(
     if !division.is_checked || matches!(purpose, Purpose::Holdout) {
         return Ok(false);
     }
-    if test.is_some_and(|test| !division.tests_training && have_twins(test, Some(train))) {
+    // A random split divides the groups that its test side shows, even if they are too large to show across it.
+    let is_drawn =
+        !grouped && division.test_fraction.is_some() && matches!(purpose, Purpose::Train);
+    let is_divided = |test| have_twins(test, Some(train)) || is_drawn && have_twins(test, None);
+    if test.is_some_and(|test| !division.tests_training && is_divided(test)) {
         bail!(
             "many test examples are near copies of training examples, as one patient's rows, \
              jittered copies or SMOTE's examples are, so the test error would be too low; name the \

@@ -24,9 +24,9 @@ impl Sides {
             return;
         }
         let bare = squeezed(text);
-        let is_trained = has_word(text, &[TRAINING]) || bare == "insample";
+        let is_trained = has_word(text, &[TRAINING]) || ["insample", "trn"].contains(&&*bare);
         let is_held_out =
-            has_word(text, &[HELD_OUT]) || ["outofsample", "heldout"].contains(&&*bare);
+            has_word(text, &[HELD_OUT]) || ["outofsample", "heldout", "tst"].contains(&&*bare);
         self.says_more |= is_trained && words(text).len() > 2;
         match (is_trained, is_held_out) {
             (true, false) => self.trained += 1,

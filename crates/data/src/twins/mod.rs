@@ -5,6 +5,7 @@ mod cells;
 mod distance;
 mod mirrored;
 mod probes;
+mod rounded;
 mod sparse;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use distance::{differ_by_gain, lie_close, lie_close_as_given, look_alike};
 use gengap_core::Dataset;
 use mirrored::{has_mirror_image, negated};
 use probes::{are_suspect, drawn, is_much};
+use rounded::are_rounded;
 use sparse::share_rare_inputs;
 
 /// Whether many of `probes` lie much nearer to a few of `others` than to all the rest. Without
@@ -31,5 +33,6 @@ pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
         || share_rare_inputs(probes, others)
         || look_alike(probes, others)
         || others.is_some_and(|it| is_much(probes, share_anchored(probes, &drawn(probes), it)))
+        || others.is_some_and(|it| are_rounded(probes, it))
         || are_suspect(probes, has_mirror_image(probes, others))
 }
