@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import threading
+from functools import reduce
 
 import gengap
 import gguf
@@ -555,3 +556,32 @@ def test_a_head_beside_its_network_is_a_layer(key, tmp_path):
     body, head = nn.Sequential(nn.Linear(4, 6), nn.Linear(6, 5)), nn.Linear(5, 2)
     torch.save({"model": body.state_dict(), key: head.state_dict()}, file := tmp_path / "both.pt")
     assert_are(layers(file), [it.weight for it in (*body, head)])
+
+
+def named(names, widths):
+    shapes = zip(widths[1:], widths, strict=False)
+    return {f"{it}.weight": torch.randn(to) for it, to in zip(names.split(), shapes, strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("names", "save"),
+    [
+        ("fc1 fc3 fc2 fc4", torch.save),
+        ("fc1 fc2 fc out", torch.save),
+        ("fc1 fc2 fc out", save_file),
+    ],
+)
+def test_layers_whose_numbers_may_mislead_are_ordered_by_their_shapes_alone(names, save):
+    save(state := named(names, [4, 5, 6, 7, 3]), "clear")
+    x = torch.randn(50, 4)
+    outputs = reduce(lambda h, it: h.relu() @ it.T, state.values(), x.abs())
+    assert gengap.measure("clear", (x.abs(), outputs.argmax(1)), arch="mlp").train.error == 0
+    save(named(names, [6, 6, 6, 6, 3]), "unclear")
+    with pytest.raises(ValueError, match="more than one order"):
+        gengap.measure("unclear", arch="mlp")
+
+
+def test_a_start_whose_numbers_fall_is_not_matched_by_position():
+    model, start = (named(it, [4, 6, 6, 6, 3]) for it in ("0 2 4 6", "fc1 fc3 fc2 out"))
+    with pytest.raises(ValueError, match="order is unknown"):
+        layers(model, init=start)

@@ -88,7 +88,12 @@ impl Weights {
         let matrices = &self.matrices;
         let mut families: IndexMap<String, Vec<usize>> = IndexMap::new();
         for (at, matrix) in matrices.iter().enumerate() {
-            families.entry(names::family(&matrix.name)).or_default().push(at);
+            let family = if self.numbers_mislead {
+                matrix.name.clone()
+            } else {
+                names::family(&matrix.name)
+            };
+            families.entry(family).or_default().push(at);
         }
         let families = Vec::from_iter(families.into_values());
         let search = |stages: Vec<u8>| {
@@ -121,8 +126,10 @@ impl Weights {
             }
             _ => {
                 let cause = format!("the layers {names} fit together in more than one order");
-                return Err(Error::input(format!("{cause}; number them, or export to ONNX"))
-                    .in_file(&self.file));
+                return Err(Error::input(format!(
+                    "{cause}; number them in their order, or export to ONNX"
+                ))
+                .in_file(&self.file));
             }
         }
         Ok(())

@@ -122,13 +122,14 @@ pub fn counterparts(
     Ok(places)
 }
 
-/// Two layers of one shape whose names differ in more than their numbers.
+/// Two layers of one shape whose names differ in more than their numbers, or whose numbers fall.
 fn look_alikes(store: &dyn LayerStore) -> Option<[&str; 2]> {
-    let mut firsts = HashMap::new();
+    let mut lasts = HashMap::new();
     (0..store.count()).find_map(|index| {
         let name = store.name(index);
-        let first = *firsts.entry(store.shape(index)).or_insert(name);
-        (names::family(first) != names::family(name)).then_some([first, name])
+        let pair = [lasts.insert(store.shape(index), name)?, name];
+        (names::family(pair[0]) != names::family(name) || !names::numbers_rise(pair))
+            .then_some(pair)
     })
 }
 

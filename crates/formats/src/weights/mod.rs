@@ -50,6 +50,8 @@ pub struct Weights {
     matrices: Vec<Matrix>,
     /// Whether the matrices are in the order in which their network defined them.
     is_ordered: bool,
+    /// Whether the numbers in their names may not be their order.
+    numbers_mislead: bool,
     left_out: LeftOut,
     notes: Vec<String>,
     /// An activation that the file shows between its layers, if that is not ReLU.
@@ -100,9 +102,12 @@ impl Weights {
         experts::fuse(&mut weights.matrices);
 
         let all = || weights.matrices.iter().map(|matrix| &*matrix.name);
-        let is_kept = contents.ordered && names::numbers_rise(all());
         // Names in the alphabet's order may have passed through a format that sorts them.
-        weights.is_ordered = is_kept && !all().is_sorted();
+        let (is_ordered, do_rise) =
+            (contents.ordered && !all().is_sorted(), names::numbers_rise(all()));
+        let is_kept = is_ordered || contents.ordered && do_rise;
+        weights.numbers_mislead = if is_kept { !do_rise } else { names::lacks_a_number(all()) };
+        weights.is_ordered = is_ordered;
         if !is_kept {
             names::by_name(&mut weights.matrices, |matrix| &matrix.name);
         }

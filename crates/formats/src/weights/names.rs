@@ -1,7 +1,7 @@
 //! What a tensor's name says: its parts, its place in a network, and the order of layers where a
 //! file has lost it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// Words that say where in a network a layer lies, from the input to the output. Any other word
 /// belongs at the empty entry.
@@ -90,6 +90,13 @@ pub fn numbers_rise<'a>(names: impl IntoIterator<Item = &'a str>) -> bool {
     names.into_iter().all(|name| {
         last.insert(family(name), name).is_none_or(|earlier| parts(earlier) <= parts(name))
     })
+}
+
+/// Whether a name such as `fc` stands beside `fc1`, before or after which it may belong.
+pub fn lacks_a_number<'a>(names: impl IntoIterator<Item = &'a str>) -> bool {
+    let names = HashSet::<&str>::from_iter(names);
+    let bare = names.iter().filter_map(|it| it.strip_suffix('1'));
+    bare.filter(|it| it.ends_with(char::is_alphabetic)).any(|it| names.contains(it))
 }
 
 #[cfg(test)]
