@@ -105,8 +105,8 @@ impl IdColumn {
             if runs.len() <= MOST_RUNS && runs.len() > split(name).len() {
                 self.runs.push(row, name, &runs);
             }
-            let numbers = runs.iter().filter_map(|it| name[it.clone()].parse::<u32>().ok());
-            push_levels(&mut self.numbers, row, numbers.last().map(f64::from).into_iter());
+            let last = runs.iter().rev().find_map(|it| name[it.clone()].parse::<u32>().ok());
+            push_levels(&mut self.numbers, row, last.map(f64::from).into_iter());
         }
     }
 
