@@ -431,3 +431,13 @@ def test_a_random_split_divides_no_groups_that_only_its_test_side_shows():
     x = random.normal(size=(20, 12))[source] + 0.1 * random.normal(size=(1200, 12))
     with pytest.raises(ValueError, match="near copies"):
         gengap.train((x, random.integers(2, size=20)[source]), "linear", **QUICK)
+
+
+@pytest.mark.parametrize("are_counts", [False, True])
+def test_noisy_replicates_are_groups(are_counts):
+    random, sample = np.random.default_rng(0), np.arange(1200) % 300
+    counts = np.log1p(random.poisson(random.gamma(0.5, 20, (300, 40))[sample]))
+    noisy = random.normal(size=(300, 20))[sample] + 0.3 * random.normal(size=(1200, 20))
+    x = counts if are_counts else noisy
+    with pytest.raises(ValueError, match="near copies"):
+        gengap.train((x, random.integers(2, size=300)[sample]), "linear", **QUICK)

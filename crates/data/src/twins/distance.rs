@@ -2,6 +2,7 @@
 
 use gengap_core::random::{Rng, stream};
 use gengap_core::{Dataset, Inputs, Targets};
+use itertools::Itertools;
 
 use super::probes::{GROUPS, INPUTS, are_suspect, value_at};
 use super::thumbnails::Thumbnails;
@@ -15,6 +16,13 @@ const WIDE_JUMP: f32 = 30.0;
 /// In this many inputs, distances vary so little that a smaller jump tells, if they then hardly grow.
 const MANY: std::ops::RangeInclusive<usize> = 48..=128;
 const NARROW_JUMP: f32 = 2.0;
+/// In this many inputs, a still smaller jump tells if the distances then grow by `LEVEL` at most. In few
+/// dimensions chance gives the jump and in many the level stretch, and in none both.
+const SEVERAL: std::ops::RangeInclusive<usize> = 12..=64;
+const SLIGHT_JUMP: f32 = 1.6;
+const LEVEL: f32 = 1.15;
+/// An input with fewer values is a code, and no count.
+const FEWEST_COUNTS: usize = 8;
 
 /// Some inputs of every example, each with its place and its scale.
 struct Columns {
@@ -166,6 +174,29 @@ pub(super) fn lie_close_as_given(probes: &Dataset, others: Option<&Dataset>) -> 
     let columns = Columns::of(among, inputs);
     let is_edge =
         |near: &[f32]| jumps(near, JUMP) || jumps(near, NARROW_JUMP) && near[5] < 1.4 * near[1];
+    are_suspect(probes, |&probe| has_edge(columns.squares(probes, probe), is_edge))
+}
+
+/// By distance in several inputs, which may be counts with many ties, as noisy replicates have them.
+pub(super) fn lie_loosely(probes: &Dataset, others: Option<&Dataset>) -> bool {
+    let (among, width) = (others.unwrap_or(probes), probes.width());
+    if among.examples() < 2 * GROUPS || among.width() != width || among.shape().len() > 1 {
+        return false;
+    }
+    let spread = |input: usize| {
+        let rows = (0..among.examples()).step_by(among.examples().div_ceil(512));
+        let values = rows.map(|row| value_at(among, row * width + input));
+        let values = Vec::from_iter(values.sorted_by(f32::total_cmp));
+        let range = values[9 * values.len() / 10] - values[values.len() / 10];
+        (range > 0.0 && values.iter().dedup().count() >= FEWEST_COUNTS).then_some((input, range))
+    };
+    let spaced = (0..width).step_by(width.div_ceil(*SEVERAL.end()));
+    let scales = Vec::from_iter(spaced.filter_map(spread));
+    if !SEVERAL.contains(&scales.len()) {
+        return false;
+    }
+    let columns = Columns::of(among, scales);
+    let is_edge = |near: &[f32]| jumps(near, SLIGHT_JUMP) && near[5] < LEVEL * LEVEL * near[1];
     are_suspect(probes, |&probe| has_edge(columns.squares(probes, probe), is_edge))
 }
 

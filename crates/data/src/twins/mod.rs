@@ -13,7 +13,7 @@ mod thumbnails;
 
 use anchors::share_anchored;
 use cells::{differ_in_few, share_codes};
-use distance::{differ_by_gain, lie_close, lie_close_as_given, look_alike};
+use distance::{differ_by_gain, lie_close, lie_close_as_given, lie_loosely, look_alike};
 use gengap_core::Dataset;
 use mirrored::{has_mirror_image, negated};
 use probes::{are_suspect, drawn, is_much};
@@ -26,6 +26,7 @@ pub fn have_twins(probes: &Dataset, others: Option<&Dataset>) -> bool {
     let among = others.unwrap_or(probes);
     lie_close(probes, others)
         || lie_close_as_given(probes, others)
+        || lie_loosely(probes, others)
         || negated(probes, among).is_some_and(|it| lie_close(&it, Some(among)))
         || differ_by_gain(probes, others)
         || differ_in_few(probes, others)
