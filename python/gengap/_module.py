@@ -316,7 +316,9 @@ class Examination:
             budget = usual if given is None else given
             with self._aside(only=ids, budget=budget) as other:
                 supplied = other._supplied(runner) if needs_data else {}
-                self.facts.own = json.dumps(other._by_weights(supplied, runner)["measures"])
+                # The export has these as layers too.
+                fixed = Scales(runner, dict(self.module.named_parameters())).fixed
+                self.facts.own = json.dumps(other._by_weights(supplied, runner, fixed)["measures"])
             if budget is not None:
                 left = budget - (time.monotonic() - started) / 60
                 self.options["budget"] = max(round(left, 1), min(budget, 0.1))
@@ -359,7 +361,9 @@ class Examination:
             supplied[role], self.facts.backend = Pieces(keyed, hashes=seen.keys.hashes), backend
         return supplied
 
-    def _by_weights(self, sets: dict[str, Pieces], runner: Runner | None) -> Any:
+    def _by_weights(
+        self, sets: dict[str, Pieces], runner: Runner | None, fixed: dict[str, Any] | None = None
+    ) -> Any:
         init, weights = self.start.weights, self.weights
         state, changed = torch.load(weights, weights_only=True, mmap=True), []
         start = _weights.in_effect(self.module, init) if isinstance(init, Mapping) else None
@@ -379,7 +383,8 @@ class Examination:
             del self.options["normalize"]
         if (runner or own) and self.command == "measure":
             self._products(runner, (state, start), sets, is_scaled=bool(own))
-        if own:
+        if own or fixed:
+            state, start = state | (fixed or {}), start and start | (fixed or {})
             weights = _weights.write(state | own, self.scratch / "unscaled")
             start = start and start | {n: it for n, it in unscaled(start, init).items() if n in own}
         init = _weights.write(start, self.scratch / "start") if start else init

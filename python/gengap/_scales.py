@@ -17,6 +17,7 @@ class Scales:
         module, self._weights = runner.module, weights
         self._signal = signal = Signal(self._weights)
         self.gains: list[Gain] = []
+        self.fixed = signal.fixed
         # A script takes no hooks, and nothing shows what it calls.
         self._is_script = any(isinstance(it, torch.jit.ScriptModule) for it in module.modules())
         if self._is_script:
@@ -32,7 +33,7 @@ class Scales:
         for name, count in self._signal.uses.items():
             if count > 1:
                 return f"needs the graph, since layer {_layer(name)!r} is applied more than once"
-        if self._signal.has_fixed_layer:
+        if self.fixed:
             return "needs the graph, since one of the module's layers is no parameter"
         if of_operators and self._signal.stretcher:
             return f"needs the graph, since {self._signal.stretcher} stretches the module's signal"

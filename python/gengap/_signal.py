@@ -65,7 +65,8 @@ class Signal(TorchFunctionMode):
         self.apart: set[str] = set()
         # A step that stretches the signal as no weight shows.
         self.stretcher: str | None = None
-        self.has_fixed_layer = False
+        # The weights and biases of the layers that are no parameters, with the outputs first.
+        self.fixed: dict[str, Tensor] = {}
 
     def start(self, inputs: Any) -> None:
         for it in tensors_of(inputs):
@@ -139,7 +140,11 @@ class Signal(TorchFunctionMode):
             id(it) not in self._known for it in given[:2]
         ):
             self.stretcher = "a matrix that is no parameter"
-            self.has_fixed_layer |= id(given[0]) in self._known
+            if id(given[0]) in self._known:
+                layer, weight = f"fixed.{len(self.fixed)}", given[1]
+                is_turned = name in MATRIX_PRODUCTS and weight.ndim == 2
+                self.fixed[f"{layer}.weight"] = weight.T if is_turned else weight
+                self.fixed |= {f"{layer}.bias": it for it in tensors_of(given[2:3])}
         if name == "sum":
             return replace(flow, units=None, expected=(result.numel() / max(1, given[0].numel()),))
         if name in SHIFTS:

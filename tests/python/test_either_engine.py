@@ -152,3 +152,13 @@ def test_a_sliced_weight_counts_as_it_is_applied(engine):
     norms = torch.stack([model.a[:4].norm(), model.b[:, :4].norm()])
     assert found.measures["frobenius_product"].value == pytest.approx(norms.prod().item(), 1e-5)
     assert found.measures["weight_norm"].value == pytest.approx(norms.norm().item(), 1e-5)
+
+
+def test_sums_cover_the_records_layers_where_one_is_no_parameter():
+    features = torch.randn(5, 7)
+    model = Written(lambda it, x: it.head((x @ features).relu()), head=nn.Linear(7, 3))
+    data = torch.randn(60, 5), torch.arange(60) % 3
+    found = gengap.measure(model, data, init=copy.deepcopy(model)).measures
+    expected = features.norm().hypot(model.head.weight.norm()).item()
+    assert found["weight_norm"].value == pytest.approx(expected, 1e-5)
+    assert (found["distance"].value, found["parameters"].value) == (0, 59)
