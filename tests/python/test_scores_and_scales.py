@@ -642,7 +642,11 @@ def test_a_layer_that_is_sparse_or_quantized_is_not_dropped_from_the_whole():
 
 @pytest.mark.parametrize("score", ["acc", "rmse", "loss"])
 @pytest.mark.parametrize(
-    "other", ["std_err", "acc_err", "acc_std", "calibration_error", "grad_acc", "acc_drop"]
+    "other",
+    [
+        *("std_err", "acc_err", "acc_std", "calibration_error", "grad_acc", "acc_drop"),
+        *("best_acc_epoch", "loss_weight", "baseline_acc", "error_reduction"),
+    ],
 )
 def test_a_gap_is_not_made_of_spreads(score, other):
     random, gap = np.random.default_rng(0), np.linspace(0.01, 0.2, 12)

@@ -73,6 +73,17 @@ const NO_SCORES: &[&str] = &[
     "delta",
     "gain",
     "change",
+    "reduction",
+    "improvement",
+    "free",
+    "baseline",
+    "chance",
+    "majority",
+    "weight",
+    "coef",
+    "threshold",
+    "time",
+    "count",
 ];
 const CLOCKS: &[&str] = &["epoch", "step", "iteration", "iter"];
 const DISTANCES: &[&str] = &["rmse", "mse", "mae", "r2"];
@@ -163,7 +174,12 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
             ERRORS => &[NO_SCORES, ACCURACIES, &["loss", "f1", "auc", "rmse", "mse", "mae", "r2"]],
             _ => &[NO_SCORES, ERRORS, &["loss"]],
         };
-        let is_other = |at: &usize| has_word(names[*at], others);
+        // `acc_epoch` is an epoch's accuracy, and `best_acc_epoch` the number of an epoch.
+        let is_when = |name: &str| {
+            has_word(name, &[&["best", "max", "min"]])
+                && words(name).last().is_some_and(|it| CLOCKS.contains(&it.as_str()))
+        };
+        let is_other = |at: &usize| has_word(names[*at], others) || is_when(names[*at]);
         let mut found = Vec::from_iter((0..names.len()).filter(|at| is_it(at) && !is_other(at)));
         // scikit-learn has each split's score beside their mean, and Lightning each step's.
         if found.len() > 1 {
