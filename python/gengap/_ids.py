@@ -41,7 +41,8 @@ def groups_beside(groups: Any, inputs: Any, labels: Any = None) -> Array:
 def marks_training(column: Any) -> bool:
     """Whether a sample of its values says that some rows were trained on."""
     cells = np.asarray(column)
-    some = cells[:: 1 + len(cells) // 1000] if cells.dtype.kind in "OU" else cells[:0]
+    count = min(len(cells), 1000) if cells.dtype.kind in "OU" else 0
+    some = np.random.default_rng(0).choice(cells, count, replace=False)
     return _native.mark_training([it if isinstance(it, str) else "" for it in some])
 
 

@@ -10,7 +10,7 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from . import _native
-from ._arrays import Array, is_frame
+from ._arrays import Array, is_a, is_frame
 from ._backbone import named
 from ._batches import Batches, is_loader
 from ._call import call, is_path
@@ -77,8 +77,9 @@ class Network(Run):
     def _predict(self, inputs: Any, options: dict[str, Any]) -> tuple[list[str], Array, Array]:
         if (own := plain(inputs, options.get("label"))) is not inputs:
             inputs = own if is_frame(own) else own[0]
-        if isinstance(inputs, list) and inputs and isinstance(inputs[0], Mapping):
-            raise TypeError("these inputs are a list of mappings; give pandas.DataFrame(inputs)")
+        first = inputs[0] if isinstance(inputs, list) and inputs else None
+        if isinstance(first, Mapping) or is_a(first, "pandas", "Series"):
+            raise TypeError("these inputs are a list of named rows; give pandas.DataFrame(inputs)")
         is_torch = is_loader(inputs)
         is_bare = not (is_path(inputs) or is_frame(inputs) or is_torch or isinstance(inputs, Frame))
         if is_torch:

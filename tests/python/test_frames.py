@@ -119,3 +119,9 @@ def test_a_column_of_lists_must_be_ignored(table, library):
         gengap.train((frame, y), "linear", **QUICK)
     found = gengap.train((frame, y), "linear", ignore="tags", **QUICK)
     assert found.train == gengap.train(table, "linear", **QUICK).train
+
+
+def test_a_list_of_series_does_not_lose_its_names(table):
+    run, rows = gengap.train(table, "linear", **QUICK), table[0][["b", "a"]].iterrows()
+    with pytest.raises(TypeError, match="list of named rows"):
+        run.predict([row for _, row in rows])
