@@ -707,7 +707,9 @@ def test_a_gap_is_made_of_one_score_on_both_sides(train, test, other):
             gengap.rank(runs.drop(columns=test))
 
 
-@pytest.mark.parametrize(("name", "sign"), [("{}_loss_dice", 1), ("mean_{}_score", -1)])
+@pytest.mark.parametrize(
+    ("name", "sign"), [("{}_loss_dice", 1), ("mean_{}_score", -1), ("{}_dice", -1)]
+)
 def test_a_score_of_unclear_direction_is_refused_where_the_runs_belie_its_name(name, sign):
     def ranked(gap):
         runs = {"norm": range(12), name.format("train"): 0.5, name.format("test"): 0.5 + gap}
@@ -716,6 +718,14 @@ def test_a_score_of_unclear_direction_is_refused_where_the_runs_belie_its_name(n
     assert ranked(sign * np.linspace(0.01, 0.2, 12)) == pytest.approx(1)
     with pytest.raises(ValueError, match="whether more is better"):
         ranked(-sign * np.linspace(0.01, 0.2, 12))
+
+
+def test_errors_under_an_accuracys_name_are_refused():
+    runs = pd.DataFrame(
+        {"norm": range(12), "train_acc": 0.02, "val_acc": np.linspace(0.1, 0.2, 12)}
+    )
+    with pytest.raises(ValueError, match="whether more is better"):
+        gengap.rank(runs)
 
 
 def test_a_loss_that_is_called_negative_need_not_be_negated():

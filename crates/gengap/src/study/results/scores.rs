@@ -244,15 +244,18 @@ fn without_section(name: &str) -> &str {
     }
 }
 
-/// Whether the `name` of a score leaves open if more is better, as `loss_dice` and `score` do, and the
-/// `gaps` that were made of it have the test score ahead in nearly every run.
-pub fn seems_turned(name: &str, gaps: &[f64]) -> bool {
+/// Whether the `name` of a score leaves open if more is better, as `score` and `dice` do, and the
+/// `gaps` that were made of it have the test score ahead in nearly every run. Under any name it is
+/// too far ahead if it is twice the `train` score.
+pub fn seems_turned(name: &str, train: &[f64], gaps: &[f64]) -> bool {
     let gains = ["mcc", "bleu", "psnr", "ssim", "r2", "precision", "recall", "map", "reward"];
     let name = without_section(name);
-    let is_open = has_word(name, &[&["score"]])
+    let is_open = has_word(name, &[&["score", "dice", "iou", "miou", "ssim"]])
         || has_word(name, &[&["loss"]]) && has_word(name, &[SHARES, &gains]);
     let ahead = gaps.iter().filter(|&&it| it < 0.0).count();
-    is_open && ahead > 4 * gaps.iter().filter(|&&it| it > 0.0).count()
+    let doubled = train.iter().zip(gaps).filter(|&(&train, &gap)| 0.0 < train && train < -gap);
+    (is_open || 2 * doubled.count() > gaps.len())
+        && ahead > 4 * gaps.iter().filter(|&&it| it > 0.0).count()
 }
 
 /// Whether `gap` says how much better the test score is than the training score, and not how much worse.

@@ -217,7 +217,7 @@ pub fn read_table(
         let mut values = Vec::from_iter(
             gaps.iter().zip(&train.values).map(|(test, train)| sign * (test - train)),
         );
-        if seems_turned(&names[test], &values) {
+        if seems_turned(&names[test], &train.values, &values) {
             refuse!(
                 path,
                 "by its name {:?} would be better than {:?} in nearly every run, so it is unclear whether more is better; add a column gap",
