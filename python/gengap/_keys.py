@@ -74,5 +74,5 @@ def _of_text(tokens: torch.Tensor, mask: Any) -> Array:
     """The min-hashes of each row's pairs of tokens, whatever padding lies around them."""
     ids = array(tokens).astype(np.uint64)
     is_real = array(mask) != 0 if np.shape(mask) == ids.shape else np.ones(ids.shape, bool)
-    rows = (np.pad(row[kept], 1) for row, kept in zip(ids, is_real, strict=True))
+    rows = (np.pad(np.trim_zeros(row[kept]), 1) for row, kept in zip(ids, is_real, strict=True))
     return np.array([min_hashes(it[:-1] << 32 | it[1:]) for it in rows])

@@ -267,6 +267,14 @@ def test_padding_hides_no_training_example():
         gengap.certify(net, padded(3), data=padded(1))
 
 
+def test_a_copy_is_left_out_whether_or_not_its_batch_padded_it():
+    parts = {"words": nn.Embedding(999, 4, padding_idx=0), "head": mlp(4, 2)}
+    net = Net(lambda self, ids: self.head(self.words(ids).sum(1)), **parts)
+    ids, labels = torch.randint(1, 999, (200, 12)), torch.arange(200) % 2
+    trained = functional.pad(ids[:100], (0, 3)), labels[:100]
+    assert measured(net, trained, test=(ids[70:], labels[70:])).test.examples == 100
+
+
 def test_a_limit_draws_the_same_examples_whoever_runs_the_module():
     net, data = mlp(5, 8, 2), (torch.randn(400, 5), torch.arange(400) // 200)
     own, supplied = (measured(net, data, limit=50, engine=it).train for it in (None, "torch"))
