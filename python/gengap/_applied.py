@@ -39,7 +39,8 @@ class Slices:
                 continue
             own = self._open[place][1]
             if is_product and view.numel() < own.numel():
-                mask = self._masks.setdefault(place, torch.zeros_like(own, dtype=torch.bool))
+                if (mask := self._masks.get(place)) is None:
+                    mask = self._masks[place] = torch.zeros_like(own, dtype=torch.bool)
                 mask.as_strided(view.shape, view.stride(), view.storage_offset()).fill_(True)
             else:
                 del self._open[place]

@@ -317,7 +317,7 @@ class Examination:
             with self._aside(only=ids, budget=budget) as other:
                 supplied = other._supplied(runner) if needs_data else {}
                 # The export has these as layers too.
-                fixed = Scales(runner, dict(self.module.named_parameters())).fixed
+                fixed = Scales(runner).fixed
                 self.facts.own = json.dumps(other._by_weights(supplied, runner, fixed)["measures"])
             if budget is not None:
                 left = budget - (time.monotonic() - started) / 60
@@ -415,13 +415,12 @@ class Examination:
             return
         (state, start), found = states, {}
         if runner:
-            scales = Scales(runner, dict(self.module.named_parameters()))
+            scales = Scales(runner)
             unknown = ((it, scales.why_unknown(kind)) for it, kind in products.items())
             found = {name: {"skipped": why} for name, why in unknown if why}
             is_scaled |= bool(scales.gains)
             if start and is_scaled:
-                with runner.holding(self.start.weights) as own:
-                    start = scales.folded_start(start, Scales(runner, own))
+                start = scales.folded_start(start, Scales(runner, self.start.weights))
             state = scales.folded(state)
         if (ids := [it for it in products if it not in found]) and is_scaled:
             init = start and _weights.write(start, self.scratch / "folded-start")

@@ -11,10 +11,14 @@ from ._signal import Gain, Signal
 
 
 class Scales:
-    """Those of a pass over a runner's sample, with these parameters."""
+    """Those of a pass over a runner's sample, with the module's own parameters or `state`'s."""
 
-    def __init__(self, runner: Runner, weights: Mapping[str, Tensor]) -> None:
-        module, self._weights = runner.module, weights
+    def __init__(self, runner: Runner, state: Mapping[str, Tensor] | None = None) -> None:
+        with runner.holding(state) as self._weights:
+            self._follow(runner)
+
+    def _follow(self, runner: Runner) -> None:
+        module = runner.module
         self._signal = signal = Signal(self._weights)
         self.gains: list[Gain] = []
         self.fixed = signal.fixed
