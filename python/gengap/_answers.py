@@ -61,10 +61,11 @@ def predictions(module: nn.Module, batches: Batches, labels: Array | None, is_cl
     return array(found > (0 if has_logits else 0.5)) + 0
 
 
-def keys(batches: Batches) -> tuple[Array, int]:
-    """A row of numbers for each example that has several inputs, by which copies are found; and
-    how many of its last ones are hashes."""
+def keys(batches: Batches) -> tuple[Array, int, list[Array]]:
+    """A row of numbers for each example that has several inputs, by which copies are found; how
+    many of its last ones are hashes; and each example's tokens."""
     first = batches.first(BATCH)[0]
     known = Keys(parts_of(first), length(first), torch.float32)
     found = [known.of(parts_of(it), length(it)) for it, _ in batches.each(BATCH)]
-    return np.concatenate(found), known.hashes
+    texts = [own for it, _ in batches.each(BATCH) for own in known.texts(parts_of(it), length(it))]
+    return np.concatenate(found), known.hashes, texts

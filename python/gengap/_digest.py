@@ -38,6 +38,13 @@ def digest(x: Any, like: Any) -> tuple[Array, int]:
     return values if values.ndim in (2, 3, 4) else values.reshape(len(values), -1), 0
 
 
+def prose(x: Any) -> list[str]:
+    """Each example's text, or that in its column with the most prose."""
+    columns = (it.tolist() for it in _columns(x) if are_texts(x) or _is_prose(it))
+    texts = ([*map(text, it)] for it in columns)
+    return max(texts, key=lambda it: sum(map(len, it)), default=[])
+
+
 def _columns(x: Any) -> list[Array]:
     """Those of a frame, of a list of texts, or of an array that is not all numbers."""
     if is_frame(x):

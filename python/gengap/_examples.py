@@ -1,6 +1,6 @@
 """Examples in the form in which the extension copies them: a few rows or one column at a time."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,9 +40,10 @@ class Pieces:
         arrange: Callable[[Array], Array] | None = None,
         dropped: Container[int | str] = (),
         hashes: int = 0,
+        texts: Sequence[str | Array] = (),
     ) -> None:
-        # How many of the last inputs are hashes.
-        self.hashes = hashes
+        # How many of the last inputs are hashes, and the texts or uint32 tokens behind them.
+        self.hashes, self.texts = hashes, texts
         self._dropped, self.groups, self.ids = dropped, batches.groups, id_columns(batches.ids)
         self.name, self.count, self.has_words = batches.name, batches.count, False
         self.batches, self._arrange, self.targets = batches, arrange, batches.targets
@@ -76,7 +77,7 @@ class Pieces:
 class Frame:
     """Named columns: a data frame's or a mapping's, with those of `labels` if they come apart."""
 
-    name, hashes = "(data frame in memory)", 0
+    name, hashes, texts = "(data frame in memory)", 0, ()
 
     def __init__(self, frame: Any, labels: Any = None) -> None:
         check_is_no_other_table(frame)

@@ -3,7 +3,7 @@
 import copy
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,7 +26,7 @@ from ._arrays import (
 from ._batches import Batches, is_loader
 from ._call import is_path
 from ._datasets import plain
-from ._digest import digest
+from ._digest import digest, prose
 from ._examples import Pieces, with_group
 from ._ids import groups_beside, marks_training, pair_ids, telling_levels
 from ._losses import predictions_first, takes_probabilities
@@ -52,6 +52,8 @@ class Examples:
     hashes: int = 0
     # The labels as they were given, with any index or names of one-hot columns.
     labels: Any = None
+    # The tokens that such an `x` stands for.
+    texts: Sequence[Array] = ()
 
     @classmethod
     def held_out(cls, data: Any, options: dict[str, Any]) -> "Examples":
@@ -67,7 +69,7 @@ class Examples:
         batches = Batches(data).gathered(BATCH) if is_loader(data) else None
         if batches and isinstance(first := batches.first(BATCH)[0], Mapping):
             batches.take_ids(first, BATCH)
-        data, hashes = _joined(batches) if batches else (data, 0)
+        data, hashes, texts = _joined(batches) if batches else (data, 0, ())
         if batches and groups is not None and not group:
             batches.check_order()
         x, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
@@ -104,7 +106,7 @@ class Examples:
             raise ValueError(
                 "each example must have one label; for more, certify a table of losses"
             )
-        return cls(x, None if y is None else y.ravel(), groups, ids, batches, hashes, labels)
+        return cls(x, None if y is None else y.ravel(), groups, ids, batches, hashes, labels, texts)
 
     def __len__(self) -> int:
         return int(self.x.shape[0] if hasattr(self.x, "shape") else len(self.x))
@@ -219,7 +221,9 @@ class Examples:
         is_quantity = not is_class and self.y.dtype.kind in "iuf"
         x, hashes = digest(self.x, like.x)
         pair = x, self.y - self.y.min() if is_quantity else self.y
-        return Pieces(Batches(pair), hashes=hashes or self.hashes)
+        return Pieces(
+            Batches(pair), hashes=hashes or self.hashes, texts=self.texts or prose(self.x)
+        )
 
 
 def _check_are_scores(found: Array) -> None:
@@ -249,16 +253,16 @@ def _has_several_inputs(batches: Batches) -> bool:
     return isinstance(batches.first(BATCH)[0], Mapping | tuple)
 
 
-def _joined(batches: Batches) -> tuple[tuple[Array, Array | None], int]:
-    """Their inputs and labels, and how many of the last inputs are hashes."""
+def _joined(batches: Batches) -> tuple[tuple[Array, Array | None], int, Sequence[Array]]:
+    """Their inputs and labels, how many of the last inputs are hashes, and their tokens."""
     inputs, labels = zip(*batches.each(BATCH), strict=True)
     y = None if labels[0] is None else np.concatenate([*map(array, labels)])
     if _has_several_inputs(batches):
         from ._answers import keys
 
-        x, hashes = keys(batches)
-        return (x, y), hashes
-    return (np.concatenate([*map(array, inputs)]), y), 0
+        x, hashes, texts = keys(batches)
+        return (x, y), hashes, texts
+    return (np.concatenate([*map(array, inputs)]), y), 0, ()
 
 
 def _check_is_held_out(frame: Any) -> None:

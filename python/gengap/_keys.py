@@ -6,7 +6,6 @@ are too coarse to count as distances, and it is zero where the values say everyt
 """
 
 import hashlib
-from typing import Any
 
 import numpy as np
 import torch
@@ -36,12 +35,24 @@ class Keys:
         keys, reals = np.zeros((count, self.width), np.float32), _reals(parts, count)
         some = reals[:, :: max(1, reals.shape[1] // MOST_VALUES)][:, : self._values]
         keys[:, : some.shape[1]] = np.nan_to_num(some, nan=0, posinf=0, neginf=0) + 0
-        if self._text is not None and parts[self._text].shape[:-1] == (count,):
-            keys[:, : self._values] = _of_text(parts[self._text], parts.get("attention_mask"))
+        if texts := self.texts(parts, count):
+            padded = (np.pad(it, 1).astype(np.uint64) for it in texts)
+            keys[:, : self._values] = [min_hashes(it[:-1] << 32 | it[1:]) for it in padded]
         is_whole = len(parts) == 1 and 0 < reals.shape[1] == self._values
         if not (is_whole and np.isfinite(some).all()):
             keys[:, self._values :] = [_digits(it) for it in hashes(parts, count, self._precision)]
         return keys
+
+    def texts(self, parts: Parts, count: int) -> list[Array]:
+        """Each example's tokens without the padding around them, if the examples are texts."""
+        if self._text is None or parts[self._text].shape[:-1] != (count,):
+            return []
+        ids, mask = (
+            array(parts[self._text]).astype(np.uint32),
+            array(parts.get("attention_mask", 1)),
+        )
+        is_real = mask != 0 if mask.shape == ids.shape else np.ones(ids.shape, bool)
+        return [np.trim_zeros(row[kept]) for row, kept in zip(ids, is_real, strict=True)]
 
     def other(self, key: Array, outputs: Array) -> Array:
         """The key of an example whose inputs hash as another's, and whose outputs differ."""
@@ -68,11 +79,3 @@ def _text_in(parts: Parts, count: int) -> int | str | None:
         if key == "input_ids" or is_long and len(np.unique(array(it))) >= FEWEST_TOKENS:
             return key
     return None
-
-
-def _of_text(tokens: torch.Tensor, mask: Any) -> Array:
-    """The min-hashes of each row's pairs of tokens, whatever padding lies around them."""
-    ids = array(tokens).astype(np.uint64)
-    is_real = array(mask) != 0 if np.shape(mask) == ids.shape else np.ones(ids.shape, bool)
-    rows = (np.pad(np.trim_zeros(row[kept]), 1) for row, kept in zip(ids, is_real, strict=True))
-    return np.array([min_hashes(it[:-1] << 32 | it[1:]) for it in rows])

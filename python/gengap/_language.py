@@ -29,8 +29,6 @@ from ._untouched import evaluating
 SMOOTHING = 0.01
 # The logits of this many tokens are turned into 64 bits at a time.
 ROWS = 128
-# Documents do not share this many tokens in a row by chance.
-OVERLAP = 16
 READ = ("input_ids", "labels", "attention_mask", *LOSS_MASKS)
 
 
@@ -64,8 +62,6 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
         tokenizer = load(model.name_or_path, **hub_options())
         holdout = tokenizer(list(holdout), verbose=False)["input_ids"]
     documents = _documents(model, holdout)
-    if groups is None and not options.get("allow_repeats"):
-        _check_do_not_overlap([it[:, 0].tolist() for it in documents])
     size = min(getattr(model.config, "max_position_embeddings", None) or LONGEST, LONGEST)
     with evaluating(model), torch.no_grad():
         runner = Runner(model, {"input_ids": max(documents, key=len)[None, : min(size, 64), 0]}, 1)
@@ -75,7 +71,7 @@ def certify_language(model: Any, options: dict[str, Any]) -> Any:
     if not np.isfinite(unsmoothed).all():
         raise ValueError("the model gives some token no probability, so its loss is not finite")
     examples = Examples(
-        [str(it[:, 0].tolist()) for it in documents],
+        [" ".join(map(str, it[:, 0].tolist())) for it in documents],
         losses,
         None if groups is None else groups_beside(groups, holdout),
         ids,
@@ -140,19 +136,6 @@ def _documents(model: Any, given: Any) -> list[Tensor]:
     for alike in map(torch.stack, unmasked.values()):
         check_padding(alike[..., 0], alike[..., 1], padding_of(model))
     return documents
-
-
-def _check_do_not_overlap(documents: list[list[int]]) -> None:
-    """Refuses documents of which many start, each in its own way, inside another."""
-    starts = {tuple(it[:OVERLAP]) for it in documents if len(set(it[:OVERLAP])) > OVERLAP // 2}
-    inner = (
-        tuple(it[at : at + OVERLAP]) for it in documents for at in range(1, len(it) - OVERLAP + 1)
-    )
-    if len(starts.intersection(inner)) > 3 + len(documents) / 4:
-        raise ValueError(
-            "the documents are overlapping windows of one text, so they are not independent; give "
-            "whole documents, or name each window's with groups"
-        )
 
 
 def _scores(model: Any, document: Tensor, size: int, share: float) -> tuple[float, ...]:

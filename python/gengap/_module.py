@@ -348,17 +348,19 @@ class Examination:
             if batches.groups and any(self.options.get(it) is not None for it in GROUPS):
                 raise ValueError("give every set's groups as a column, or every set's as an array")
             self.facts.warnings += [it for it in batches.notes if it not in self.facts.warnings]
-            found, count = [], 0
+            found, texts, count = [], [], 0
             with Watcher(self.options.get("quiet", False)) as watcher:
-                for keys, labels in seen.add(batches, self._divisor(batches)):
+                for keys, labels, own in seen.add(batches, self._divisor(batches)):
                     found.append((keys, None if labels is None else array(labels).copy()))
                     count += len(keys)
+                    texts += own
                     watcher.progress(
                         f"running on {role}", count, batches.count, f"{count} examples"
                     )
             keyed = Batches(found, batches.name)
             keyed.origin, keyed.groups, keyed.ids = batches, batches.groups, batches.ids
-            supplied[role], self.facts.backend = Pieces(keyed, hashes=seen.keys.hashes), backend
+            supplied[role] = Pieces(keyed, hashes=seen.keys.hashes, texts=texts)
+            self.facts.backend = backend
         return supplied
 
     def _by_weights(

@@ -125,8 +125,8 @@ class Seen:
         self._sets: list[tuple[Batches, float]] = []
         self._checks: list[tuple[int, int]] = []
 
-    def add(self, batches: Batches, divisor: float) -> Iterator[tuple[Array, Any]]:
-        """Runs a set of examples, and gives each batch's keys and the labels for the extension."""
+    def add(self, batches: Batches, divisor: float) -> Iterator[tuple[Array, Any, list[Array]]]:
+        """Runs a set of examples, and gives the extension each batch's keys, labels and texts."""
         self._sets.append((batches, divisor))
         for number, (inputs, labels) in enumerate(batches.each(self.batch_size), 1):
             with blaming(f"gengap was measuring the scores, on batch {number} of {batches.name}."):
@@ -134,7 +134,7 @@ class Seen:
                 values = self._scored(inputs, labels, divisor)
             if not values[:, : self.outputs].isfinite().all():
                 raise ValueError(f"{batches.name}: the module's outputs are not all finite")
-            keys = self.keys.of(self._told(inputs, divisor), len(values))
+            keys = self.keys.of(told := self._told(inputs, divisor), len(values))
             self._checks.append((len(keys), hash(keys.tobytes())))
             self._values.append(self._spool.put(values))
             telling = [*range(self.outputs), *([-3] if self.objective else [])]
@@ -150,7 +150,7 @@ class Seen:
                     self._known.setdefault(key.tobytes(), entry)
             if self.objective:
                 labels = np.zeros(len(keys)) if self.is_opaque else self.objective.classes(labels)
-            yield keys, labels
+            yield keys, labels, self.keys.texts(told, len(keys))
         if self.objective:
             self.objective.check_noted()
 

@@ -173,6 +173,32 @@ def test_overlapping_windows_are_no_documents():
     assert gengap.certify(model, holdout=text.unfold(0, 32, 32)).test.examples == 50
 
 
+def test_no_test_error_comes_from_windows_that_overlap_the_training_text():
+    config = transformers.GPT2Config(vocab_size=99, n_embd=8, n_layer=1, n_head=1, n_positions=32)
+    model = transformers.GPT2LMHeadModel(config)
+    windows = torch.randint(99, (1600,), generator=torch.Generator().manual_seed(0)).unfold(
+        0, 24, 4
+    )
+
+    def measure(*sets):
+        train, test = ([{"input_ids": it, "labels": it}] for it in sets)
+        return gengap.measure(model, train, test=test, only="weight_norm")
+
+    with pytest.raises(ValueError, match="overlapping windows"):
+        measure(windows[::2], windows[1::2])
+    assert measure(windows[:200], windows[200:300]).test.examples == 100
+
+
+@pytest.mark.parametrize("step", [25, 40])
+def test_overlapping_chunks_of_a_text_give_no_certificate(step):
+    random = np.random.default_rng(0)
+    words = [f"w{it}" for it in random.integers(0, 900, 8000)]
+    chunks = [" ".join(words[at : at + 40]) for at in range(0, 7960, step)]
+    holdout = chunks, random.integers(0, 2, len(chunks))
+    with pytest.raises(ValueError, match="overlapping") if step < 40 else nullcontext():
+        assert gengap.certify(lambda it: [0] * len(it), holdout=holdout).test.examples == 199
+
+
 @pytest.mark.parametrize("names", [["Am7", "AM7", "Cm7", "CM7"], [" the", "the", " and", "and"]])
 def test_classes_that_a_predictor_tells_apart_are_not_merged(names):
     codes = np.random.randint(4, size=900)

@@ -51,6 +51,8 @@ pub struct Examples {
     pub(crate) hashes: usize,
     /// Each example's one or two texts. Its inputs are then only a hash of those.
     pub(crate) texts: Arc<[Vec<String>]>,
+    /// Each example's tokens or words, if it is a text.
+    pub(crate) tokens: Arc<[Vec<u32>]>,
     /// What a backbone made of each example.
     pub(crate) embedded: Option<(Backbone, Arc<Inputs>)>,
 }
@@ -140,6 +142,7 @@ impl Examples {
             ids: Arc::default(),
             hashes: 0,
             texts: Arc::default(),
+            tokens: Arc::default(),
             embedded: None,
         })
     }

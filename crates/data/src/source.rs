@@ -50,6 +50,8 @@ pub struct Borrowed {
     pub ids: Vec<(String, Vec<f64>)>,
     /// How many of their last inputs are hashes that stand for a text, and so name no group.
     pub hashes: usize,
+    /// Each one's tokens, if its inputs stand for a text.
+    pub tokens: Arc<[Vec<u32>]>,
     /// How they are laid out.
     pub layout: Layout,
 }

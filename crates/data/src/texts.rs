@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::group_ids::MOST_IDS;
 use crate::id_readings::IdColumn;
+use crate::passages::words;
 use crate::sheet::{Dropped, Entry, LABEL_NAMES, Sheet};
 use crate::{DataOptions, Examples, Source};
 
@@ -117,6 +118,8 @@ impl Texts {
         let inputs = Inputs::Floats(self.texts.iter().flat_map(pieces).collect());
         let mut examples =
             Examples::new(source.to_string().as_ref(), &[self.texts.len(), 4], inputs)?;
+        let longest = |row: &Vec<String>| row.iter().map(|it| words(it)).max_by_key(Vec::len);
+        examples.tokens = self.texts.iter().filter_map(longest).collect();
         (examples.texts, examples.ids) = (self.texts.into(), self.ids.into());
         if !self.groups.is_empty() {
             examples = examples.with_groups(self.groups)?;

@@ -11,7 +11,7 @@ use crate::Examples;
 use crate::options::IF_NATURAL;
 
 pub(crate) const OVERLAPPING: &str = "the examples are overlapping windows or successive readings of \
-    one recording or subject, or share parts as pairs do, so they are not independent";
+    one recording, text or subject, or share parts as pairs do, so they are not independent";
 
 const PROBES: usize = 128;
 /// A window's start is looked for in other examples, as a run of about this many values.
@@ -33,7 +33,8 @@ pub(crate) struct Windows {
 
 impl Windows {
     pub fn among<'a>(parts: impl Iterator<Item = &'a Examples>) -> Self {
-        let is_serial = |part: &Examples| part.overlap(part) || part.wander();
+        let is_serial =
+            |part: &Examples| part.overlap(part) || part.continues(part) || part.wander();
         match Vec::from_iter(parts)[..] {
             [all] => {
                 let found = is_serial(all);
@@ -41,7 +42,7 @@ impl Windows {
             }
             [train, test] => Self {
                 overlap: [train, test].map(is_serial),
-                cross: test.overlap(train) || test.lie_between(train),
+                cross: test.overlap(train) || test.continues(train) || test.lie_between(train),
             },
             _ => Self::default(),
         }
@@ -49,12 +50,13 @@ impl Windows {
 
     /// Refuses a `part` that is to give a guarantee, if its `examples` overlap.
     pub fn check_apart(&self, part: usize, examples: &Examples) -> Result<()> {
-        let remedy = "keep only examples that lie far apart, or name the recordings with --group";
+        let remedy = "keep only examples that lie far apart, or name the recordings or documents with --group";
         refuse_if(self.overlap[part], examples, remedy)
     }
 
     pub fn check_split(&self, test: &Examples) -> Result<()> {
-        let remedy = "give a later stretch as --test, or name the recordings with --group";
+        let remedy =
+            "give a later stretch as --test, or name the recordings or documents with --group";
         refuse_if(self.cross, test, remedy)
     }
 }

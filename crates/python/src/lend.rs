@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gengap::bindings;
 use gengap::completion::{Measurements, Ratings};
 use gengap::data::{Examples, Source};
-use gengap_data::{Borrowed, Cells, Layout, id_readings, number_readings};
+use gengap_data::{Borrowed, Cells, Layout, id_readings, number_readings, words};
 use pyo3::buffer::{Element, PyBuffer};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
@@ -118,6 +118,15 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
             asked.bind(py).getattr("hashes")?.extract()?,
         ))
     })?;
+    let asked = Arc::clone(&lender);
+    let tokens = caller.ask(move |py| {
+        let texts = asked.bind(py).getattr("texts")?;
+        let tokens = |text: Bound<'_, PyAny>| match text.extract::<String>() {
+            Ok(text) => Ok(words(&text)),
+            Err(_) => copied(&text),
+        };
+        texts.try_iter()?.map(|it| tokens(it?)).collect()
+    })?;
     let readings = |(name, numbers, texts): IdColumn| match texts.is_empty() {
         true => number_readings(&name, numbers),
         false => id_readings(&name, &texts),
@@ -140,7 +149,7 @@ pub fn source(lender: Py<PyAny>, caller: &Arc<Caller>) -> gengap::Result<Source>
             Layout::Frame { names, rows, column: Box::new(column) }
         }
     };
-    Ok(Borrowed { name, targets, groups, ids, hashes, layout }.into())
+    Ok(Borrowed { name, targets, groups, ids, hashes, tokens, layout }.into())
 }
 
 /// The measurements of a `Pieces` object whose inputs are matrices of floats.

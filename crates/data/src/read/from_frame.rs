@@ -27,7 +27,7 @@ impl Borrowed {
         let fits = |it: &&(_, Vec<f64>)| it.1.len() == examples.rows.len();
         let ids = self.ids.iter().filter(|_| request.looks_for_groups()).filter(fits);
         examples.ids = examples.ids.iter().chain(ids).cloned().collect();
-        examples.hashes = self.hashes;
+        (examples.hashes, examples.tokens) = (self.hashes, Arc::clone(&self.tokens));
         Ok(examples)
     }
 

@@ -97,7 +97,7 @@ pub(super) fn lie_close(probes: &Dataset, others: Option<&Dataset>) -> bool {
     are_suspect(probes, has_twin)
 }
 
-/// As [`lie_close`], whatever gain or offset each example was given.
+/// As [`lie_close`], whatever gain, offset or drift each example was given.
 pub(super) fn differ_by_gain(probes: &Dataset, others: Option<&Dataset>) -> bool {
     let (among, width) = (others.unwrap_or(probes), probes.width());
     if among.examples() < 2 * GROUPS || among.width() != width {
@@ -106,19 +106,42 @@ pub(super) fn differ_by_gain(probes: &Dataset, others: Option<&Dataset>) -> bool
     let spaced = (0..width).step_by(width.div_ceil(8 * INPUTS.end()));
     let inputs =
         Vec::from_iter(spaced.filter(|&it| scale(among, it).is_some()).take(*INPUTS.end()));
-    let levelled = |data: &Dataset| {
+    let levelled = |data: &Dataset, baselines: &[Vec<f64>]| {
         let mut all = Vec::with_capacity(data.examples() * inputs.len());
         for row in 0..data.examples() {
-            let own = || inputs.iter().map(|input| f64::from(value_at(data, row * width + input)));
-            let mean = own().sum::<f64>() / inputs.len() as f64;
-            let length = own().map(|it| (it - mean).powi(2)).sum::<f64>().sqrt().max(1e-30);
-            all.extend(own().map(|it| ((it - mean) / length) as f32));
+            let own = inputs.iter().map(|input| f64::from(value_at(data, row * width + input)));
+            all.extend(direction_beside(own.collect(), baselines).iter().map(|&it| it as f32));
         }
         let none = Targets::Values { values: vec![0.0; data.examples()], width: 1 };
         Dataset::new(vec![inputs.len()], Inputs::Floats(all), none).ok()
     };
+    // An offset, a slope and a bend, as orthonormal vectors.
+    let mut baselines = Vec::new();
+    for power in 0..3 {
+        let curve = inputs.iter().map(|&it| (it as f64).powi(power)).collect();
+        baselines.push(direction_beside(curve, &baselines));
+    }
+    let most = inputs.len().saturating_sub(2 * INPUTS.start() - 2).min(baselines.len());
+    // A drift may be all that tells smooth signals apart, so it is also left on.
     inputs.len() >= 2 * INPUTS.start()
-        && levelled(probes).is_some_and(|own| lie_close(&own, others.and_then(levelled).as_ref()))
+        && [&baselines[..1], &baselines[..most]].into_iter().any(|baselines| {
+            let others = others.and_then(|it| levelled(it, baselines));
+            levelled(probes, baselines).is_some_and(|own| lie_close(&own, others.as_ref()))
+        })
+}
+
+/// The unit vector along what is left of `values` without their parts along orthonormal `baselines`,
+/// or zeros if only rounding is left.
+fn direction_beside(mut values: Vec<f64>, baselines: &[Vec<f64>]) -> Vec<f64> {
+    let length = |values: &[f64]| values.iter().map(|it| it * it).sum::<f64>().sqrt();
+    let rounding = 1e-6 * length(&values);
+    for baseline in baselines {
+        let part: f64 = values.iter().zip(baseline).map(|(a, b)| a * b).sum();
+        values.iter_mut().zip(baseline).for_each(|(it, along)| *it -= part * along);
+    }
+    let left = length(&values);
+    values.iter_mut().for_each(|it| *it = if left > rounding { *it / left } else { 0.0 });
+    values
 }
 
 /// Whether two of the unit vectors from an example to its neighbours lie on one line, and the others

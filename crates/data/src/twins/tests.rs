@@ -161,13 +161,14 @@ fn independent_examples_have_none_whatever_their_dimension() {
 }
 
 #[test]
-fn a_signal_is_the_twin_of_its_louder_or_raised_copy() {
+fn a_signal_is_the_twin_of_its_louder_raised_or_drifting_copy() {
     let own = examples([1, 400, 40, 40], 1.0, 0);
-    for (gain, offset) in [(2.0, 0.0), (1.0, 90.0)] {
+    for (gain, offset, slope) in [(2.0, 0.0, 0.0), (1.0, 90.0, 0.0), (0.5, -40.0, 9.0)] {
         let (shape, Inputs::Floats(values), targets) = own.clone().into_parts() else {
             unreachable!()
         };
-        let values = values.iter().map(|it| gain * it + offset).collect();
+        let drift = (0..40).cycle().map(|at| offset + slope * at as f32);
+        let values = values.iter().zip(drift).map(|(it, drift)| gain * it + drift).collect();
         let changed = Dataset::new(shape, Inputs::Floats(values), targets).unwrap();
         assert!(have_twins(&changed, Some(&own)));
         assert!(!have_twins(&changed, Some(&examples([1, 400, 40, 40], 1.0, 1))));
