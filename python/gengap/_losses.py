@@ -35,5 +35,7 @@ def predictions_first(loss: Callable[[Any, Any], Any]) -> Callable[[Any, Any], A
             return 3
         return -2 if PREDICTION.search(name) else 2 if LABEL.search(name) else name == "y"
 
-    first, second, *_ = *map(sign, _names(loss)), 0, 0
+    # Beside y_, either could be the labels.
+    names = [] if "y_" in _names(loss) else _names(loss)
+    first, second, *_ = *map(sign, names), 0, 0
     return (lambda one, other: loss(other, one)) if first > second else loss

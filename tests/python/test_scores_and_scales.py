@@ -728,6 +728,25 @@ def test_errors_under_an_accuracys_name_are_refused():
         gengap.rank(runs)
 
 
+@pytest.mark.parametrize("variant", ["acc_class0", "max_error"])
+def test_a_score_of_the_whole_comes_before_one_of_a_part(variant):
+    gap = np.linspace(0.01, 0.2, 12)
+    runs = {"norm": gap, "train_loss": 0.3, "val_loss": 0.3 + gap}
+    runs |= {f"train_{variant}": 0.5, f"val_{variant}": np.resize([0.5, 0.4, 0.6], 12)}
+    assert gengap.rank(pd.DataFrame(runs)).to_pandas().set_index("measure").kendall_tau["norm"] == 1
+
+
+@pytest.mark.parametrize("whole", [1, 100])
+def test_runs_that_did_not_fit_are_known_by_their_accuracy(whole):
+    train = np.resize([1, 0.99, 0.995, 0.98], 16)
+    runs = {
+        "norm": range(16),
+        "train_acc": train * whole,
+        "val_acc": np.linspace(0.9, 0.6, 16) * whole,
+    }
+    assert gengap.rank(pd.DataFrame(runs), max_train_error=0.01).runs == 12
+
+
 def test_a_loss_that_is_called_negative_need_not_be_negated():
     def ranked(name):
         runs = {"norm": gap, f"train_{name}": np.full(12, 0.3), f"val_{name}": 0.3 + gap}

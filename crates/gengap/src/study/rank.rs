@@ -9,7 +9,7 @@ use gengap_formats::table::squeezed;
 use gengap_measures::ranking;
 use serde::Deserialize;
 
-use crate::study::results::{gather, is_from_test_data, read_table};
+use crate::study::results::{gather, is_from_test_data, read_table, training_accuracy};
 use crate::{Error, Observer, Result};
 
 const MAX_RESAMPLES: usize = 10_000;
@@ -28,7 +28,7 @@ pub struct RankOptions {
     /// The settings that were varied [default: in folders, all that vary but the seed]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub settings: Vec<String>,
-    /// Leave out runs whose train_error is above this, such as 0.01
+    /// Leave out runs whose train_error, or 1 − training accuracy, is above this, such as 0.01
     #[arg(long, value_name = "E")]
     pub max_train_error: Option<f64>,
     /// Leave out runs whose train_loss is above this
@@ -116,10 +116,11 @@ impl RankOptions {
         if let Some(resamples) = self.resamples.filter(|&resamples| resamples > MAX_RESAMPLES) {
             bail!("--resamples can be at most {MAX_RESAMPLES}, not {resamples}");
         }
-        for (name, limit) in
-            [("train_error", self.max_train_error), ("train_loss", self.max_train_loss)]
-        {
-            limit.into_iter().try_for_each(|limit| drop_above(results, name, limit))?;
+        if let Some(limit) = self.max_train_error {
+            drop_above(results, &training_errors(results, limit)?, limit)?;
+        }
+        if let Some(limit) = self.max_train_loss {
+            drop_above(results, &column(results, "train_loss")?.clone(), limit)?;
         }
         if !self.settings.is_empty() {
             let mut all =
@@ -212,9 +213,27 @@ impl RankOptions {
     }
 }
 
-fn drop_above(results: &mut Results, name: &str, limit: f64) -> Result<()> {
-    let keep: Vec<bool> =
-        column(results, name)?.values.iter().map(|&value| value <= limit).collect();
+/// The column `train_error`, or else the shares that the training accuracies leave.
+fn training_errors(results: &Results, limit: f64) -> Result<Column> {
+    let (accuracy, whole) = match (column(results, "train_error"), training_accuracy(results)) {
+        (Err(_), Some(found)) => found,
+        (errors, _) => return errors.cloned(),
+    };
+    if limit >= 1.0 {
+        bail!("--max-train-error is a share here, such as 0.01 for an accuracy of 99%");
+    }
+    // Or 1 − 0.99 would exceed 0.01.
+    let values =
+        accuracy.values.iter().map(|it| ((1.0 - it / whole) * 1e6).round() / 1e6).collect();
+    Ok(Column { name: format!("share of errors (by {:?})", accuracy.name), values, status: None })
+}
+
+fn drop_above(
+    results: &mut Results,
+    Column { name, values, .. }: &Column,
+    limit: f64,
+) -> Result<()> {
+    let keep = Vec::from_iter(values.iter().map(|&value| value <= limit));
     let (all, kept) = (keep.len(), keep.iter().filter(|&&kept| kept).count());
     if kept == 0 {
         bail!("no run has a {name} of at most {limit}");

@@ -8,5 +8,5 @@ mod table;
 
 pub use folders::{gather, rows, run_folders};
 pub use rows::{tabulate, write_csv};
-pub use scores::is_from_test_data;
+pub use scores::{is_from_test_data, training_accuracy};
 pub use table::read_table;

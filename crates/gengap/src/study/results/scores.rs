@@ -28,6 +28,7 @@ const SHARES: &[&str] = &[
 ];
 const ERRORS: &[&str] = &["error", "err"];
 const ACCURACIES: &[&str] = &["acc", "accuracy", "acc1"];
+const LIKELIHOODS: &[&str] = &["elbo", "lik", "likelihood", "ll", "loglik", "loglikelihood"];
 const NEGATED: &[&str] = &["neg", "negative", "negated", "minus", "1minus", "d2"];
 /// Words that make a score another one, so that both of a pair must have them.
 const VARIANTS: &[&str] = &[
@@ -163,7 +164,7 @@ pub fn names_both_tasks<'a>(name: &str, values: impl Iterator<Item = &'a str> + 
 }
 
 /// In a logger's table: the places of one score on training data and on other data, and −1 if more of
-/// it is better. An error or an accuracy comes before a loss.
+/// it is better. An error or an accuracy comes before a loss, unless it is that of one class or the like.
 pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
     let names = Vec::from_iter(names.iter().map(|it| without_section(it)));
     let only = |side: &[&str], kind: &[&str]| {
@@ -212,7 +213,7 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         (&["brier"], 1.0),
         (&["score"], -1.0),
     ];
-    kinds.into_iter().find_map(|(kind, sign)| {
+    let pairs = kinds.into_iter().filter_map(|(kind, sign)| {
         // Keras gives the training score no prefix.
         let bare = names.iter().position(|it| kind.contains(&&*it.to_lowercase()));
         // A score can be of any kind, but for scikit-learn's, of which more is better.
@@ -226,12 +227,28 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
             Vec::from_iter(own.symmetric_difference(&other).filter(|it| !is_usual(it)).cloned())
         };
         let sides = [&["test"], &[HELD_OUT, UNSEEN].concat()[..]].map(|side| only(side, kind));
-        let alike =
-            sides.into_iter().flatten().filter(|&at| !has_word(&apart(at).join(" "), &[VARIANTS]));
+        let alike = sides.into_iter().flatten().filter(|&at| !is_variant(&apart(at).join(" ")));
         let test = alike.min_by_key(|&at| apart(at).len())?;
         let [one, other] = [train, test].map(|at| is_reversed(names[at]));
         (train != test && one == other).then_some((train, test, if one { -sign } else { sign }))
-    })
+    });
+    let is_extreme = |name: &str| has_word(name, &[&["max"]]) && has_word(name, &[ERRORS]);
+    pairs.min_by_key(|&(train, ..)| is_variant(names[train]) || is_extreme(names[train]))
+}
+
+fn is_variant(name: &str) -> bool {
+    let is_of_a_class = |word: &String| word.trim_end_matches(char::is_numeric) == "class";
+    has_word(name, &[VARIANTS]) || words(name).iter().any(is_of_a_class)
+}
+
+/// The training accuracy of a logger's table, and its greatest possible value.
+pub fn training_accuracy(results: &Results) -> Option<(&Column, f64)> {
+    let columns = Vec::from_iter(results.columns());
+    let (train, _, sign) = gap_columns(&Vec::from_iter(columns.iter().map(|it| it.name.clone())))?;
+    let train = columns[train];
+    let whole = if train.values.iter().any(|&it| it > 1.0) { 100.0 } else { 1.0 };
+    (sign < 0.0 && has_word(&train.name, &[ACCURACIES]) && !is_variant(&train.name))
+        .then_some((train, whole))
 }
 
 /// An accuracy is often logged in the section of the losses, as `Loss/val_accuracy`.
@@ -280,8 +297,7 @@ fn is_reversed(name: &str) -> bool {
         })
     });
     // A negative likelihood is a loss as it stands.
-    is_subtracted
-        || has_word(name, &[NEGATED]) && !has_word(name, &[&["elbo", "lik", "likelihood", "ll"]])
+    is_subtracted || has_word(name, &[NEGATED]) && !has_word(name, &[LIKELIHOODS])
 }
 
 /// Whether one of two shares is in percent, and the other is not.
