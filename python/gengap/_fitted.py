@@ -13,6 +13,8 @@ from ._trees import binned_at, bins_of, fall_short, need_both, split_between, tr
 # Where neighbours, kernel methods and Gaussian processes keep training rows.
 ROWS = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
 MOST_MEMBERS = 8
+# On fewer examples an honest estimator often makes no error, and fewer leaves recall none.
+FEWEST, FEWEST_LEAVES = 100, 16
 
 
 def _estimator(model: Any) -> Any:
@@ -91,17 +93,17 @@ def check_count(model: Any, trained: int, held: int) -> None:
 
 
 def check_not_recalled(model: Any, predictions: Array, labels: Array) -> None:
-    """Refuses an estimator that knows these labels by heart, and was fitted to just as many."""
-    last = _steps(model)[-1]
-    if (
-        len(labels) in _counts(last)
-        and _rows(last) is None
-        and np.mean(predictions == labels) > 0.98
-    ):
-        raise ValueError(
-            f"its {type(last).__name__} was fitted to {len(labels)} examples, as many as are held "
-            "out, and hardly errs on these, so they may be the same; give its own as data"
-        )
+    """Refuses an estimator that knows these labels by heart, and was fitted to just as many, or to
+    more if it does not err at all. Coarse inputs leave no other trace in it."""
+    last, right = _steps(model)[-1], np.mean(predictions == labels)
+    is_small = 0 < sum(it.n_leaves for it in trees_of(last)) < FEWEST_LEAVES
+    is_flawless = right > 0.995 and len(labels) >= FEWEST and not is_small
+    for count in filter(None, _counts(last) if _rows(last) is None else ()):
+        if count == len(labels) and right > 0.98 or count > len(labels) and is_flawless:
+            raise ValueError(
+                f"its {type(last).__name__} was fitted to {count} examples and hardly errs on the "
+                f"{len(labels)} that are held out, so those may be among them; give its own as data"
+            )
 
 
 def _rows(estimator: Any) -> Any:

@@ -94,7 +94,7 @@ def test_codes_with_a_point_are_an_estimators_classes():
 def test_one_that_counted_as_many_as_are_held_out_needs_its_data():
     halves = (X[:300].round(1), Y[:300]), (X[300:].round(1), Y[300:])
     model = HistGradientBoostingClassifier(min_samples_leaf=2).fit(*halves[0])
-    with pytest.raises(ValueError, match="as many as are held out"):
+    with pytest.raises(ValueError, match="may be among them"):
         gengap.certify(model, holdout=halves[0])
     assert gengap.certify(model, holdout=halves[1]).test.error > 0.35
 

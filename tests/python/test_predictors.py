@@ -10,6 +10,8 @@ import torch
 import transformers
 from gengap.sklearn import DropoutClassifier
 from scipy.stats import beta
+from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from torch import nn
@@ -163,6 +165,25 @@ def test_a_loss_gets_predictions_shaped_as_the_labels_and_gives_one_value_each()
     assert found.test.loss == pytest.approx(0.25)
     with pytest.raises(ValueError, match=r"shape \(100, 100\)"):
         gengap.certify(lambda it: it, loss=lambda p, t: np.abs(p[:, None] - t), **given)
+
+
+def test_a_forest_that_never_errs_on_coarse_inputs_must_show_its_own():
+    x, y = load_digits(return_X_y=True)
+    forest = RandomForestClassifier(20, random_state=0).fit(x[:1200], y[:1200])
+    with pytest.raises(ValueError, match="give its own as data"):
+        gengap.certify(forest, holdout=(x[:1200:3], y[:1200:3]))
+    assert gengap.certify(forest, holdout=(x[1200:], y[1200:])).test.error > 0.05
+
+
+@pytest.mark.parametrize("name", ["patient_id", "subject"])
+def test_a_few_patients_whose_errors_differ_are_groups(name):
+    random, patient = np.random.default_rng(0), np.arange(1600) // 200
+    frame = pd.DataFrame({name: patient, "x": random.normal(size=1600)})
+    frame["y"] = (frame.x > 0) ^ (random.random(1600) < 0.05 + 0.15 * (patient % 2))
+    with pytest.raises(ValueError, match="not independent"):
+        gengap.certify(lambda it: it.x > 0, holdout=frame, label="y", ignore=name)
+    with pytest.raises(ValueError, match="not independent"):
+        gengap.certify(frame.assign(x=frame.x > 0), label="y", ignore=name)
 
 
 def test_overlapping_windows_are_no_documents():

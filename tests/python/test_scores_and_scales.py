@@ -733,7 +733,7 @@ def test_a_score_of_the_whole_comes_before_one_of_a_part(variant):
     gap = np.linspace(0.01, 0.2, 12)
     runs = {"norm": gap, "train_loss": 0.3, "val_loss": 0.3 + gap}
     runs |= {f"train_{variant}": 0.5, f"val_{variant}": np.resize([0.5, 0.4, 0.6], 12)}
-    assert gengap.rank(pd.DataFrame(runs)).to_pandas().set_index("measure").kendall_tau["norm"] == 1
+    assert gengap.rank(pd.DataFrame(runs)).to_pandas().kendall_tau["norm"] == 1
 
 
 @pytest.mark.parametrize("whole", [1, 100])
@@ -744,7 +744,16 @@ def test_runs_that_did_not_fit_are_known_by_their_accuracy(whole):
         "train_acc": train * whole,
         "val_acc": np.linspace(0.9, 0.6, 16) * whole,
     }
-    assert gengap.rank(pd.DataFrame(runs), max_train_error=0.01).runs == 12
+    assert gengap.rank(pd.DataFrame(runs), max_train_error=0.01).ranking[0].runs == 12
+
+
+def test_a_setting_is_one_whether_it_was_logged_in_32_bits_or_in_64():
+    random, rates = np.random.default_rng(0), np.resize([0.1, 0.01, 0.001], 24)
+    runs = pd.DataFrame({"lr": rates, "width": np.arange(24) // 6})
+    runs = runs.assign(norm=random.random(24), gap=random.random(24))
+    mixed = runs.assign(lr=np.where(random.random(24) < 0.5, rates, rates.astype(np.float32)))
+    one, other = (gengap.rank(it, settings=["lr", "width"]).ranking[0] for it in (runs, mixed))
+    assert one.granulated_tau == other.granulated_tau
 
 
 def test_a_loss_that_is_called_negative_need_not_be_negated():

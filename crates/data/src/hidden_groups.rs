@@ -170,12 +170,16 @@ impl Examples {
     }
 }
 
+pub(crate) fn names_classes(name: &str) -> bool {
+    ["label", "class", "target", "categ"].iter().any(|it| squeezed(name).contains(it))
+}
+
 /// Whether a column is called an id or a group, and rows with one value in it share
 /// their label clearly more often than any two. A few values, or noisy labels, are then enough.
 pub(crate) fn are_named_groups(name: &str, cells: impl Iterator<Item = (f64, u64)>) -> bool {
     let has = |words: &[&str]| words.iter().any(|it| squeezed(name).contains(it));
     if !(names_examples(name) || names_owners(name) || has(&["group", "user", "customer"]))
-        || has(&["label", "class", "target", "categ"])
+        || names_classes(name)
     {
         return false;
     }

@@ -1,11 +1,11 @@
-//! Groups that nobody named beside a predictor's results, known by the values in a column and
-//! not by its name.
+//! Groups beside a predictor's results that nobody gave as such, known by the values in a column.
 
 use gengap_core::stats::ends;
 use gengap_core::{Error, Result};
 use itertools::Itertools;
 
-use crate::hidden_groups::{FEWEST, are_groups};
+use crate::bookkeeping::names_owners;
+use crate::hidden_groups::{FEWEST, are_groups, are_named_groups, names_classes};
 use crate::id_readings::IdColumn;
 use crate::options::IF_NATURAL;
 use crate::sheet::Entry;
@@ -35,14 +35,15 @@ impl Candidates {
 
     /// The objection to a column whose many values each have a class, or a mean loss, of their own.
     pub fn objection(self, classes: &[usize], losses: &[Vec<f64>]) -> Option<String> {
-        let fewest = FEWEST.max(1 + classes.iter().take(ROWS).unique().count());
-        let names_groups = |ids: &[f64]| {
+        let count = classes.iter().take(ROWS).unique().count();
+        let names_groups = |(name, ids): &(String, Vec<f64>)| {
             let cells = ids.iter().zip(classes).map(|(&id, &class)| (id, class as u64));
-            are_groups(cells, ids.len(), false)
-                || losses.iter().any(|losses| have_own_means(ids, losses, fewest))
+            is_of_owners(name) && are_named_groups(name, cells.clone())
+                || are_groups(cells, ids.len(), false)
+                || losses.iter().any(|losses| have_own_means(name, ids, losses, count))
         };
         let mut readings = self.columns.into_iter().flat_map(|it| it.1.readings());
-        let (name, _) = readings.find(|it| names_groups(&it.1))?;
+        let (name, _) = readings.find(names_groups)?;
         Some(about_groups(&name))
     }
 }
@@ -59,22 +60,31 @@ impl UnnamedIds {
 
     /// Refuses the examples' `losses` if they gather by an id with more values than the `classes`.
     pub fn check(&self, losses: &[f64], classes: Option<usize>) -> Result<()> {
-        let fewest = FEWEST.max(1 + classes.unwrap_or(0));
-        let found = self.0.iter().find(|it| have_own_means(&it.1, losses, fewest));
+        let found =
+            self.0.iter().find(|it| have_own_means(&it.0, &it.1, losses, classes.unwrap_or(0)));
         found.map_or(Ok(()), |it| Err(Error::input(about_groups(&it.0))))
     }
 }
 
 fn about_groups(name: &str) -> String {
     format!(
-        "each of the many values of column {name:?} has a label or a mean loss of its own, as one patient's \
+        "each of the values of column {name:?} has a label or a mean loss of its own, as one patient's \
          rows have, so the rows are not independent; name the groups with --group; {IF_NATURAL}"
     )
 }
 
+/// Whether this is a whole column that is called an id or a group, and no part of one.
+fn is_of_owners(name: &str) -> bool {
+    let name = name.split_once(" (").map_or(name, |it| it.0);
+    names_owners(name) && !names_classes(name) && !name.contains(", ")
+}
+
 /// Whether the mean losses of neighbouring ids differ far more than chance explains. Those of a
-/// quantity, such as a confidence, change slowly with it.
-fn have_own_means(ids: &[f64], losses: &[f64], fewest: usize) -> bool {
+/// quantity, such as a confidence, change slowly with it. Under the `name` of an id, a few values and
+/// any clear difference suffice, since many rows each make much of a small one.
+fn have_own_means(name: &str, ids: &[f64], losses: &[f64], classes: usize) -> bool {
+    let (fewest, least_share, spreads) =
+        if is_of_owners(name) { (3, 0.0, 6.0) } else { (FEWEST, BETWEEN, 12.0) };
     let cells = ids.iter().zip(losses).filter(|it| !it.0.is_nan());
     let cells = Vec::from_iter(cells.sorted_unstable_by(|a, b| a.0.total_cmp(b.0)));
     let levels = cells.chunk_by(|a, b| a.0 == b.0).filter(|it| it.len() > 1);
@@ -84,7 +94,7 @@ fn have_own_means(ids: &[f64], losses: &[f64], fewest: usize) -> bool {
         (level.len() as f64, mean, level.iter().map(|it| (it.1 - mean).powi(2)).sum::<f64>())
     }));
     let (count, rows) = (levels.len() as f64, levels.iter().map(|it| it.0).sum::<f64>());
-    if levels.len() < fewest || 2.0 * rows <= ids.len() as f64 {
+    if levels.len() < fewest.max(1 + classes) || 2.0 * rows <= ids.len() as f64 {
         return false;
     }
     let within = levels.iter().map(|it| it.2).sum::<f64>() / (rows - count);
@@ -97,8 +107,8 @@ fn have_own_means(ids: &[f64], losses: &[f64], fewest: usize) -> bool {
     let between = excess / (2.0 * weights);
     // Where large losses are rare, a few may share an id by chance.
     let [least, most] = ends(cells.iter().map(|it| *it.1));
-    let noise = 12.0 * count.sqrt() * within + 5.0 * (most - least).powi(2);
-    between > BETWEEN * (between + within) && excess > noise
+    let noise = spreads * (count.sqrt() * within + 5.0 / 12.0 * (most - least).powi(2));
+    between > least_share * (between + within) && excess > noise
 }
 
 #[cfg(test)]
@@ -118,16 +128,37 @@ mod tests {
             };
             for _ in 0..100 {
                 for chance in [0.002, 0.02, 0.3] {
-                    assert!(!have_own_means(&ids, &errors(&|_| chance), FEWEST));
+                    assert!(!have_own_means("site", &ids, &errors(&|_| chance), 2));
                 }
                 let rising = errors(&|id| id as f64 / groups as f64);
-                assert!(!have_own_means(&ids, &rising, FEWEST));
+                assert!(!have_own_means("site", &ids, &rising, 2));
             }
             assert!(have_own_means(
+                "site",
                 &ids,
                 &errors(&|id| if id % 5 == 2 { 0.9 } else { 0.02 }),
-                FEWEST
+                2
             ));
+        }
+    }
+
+    #[test]
+    fn under_the_name_of_an_id_a_few_values_and_small_differences_suffice() {
+        let mut stream = stream(0, "patients", 0);
+        for groups in [4, 14, 40] {
+            let ids = Vec::from_iter((0..groups * 300).map(|at| f64::from(at / 300)));
+            let mut errors = |spread: f64| {
+                let draw = |id: &f64| f64::from(stream.random_bool(0.1 + spread * (id % 2.0)));
+                Vec::from_iter(ids.iter().map(draw))
+            };
+            let (alike, unlike) = (errors(0.0), errors(0.2));
+            for name in ["patient_id", "subject (no input)"] {
+                assert!(
+                    have_own_means(name, &ids, &unlike, 2)
+                        && !have_own_means(name, &ids, &alike, 2)
+                );
+            }
+            assert!(["age", "class_id"].iter().all(|it| !have_own_means(it, &ids, &unlike, 2)));
         }
     }
 }

@@ -270,7 +270,7 @@ pub fn outcomes(
         if 10 * strange > rows {
             refuse!(
                 path,
-                "column {name:?} has other classes than the labels, in {strange} of {rows} rows; write both alike, or --ignore a column that is no predictor's"
+                "column {name:?} has other classes than the labels, in {strange} of {rows} rows; write both alike, or give a column that is no predictor's to --group or --ignore"
             );
         } else if is_renamed {
             refuse!(

@@ -117,8 +117,11 @@ pub fn read_table(
             });
         }
         for (&index, levels) in settings.iter().zip(&mut levels) {
-            // 0.10 and 1e-1 are one value, and so are `SGD` and `sgd`.
+            // 0.10, 1e-1 and its 32 bits' 0.10000000149 are one value, and so are `SGD` and `sgd`.
             levels.push(match row.cell(index) {
+                Cell::Number(number) if number.fract() != 0.0 && (number as f32).is_normal() => {
+                    (number as f32).to_string()
+                }
                 Cell::Number(number) if number.abs() < 1e15 => (number + 0.0).to_string(),
                 _ => folded(row.text(index)).into_owned(),
             });
