@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ._applied import tensors_of
 from ._forward import LAYERS
+from ._trace import tensors_of
 
 # Besides the layers, what takes activations and is no part of them.
 TAKERS = ("addmm", "bmm", "einsum", "gru", "lstm", "rnn", "attention", "conv_transpose")

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ._applied import Trace, traced
 from ._inputs import feeds, parts_of, tensors_in
 from ._outputs import PEEKS, SQUASHES, Calls, agree, main_key, part, rows, same
+from ._trace import Trace, traced
 
 MISFITS = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
 LAYERS = ("linear", "conv1d", "conv2d", "conv3d", "matmul", "__matmul__", "mm", "embedding")

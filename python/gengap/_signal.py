@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ._applied import ALL_PRODUCTS, MATRIX_PRODUCTS, PRODUCTS, tensors_of
+from ._trace import ALL_PRODUCTS, MATRIX_PRODUCTS, PRODUCTS, tensors_of
 
 TIMES = ("mul", "rmul", "imul", "multiply")
 OVER = ("div", "truediv", "itruediv", "divide", "true_divide")

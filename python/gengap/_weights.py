@@ -96,7 +96,7 @@ def in_effect(module: Any, state: Mapping[str, Any]) -> dict[str, Any]:
 
 def _merged(layer: Any, prefix: str, state: dict[str, Any]) -> dict[str, Any]:
     """`state`, with the weights that a layer of PEFT applies in place of its parts."""
-    from ._applied import tensors_of
+    from ._trace import tensors_of
 
     own = {name.removeprefix(prefix): it for name, it in state.items() if name.startswith(prefix)}
     if not any(name.startswith("base_layer.") for name in own):
