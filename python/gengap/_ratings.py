@@ -171,9 +171,12 @@ def _extent(part: Any) -> float:
 
 def _unpivoted(given: Any) -> Any:
     """A row for each cell that is not NaN, if both axes of a frame have names, as `pivot` gives,
-    or for each value of a series whose index has two levels."""
+    or for each value of a series whose index has two levels. Two named levels become columns."""
     if is_a(given, "pandas", "Series") and given.index.nlevels == 2:
         return given.dropna().rename("rating").reset_index()
+    levels = given.index.names if is_a(given, "pandas", "DataFrame") else []
+    if len(levels) == 2 and all(it and it not in given.columns for it in levels):
+        return given.reset_index()
     is_pivoted = is_a(given, "pandas", "DataFrame") and given.index.name and given.columns.name
     if not is_pivoted or given.empty:
         return given

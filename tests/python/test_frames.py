@@ -93,10 +93,11 @@ def test_a_pivoted_frame_is_its_ratings(axes):
     assert np.array_equal(*(it.predict(rows.user, rows.item) for it in (one, other)))
 
 
-def test_a_stacked_series_is_its_ratings():
+@pytest.mark.parametrize("columns", ["stars", ["stars"]])
+def test_a_stacked_series_or_frame_is_its_ratings(columns):
     users, items = np.divmod(np.sort(np.random.default_rng(0).permutation(600)[:400]), 30)
     rows = pd.DataFrame({"item": items, "user": users + 100, "stars": (users + items) % 5 + 1.0})
-    stacked = rows.set_index(["item", "user"]).stars
+    stacked = rows.set_index(["item", "user"])[columns]
     one, other = (gengap.complete(it, quiet=True) for it in (rows, stacked))
     assert np.array_equal(*(it.predict(rows.user, rows.item) for it in (one, other)))
 
