@@ -24,6 +24,7 @@ from ._call import is_path
 from ._datasets import check_codes_agree, plain
 from ._ids import groups_beside, id_columns, marks_training, pair_ids
 from ._listing import check_agree
+from ._totals import check_no_totals
 
 # Converting this many values at a time keeps the extra memory small, and in the cache.
 PIECE = 1 << 18
@@ -81,6 +82,7 @@ class Frame:
 
     def __init__(self, frame: Any, labels: Any = None) -> None:
         check_is_no_other_table(frame)
+        check_no_totals(frame)
         if is_a(frame, "polars", "DataFrame"):
             items = [(it.name, it) for it in frame.get_columns()]
         else:

@@ -30,6 +30,7 @@ from ._digest import digest, prose
 from ._examples import Pieces, with_group
 from ._ids import groups_beside, marks_training, pair_ids, telling_levels
 from ._losses import predictions_first, takes_probabilities
+from ._totals import check_no_totals
 from ._weights import is_module
 
 BATCH = 4096
@@ -79,6 +80,7 @@ class Examples:
             )
         ids = dict(batches.ids) if batches else pair_ids(x, y)
         if is_frame(x):
+            check_no_totals(x)
             label = options.get("label") if y is None else None
             if label is None and y is None and labelled:
                 raise ValueError("name the frame's label column with label")

@@ -58,7 +58,9 @@ def stored(source: Any, options: dict[str, Any]) -> Iterator[Any]:
             )
             frame = needed("pandas", "pandas").DataFrame(columns)
             frame = frame.assign(**{key: frame.apply(it, axis=1) for key, it in measures.items()})
-            frame.to_csv(path, index=any(frame.index.names))
+            # A row's name may show that it is a total.
+            has_words = frame.index.nlevels == 1 and any(isinstance(it, str) for it in frame.index)
+            frame.to_csv(path, index=any(frame.index.names) or has_words)
         with calling(path, name):
             yield path
 

@@ -93,6 +93,32 @@ def test_a_pivoted_frame_is_its_ratings(axes):
     assert np.array_equal(*(it.predict(rows.user, rows.item) for it in (one, other)))
 
 
+SUMMARIES = {
+    "total": lambda it: it.sum().to_frame("Total").T,
+    "described": lambda it: it.describe(),
+    "spread": lambda it: it.agg(["std"]),
+}
+
+
+@pytest.mark.parametrize("summary", SUMMARIES)
+def test_no_total_or_statistic_in_a_frame_or_its_files_is_an_example(summary, tmp_path):
+    clean = pd.DataFrame(np.random.default_rng(0).random((90, 3)), columns=["a", "b", "target"])
+    frame = pd.concat([clean, SUMMARIES[summary](clean)]).rename(index=str)
+    with pytest.raises(ValueError, match=r"row 90 .* a total or a statistic"):
+        gengap.train(frame, "linear")
+    with pytest.raises(ValueError, match="a total or a statistic"):
+        gengap.certify(frame[["a"]].add_prefix("loss_"), range=(0, 99))
+    with pytest.raises(ValueError, match="a total or a statistic"):
+        gengap.certify(lambda it: it.a, holdout=frame, label="target", range=(0, 99))
+    frame.to_parquet(tmp_path / "table.parquet")
+    run = gengap.train(tmp_path / "table.parquet", "linear", epochs=1, quiet=True)
+    assert run.train.examples + run.test.examples == 90
+    assert gengap.rank(frame, target="target", resamples=0).ranking[0].runs == 90
+    if summary != "spread":
+        with pytest.raises(ValueError, match="a total or a statistic"):
+            gengap.train(frame.reset_index(drop=True), "linear")
+
+
 @pytest.mark.parametrize("columns", ["stars", ["stars"]])
 def test_a_stacked_series_or_frame_is_its_ratings(columns):
     users, items = np.divmod(np.sort(np.random.default_rng(0).permutation(600)[:400]), 30)

@@ -4,7 +4,7 @@ use std::path::Path;
 
 pub use crate::run::pages::{comparison_page, page};
 use gengap_core::memory;
-use gengap_formats::table::Table;
+use gengap_formats::table::{SUMS_UP, Table, summary_row};
 pub use gengap_formats::weights::{ALL_APPLIED, may_be_left_out};
 pub use gengap_report::{comparison_table, history_page, ranking_table, table};
 use serde::Serialize;
@@ -75,4 +75,12 @@ pub fn study_table(summary: StudySummary) -> String {
 /// A result as the command's `--json` has it.
 pub fn json(result: &impl Serialize) -> Result<String> {
     serde_json::to_string(result).map_err(Error::failed)
+}
+
+/// Refuses a frame with a row that sums up others. `titles` has each row's name, or is empty.
+pub fn check_no_totals(titles: &[String], columns: &[Vec<f64>]) -> Result<()> {
+    summary_row(titles, columns).map_or(Ok(()), |row| {
+        let place = format!("row {row} (counting from 0)");
+        Err(Error::input(SUMS_UP).at(place).in_file("(data frame in memory)"))
+    })
 }

@@ -122,6 +122,12 @@ fn may_be_left_out(name: &str) -> bool {
 }
 
 #[pyfunction]
+fn check_no_totals(titles: Vec<String>, columns: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
+    let columns = columns.iter().map(lend::copied).collect::<PyResult<Vec<_>>>()?;
+    bindings::check_no_totals(&titles, &columns).map_err(raised)
+}
+
+#[pyfunction]
 fn mark_training(texts: Vec<String>) -> bool {
     gengap_data::mark_training(&texts)
 }
@@ -155,6 +161,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bindings::install(&Interpreter);
     gengap_data::backbone::install(&backbone::InPython);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(check_no_totals, module)?)?;
     module.add_function(wrap_pyfunction!(mark_training, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(commands::call, module)?)?;

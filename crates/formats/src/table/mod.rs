@@ -50,6 +50,7 @@ use split::{BadRow, Cells, count_line_breaks, line_at};
 pub use text::read_text;
 use text::{MAX_ROW, Text};
 use totals::Totals;
+pub use totals::{SUMS_UP, summary_row};
 
 use crate::diagnosis::truncated;
 use crate::source::Source;
@@ -115,6 +116,7 @@ impl Table {
         let mut table = Self::from_bytes(name, "0\n")?;
         table.next_row()?;
         (table.layout.names, table.layout.has_header) = (names, true);
+        table.totals = Totals::default();
         Ok(table)
     }
 
@@ -258,17 +260,35 @@ impl Table {
     /// As [`Self::next_row`], for a caller that asks [`Row::is_ragged`] before it reads a cell.
     #[inline]
     pub fn next_row_even_if_ragged(&mut self) -> Result<Option<Row<'_>>> {
-        let found = match &mut self.records {
-            Some(records) => {
-                self.cells.blank(self.layout.index_cells + self.layout.names.len());
-                let found = records.next(&mut self.cells);
-                self.line = records.place();
-                found.map_err(|error| error.in_file(&self.path))
-            }
+        let found = match self.records {
+            Some(_) => self.advance_in_records(),
             None if self.market.is_some() => self.advance_in_market(),
             None => self.advance(),
         };
         Ok(found?.then_some(Row { table: self }))
+    }
+
+    #[inline]
+    fn advance_in_records(&mut self) -> Result<bool> {
+        while let Some(records) = &mut self.records {
+            self.cells.blank(self.layout.index_cells + self.layout.names.len());
+            let found = records.next(&mut self.cells);
+            self.line = records.place();
+            if !found.map_err(|error| error.in_file(&self.path))? {
+                break;
+            } else if !self.is_summary() {
+                return Ok(true);
+            }
+            self.passed[0].push(self.line);
+            self.empty.push(self.line);
+        }
+        self.end()
+    }
+
+    fn end(&mut self) -> Result<bool> {
+        let Some(line) = self.totals.left_in() else { return Ok(false) };
+        self.line = line;
+        Err(self.error(SUMS_UP))
     }
 
     #[inline]
@@ -278,9 +298,7 @@ impl Table {
             let lines = &self.text.lines;
             if start == lines.len() {
                 if self.text.ended {
-                    let Some(line) = self.totals.at_top() else { return Ok(false) };
-                    self.line = line;
-                    return Err(self.error("this row is the total of those below it; delete it"));
+                    return self.end();
                 }
                 self.refill()?;
                 continue;
@@ -342,9 +360,14 @@ impl Table {
         let mut totals = std::mem::take(&mut self.totals);
         let mut cells = (0..self.cells.len()).map(|at| self.cells.get(&self.text.lines, at));
         let first = cells.find(|cell| !cell.is_empty()).unwrap_or_default();
-        let rest = &self.text.lines[self.next.0..];
-        let is_last = || !rest.contains(char::is_alphanumeric);
-        let is_summary = totals.sums_up(Row { table: self }, first, is_last);
+        let is_last = || {
+            self.records.is_none()
+                && !self.text.lines[self.next.0..].contains(char::is_alphanumeric)
+        };
+        let row = Row { table: self };
+        let numbers = (0..self.names().len()).map(|at| row.cell(at).number());
+        let is_summary =
+            totals.sums_up(self.line, first, (!row.is_ragged()).then_some(numbers), is_last);
         self.totals = totals;
         is_summary
     }

@@ -190,7 +190,21 @@ fn totals_are_told_by_their_numbers() {
     for category in ["total,4,5", "sum,4,5", "average,4,5"] {
         assert_eq!(count(format!("{head}{rows}{category}\n")), 4, "{category}");
     }
-    refused(&format!("{head}Total,9,60\n{rows}"), "line 2: this row is the total");
+    refused(&format!("{head}Total,9,60\n{rows}"), "line 2: this row seems to be a total");
+}
+
+#[test]
+fn no_total_is_an_example_whatever_its_name_and_place() {
+    let rows = |range: std::ops::Range<u32>| {
+        range.map(|at| format!("x,{at},{}.5\n", at * at % 7)).join("")
+    };
+    let (head, first, second) = ("k,a,b\n", rows(0..12), rows(12..24));
+    let named = format!("{head}{first}North Total,66,29\n{second}Total South,210,30\n");
+    assert_eq!(read(named).unwrap().len(), 25);
+    refused(&format!("{head}{first}Nord,66,29\n{second}"), "line 14: this row seems");
+    refused(&format!("{head}Gesamt,66,29\n{first}"), "line 2: this row seems");
+    refused(&format!("{head}{second},12,12\n,3,1\n"), "line 14: this row seems");
+    refused(&format!("{head}{}mean,5.5,2.4\nstd,3.4,1.5\n", first.repeat(8000)), "this row seems");
 }
 
 #[test]

@@ -1,12 +1,14 @@
 //! Telling a spreadsheet's rows of totals and averages from examples.
 
-use super::Row;
-
+pub const SUMS_UP: &str =
+    "this row seems to be a total or a statistic of the others; delete all such rows";
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "total:"];
 /// These count as statistics right below another one.
 const QUANTILES: [&str; 4] = ["median", "25%", "50%", "75%"];
 /// Sums are kept of this many cells. Past them, only its name and its place mark a total.
 const MAX_CELLS: usize = 1 << 18;
+/// Statistics stand among this many last rows, as the eight of pandas' `describe` do.
+const LAST_ROWS: usize = 10;
 
 /// How coarsely a statistic may be rounded, in a row that has its name and in one that has none.
 const NAMED: f64 = 0.5;
@@ -37,6 +39,9 @@ fn statistics(name: &str, [sum, squares, least, most]: [f64; 4], count: f64) -> 
 
 #[derive(Clone, Default)]
 pub(super) struct Totals {
+    /// Whether sums are kept past [`MAX_CELLS`].
+    is_whole: bool,
+    rows: usize,
     all: Sums,
     /// Of the rows since the last subtotal.
     block: Sums,
@@ -44,8 +49,12 @@ pub(super) struct Totals {
     is_category: bool,
     /// The names of statistics that examples have started with.
     categories: Vec<String>,
-    /// The line and the numbers of the first row, if it starts so.
-    top: Option<(u64, Vec<f64>)>,
+    /// The line and the numbers of the first row, and whether it starts with one of [`TOTALS`].
+    top: Option<(u64, Vec<f64>, bool)>,
+    /// The line of a row without such a name that is the sum of all above it.
+    subtotal: Option<u64>,
+    /// The line of a row that is a statistic if the table has no more than so many rows.
+    doubted: Option<(u64, usize)>,
 }
 
 impl Sums {
@@ -71,7 +80,32 @@ impl Sums {
             let deviation = ((squares - sum * sum / count) / count).sqrt();
             (number - sum / count).abs() <= 0.005 * deviation.max((10.0 * deviation).min(1.0))
         };
-        varying.clone().count() > 1 && varying.clone().all(is_mean)
+        varying.clone().all(is_mean) && varying.count() > 1
+    }
+
+    /// Whether one of `numbers` lies outside its column's range. A lone 1 among zeros is their sum too.
+    fn exceeds(&self, numbers: &[f64]) -> bool {
+        numbers.iter().zip(&self.columns).any(|(it, sums)| !(sums[2]..=sums[3]).contains(it))
+    }
+
+    /// Whether so many `times` the `numbers` are exactly the sums, and two have too many digits for chance.
+    fn is_sum(&self, numbers: &[f64], times: f64) -> bool {
+        let filled = numbers.iter().zip(&self.columns).filter(|it| it.0.is_normal());
+        let is_extreme = |(it, sums): (&f64, &[f64; 4])| *it <= sums[2] || *it >= sums[3];
+        filled.clone().all(|(it, sums)| (times * it - sums[0]).abs() <= 1e-5 * it.abs())
+            && filled.clone().filter(|it| it.0.abs() >= 20.0 || it.0.fract() != 0.0).count() > 1
+            && filled.clone().any(is_extreme)
+            && (times > 1.0 || self.exceeds(numbers))
+            // Or one row alone would fill these columns.
+            && filled.clone().any(|(it, sums)| sums[1] != times * it * it)
+    }
+
+    /// Whether `numbers` are the count of rows in two columns or more that vary, and in all that do.
+    fn is_count(&self, numbers: &[f64]) -> bool {
+        let count = self.rows as f64;
+        let varying = numbers.iter().zip(&self.columns).filter(|(_, it)| it[2] < it[3]);
+        varying.clone().all(|it| *it.0 == count)
+            && varying.filter(|(_, sums)| (sums[3] - count).abs() > 1.0).count() > 1
     }
 
     fn add(&mut self, numbers: &[f64]) {
@@ -85,61 +119,110 @@ impl Sums {
 }
 
 impl Totals {
-    /// Whether `row` sums up the rows above it. If not, it is counted among them.
+    /// Whether the row at `line`, whose `first` text and numbers these are, sums up the rows above
+    /// it. If not, it is counted among them.
     #[inline]
-    pub fn sums_up(&mut self, row: Row, first: &str, is_last: impl Fn() -> bool) -> bool {
-        let is_named = |words: &[&str]| words.iter().any(|word| first.eq_ignore_ascii_case(word));
-        let (is_total, rows) = (is_named(&TOTALS), self.all.rows);
-        if is_total && !self.is_category && rows >= 20 && is_last() {
+    pub fn sums_up(
+        &mut self,
+        line: u64,
+        first: &str,
+        numbers: Option<impl ExactSizeIterator<Item = Option<f64>>>,
+        is_last: impl Fn() -> bool,
+    ) -> bool {
+        let is_total = TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word));
+        if is_total && !self.is_category && self.rows >= 20 && is_last() {
             return true;
         }
-        let width = row.table.names().len();
-        if rows * width < MAX_CELLS && !row.is_ragged() {
-            let number = |at| row.cell(at).number().filter(|it| it.abs() < 1e15).unwrap_or(0.0);
-            let numbers: Vec<f64> = (0..width).map(number).collect();
-            let name = first.to_lowercase();
-            let is_summary = if is_named(&QUANTILES) {
-                rows >= 3 && self.block.rows == 0
-            } else if !statistics(&name, [0.0; 4], 2.0).is_empty() {
-                let share = self
-                    .all
-                    .share_in(&numbers, &name, NAMED)
-                    .max(self.block.share_in(&numbers, &name, NAMED));
-                let is_new = !self.categories.contains(&name);
-                self.categories.extend((is_new && share <= 0.5).then_some(name));
-                is_new && !self.is_category && share > 0.5
-            } else {
-                let filled = || numbers.iter().filter(|number| number.is_normal()).count();
-                // A lone 1 in a column of zeros is that column's sum too.
-                let exceeds = || {
-                    numbers
-                        .iter()
-                        .zip(&self.all.columns)
-                        .any(|(it, sums)| !(sums[2]..=sums[3]).contains(it))
-                };
-                let is_sum = || {
-                    filled() > 1 && exceeds() && self.all.share_in(&numbers, "sum", UNNAMED) == 1.0
-                };
-                rows >= 10 && is_last() && (is_sum() || self.all.is_centre(&numbers))
+        let is_word = first.len() < 12 && first.starts_with(char::is_alphabetic);
+        let name = if is_word { first.to_lowercase() } else { String::new() };
+        let is_statistic = is_word && !statistics(&name, [0.0; 4], 2.0).is_empty();
+        if let Some(numbers) =
+            numbers.filter(|it| self.is_whole || self.rows * it.len() < MAX_CELLS)
+        {
+            let numbers =
+                Vec::from_iter(numbers.map(|it| it.filter(|it| it.abs() < 1e15).unwrap_or(0.0)));
+            let is_summary = match is_statistic {
+                true => self.is_statistic(&numbers, name),
+                false => self.is_other_summary(&numbers, first, is_last),
             };
             if is_summary {
                 self.block = Sums::default();
                 return true;
             }
+            if self.all.rows >= 10 && self.all.is_sum(&numbers, 1.0) {
+                self.subtotal.get_or_insert(line);
+            } else if self.all.rows >= 10
+                && (self.all.is_centre(&numbers) || self.all.is_count(&numbers))
+            {
+                self.doubted = Some((line, self.rows + LAST_ROWS));
+            }
             self.all.add(&numbers);
             self.block.add(&numbers);
-            if is_total && rows == 0 {
-                self.top = Some((row.line(), numbers));
+            if self.rows == 0 {
+                self.top = Some((line, numbers, is_total));
             }
+        } else if is_statistic && !self.categories.contains(&name) {
+            self.categories.push(name);
+            self.doubted = Some((line, self.rows + LAST_ROWS));
+        }
+        self.rows += 1;
+        if is_total && !self.is_category && self.rows > 20 {
+            self.doubted = Some((line, self.rows));
         }
         self.is_category |= is_total;
         false
     }
 
-    /// Once every row is read: the line of a first row that turned out to be the others' total.
-    pub fn at_top(&self) -> Option<u64> {
-        let (line, numbers) = self.top.as_ref()?;
-        let doubled: Vec<f64> = numbers.iter().map(|number| 2.0 * number).collect();
-        (self.all.share_in(&doubled, "sum", NAMED) > 0.5).then_some(*line)
+    fn holds(&self, numbers: &[f64], name: &str) -> bool {
+        [&self.all, &self.block].iter().any(|it| it.share_in(numbers, name, NAMED) > 0.5)
     }
+
+    /// Whether `numbers` are the statistic `name`, which has named no category before.
+    fn is_statistic(&mut self, numbers: &[f64], name: String) -> bool {
+        let (is_new, holds) = (!self.categories.contains(&name), self.holds(numbers, &name));
+        self.categories.extend((is_new && !holds).then_some(name));
+        is_new && holds && !self.is_category
+    }
+
+    fn is_other_summary(&self, numbers: &[f64], first: &str, is_last: impl Fn() -> bool) -> bool {
+        if QUANTILES.iter().any(|word| first.eq_ignore_ascii_case(word)) {
+            return self.rows >= 3 && self.block.rows == 0;
+        }
+        let says_total = |word: &str| TOTALS.iter().any(|it| word.eq_ignore_ascii_case(it));
+        if first.split(' ').any(says_total) && self.block.exceeds(numbers) {
+            return self.holds(numbers, "sum");
+        }
+        let is_sum = || {
+            numbers.iter().filter(|number| number.is_normal()).count() > 1
+                && self.all.exceeds(numbers)
+                && self.all.share_in(numbers, "sum", UNNAMED) == 1.0
+        };
+        self.rows >= 10 && is_last() && (is_sum() || self.all.is_centre(numbers))
+    }
+
+    /// Once every row is read: the line of a row that was counted, and turned out to sum up others.
+    pub fn left_in(&self) -> Option<u64> {
+        let top = self.top.as_ref().filter(|(_, numbers, is_named)| match is_named {
+            true => {
+                let doubled = Vec::from_iter(numbers.iter().map(|number| 2.0 * number));
+                self.all.share_in(&doubled, "sum", NAMED) > 0.5
+            }
+            false => self.all.rows > 10 && self.all.is_sum(numbers, 2.0),
+        });
+        let doubted = self.doubted.filter(|&(_, most)| self.rows <= most);
+        top.map(|it| it.0).or(self.subtotal).or(doubted.map(|it| it.0))
+    }
+}
+
+/// The first row of a frame that sums up others. `titles` has each row's name, or is empty.
+pub fn summary_row(titles: &[String], columns: &[Vec<f64>]) -> Option<usize> {
+    let (mut totals, rows) =
+        (Totals { is_whole: true, ..Totals::default() }, columns.first()?.len());
+    let found = (0..rows).find(|&row| {
+        let (title, numbers) = (titles.get(row), columns.iter().map(|it| it.get(row).copied()));
+        totals.sums_up(row as u64, title.map_or("", |it| it.trim()), Some(numbers), || {
+            row + 1 == rows
+        })
+    });
+    found.or_else(|| totals.left_in().map(|row| row as usize))
 }
