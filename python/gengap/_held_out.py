@@ -23,7 +23,7 @@ from ._arrays import (
     target_names,
     text,
 )
-from ._batches import Batches, is_loader
+from ._batches import Batches, is_loader, is_pair
 from ._call import is_path
 from ._datasets import plain
 from ._digest import digest, prose
@@ -66,6 +66,7 @@ class Examples:
     @classmethod
     def of(cls, data: Any, options: Mapping[str, Any], groups: Any, labelled: bool) -> "Examples":
         group = groups if isinstance(groups, str) else options.get("group")
+        data = tuple(data) if labelled and is_pair(data) else data
         data = with_group(plain(data, options.get("label")), group)
         batches = Batches(data).gathered(BATCH) if is_loader(data) else None
         if batches and isinstance(first := batches.first(BATCH)[0], Mapping):

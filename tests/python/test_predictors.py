@@ -186,6 +186,13 @@ def test_a_few_patients_whose_errors_differ_are_groups(name):
         gengap.certify(frame.assign(x=frame.x > 0), label="y", ignore=name)
 
 
+def test_a_fold_is_no_predictor_and_a_list_of_two_is_a_pair():
+    x, y = load_digits(return_X_y=True)
+    with pytest.raises(ValueError, match="no predictor's"):
+        gengap.compare(pd.DataFrame({"y": y, "own": y, "fold": np.arange(len(y)) % 3}), label="y")
+    assert gengap.certify(lambda it: [0] * len(it), holdout=[x, y]).test.error == (y > 0).mean()
+
+
 def test_overlapping_windows_are_no_documents():
     config = transformers.GPT2Config(vocab_size=99, n_embd=8, n_layer=1, n_head=1, n_positions=32)
     model, text = transformers.GPT2LMHeadModel(config), torch.randint(99, (1600,))

@@ -3,6 +3,8 @@
 use gengap_core::{Result, bail};
 use gengap_formats::names::{has_word, words};
 
+use crate::bookkeeping::BOOKKEEPING;
+
 const SCORES: &[&str] = &[
     "acc",
     "accuracy",
@@ -97,9 +99,17 @@ pub(crate) fn check_are_losses(
     Ok(())
 }
 
-/// Refuses columns beside the labels that seem to say how good a prediction was. A model may be named
+/// Refuses columns beside the labels that seem to say where a prediction is from, or how good it was. A model may be named
 /// after its loss, as `focal_loss` is.
 pub(crate) fn check_are_predictions(names: &[String]) -> Result<()> {
+    let keeps_books = |name: &&String| {
+        BOOKKEEPING.iter().chain(&["seed", "epoch"]).any(|it| name.eq_ignore_ascii_case(it))
+    };
+    if let Some(name) = names.iter().find(keeps_books) {
+        bail!(
+            "column {name:?} seems to be no predictor's; leave it out with --ignore, or rename it"
+        );
+    }
     let results = [SCORES, UNBOUNDED, MISTAKES];
     let is_result = |name: &&String| {
         has_word(name, &[&["correct", "error", "incorrect", "misclassified", "wrong"]])
