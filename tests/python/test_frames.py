@@ -93,6 +93,20 @@ def test_a_pivoted_frame_is_its_ratings(axes):
     assert np.array_equal(*(it.predict(rows.user, rows.item) for it in (one, other)))
 
 
+@pytest.mark.parametrize("column", ["a", "target"])
+def test_thousands_in_a_frames_texts_are_no_decimals(column):
+    frame = pd.DataFrame(np.random.default_rng(0).random((90, 2)) * 5000, columns=["a", "target"])
+    frame = frame.round()
+
+    def train(form):
+        written = frame.assign(**{column: frame[column].map(form.format)})
+        return gengap.train(written, "linear", epochs=1, quiet=True).test.rmse
+
+    assert train("{:,.1f}") == train("{}")
+    with pytest.raises(ValueError, match="thousands separator"):
+        train("{:,.0f}")
+
+
 SUMMARIES = {
     "total": lambda it: it.sum().to_frame("Total").T,
     "described": lambda it: it.describe(),

@@ -74,7 +74,9 @@ impl Labels {
 
     pub fn of_texts(texts: impl IntoIterator<Item = String>) -> Self {
         let mut labels = Self::of_numbers(Vec::new(), 1);
-        texts.into_iter().for_each(|text| labels.push(Cell::of(&text), text.trim()));
+        let texts = Vec::from_iter(texts);
+        let cells = Cell::of_column(&texts);
+        cells.into_iter().zip(&texts).for_each(|(cell, text)| labels.push(cell, text.trim()));
         labels
     }
 

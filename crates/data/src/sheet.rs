@@ -104,9 +104,7 @@ impl<'a> Sheet<'a> {
             && let Layout::Frame { names, rows, column, .. } = &own.layout
         {
             let all = columns.iter().map(|&at| column(at)).collect::<Result<Vec<Cells>>>()?;
-            let kinds = Vec::from_iter(
-                all.iter().map(|it| Vec::from_iter(it.texts.iter().map(|text| Cell::of(text)))),
-            );
+            let kinds = Vec::from_iter(all.iter().map(|it| Cell::of_column(&it.texts)));
             for row in 0..*rows {
                 let entries =
                     all.iter().zip(&kinds).map(|(cells, kinds)| match cells.values[row] {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use gengap_core::record::Warning;
 use gengap_core::{Error, Result, refuse};
-use gengap_formats::table::{Cell, Table};
+use gengap_formats::table::{Cell, Table, complaint};
 
 use super::columns::Roles;
 use super::feature::{Feature, Strided};
-use super::from_table::ways_on;
+use super::from_table::{is_ambiguous, ways_on};
 use super::request::Request;
 use crate::labels::Labels;
 use crate::source::{Borrowed, Cells, Layout};
@@ -49,7 +49,7 @@ impl Borrowed {
             request.observer.check()?;
             let (cells, strict) =
                 (cells_of(column)?, is_needed && request.options.missing.is_none());
-            let kinds = cells.texts.iter().map(|text| Cell::of(text)).collect();
+            let kinds = Cell::of_column(&cells.texts);
             let reading = &request.options.reading;
             Ok::<_, Error>(Series { name: &names[column], cells, kinds, reading, strict })
         };
@@ -101,6 +101,7 @@ impl Series<'_> {
             Cell::Missing if self.strict => {
                 Err(self.error(row, format!("a value is missing or not finite; {}", ways_on(text))))
             }
+            Cell::Text if is_ambiguous(text) => Err(self.error(row, complaint(text))),
             cell => Ok((cell, text)),
         }
     }

@@ -155,6 +155,6 @@ fn checked_cell(row: Row, column: usize, reading: &ReadOptions, strict: bool) ->
 }
 
 /// Whether text that its table does not read as a number would be one in another table.
-fn is_ambiguous(text: &str) -> bool {
+pub(super) fn is_ambiguous(text: &str) -> bool {
     text.ends_with(|c: char| c.is_ascii_digit()) && matches!(Cell::of(text), Cell::Number(_))
 }

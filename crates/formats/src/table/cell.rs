@@ -97,6 +97,12 @@ impl Cell {
         Marks::EITHER.read(text)
     }
 
+    /// The meanings of a column of texts, which show their own decimal mark.
+    pub fn of_column(texts: &[String]) -> Vec<Self> {
+        let marks = Marks::infer(texts.iter().map(|it| it.trim()), false);
+        texts.iter().map(|text| marks.read(text.trim())).collect()
+    }
+
     pub fn number(self) -> Option<f64> {
         if let Self::Number(number) = self { Some(number) } else { None }
     }
@@ -144,7 +150,7 @@ fn ungrouped(text: &str) -> Option<String> {
 }
 
 /// Why `text`, which is not a finite number, cannot stand for one.
-pub(super) fn complaint(text: &str) -> String {
+pub fn complaint(text: &str) -> String {
     let shown: String = text.chars().take(40).collect();
     match Cell::of(text) {
         Cell::Missing if text.is_empty() => "the cell is empty".to_owned(),

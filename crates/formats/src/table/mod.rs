@@ -36,7 +36,7 @@ mod workbook;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-pub use cell::Cell;
+pub use cell::{Cell, complaint};
 use gengap_core::{Error, Result, nearest};
 use itertools::Itertools;
 use layout::Layout;
@@ -510,7 +510,7 @@ impl<'a> Row<'a> {
 
     /// Why the cell is no finite number.
     pub fn complaint(self, column: usize) -> String {
-        cell::complaint(self.text(column))
+        complaint(self.text(column))
     }
 
     /// An error that names the file, this line and the column.
