@@ -11,6 +11,7 @@ from . import _native
 from ._arrays import Array, array, floats, in_one_order, is_a, is_frame, is_sparse, listed, text
 from ._datasets import plain
 from ._errors import warn
+from ._totals import check_no_totals
 
 PIECE = 1 << 16
 # The rows and columns from which a choice of columns by their order is confirmed.
@@ -76,6 +77,7 @@ class Ratings:
         parts: list[Any]
         wanted = [str(it) for it in listed(columns)]
         if is_frame(ratings := _unpivoted(plain(ratings))):
+            check_no_totals(ratings)
             is_polars = is_a(ratings, "polars", "DataFrame")
             names = [str(name) for name in ratings.columns]
             wanted = list(like) if like and set(like) <= set(names) else wanted

@@ -124,6 +124,8 @@ def test_no_total_or_statistic_in_a_frame_or_its_files_is_an_example(summary, tm
         gengap.certify(frame[["a"]].add_prefix("loss_"), range=(0, 99))
     with pytest.raises(ValueError, match="a total or a statistic"):
         gengap.certify(lambda it: it.a, holdout=frame, label="target", range=(0, 99))
+    with pytest.raises(ValueError, match="a total or a statistic"):
+        gengap.complete(frame)
     frame.to_parquet(tmp_path / "table.parquet")
     run = gengap.train(tmp_path / "table.parquet", "linear", epochs=1, quiet=True)
     assert run.train.examples + run.test.examples == 90

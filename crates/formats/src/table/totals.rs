@@ -133,7 +133,7 @@ impl Totals {
         if is_total && !self.is_category && self.rows >= 20 && is_last() {
             return true;
         }
-        let is_word = first.len() < 12 && first.starts_with(char::is_alphabetic);
+        let is_word = first.len() < 12 && !first.bytes().any(|it| it.is_ascii_digit());
         let name = if is_word { first.to_lowercase() } else { String::new() };
         let is_statistic = is_word && !statistics(&name, [0.0; 4], 2.0).is_empty();
         if let Some(numbers) =
