@@ -84,11 +84,13 @@ class Examples:
             check_no_totals(x)
             label = options.get("label") if y is None else None
             if label is None and y is None and labelled:
-                raise ValueError("name the frame's label column with label")
+                if len(named := [it for it in x.columns if it in ("label", "target")]) != 1:
+                    raise ValueError("name the frame's label column with label")
+                label = named[0]
             y, groups = x[label] if label in x.columns else y, x[group] if group else groups
             ignored = listed(options.get("ignore"))
-            named = (it for it in x.columns if it in ignored or _native.names_owners(str(it)))
-            ids |= {str(it): x[it] for it in named if it not in (label, group)}
+            owners = (it for it in x.columns if it in ignored or _native.names_owners(str(it)))
+            ids |= {str(it): x[it] for it in owners if it not in (label, group)}
             unused = {label, group, *ignored}
             x = x[[it for it in x.columns if it not in unused]]
         if labelled and y is None:

@@ -420,7 +420,7 @@ class Examination:
             scales = Scales(runner)
             unknown = ((it, scales.why_unknown(kind)) for it, kind in products.items())
             found = {name: {"skipped": why} for name, why in unknown if why}
-            is_scaled |= bool(scales.gains)
+            is_scaled |= bool(scales.gains or scales.biases)
             if start and is_scaled:
                 start = scales.folded_start(start, Scales(runner, self.start.weights))
             state = scales.folded(state)

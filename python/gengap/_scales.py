@@ -21,7 +21,7 @@ class Scales:
         module = runner.module
         self._signal = signal = Signal(self._weights)
         self.gains: list[Gain] = []
-        self.fixed = signal.fixed
+        self.fixed, self.biases = signal.fixed, set[str]()
         # A script takes no hooks, and nothing shows what it calls.
         self._is_script = any(isinstance(it, torch.jit.ScriptModule) for it in module.modules())
         if self._is_script:
@@ -29,6 +29,7 @@ class Scales:
         hook = module.register_forward_pre_hook(lambda _, *it: signal.start(it), with_kwargs=True)
         with hook, signal:
             self.gains += signal.flow(runner.prediction(runner.sample, runner.divisor)).gains
+        self.biases = signal.biases()
         # A fixed order of products gives the same digits each time.
         self.gains.sort(key=lambda it: (it.weight or "", it.factor.sum().item()))
 
@@ -59,7 +60,7 @@ class Scales:
         return self._scaled(start, direct + [it for it in self.gains if not it.is_direct])
 
     def _scaled(self, state: Mapping[str, Tensor], gains: list[Gain]) -> dict[str, Tensor]:
-        state = dict(state)
+        state = {name: it for name, it in state.items() if name not in self.biases}
         for gain in gains:
             name = gain.weight or self._signal.first or ""
             if (name := name if name in state else f"{_layer(name)}.weight".lstrip(".")) in state:

@@ -67,10 +67,18 @@ class Signal(TorchFunctionMode):
         self.stretcher: str | None = None
         # The weights and biases of the layers that are no parameters, with the outputs first.
         self.fixed: dict[str, Tensor] = {}
+        # The matrices that were added or joined to the signal, and those that it went through.
+        self._added, self._applied = set[str](), set[str]()
+        self._is_normalized = self._has_inputs = False
+
+    def biases(self) -> set[str]:
+        """The matrices that only shift the signal, as position embeddings do. Beside a norm no
+        product is a Lipschitz constant, and they count as they do in a file."""
+        return set() if self._is_normalized else self._added - self._applied
 
     def start(self, inputs: Any) -> None:
         for it in tensors_of(inputs):
-            is_signal = it.is_floating_point() or it.dtype == torch.uint8
+            is_signal, self._has_inputs = it.is_floating_point() or it.dtype == torch.uint8, True
             self._known[id(it)] = it, Flow() if is_signal else None
 
     def flow(self, tensor: Tensor) -> Flow:
@@ -86,8 +94,14 @@ class Signal(TorchFunctionMode):
         flows = [it for it in known.values() if isinstance(it, Flow)]
         weights = {tensor: it for tensor, it in known.items() if isinstance(it, str)}
         found: Flow | str | None
-        is_start = name.startswith("embedding") or name in ALL_PRODUCTS and None in known.values()
-        if weights and (flows or is_start) and name not in (*TIMES, *OVER, *SHIFTS):
+        # A look-up of constant positions is a constant, unless the inputs could not be followed.
+        is_start = name.startswith("embedding") and (None in known.values() or not self._has_inputs)
+        is_start |= name in ALL_PRODUCTS and None in known.values()
+        is_shift = name in (*SHIFTS, "cat")
+        if flows or is_start:
+            (self._added if is_shift else self._applied).update(weights.values())
+        self._is_normalized |= name in NORMS
+        if weights and (flows or is_start) and not is_shift and name not in (*TIMES, *OVER):
             found = self._through_layer(name, flows, weight := next(iter(weights.values())))
             if name in PRODUCTS and name.startswith("conv") and _is_a_matrix(*args, **kwargs):
                 self.apart.add(weight)
@@ -98,7 +112,7 @@ class Signal(TorchFunctionMode):
             found = replace(flows[0], is_mixed=False)
             found = self._through_step("mul", [factor], found, result)
         elif len(flows) > 1:
-            is_mixed = name not in (*SHIFTS, "cat") or any(it.is_mixed for it in flows)
+            is_mixed = not is_shift or any(it.is_mixed for it in flows)
             found = replace(_joined(flows), is_mixed=is_mixed, expected=(1 / 2, 1 / 6))
         elif flows:
             found = self._through_step(name, given, flows[0], result)

@@ -145,13 +145,26 @@ def test_a_stacked_series_or_frame_is_its_ratings(columns):
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
-def test_a_duration_is_its_seconds(table, library):
+def test_a_duration_is_its_seconds(table, library, tmp_path):
     x, y = table
     seconds = np.random.default_rng(0).integers(1, 9999, len(x)) / 4
     columns = {"a": x.a.to_numpy(), "wait": (1000 * seconds).astype("timedelta64[ms]")}
     frames = x[["a"]].assign(wait=seconds), __import__(library).DataFrame(columns)
     one, other = (gengap.train((it, y), "linear", **QUICK) for it in frames)
     assert one.train == other.train
+    getattr(frames[1], "to_parquet" if library == "pandas" else "write_parquet")(tmp_path / "file")
+    assert np.array_equal(one.outputs(tmp_path / "file"), one.outputs(frames[0]))
+
+
+def test_libsvm_files_must_count_alike_though_the_first_feature_is_blank(tmp_path):
+    from sklearn.datasets import dump_svmlight_file, load_digits
+
+    x, y = load_digits(return_X_y=True)
+    data, test = str(tmp_path / "train"), str(tmp_path / "test")
+    dump_svmlight_file(x[:900], y[:900], data)
+    dump_svmlight_file(x[900:], y[900:], test, zero_based=False)
+    with pytest.raises(ValueError, match="count from 1"):
+        gengap.train(data, "linear", test=test, **QUICK)
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])

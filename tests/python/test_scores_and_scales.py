@@ -747,6 +747,38 @@ def test_runs_that_did_not_fit_are_known_by_their_accuracy(whole):
     assert gengap.rank(pd.DataFrame(runs), max_train_error=0.01).ranking[0].runs == 12
 
 
+def test_runs_are_not_pooled_across_data_or_units_and_an_error_bar_is_no_score():
+    gap, half = np.linspace(0.02, 0.1, 12), np.arange(12) % 2
+    runs = pd.DataFrame({"norm": gap, "train_acc": 0.99, "test_acc": 0.99 - gap})
+    with pytest.raises(ValueError, match="different tasks or data"):
+        gengap.rank(runs.assign(dataset=np.array(["mnist", "cifar"])[half]))
+    with pytest.raises(ValueError, match="in percent in some rows"):
+        gengap.rank({"norm": gap, "train_err": 0 * gap, "test_err": gap * 100.0**half})
+    barred = runs.assign(train_err=0.001, test_err=0.002 + half / 1000, dataset="mnist")
+    assert gengap.rank(barred).to_pandas().kendall_tau["norm"] == 1
+
+
+@pytest.mark.parametrize("form", ["added", "looked up", "joined"])
+def test_position_embeddings_are_no_factor_of_a_lipschitz_constant(form):
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.places = nn.Linear(4, 6), nn.Embedding(5, 6)
+            self.last = nn.Linear(60 if form == "joined" else 30, 2)
+
+        def forward(self, x):
+            own = self.places(torch.arange(5)) if form == "looked up" else self.places.weight
+            x, own = self.first(x), own.expand(len(x), 5, 6)
+            return self.last(
+                (torch.cat([own, x], 1) if form == "joined" else x + own).relu().flatten(1)
+            )
+
+    model, data = Net(), (torch.randn(50, 5, 4), torch.arange(50) % 2)
+    norms = [torch.linalg.matrix_norm(it.weight, 2).item() for it in (model.first, model.last)]
+    found = gengap.measure(model, data, only="spectral_product").measures["spectral_product"]
+    assert found.value == pytest.approx(np.prod(norms), 1e-4)
+
+
 def test_a_setting_is_one_whether_it_was_logged_in_32_bits_or_in_64():
     random, rates = np.random.default_rng(0), np.resize([0.1, 0.01, 0.001], 24)
     runs = pd.DataFrame({"lr": rates, "width": np.arange(24) // 6})

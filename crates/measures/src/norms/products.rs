@@ -35,7 +35,7 @@ pub(crate) const MEASURES: &[Measure] = [
         formula: "Π_l s_l",
         source: JIANG_2020,
         of_operators: true,
-        notes: "The source uses the square. Batch norm counts in a module or a graph. Of weights alone, or beside layer norm, a skip connection or another step that stretches, it is the matrices' product and no Lipschitz constant.",
+        notes: "The source uses the square. Batch norm counts in a module or a graph. Position embeddings do not, in a module without layer norm. Of weights alone, or beside layer norm, a skip connection or another step that stretches, it is the matrices' product and no Lipschitz constant.",
         compute: |context| Ok(product(context, &spectral_norms(context)?)),
     },
     with_over_margin! {

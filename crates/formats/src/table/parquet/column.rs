@@ -96,12 +96,10 @@ impl Column {
         }
     }
 
-    /// Reads a duration in seconds. Parquet has it as a bare integer, and only its `numpy` type has the unit.
-    pub fn take_type(&mut self, numpy: &str) {
-        let units = ["timedelta64[s]", "timedelta64[ms]", "timedelta64[us]", "timedelta64[ns]"];
-        if let (Meaning::Plain, Some(at)) = (self.meaning, units.iter().position(|&it| it == numpy))
-        {
-            self.meaning = Meaning::Decimal(3 * at as i32);
+    /// Takes its integers for durations, whose unit has so many `decimals` of a second.
+    pub fn read_in_seconds(&mut self, decimals: i32) {
+        if self.meaning == Meaning::Plain {
+            self.meaning = Meaning::Decimal(decimals);
         }
     }
 

@@ -1,11 +1,13 @@
 //! Parquet files, decoded a block of rows at a time.
 
 mod column;
+mod durations;
 
 use std::fs::File;
 use std::path::Path;
 
 use column::Column;
+use durations::durations;
 use gengap_core::{Error, Result, bail};
 use parquet::basic::Compression;
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -48,17 +50,16 @@ pub(super) fn open(path: &Path) -> Result<Opened> {
         at == 0 || schema.get_column_root_idx(at) != schema.get_column_root_idx(at - 1)
     });
     let mut columns = Vec::from_iter(leaves.map(|at| Column::new(schema, at)));
-    let [pandas, hub]: [Value; 2] = ["pandas", "huggingface"].map(|key| {
-        let own = about.key_value_metadata().into_iter().flatten().find(|it| it.key == key);
-        own.and_then(|it| serde_json::from_str(it.value.as_ref()?).ok()).unwrap_or_default()
-    });
+    let noted =
+        |key: &str| about.key_value_metadata()?.iter().find(|it| it.key == key)?.value.as_deref();
+    let [pandas, hub]: [Value; 2] = ["pandas", "huggingface"]
+        .map(|key| noted(key).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default());
     for column in &mut columns {
         let names = hub["info"]["features"][&column.name]["names"].clone();
         column.classes = serde_json::from_value(names).unwrap_or_default();
     }
-    for described in pandas["columns"].as_array().into_iter().flatten() {
-        let own = columns.iter_mut().filter(|it| described["field_name"] == *it.name);
-        own.for_each(|it| it.take_type(described["numpy_type"].as_str().unwrap_or_default()));
+    for (at, decimals) in noted("ARROW:schema").and_then(durations).unwrap_or_default() {
+        columns.iter_mut().skip(at).take(1).for_each(|it| it.read_in_seconds(decimals));
     }
     // pandas stores its index last, and writes it first into a CSV file.
     let index = pandas["index_columns"].as_array().into_iter().flatten();

@@ -233,7 +233,13 @@ pub fn gap_columns(names: &[String]) -> Option<(usize, usize, f64)> {
         (train != test && one == other).then_some((train, test, if one { -sign } else { sign }))
     });
     let is_extreme = |name: &str| has_word(name, &[&["max"]]) && has_word(name, &[ERRORS]);
-    pairs.min_by_key(|&(train, ..)| is_variant(names[train]) || is_extreme(names[train]))
+    let pairs = Vec::from_iter(pairs);
+    let has_accuracy =
+        pairs.iter().any(|it| has_word(names[it.0], &[ACCURACIES]) && !is_variant(names[it.0]));
+    // Beside an accuracy, `err` may be its error bar.
+    let is_doubtful =
+        |name| is_variant(name) || is_extreme(name) || has_accuracy && has_word(name, &[&["err"]]);
+    pairs.into_iter().min_by_key(|&(train, ..)| is_doubtful(names[train]))
 }
 
 fn is_variant(name: &str) -> bool {
@@ -335,6 +341,18 @@ pub fn may_be_negated(column: &Column) -> bool {
 pub fn mixes_units(column: &Column) -> bool {
     let count =
         |low: f64, high: f64| column.values.iter().filter(|&&it| low < it && it <= high).count();
+    if has_word(&column.name, &[ERRORS]) && has_word(&column.name, &[HELD_OUT]) {
+        // Errors in percent may lie below 1, but seldom a hundred times below all the others.
+        let sorted = Vec::from_iter(
+            column.values.iter().filter(|&&it| it > 0.0).sorted_by(|a, b| a.total_cmp(b)),
+        );
+        let (low, high) = sorted.split_at(sorted.partition_point(|&&it| it < 1.0));
+        let is_apart =
+            |[below, above]: [f64; 2]| above < 60.0 && (50.0..200.0).contains(&(above / below));
+        return low.len().min(high.len()) >= 3
+            && *high[0] > 3.0 * low[low.len() - 1]
+            && is_apart([low, high].map(|it| *it[it.len() / 2]));
+    }
     has_word(&column.name, &[ACCURACIES])
         && count(0.2, 1.0) > count(0.99, 1.0)
         && count(1.0, 20.0) == 0

@@ -7,7 +7,7 @@ use gengap_core::stats::quantile;
 use gengap_core::study::{Column, Results, Setting, weakest};
 use gengap_core::{bail, refuse};
 use gengap_formats::names::has_word;
-use gengap_formats::table::{Cell, Dialect, Table, folded};
+use gengap_formats::table::{Cell, Dialect, Table, folded, squeezed};
 use indexmap::IndexSet;
 use itertools::Itertools;
 
@@ -135,6 +135,18 @@ pub fn read_table(
         settings.iter().zip(&levels).map(|(&i, cells)| Setting::new(&names[i], cells)).collect();
     let words = |index: usize| columns[index].vocabulary.iter().map(String::as_str);
     results.is_mixed = (0..names.len()).any(|at| names_both_tasks(&names[at], words(at)));
+    let names_data = |at: &usize| {
+        ["data", "dataset", "datasetname", "task", "benchmark"]
+            .contains(&&*squeezed(names[*at].rsplit(['.', '/']).next().unwrap_or_default()))
+            && words(*at).map(folded).unique().count() > 1
+    };
+    if let Some(at) = (0..names.len()).filter(|at| !settings.contains(at)).find(names_data) {
+        refuse!(
+            path,
+            "column {:?} shows runs of different tasks or data, whose gaps cannot be compared; rank those of each on their own, or name that column in --settings",
+            names[at]
+        );
+    }
     let status_of = |name: &String| {
         let said = words(names.iter().position(|it| it.strip_suffix(STATUS) == Some(name))?);
         weakest(said.filter_map(|word| serde_json::from_value(word.into()).ok()))
