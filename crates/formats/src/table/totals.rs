@@ -14,6 +14,11 @@ const LAST_ROWS: usize = 10;
 const NAMED: f64 = 0.5;
 const UNNAMED: f64 = 0.02;
 
+/// How far rounding may have moved the mean of a column with this standard `deviation`.
+fn rounded(deviation: f64) -> f64 {
+    0.005 * deviation.max((10.0 * deviation).min(1.0))
+}
+
 /// For each column over some rows: the sum, the sum of squares, the least and the greatest.
 #[derive(Clone, Default)]
 struct Sums {
@@ -51,6 +56,8 @@ pub(super) struct Totals {
     categories: Vec<String>,
     /// The line and the numbers of the first row, and whether it starts with one of [`TOTALS`].
     top: Option<(u64, Vec<f64>, bool)>,
+    /// Whether an example has lain at the means of those above it, so that another may too.
+    has_centre: bool,
     /// The line of a row without such a name that is the sum of all above it.
     subtotal: Option<u64>,
     /// The line of a row that is a statistic if the table has no more than so many rows.
@@ -72,13 +79,14 @@ impl Sums {
         if self.rows < 3 { 0.0 } else { f64::from(near) / f64::from(all.max(1)) }
     }
 
-    /// Whether `numbers` are the means of two columns or more that vary, and of all that do.
-    fn is_centre(&self, numbers: &[f64]) -> bool {
+    /// Whether `numbers` are the means of two columns or more that vary, and of all that do. `slack` gives
+    /// how far they may be off, from a column's standard deviation.
+    fn is_centre(&self, numbers: &[f64], slack: impl Fn(f64) -> f64) -> bool {
         let count = self.rows as f64;
         let varying = numbers.iter().zip(&self.columns).filter(|(_, it)| it[2] < it[3]);
         let is_mean = |(number, [sum, squares, ..]): (&f64, &[f64; 4])| {
             let deviation = ((squares - sum * sum / count) / count).sqrt();
-            (number - sum / count).abs() <= 0.005 * deviation.max((10.0 * deviation).min(1.0))
+            (number - sum / count).abs() <= slack(deviation)
         };
         varying.clone().all(is_mean) && varying.count() > 1
     }
@@ -149,12 +157,8 @@ impl Totals {
                 self.block = Sums::default();
                 return true;
             }
-            if self.all.rows >= 10 && self.all.is_sum(&numbers, 1.0) {
-                self.subtotal.get_or_insert(line);
-            } else if self.all.rows >= 10
-                && (self.all.is_centre(&numbers) || self.all.is_count(&numbers))
-            {
-                self.doubted = Some((line, self.rows + LAST_ROWS));
+            if self.all.rows >= 10 {
+                self.doubt(line, &numbers);
             }
             self.all.add(&numbers);
             self.block.add(&numbers);
@@ -171,6 +175,19 @@ impl Totals {
         }
         self.is_category |= is_total;
         false
+    }
+
+    /// Notes a row that has no such name, and yet the numbers of a total or a statistic.
+    fn doubt(&mut self, line: u64, numbers: &[f64]) {
+        let is_near_centre = self.all.is_centre(numbers, rounded);
+        let is_centre =
+            is_near_centre && !self.has_centre && self.all.is_centre(numbers, |it| 1e-3 * it);
+        if self.all.is_sum(numbers, 1.0) {
+            self.subtotal.get_or_insert(line);
+        } else if is_centre || self.all.is_count(numbers) {
+            self.doubted = Some((line, self.rows + LAST_ROWS));
+        }
+        self.has_centre |= is_near_centre;
     }
 
     fn holds(&self, numbers: &[f64], name: &str) -> bool {
@@ -197,7 +214,8 @@ impl Totals {
                 && self.all.exceeds(numbers)
                 && self.all.share_in(numbers, "sum", UNNAMED) == 1.0
         };
-        self.rows >= 10 && is_last() && (is_sum() || self.all.is_centre(numbers))
+        let is_centre = || self.all.is_centre(numbers, rounded) && !self.has_centre;
+        self.rows >= 10 && is_last() && (is_sum() || is_centre())
     }
 
     /// Once every row is read: the line of a row that was counted, and turned out to sum up others.

@@ -140,7 +140,9 @@ pub fn read_table(
             .contains(&&*squeezed(names[*at].rsplit(['.', '/']).next().unwrap_or_default()))
             && words(*at).map(folded).unique().count() > 1
     };
-    if let Some(at) = (0..names.len()).filter(|at| !settings.contains(at)).find(names_data) {
+    if let Some(at) = (0..names.len()).filter(|at| !settings.contains(at)).find(names_data)
+        && !results.is_mixed
+    {
         refuse!(
             path,
             "column {:?} shows runs of different tasks or data, whose gaps cannot be compared; rank those of each on their own, or name that column in --settings",
