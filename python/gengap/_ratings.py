@@ -190,8 +190,14 @@ def _unpivoted(given: Any) -> Any:
     ]
     if any(ends):
         warn(["the pivoted frame's last row or column was passed over as its totals"])
-    cells = given.iloc[: ends[0], : ends[1]].stack().dropna()
-    return cells.rename("rating").reset_index().infer_objects()
+    matrix = given.iloc[: ends[0], : ends[1]]
+    for names in matrix.axes:
+        if 0 < len(words := [it for it in names if isinstance(it, str)]) < len(names) / 2:
+            raise ValueError(
+                f"the pivoted frame has {words[0]!r} among ids that are numbers, so that seems to "
+                "hold no ratings; drop it"
+            )
+    return matrix.stack().dropna().rename("rating").reset_index().infer_objects()
 
 
 def _of_polars(series: Any) -> Array:

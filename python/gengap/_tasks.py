@@ -125,6 +125,11 @@ def _objective(
                 "the labels are one-hot, but for a few rows without a 1; leave those examples out, "
                 'or give task="multi-label"'
             )
+        if task is None and loss is None and labels.ndim == 2 and are_distributions(labels / 100):
+            raise ValueError(
+                "the labels sum to 100, so they could be soft labels in percent or quantities; "
+                'divide them by 100, or give task="regression"'
+            )
         if task is None and _are_padded_distributions(labels):
             raise ValueError(
                 "each step's labels sum to 1 or are all 0, as padding may be; give classes, with "

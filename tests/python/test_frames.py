@@ -107,6 +107,39 @@ def test_thousands_in_a_frames_texts_are_no_decimals(column):
         train("{:,.0f}")
 
 
+def test_no_added_column_or_filling_of_a_pivoted_frame_passes_for_ratings():
+    random = np.random.default_rng(0)
+    stars = np.where(random.random((40, 30)) < 0.5, random.integers(1, 6, (40, 30)), np.nan)
+    matrix = pd.DataFrame(stars).rename_axis(index="user", columns="item")
+    with pytest.raises(ValueError, match="'rated' among ids"):
+        gengap.complete(matrix.assign(rated=matrix.count(axis=1)))
+    with pytest.raises(ValueError, match="the mean of the others"):
+        gengap.complete(matrix.fillna(round(np.nanmean(stars), 2)))
+
+
+NUMBERED = {
+    "dotted": lambda patient, visit: patient + visit / 10,
+    "patient first": lambda patient, visit: 1000 * patient + visit,
+    "year first": lambda patient, visit: 10_000 * (2018 + visit) + patient,
+}
+
+
+@pytest.mark.parametrize(
+    ("form", "ignore"),
+    [*((it, "specimen") for it in NUMBERED), ("dotted", None), ("patient first", None)],
+)
+def test_a_patient_is_found_in_a_part_of_a_number(form, ignore):
+    random = np.random.default_rng(0)
+    patient, visit = np.divmod(random.permutation(500), 5)
+    frame = pd.DataFrame(
+        {"x": random.normal(size=500), "label": random.integers(0, 2, 100)[patient]}
+    )
+    with pytest.raises(ValueError, match="a label of its own"):
+        gengap.train(
+            frame.assign(specimen=NUMBERED[form](patient, visit + 1)), "linear", ignore=ignore
+        )
+
+
 SUMMARIES = {
     "total": lambda it: it.sum().to_frame("Total").T,
     "described": lambda it: it.describe(),

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::bookkeeping::{names_examples, names_owners};
 use crate::copies::{pairs, same_pairs};
+use crate::id_readings::counted_below;
 use crate::joint_groups::{self, Coarse};
 use crate::labels::Labels;
 use crate::one_hot::OneHot;
@@ -60,7 +61,11 @@ impl Examples {
             let name = self.name_of(column);
             (column >= self.width() || names_owners(&name))
                 && are_named_groups(&name, cells.clone())
-                || are_groups(cells, rows.len(), is_text)
+                || are_groups(cells.clone(), rows.len(), is_text)
+                // The ids come with their parts.
+                || column < self.width() && !is_text && counted_below(&name, cells.clone().map(|it| it.0)).into_iter().any(|unit| {
+                    are_groups(cells.clone().map(|(id, label)| ((id / unit).floor(), label)), rows.len(), false)
+                })
         };
         let single = columns.par_iter().find_first(names_groups);
         let Some(found) = single.map(|&it| vec![it]).or_else(|| self.jointly(&columns, &rows))

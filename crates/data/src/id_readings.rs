@@ -16,6 +16,8 @@ const MOST_PARTS: usize = 16;
 const MOST_RUNS: usize = 10;
 /// A text with more spaces is prose.
 const MOST_SPACES: usize = 3;
+/// The start of a number that takes fewer values may be a visit or a year.
+const MOST_STARTS: usize = 40;
 /// The digits of a [`moment`] that follow its date.
 const WITHIN_A_DAY: f64 = 1e7;
 
@@ -114,7 +116,7 @@ impl IdColumn {
         let (name, rows) = (self.name.clone(), self.whole.len());
         let numbers = self.numbers.into_iter();
         let others = (self.parts.readings("part").chain(self.runs.readings("letters or digits")))
-            .chain(numbers.flat_map(|it| leading_digits("in its number", &it)))
+            .chain(numbers.flat_map(|it| by_digits("in its number", &it)))
             .chain(self.days.into_iter().map(|it| ("by its day".to_owned(), it)));
         number_readings(&self.name, self.whole).into_iter().chain(others.map(
             move |(how, mut ids)| {
@@ -125,25 +127,49 @@ impl IdColumn {
     }
 }
 
-/// The leading digits of `ids` whose last ones only count, as in 7001, 7002 and 8001, or in the 7.1, 7.2
-/// and 8.1 of a column that is called an id.
-fn leading_digits(name: &str, ids: &[f64]) -> Vec<Reading> {
+/// The units below which the digits of `ids` only count, as in 7001, 7002 and 8001, or 7.1, 7.2 and 8.1.
+pub(crate) fn counted_below(name: &str, ids: impl Iterator<Item = f64> + Clone) -> Vec<f64> {
+    let ids = ids.filter(|it| !it.is_nan());
     let only_count = |&unit: &f64| {
-        let mut ends = ids.iter().filter(|it| !it.is_nan()).map(|it| it % unit);
-        let is_count = |it: f64| it.fract() == 0.0 && (0.0..0.6 * unit).contains(&it);
-        (if unit == 1.0 { names_examples(name) } else { ends.clone().all(is_count) })
+        let mut ends = ids.clone().map(|it| it % unit);
+        // Inputs have only 32 bits.
+        let is_count = |it: f64| {
+            let count = if unit == 1.0 { 100.0 * it } else { it };
+            (count - count.round()).abs() < 0.1 && (0.0..0.6 * unit).contains(&it)
+        };
+        (unit == 1.0 && names_examples(name) || ends.clone().all(is_count))
             && ends.any(|it| it > 0.0)
-            && ids.iter().any(|&it| it >= unit)
+            && ids.clone().any(|it| it >= unit)
     };
-    let leading = |unit: f64| ids.iter().map(|it| (it / unit).floor()).collect();
-    let units = [1.0, 10.0, 100.0, 1e3, 1e4].into_iter().filter(only_count);
-    units.map(|unit| (format!("{name}, rounded down to {unit}s"), leading(unit))).collect()
+    [1.0, 10.0, 100.0, 1e3, 1e4].into_iter().filter(only_count).collect()
+}
+
+/// The leading digits of `ids` whose last ones only count, and the last digits of those whose leading
+/// ones take a few values, as a year does in 20190007.
+fn by_digits(name: &str, ids: &[f64]) -> Vec<Reading> {
+    let leading = |unit: f64| ids.iter().map(move |it| (it / unit).floor());
+    let starts = counted_below(name, ids.iter().copied()).into_iter();
+    let starts =
+        starts.map(|unit| (format!("{name}, rounded down to {unit}s"), leading(unit).collect()));
+    let has_few_starts = |digits: &i32| {
+        let unit = 10_f64.powi(*digits);
+        let starts = leading(unit).filter(|it| !it.is_nan()).map(f64::to_bits);
+        // A row number runs through all its last digits.
+        !ids.iter().any(|it| it % unit >= 0.9 * unit)
+            && (2..MOST_STARTS).contains(&starts.unique().take(MOST_STARTS).count())
+    };
+    let is_whole = ids.iter().all(|it| it.is_nan() || it.fract() == 0.0);
+    let ends = (2..=6).filter(|_| is_whole).filter(has_few_starts).map(|digits| {
+        let ends = ids.iter().map(|it| it % 10_f64.powi(digits));
+        (format!("{name}, in its last {digits} digits"), ends.collect())
+    });
+    starts.chain(ends).collect()
 }
 
 /// Each way to read a column of numbers.
 pub fn number_readings(name: &str, ids: Vec<f64>) -> Vec<Reading> {
-    let leading = leading_digits(name, &ids);
-    once((name.to_owned(), ids)).chain(leading).collect()
+    let parts = by_digits(name, &ids);
+    once((name.to_owned(), ids)).chain(parts).collect()
 }
 
 /// Each way to read a column of texts.

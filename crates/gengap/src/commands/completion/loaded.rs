@@ -10,6 +10,7 @@ use gengap_core::{bail, refuse};
 use gengap_data::ratings_file;
 use gengap_formats::ratings::{Columns, Request, Summary, read_ratings};
 use gengap_formats::table::folded;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::input::Place;
@@ -93,6 +94,18 @@ impl Loaded {
         {
             return Err(in_training(Error::input(
                 "very many ratings are 0, which may stand for none, as in a matrix that was filled up; \
+                 leave those rows out, or give --range if they are real",
+            )));
+        }
+        let mean = train.values().sum::<f64>() / count as f64;
+        let is_mean =
+            |it: &f64| (it - mean).abs() < 0.003 * (high - low) && (2.0 * it).fract() != 0.0;
+        let filling = train.values().filter(is_mean).dedup_with_count().next();
+        if options.range.is_none()
+            && filling.is_some_and(|(times, _)| times >= FEWEST && 10 * times > count)
+        {
+            return Err(in_training(Error::input(
+                "very many ratings are the mean of the others, as in a matrix that was filled up; \
                  leave those rows out, or give --range if they are real",
             )));
         }
