@@ -779,6 +779,26 @@ def test_position_embeddings_are_no_factor_of_a_lipschitz_constant(form):
     assert found.value == pytest.approx(np.prod(norms), 1e-4)
 
 
+@pytest.mark.parametrize("values", [["100,10", "100,100"], ["2.1", "2.10"]])
+def test_two_settings_are_not_merged_as_one_decimal(values):
+    runs = pd.DataFrame({"hidden": values * 6, "norm": range(12), "gap": np.linspace(0, 1, 12)})
+    with pytest.raises(ValueError, match="one setting or two"):
+        gengap.rank(runs, settings=["hidden"])
+
+
+@pytest.mark.parametrize(
+    ("outputs", "dim", "passes"), [(8, 1, 9), (12, 1, 9), (8, 0, 9), (8, 0, 0)]
+)
+def test_spectral_norm_is_applied_along_its_own_axis(outputs, dim, passes):
+    for seed in range(5):
+        torch.manual_seed(seed)
+        layer = nn.utils.spectral_norm(nn.Linear(8, outputs), dim=dim)
+        for is_training in [True] * passes + [False]:
+            layer.train(is_training)(torch.ones(8))
+        found = gengap.measure(layer.state_dict()).layers[0].frobenius
+        assert found == pytest.approx(layer.weight.norm().item(), 1e-3)
+
+
 def test_a_setting_is_one_whether_it_was_logged_in_32_bits_or_in_64():
     random, rates = np.random.default_rng(0), np.resize([0.1, 0.01, 0.001], 24)
     runs = pd.DataFrame({"lr": rates, "width": np.arange(24) // 6})

@@ -430,9 +430,15 @@ impl<'a> Body<'a> {
         let mut names: Vec<String> = row.cells.iter().map(|cell| untyped(cell).into()).collect();
         if row.hashed {
             // NumPy writes its header as a comment. Prose can have as many words by chance.
-            names[0] = names[0].trim_start_matches(['#', ' ']).to_owned();
-            if self.sample.delimiter == Delimiter::Spaces && names[0].is_empty() {
-                names.remove(0);
+            let is_lead = |it: &str| ["columns", "fields", "header"].contains(&&*squeezed(it));
+            for _ in 0..2 {
+                let Some(first) = names.first_mut() else { break };
+                let own =
+                    first.split_once(':').filter(|it| is_lead(it.0)).map_or(&**first, |it| it.1);
+                *first = own.trim_start_matches(['#', ' ']).to_owned();
+                if self.sample.delimiter == Delimiter::Spaces && first.is_empty() {
+                    names.remove(0);
+                }
             }
             let is_prose = match self.sample.delimiter {
                 Delimiter::Spaces => !self.has_known_name(row) && !names.contains(&"y".to_owned()),

@@ -208,6 +208,14 @@ fn no_total_is_an_example_whatever_its_name_and_place() {
 }
 
 #[test]
+fn a_comment_may_list_the_columns() {
+    for text in ["# columns: target, x, w\n1,2,3\n4,5,6\n", "# Fields: target x w\n1 2 3\n4 5 6\n"]
+    {
+        assert_eq!(Table::from_bytes("t.csv", text).unwrap().names(), ["target", "x", "w"]);
+    }
+}
+
+#[test]
 fn a_lone_quote_swallows_no_rows() {
     let text = "a,k,b\n1,desk,2\n3,\"tall,4\n5,wall,6\n7,48\",8\n9,desk,1\n2,desk,3\n";
     refused(text, "line 3: a quote opens here and takes in");

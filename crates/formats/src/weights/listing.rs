@@ -211,7 +211,7 @@ fn reparametrized<'a>(
                     let others = shape.iter().product::<usize>() / shape[axis];
                     left.shape() == [shape[axis]] && right.shape() == [others]
                 };
-                let axes: Vec<usize> = (0..2.min(shape.len() - 1)).filter(fits).collect();
+                let axes: Vec<usize> = (0..2.min(shape.len())).filter(fits).collect();
                 let (left, right) = (left.clone(), right.clone());
                 (!axes.is_empty()).then_some(Recipe::Spectral { left, right, axes })
             }

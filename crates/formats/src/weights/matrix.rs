@@ -15,7 +15,7 @@ pub enum Recipe {
     /// Pruning: `stored · mask`.
     Pruned { mask: Tensor },
     /// Spectral norm: `stored / (leftᵀ · stored · right)`, with the rows along one of `axes`. That
-    /// is the second in a transposed convolution, and the file does not say which it holds.
+    /// is the second in a transposed convolution or with `dim=1`, and the file does not say which it holds.
     Spectral { left: Tensor, right: Tensor, axes: Vec<usize> },
 }
 
@@ -113,7 +113,13 @@ impl Matrix {
                     parts.sum()
                 };
                 // The vectors are the top singular pair only of the matrix that they were fitted to.
-                let norm = axes.iter().map(along).fold(f64::NEG_INFINITY, f64::max);
+                // Before the first pass they are random, and a dense layer then has its usual axis.
+                let squares: f64 = weight.iter().map(|&it| f64::from(it).powi(2)).sum();
+                let is_fitted = |norm: f64| norm > 0.9 * (squares / left.len() as f64).sqrt();
+                let norms = axes.iter().map(along).enumerate();
+                let norms = norms
+                    .filter(|&(at, norm)| at == 0 || self.shape().len() > 2 || is_fitted(norm));
+                let norm = norms.map(|it| it.1).fold(f64::NEG_INFINITY, f64::max);
                 weight.iter_mut().for_each(|value| *value /= norm as f32);
             }
         }

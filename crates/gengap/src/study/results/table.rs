@@ -1,6 +1,6 @@
 //! Anybody's table of results.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use gengap_core::stats::quantile;
@@ -73,6 +73,7 @@ pub fn read_table(
     let states = ["state", "status"].into_iter().filter_map(|name| table.find(name));
     let states = Vec::from_iter(states.filter(|at| !settings.contains(at)));
     let (mut met, mut copies) = (HashSet::new(), 0);
+    let mut spellings = HashMap::new();
     while let Some(row) = table.next_row()? {
         // Runs that differ may agree in a few round numbers, but not in many digits.
         let whole = (0..names.len()).map(|at| row.text(at)).join("\0");
@@ -119,8 +120,16 @@ pub fn read_table(
         for (&index, levels) in settings.iter().zip(&mut levels) {
             // 0.10, 1e-1 and its 32 bits' 0.10000000149 are one value, and so are `SGD` and `sgd`.
             levels.push(match row.cell(index) {
-                Cell::Number(number) if number.fract() != 0.0 && (number as f32).is_normal() => {
-                    (number as f32).to_string()
+                Cell::Number(number) if number.fract() != 0.0 => {
+                    let text = row.text(index);
+                    let first = spellings.entry((index, number.to_bits())).or_insert_with(|| text.to_owned());
+                    // Versions and lists of widths look like decimals.
+                    if number > 1.0 && first != text && first.trim_end_matches('0') == text.trim_end_matches('0') {
+                        let cause = format!("{first:?} and {text:?} may be one setting or two; write them alike, or else put a letter before each");
+                        return Err(row.error(index, cause));
+                    }
+                    let is_narrow = (f64::from(number as f32) / number - 1.0).abs() < 1e-9;
+                    if is_narrow { (number as f32).to_string() } else { number.to_string() }
                 }
                 Cell::Number(number) if number.abs() < 1e15 => (number + 0.0).to_string(),
                 _ => folded(row.text(index)).into_owned(),
