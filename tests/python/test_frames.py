@@ -107,6 +107,24 @@ def test_thousands_in_a_frames_texts_are_no_decimals(column):
         train("{:,.0f}")
 
 
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet", "jsonl", "xlsx"])
+def test_points_that_separate_thousands_are_no_decimal_marks(form, tmp_path):
+    rents = np.sort(np.random.default_rng(0).integers(500, 2500, 700))
+    frame = pd.DataFrame(
+        {"area": rents % 7 + 0.5, "rent": [f"{it:,}".replace(",", ".") for it in rents]}
+    )
+    source, writers = tmp_path / f"table.{form}", {"xlsx": frame.to_excel, "csv": frame.to_csv}
+    if form == "jsonl":
+        frame.to_json(source, orient="records", lines=True)
+    else:
+        writers.get(form, frame.to_parquet)(source, index=False)
+    source = frame if form == "frame" else source
+    with pytest.raises(ValueError, match="thousands separator"):
+        gengap.train(source, "linear", label="rent")
+    with pytest.raises(ValueError, match=r"thousands separator|no number"):
+        gengap.certify(source, label="rent", range=(0, 3000))
+
+
 def test_no_added_column_or_filling_of_a_pivoted_frame_passes_for_ratings():
     random = np.random.default_rng(0)
     stars = np.where(random.random((40, 30)) < 0.5, random.integers(1, 6, (40, 30)), np.nan)

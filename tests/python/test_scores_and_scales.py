@@ -728,7 +728,7 @@ def test_errors_under_an_accuracys_name_are_refused():
         gengap.rank(runs)
 
 
-@pytest.mark.parametrize("variant", ["acc_class0", "max_error"])
+@pytest.mark.parametrize("variant", ["acc_class0", "max_error", "teacher_acc"])
 def test_a_score_of_the_whole_comes_before_one_of_a_part(variant):
     gap = np.linspace(0.01, 0.2, 12)
     runs = {"norm": gap, "train_loss": 0.3, "val_loss": 0.3 + gap}
@@ -754,6 +754,8 @@ def test_runs_are_not_pooled_across_data_or_units_and_an_error_bar_is_no_score()
         gengap.rank(runs.assign(dataset=np.array(["mnist", "cifar"])[half]))
     with pytest.raises(ValueError, match="in percent in some rows"):
         gengap.rank({"norm": gap, "train_err": 0 * gap, "test_err": gap * 100.0**half})
+    with pytest.raises(ValueError, match="only 0 and 1"):
+        gengap.rank(runs.assign(gap=half))
     barred = runs.assign(train_err=0.001, test_err=0.002 + half / 1000, dataset="mnist")
     assert gengap.rank(barred).to_pandas().kendall_tau["norm"] == 1
 

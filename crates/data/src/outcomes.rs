@@ -193,6 +193,7 @@ pub fn outcomes(
         }
         Ok(())
     })?;
+    sheet.table.check_points(columns[..count].iter().copied().chain(label))?;
     let Some(rows @ 1..) = losses.first().map(Vec::len) else {
         refuse!(path, "it has no rows, or no predictor's column")
     };

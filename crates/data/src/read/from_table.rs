@@ -100,6 +100,7 @@ pub(crate) fn read(
     if lines.is_empty() {
         refuse!(table.path(), "the table has no rows of data");
     }
+    table.check_points(choice.features.iter().chain(&choice.label).copied())?;
     warnings.extend(table.closing_notes().into_iter().map(|note| (WarningKind::Reading, note)));
 
     let (width, mut columns) = (features.len(), Vec::new());

@@ -140,6 +140,7 @@ fn read<const WANTED: usize>(
     if kept == 0 {
         refuse!(path, "the table has no complete rows of data");
     }
+    table.check_points(columns.positions.get(2).copied())?;
     notes.extend(table.closing_notes());
     if dropped > 0 {
         notes.push(format!(

@@ -1,5 +1,7 @@
 //! What a cell's text means.
 
+use super::points::Points;
+
 /// Spellings of "no value", in any letter case. NaN and the infinities are parsed as numbers.
 const MISSING: &[&str] = &["", "na", "n/a", "#n/a", "<na>", "null", "?"];
 /// What a spreadsheet saves where a formula failed.
@@ -99,7 +101,10 @@ impl Cell {
 
     /// The meanings of a column of texts, which show their own decimal mark.
     pub fn of_column(texts: &[String]) -> Vec<Self> {
-        let marks = Marks::infer(texts.iter().map(|it| it.trim()), false);
+        let (mut marks, mut points) =
+            (Marks::infer(texts.iter().map(|it| it.trim()), false), Points::default());
+        texts.iter().for_each(|it| points.note(0, it.trim()));
+        marks.point_is_decimal &= points.doubted().is_none();
         texts.iter().map(|text| marks.read(text.trim())).collect()
     }
 
@@ -117,7 +122,7 @@ pub(super) fn is_comment(line: &str) -> bool {
     line.starts_with('#') && !MISSING.iter().chain(FAILED).any(starts_with)
 }
 
-fn could_be_thousands(text: &str, mark: char) -> bool {
+pub(super) fn could_be_thousands(text: &str, mark: char) -> bool {
     let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
     text.trim_start_matches(['+', '-', '\u{2212}']).split_once(mark).is_some_and(|(high, low)| {
         (1..=3).contains(&high.len())

@@ -23,6 +23,7 @@ mod libsvm;
 mod market;
 mod open;
 mod parquet;
+mod points;
 mod records;
 mod sample;
 mod spelling;
@@ -42,6 +43,7 @@ use itertools::Itertools;
 use layout::Layout;
 pub use layout::squeezed;
 use market::Market;
+use points::Points;
 use records::Records;
 use spelling::is_spelt_like;
 pub use spelling::{folded, is_code, is_formula};
@@ -82,6 +84,8 @@ pub struct Table {
     /// The line on which `cells` start.
     line: u64,
     totals: Totals,
+    /// For each column, and how many more cells are looked at.
+    points: (Vec<Points>, usize),
     /// The lines of rows of totals, and of whole rows behind a `#`.
     passed: [Vec<u64>; 2],
     /// The lines of rows of empty cells, of totals and of repeated headers.
@@ -142,6 +146,7 @@ impl Table {
             cells: Cells::default(),
             line,
             totals: Totals::default(),
+            points: (Vec::new(), totals::MAX_CELLS),
             passed: Default::default(),
             empty: Vec::new(),
         })
@@ -265,7 +270,25 @@ impl Table {
             None if self.market.is_some() => self.advance_in_market(),
             None => self.advance(),
         };
-        Ok(found?.then_some(Row { table: self }))
+        let found = found?;
+        if found && self.points.1 > 0 && !(Row { table: self }).is_ragged() {
+            let (mut points, width) = (std::mem::take(&mut self.points.0), self.names().len());
+            points.resize(width, Points::default());
+            let row = Row { table: self };
+            points.iter_mut().enumerate().for_each(|(at, it)| it.note(self.line, row.text(at)));
+            self.points = (points, self.points.1.saturating_sub(width));
+        }
+        Ok(found.then_some(Row { table: self }))
+    }
+
+    /// Once every row is read: refuses any of these columns whose points seem to separate thousands.
+    pub fn check_points(&self, columns: impl IntoIterator<Item = usize>) -> Result<()> {
+        columns.into_iter().try_for_each(|at| {
+            match self.points.0.get(at).and_then(Points::doubted) {
+                Some((line, text)) => Err(self.error_at(*line, at, complaint(text))),
+                None => Ok(()),
+            }
+        })
     }
 
     #[inline]

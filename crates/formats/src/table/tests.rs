@@ -208,6 +208,19 @@ fn no_total_is_an_example_whatever_its_name_and_place() {
 }
 
 #[test]
+fn points_are_decimal_marks_unless_their_column_shows_thousands() {
+    let is_refused = |cells: &str| {
+        let mut table =
+            Table::from_bytes("t.csv", format!("a\n{}", cells.replace(' ', "\n"))).unwrap();
+        while table.next_row().unwrap().is_some() {}
+        table.check_points([0]).is_err()
+    };
+    assert!(["839 12 990 1.500", "1.107 1.565 2.001 839 12 990"].into_iter().all(is_refused));
+    let decimals = ["33.333 66.667 34.333 35 50 100", "1.500 2.250 0 -999", "839 12 990 1.500 2.5"];
+    assert!(!decimals.into_iter().any(is_refused));
+}
+
+#[test]
 fn a_comment_may_list_the_columns() {
     for text in ["# columns: target, x, w\n1,2,3\n4,5,6\n", "# Fields: target x w\n1 2 3\n4 5 6\n"]
     {

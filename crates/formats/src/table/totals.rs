@@ -6,7 +6,7 @@ const TOTALS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "total:
 /// These count as statistics right below another one.
 const QUANTILES: [&str; 4] = ["median", "25%", "50%", "75%"];
 /// Sums are kept of this many cells. Past them, only its name and its place mark a total.
-const MAX_CELLS: usize = 1 << 18;
+pub(super) const MAX_CELLS: usize = 1 << 18;
 /// Statistics stand among this many last rows, as the eight of pandas' `describe` do.
 const LAST_ROWS: usize = 10;
 

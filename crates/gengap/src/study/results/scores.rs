@@ -41,8 +41,12 @@ const VARIANTS: &[&str] = &[
     "adversarial",
     "balanced",
     "class",
+    "disc",
+    "discriminator",
+    "domain",
     "macro",
     "robust",
+    "teacher",
     "top2",
     "top3",
     "top5",
@@ -291,6 +295,12 @@ pub fn has_opposite_sign(gap: &Column, others: &[Column]) -> bool {
         products.filter(|it| it.is_finite()).sum::<f64>() < 0.0
             && differ_by(test, train, gap, spread(gap))
     })
+}
+
+/// Whether `gap` is a switch, as for global average pooling, beside scores that have a gap of their own.
+pub fn is_a_flag(gap: &Column, others: &[Column]) -> bool {
+    gap.values.iter().all(|&it| it == 0.0 || it == 1.0 || it.is_nan())
+        && gap_columns(&Vec::from_iter(others.iter().map(|it| it.name.clone()))).is_some()
 }
 
 /// Whether a column holds its score taken from 0, as scikit-learn's `neg_log_loss` does, or from 1, as D² does.

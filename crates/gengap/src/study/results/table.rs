@@ -13,8 +13,8 @@ use itertools::Itertools;
 
 use super::rows::STATUS;
 use super::scores::{
-    crashed, differ_in_unit, gap_columns, has_opposite_sign, is_clock, may_be_negated, mixes_tasks,
-    mixes_units, names_both_tasks, restore_ties, seems_turned,
+    crashed, differ_in_unit, gap_columns, has_opposite_sign, is_a_flag, is_clock, may_be_negated,
+    mixes_tasks, mixes_units, names_both_tasks, restore_ties, seems_turned,
 };
 use crate::{Error, Result};
 
@@ -137,6 +137,7 @@ pub fn read_table(
         }
     }
 
+    table.check_points((0..names.len()).filter(|at| !settings.contains(at)))?;
     results.warnings.extend(table.closing_notes());
     results.warnings.extend((copies > 0).then(|| format!("copies of a row ({copies}) count once")));
     results.guaranteed = vec![false; results.runs.len()];
@@ -261,6 +262,12 @@ pub fn read_table(
             .push(format!("the gap is how much worse {:?} is than {:?}", names[test], train.name));
         results.scores.insert(0, Column { name: "gap".to_owned(), values, status: None });
         results.scores.push(train);
+    } else if is_gap && is_a_flag(&results.scores[0], &results.measures) {
+        refuse!(
+            path,
+            "column {:?} has only 0 and 1, and is not the gap between the scores; rename it",
+            names[target]
+        );
     } else if is_gap && has_opposite_sign(&results.scores[0], &results.measures) {
         refuse!(
             path,
