@@ -3,6 +3,7 @@
 use gengap_core::random::{Rng, stream};
 use gengap_core::{Dataset, Inputs, Targets};
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::probes::{GROUPS, INPUTS, are_suspect, value_at};
 use super::thumbnails::Thumbnails;
@@ -107,11 +108,12 @@ pub(super) fn differ_by_gain(probes: &Dataset, others: Option<&Dataset>) -> bool
     let inputs =
         Vec::from_iter(spaced.filter(|&it| scale(among, it).is_some()).take(*INPUTS.end()));
     let levelled = |data: &Dataset, baselines: &[Vec<f64>]| {
-        let mut all = Vec::with_capacity(data.examples() * inputs.len());
-        for row in 0..data.examples() {
+        let mut all = vec![0.0; data.examples() * inputs.len()];
+        all.par_chunks_mut(inputs.len()).enumerate().for_each(|(row, into)| {
             let own = inputs.iter().map(|input| f64::from(value_at(data, row * width + input)));
-            all.extend(direction_beside(own.collect(), baselines).iter().map(|&it| it as f32));
-        }
+            let own = direction_beside(own.collect(), baselines);
+            into.iter_mut().zip(own).for_each(|(it, value)| *it = value as f32);
+        });
         let none = Targets::Values { values: vec![0.0; data.examples()], width: 1 };
         Dataset::new(vec![inputs.len()], Inputs::Floats(all), none).ok()
     };

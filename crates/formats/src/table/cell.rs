@@ -1,6 +1,6 @@
 //! What a cell's text means.
 
-use super::points::Points;
+use super::points::{Points, could_be_thousands};
 
 /// Spellings of "no value", in any letter case. NaN and the infinities are parsed as numbers.
 const MISSING: &[&str] = &["", "na", "n/a", "#n/a", "<na>", "null", "?"];
@@ -120,17 +120,6 @@ pub(super) fn is_comment(line: &str) -> bool {
             && line.get(..word.len()).is_some_and(|s| s.eq_ignore_ascii_case(word))
     };
     line.starts_with('#') && !MISSING.iter().chain(FAILED).any(starts_with)
-}
-
-pub(super) fn could_be_thousands(text: &str, mark: char) -> bool {
-    let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-    text.trim_start_matches(['+', '-', '\u{2212}']).split_once(mark).is_some_and(|(high, low)| {
-        (1..=3).contains(&high.len())
-            && !high.starts_with('0')
-            && low.len() == 3
-            && digits(high)
-            && digits(low)
-    })
 }
 
 /// `text` without its thousands separators, if it surely has some: `1,234.5`, `1.234.567`, `1'234`.

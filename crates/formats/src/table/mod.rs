@@ -380,9 +380,12 @@ impl Table {
 
     #[inline]
     fn is_summary(&mut self) -> bool {
-        let mut totals = std::mem::take(&mut self.totals);
         let mut cells = (0..self.cells.len()).map(|at| self.cells.get(&self.text.lines, at));
         let first = cells.find(|cell| !cell.is_empty()).unwrap_or_default();
+        if self.totals.lets_pass(first, self.layout.names.len()) {
+            return false;
+        }
+        let mut totals = std::mem::take(&mut self.totals);
         let is_last = || {
             self.records.is_none()
                 && !self.text.lines[self.next.0..].contains(char::is_alphanumeric)

@@ -1,9 +1,18 @@
 //! Telling a column whose points separate thousands, as in `839` and `1.500`, from one of decimals.
 
-use super::cell::could_be_thousands;
-
 /// So many different numbers must have no point.
 const FEWEST_WHOLE: usize = 3;
+
+pub(super) fn could_be_thousands(text: &str, mark: char) -> bool {
+    let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    text.trim_start_matches(['+', '-', '\u{2212}']).split_once(mark).is_some_and(|(high, low)| {
+        (1..=3).contains(&high.len())
+            && !high.starts_with('0')
+            && low.len() == 3
+            && digits(high)
+            && digits(low)
+    })
+}
 
 /// What one column's cells have shown.
 #[derive(Clone, Default)]

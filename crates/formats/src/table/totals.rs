@@ -42,6 +42,16 @@ fn statistics(name: &str, [sum, squares, least, most]: [f64; 4], count: f64) -> 
     }
 }
 
+#[inline]
+fn names_statistic(text: &str) -> bool {
+    let mut lower = [0; 11];
+    lower.get_mut(..text.len()).is_some_and(|lower| {
+        lower.iter_mut().zip(text.bytes()).for_each(|(it, byte)| *it = byte.to_ascii_lowercase());
+        lower.last().is_some_and(|it| !it.is_ascii_digit())
+            && str::from_utf8(lower).is_ok_and(|it| !statistics(it, [0.0; 4], 2.0).is_empty())
+    })
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Totals {
     /// Whether sums are kept past [`MAX_CELLS`].
@@ -127,6 +137,14 @@ impl Sums {
 }
 
 impl Totals {
+    /// Whether a row that starts with `first` needs no closer look, and has been counted.
+    #[inline]
+    pub fn lets_pass(&mut self, first: &str, width: usize) -> bool {
+        let passes = self.rows * width >= MAX_CELLS && !names_statistic(first);
+        self.rows += usize::from(passes);
+        passes
+    }
+
     /// Whether the row at `line`, whose `first` text and numbers these are, sums up the rows above
     /// it. If not, it is counted among them.
     #[inline]
@@ -141,9 +159,8 @@ impl Totals {
         if is_total && !self.is_category && self.rows >= 20 && is_last() {
             return true;
         }
-        let is_word = first.len() < 12 && !first.bytes().any(|it| it.is_ascii_digit());
-        let name = if is_word { first.to_lowercase() } else { String::new() };
-        let is_statistic = is_word && !statistics(&name, [0.0; 4], 2.0).is_empty();
+        let is_statistic = names_statistic(first);
+        let name = if is_statistic { first.to_lowercase() } else { String::new() };
         if let Some(numbers) =
             numbers.filter(|it| self.is_whole || self.rows * it.len() < MAX_CELLS)
         {
