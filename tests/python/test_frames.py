@@ -207,14 +207,30 @@ def test_a_duration_is_its_seconds(table, library, tmp_path):
     assert np.array_equal(one.outputs(tmp_path / "file"), one.outputs(frames[0]))
 
 
-def test_libsvm_files_must_count_alike_though_the_first_feature_is_blank(tmp_path):
+def test_a_libsvm_file_without_the_common_feature_0_counts_from_1(tmp_path):
+    from sklearn.datasets import dump_svmlight_file
+
+    x, y = np.random.default_rng(0).normal(size=(400, 6)), np.arange(400) % 2
+    x[5:, -1], data, test = 0, str(tmp_path / "train"), str(tmp_path / "test")
+    dump_svmlight_file(x[:300], y[:300], data)
+    dump_svmlight_file(x[300:], y[300:], test, zero_based=False)
+    with pytest.raises(ValueError, match="count from"):
+        gengap.train(data, "linear", test=test, **QUICK)
+
+
+@pytest.mark.parametrize("from_zero", [(True, False), (False, True)])
+@pytest.mark.parametrize("columns", [slice(64), slice(3, 57)])
+def test_libsvm_files_must_count_alike_though_a_feature_at_an_end_is_blank(
+    from_zero, columns, tmp_path
+):
     from sklearn.datasets import dump_svmlight_file, load_digits
 
     x, y = load_digits(return_X_y=True)
-    data, test = str(tmp_path / "train"), str(tmp_path / "test")
-    dump_svmlight_file(x[:900], y[:900], data)
-    dump_svmlight_file(x[900:], y[900:], test, zero_based=False)
-    with pytest.raises(ValueError, match="count from 1"):
+    x[900:, columns.stop - 1] *= columns.start is None
+    x, data, test = x[:, columns], str(tmp_path / "train"), str(tmp_path / "test")
+    dump_svmlight_file(x[:900], y[:900], data, zero_based=from_zero[0])
+    dump_svmlight_file(x[900:], y[900:], test, zero_based=from_zero[1])
+    with pytest.raises(ValueError, match="count from"):
         gengap.train(data, "linear", test=test, **QUICK)
 
 

@@ -801,6 +801,11 @@ def test_spectral_norm_is_applied_along_its_own_axis(outputs, dim, passes):
         assert found == pytest.approx(layer.weight.norm().item(), 1e-3)
 
 
+def test_the_spread_of_a_bayesian_layer_is_no_layer():
+    state = {"fc.weight_mu": torch.ones(2, 8), "fc.weight_rho": torch.full((2, 8), -5.0)}
+    assert gengap.measure(state).measures["weight_norm"].value == pytest.approx(4)
+
+
 def test_a_setting_is_one_whether_it_was_logged_in_32_bits_or_in_64():
     random, rates = np.random.default_rng(0), np.resize([0.1, 0.01, 0.001], 24)
     runs = pd.DataFrame({"lr": rates, "width": np.arange(24) // 6})

@@ -1,4 +1,4 @@
-//! Whether later inputs are in the units of the training inputs.
+//! Whether later inputs are in the units and the places of the training inputs.
 
 use std::iter::repeat_n;
 
@@ -40,6 +40,22 @@ pub(crate) fn magnitude(encoded: &Encoded) -> Option<i32> {
     (count >= 30).then(|| sum.div_euclid(count))
 }
 
+/// Whether the columns' means fit training's `mean` and `deviation` far better one place further on or back.
+fn are_shifted(values: &[f32], mean: &[f32], deviation: &[f32]) -> bool {
+    let width = mean.len();
+    let rows =
+        values.chunks_exact(width).step_by((values.len() / width).div_ceil(UNITS_SAMPLE).max(1));
+    let count = rows.len() as f32;
+    let own = |at: usize| rows.clone().map(|row| row[at]).sum::<f32>() / count;
+    let own = Vec::from_iter((0..width).map(own));
+    let [back, same, on] = [0, 1, 2].map(|shift| {
+        let misfit = |at: usize| ((own[at + shift - 1] - mean[at]).abs() / deviation[at]).min(1.0);
+        (1..width - 1).map(misfit).sum::<f32>()
+    });
+    let best = back.min(on);
+    same > 2.0 * best && (same - best) * count.sqrt() > 6.0 * (width as f32).sqrt()
+}
+
 /// Refuses examples whose inputs, or one of them, seem to be in other units than in training.
 pub(crate) fn check_units(encoded: &Encoded, fitted: &Preprocessing) -> Result<()> {
     if let Some((own, other)) = fitted.magnitude.and_then(|it| Some((magnitude(encoded)?, it)))
@@ -55,6 +71,23 @@ pub(crate) fn check_units(encoded: &Encoded, fitted: &Preprocessing) -> Result<(
     else {
         return Ok(());
     };
+    let are_numbered = fitted.columns.iter().all(|it| it.name.parse::<usize>().is_ok());
+    // A feature with a size, or with a mean near its deviation, was seldom 0.
+    let lacks_first = || {
+        let was_common =
+            matches!(fitted.sizes.first(), Some(Some(_))) || 3.0 * mean[0].abs() > deviation[0];
+        let mut own = values.iter().step_by(mean.len());
+        fitted.columns[0].name == "0" && was_common && own.len() >= 50 && own.all(|&it| it == 0.0)
+    };
+    if are_numbered
+        && !fitted.columns.is_empty()
+        && (lacks_first() || are_shifted(values, mean, deviation))
+    {
+        bail!(
+            "the columns seem to have moved by one place since training, as where one file's features count from 0 \
+             and the other's from 1; save both alike, or give --normalize standard if they have not"
+        );
+    }
     let names = fitted.columns.iter().flat_map(|it| repeat_n(&it.name, it.categories.len().max(1)));
     let sizes = sizes(encoded);
     for (at, name) in names.enumerate() {

@@ -50,14 +50,12 @@ pub(super) fn open(mut text: Text, known: Option<[usize; 2]>) -> Result<Opened> 
         text.extend()?;
     }
     let (mut rows, [mut first, mut last]) = (0_usize, known.unwrap_or([1, 0]));
-    // Whether the features 0 and 1 occur, and how often the one after training's last does.
-    let (mut has_zero, mut has_one, mut beyond) = (false, false, 0);
+    let mut has_zero = false;
     for line in sampled(&text, '#') {
         rows += 1;
         for (index, _) in words(line).filter_map(pair) {
             (first, last) = (first.min(index), last.max(index));
-            (has_zero, has_one) = (has_zero || index == 0, has_one || index == 1);
-            beyond += usize::from(known.is_some_and(|it| index == it[1] + 1));
+            has_zero |= index == 0;
         }
     }
     match known {
@@ -66,10 +64,6 @@ pub(super) fn open(mut text: Text, known: Option<[usize; 2]>) -> Result<Opened> 
         }
         Some([0, most]) if !has_zero && last == most + 1 => {
             bail!("its features count from 1, and training's from 0; save both alike")
-        }
-        // A first feature that is always zero hides that training's count from 0.
-        Some([1, most]) if !has_one && last == most + 1 && beyond >= 5 => {
-            bail!("its features seem to count from 1, and training's from 0; save both alike")
         }
         _ => {}
     }

@@ -43,6 +43,7 @@ const BUFFERS: &[&str] = &[
     "fisher",
     "cost",
     "cov",
+    "rho",
     "losses",
     "accs",
     "accuracies",
