@@ -76,8 +76,12 @@ pub(crate) fn check_units(encoded: &Encoded, fitted: &Preprocessing) -> Result<(
     let lacks_first = || {
         let was_common =
             matches!(fitted.sizes.first(), Some(Some(_))) || 3.0 * mean[0].abs() > deviation[0];
-        let mut own = values.iter().step_by(mean.len());
-        fitted.columns[0].name == "0" && was_common && own.len() >= 50 && own.all(|&it| it == 0.0)
+        let rows = || values.chunks_exact(mean.len());
+        fitted.columns[0].name == "0"
+            && was_common
+            && rows().len() >= 50
+            && rows().all(|it| it[0] == 0.0)
+            && rows().any(|it| it.last() != Some(&0.0))
     };
     if are_numbered
         && !fitted.columns.is_empty()
