@@ -92,6 +92,23 @@ def check_count(model: Any, trained: int, held: int) -> None:
             )
 
 
+def check_mean(model: Any, held: Any) -> None:
+    """Refuses a pipeline whose first step has the very means of the held-out inputs."""
+    first, *others = _steps(model)
+    if not others or (mean := getattr(first, "mean_", None)) is None or is_sparse(held):
+        return
+    own = array(held)
+    if own.dtype.kind != "f" or own.shape[1:] != np.shape(mean) or len(own) not in _counts(first):
+        return
+    # Inputs that were centred beforehand have one mean in every set.
+    slack = 1e-5 * own.std(0, float)
+    if (np.abs(mean) > slack).any() and (np.abs(own.mean(0, float) - mean) <= slack).all():
+        raise ValueError(
+            f"its {type(first).__name__} has the means of the held-out examples, so it was fitted "
+            "to them; give examples that it never saw"
+        )
+
+
 def check_not_recalled(model: Any, predictions: Array, labels: Array) -> None:
     """Refuses an estimator that knows these labels by heart, and was fitted to just as many, or to
     more if it does not err at all. Coarse inputs leave no other trace in it."""

@@ -10,7 +10,7 @@ from ._arrays import Array, array, is_a, is_frame, text
 from ._call import call, is_path
 from ._datasets import check_codes_agree
 from ._examples import Frame, lend
-from ._fitted import check_count, check_not_recalled, check_rows, check_trees
+from ._fitted import check_count, check_mean, check_not_recalled, check_rows, check_trees
 from ._held_out import Examples, classes_of
 from ._ids import id_columns
 from ._listing import check_agree
@@ -135,6 +135,7 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
             options["on_data"] = _mean_loss(model, trained, dict(options)), len(trained)
         check_count(model, len(trained), len(examples))
     check_rows(model, examples.x)
+    check_mean(model, examples.x)
     check_trees(model, examples.x, None if trained is None else trained.x)
     if hasattr(model, "run_"):
         options["run"] = model.run_.folder

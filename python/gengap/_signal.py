@@ -99,7 +99,12 @@ class Signal(TorchFunctionMode):
         is_start |= name in ALL_PRODUCTS and None in known.values()
         is_shift = name in (*SHIFTS, "cat")
         if flows or is_start:
-            (self._added if is_shift else self._applied).update(weights.values())
+            # The signal's differences from several prototypes are a layer.
+            sizes = {it.numel() for it, own in known.items() if isinstance(own, Flow)}
+            is_bias = (
+                name == "cat" or is_shift and any(it.numel() in sizes for it in tensors_of(result))
+            )
+            (self._added if is_bias else self._applied).update(weights.values())
         self._is_normalized |= name in NORMS
         if weights and (flows or is_start) and not is_shift and name not in (*TIMES, *OVER):
             found = self._through_layer(name, flows, weight := next(iter(weights.values())))

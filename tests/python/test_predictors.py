@@ -14,6 +14,8 @@ from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 
@@ -191,6 +193,15 @@ def test_a_fold_is_no_predictor_and_a_list_of_two_is_a_pair():
     with pytest.raises(ValueError, match="no predictor's"):
         gengap.compare(pd.DataFrame({"y": y, "own": y, "fold": np.arange(len(y)) % 3}), label="y")
     assert gengap.certify(lambda it: [0] * len(it), holdout=[x, y]).test.error == (y > 0).mean()
+
+
+def test_a_pipeline_is_not_certified_on_the_examples_whose_means_it_has():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(200, 30)), random.integers(0, 2, 200)
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(x[:100], y[:100])
+    with pytest.raises(ValueError, match="the means of the held-out"):
+        gengap.certify(model, holdout=(x[:100], y[:100]))
+    assert gengap.certify(model, holdout=(x[100:], y[100:])).test.error > 0.35
 
 
 def test_overlapping_windows_are_no_documents():

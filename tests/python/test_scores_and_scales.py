@@ -781,9 +781,20 @@ def test_position_embeddings_are_no_factor_of_a_lipschitz_constant(form):
     assert found.value == pytest.approx(np.prod(norms), 1e-4)
 
 
-@pytest.mark.parametrize("values", [["100,10", "100,100"], ["2.1", "2.10"]])
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["100,10", "100,100"],
+        ["100,10", "100,100", "100,100,100"],
+        ["2.1", "2.10"],
+        ["Cc", "cC"],
+        ["011", "11"],
+    ],
+)
 def test_two_settings_are_not_merged_as_one_decimal(values):
-    runs = pd.DataFrame({"hidden": values * 6, "norm": range(12), "gap": np.linspace(0, 1, 12)})
+    runs = pd.DataFrame(
+        {"hidden": np.resize(values, 12), "norm": range(12), "gap": np.linspace(0, 1, 12)}
+    )
     with pytest.raises(ValueError, match="one setting or two"):
         gengap.rank(runs, settings=["hidden"])
 
@@ -804,6 +815,20 @@ def test_spectral_norm_is_applied_along_its_own_axis(outputs, dim, passes):
 def test_the_spread_of_a_bayesian_layer_is_no_layer():
     state = {"fc.weight_mu": torch.ones(2, 8), "fc.weight_rho": torch.full((2, 8), -5.0)}
     assert gengap.measure(state).measures["weight_norm"].value == pytest.approx(4)
+
+
+def test_prototypes_that_are_subtracted_stay_a_layer(data):
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.centres = nn.Linear(4, 6), nn.Parameter(torch.randn(2, 6))
+
+        def forward(self, x):
+            return -(self.first(x).relu()[:, None] - self.centres).square().sum(2)
+
+    model = Net()
+    found = gengap.measure(model, data).measures["frobenius_product"].value
+    assert found == pytest.approx((model.first.weight.norm() * model.centres.norm()).item(), 1e-4)
 
 
 def test_a_setting_is_one_whether_it_was_logged_in_32_bits_or_in_64():

@@ -36,7 +36,7 @@ impl Groups {
 }
 
 /// Whether two spellings of one id differ as codes do: `1.1` and `1.10`, `07` and `7`, `aB3` and `ab3`.
-fn may_be_two(one: &str, other: &str) -> bool {
+pub fn may_be_two(one: &str, other: &str) -> bool {
     let has_hump =
         |it: &str| it.chars().tuple_windows().any(|(a, b)| a.is_lowercase() && b.is_uppercase());
     let is_cased = |it: &str| has_hump(it) || it.len() <= 2 && it.chars().all(char::is_alphabetic);

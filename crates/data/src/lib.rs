@@ -69,6 +69,7 @@ use gengap_core::backend::Network;
 use gengap_core::model::Preprocessing;
 use gengap_core::record::{FindingKind, Warning, WarningKind};
 use gengap_core::{Dataset, Error, Observer, Record, Result, Sampling};
+pub use group_ids::may_be_two;
 pub use held_out::{HeldOut, fresh_rows};
 pub use id_readings::{file_ids, id_readings, number_readings};
 pub use loaded::{Loaded, beside_training, for_prediction};

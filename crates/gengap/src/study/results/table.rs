@@ -6,8 +6,9 @@ use std::path::Path;
 use gengap_core::stats::quantile;
 use gengap_core::study::{Column, Results, Setting, weakest};
 use gengap_core::{bail, refuse};
+use gengap_data::may_be_two;
 use gengap_formats::names::has_word;
-use gengap_formats::table::{Cell, Dialect, Table, folded, squeezed};
+use gengap_formats::table::{Cell, Dialect, Table, folded, is_code, squeezed};
 use indexmap::IndexSet;
 use itertools::Itertools;
 
@@ -34,6 +35,28 @@ struct Cells {
     first_word: Option<Error>,
     /// The first distinct words.
     vocabulary: IndexSet<String>,
+}
+
+/// 0.10, 1e-1 and its 32 bits' 0.10000000149 are one value of a setting, and so are `SGD` and `sgd`.
+fn level_of(cell: Cell, text: &str) -> String {
+    match cell {
+        Cell::Number(it) if it.fract() != 0.0 && (f64::from(it as f32) / it - 1.0).abs() < 1e-9 => {
+            (it as f32).to_string()
+        }
+        Cell::Number(it) if it.abs() < 1e15 => (it + 0.0).to_string(),
+        _ => folded(text).into_owned(),
+    }
+}
+
+/// Versions and lists of widths, as `2.10` and `100,10`, look like decimals, but a rate below 1 is one.
+fn may_be_two_levels(one: &str, other: &str) -> bool {
+    match Cell::of(one) {
+        Cell::Number(it) if it.fract() != 0.0 => {
+            it > 1.0 && one.trim_end_matches('0') == other.trim_end_matches('0')
+        }
+        Cell::Number(_) => is_code(one) || is_code(other),
+        _ => may_be_two(one, other),
+    }
 }
 
 /// Reads the columns named by `settings` as the factors, `target` as the one score, and every
@@ -118,22 +141,15 @@ pub fn read_table(
             });
         }
         for (&index, levels) in settings.iter().zip(&mut levels) {
-            // 0.10, 1e-1 and its 32 bits' 0.10000000149 are one value, and so are `SGD` and `sgd`.
-            levels.push(match row.cell(index) {
-                Cell::Number(number) if number.fract() != 0.0 => {
-                    let text = row.text(index);
-                    let first = spellings.entry((index, number.to_bits())).or_insert_with(|| text.to_owned());
-                    // Versions and lists of widths look like decimals.
-                    if number > 1.0 && first != text && first.trim_end_matches('0') == text.trim_end_matches('0') {
-                        let cause = format!("{first:?} and {text:?} may be one setting or two; write them alike, or else put a letter before each");
-                        return Err(row.error(index, cause));
-                    }
-                    let is_narrow = (f64::from(number as f32) / number - 1.0).abs() < 1e-9;
-                    if is_narrow { (number as f32).to_string() } else { number.to_string() }
-                }
-                Cell::Number(number) if number.abs() < 1e15 => (number + 0.0).to_string(),
-                _ => folded(row.text(index)).into_owned(),
-            });
+            let (text, level) = (row.text(index), level_of(row.cell(index), row.text(index)));
+            let first = spellings.entry((index, level.clone())).or_insert_with(|| text.to_owned());
+            if first != text && may_be_two_levels(first, text) {
+                let cause = format!(
+                    "{first:?} and {text:?} may be one setting or two; write them alike, or else give each a name of its own"
+                );
+                return Err(row.error(index, cause));
+            }
+            levels.push(level);
         }
     }
 
