@@ -1,6 +1,7 @@
 """A module's last linear layer, what it takes, and the dropout before it."""
 
 from contextlib import ExitStack
+from itertools import count
 from typing import Any
 
 from torch import Tensor, nn
@@ -46,27 +47,47 @@ def drop_rate(runner: Runner) -> float | None:
     dropouts = [it for it in runner.module.modules() if type(it) in (nn.Dropout, ExplicitDropout)]
     if not dropouts or (head := head_of(runner)) is None:
         return None
-    dropped: list[tuple[float, Tensor]] = []
+    # For each call of a dropout layer: its rate, and what it gave if the head could take that.
+    dropped: list[tuple[float, Tensor | None]] = []
+    calls: list[Tensor] = []
+    uses: list[None] = []
 
     def keep(layer: Any, _: Any, given: Tensor) -> None:
-        if given.shape[-1:] == (head.in_features,):
-            # One that drops the same values again adds to the rate.
-            earlier = sum(p for p, it in dropped if same(it, given) or same(it.relu(), given))
-            dropped[:] = [(earlier + layer.p - earlier * layer.p, given.clone())]
-            # What is left in `calls` was made by no layer, so its rate is unknown.
-            del calls[len(calls) - (type(layer) is nn.Dropout) :]
+        fits = given.shape[-1:] == (head.in_features,)
+        dropped.append((layer.p, given.clone() if fits else None))
+        # What is left in `calls` was made by no layer, so its rate is unknown.
+        del calls[len(calls) - (type(layer) is nn.Dropout) :]
 
-    calls: list[Tensor] = []
-    with ExitStack() as hooks:
-        hooks.enter_context(
-            Calls(lambda name, it, _: calls.extend([it.clone()] if name == "dropout" else []))
-        )
-        for layer in dropouts:
-            hooks.enter_context(layer.register_forward_hook(keep))
-        last = watched(runner, [head], runner.sample, runner.divisor)[1]
-    if last and any(same(it, last[1]) or same(it.relu(), last[1]) for it in calls):
+    def features(hook: Any) -> Tensor | None:
+        with ExitStack() as hooks:
+            for layer in dropouts:
+                hooks.enter_context(layer.register_forward_hook(hook))
+            last = watched(runner, [head], runner.sample, runner.divisor)[1]
+        return last[1] if last else None
+
+    def without(place: int) -> Tensor | None:
+        """The head's inputs where this call drops everything."""
+        places = count()
+        return features(lambda _, __, given: given * (next(places) != place))
+
+    with (
+        Calls(lambda name, it, _: calls.extend([it.clone()] if name == "dropout" else [])),
+        head.register_forward_hook(lambda *_: uses.append(None)),
+    ):
+        taken = features(keep)
+
+    def is_taken(given: Tensor | None) -> bool:
+        forms = () if given is None else (given, given.relu())
+        return taken is not None and any(same(it, taken) for it in forms)
+
+    # A mean over several masks has no one rate.
+    if len(uses) > 1 or any(map(is_taken, calls)):
         return None
-    for rate, given in dropped:
-        if last and 0 < rate < 1 and any(same(it, last[1]) for it in (given, given.relu())):
-            return rate
-    return None
+    kept = 1.0
+    for place, (rate, given) in enumerate(dropped):
+        # One on another head's way leaves these inputs alone.
+        if is_taken(given) and (left := without(place)) is not None and not is_taken(left):
+            if left.any():
+                return None
+            kept *= 1 - rate
+    return round(1 - kept, 12) if 0 < kept < 1 else None

@@ -135,11 +135,11 @@ def certify_predictor(model: Any, options: dict[str, Any]) -> Any:
             options["on_data"] = _mean_loss(model, trained, dict(options)), len(trained)
         check_count(model, len(trained), len(examples))
     check_rows(model, examples.x)
-    check_mean(model, examples.x)
     check_trees(model, examples.x, None if trained is None else trained.x)
     if hasattr(model, "run_"):
         options["run"] = model.run_.folder
     columns = results({"prediction": model}, examples, options)
+    check_mean(model, examples.x)
     if trained is None and "(label)" in columns:
         check_not_recalled(model, *columns.values())
     if trained is not None:

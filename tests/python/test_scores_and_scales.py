@@ -831,6 +831,30 @@ def test_prototypes_that_are_subtracted_stay_a_layer(data):
     assert found == pytest.approx((model.first.weight.norm() * model.centres.norm()).item(), 1e-4)
 
 
+DROPOUTS = {
+    "in series": (lambda it, h: it.head(it.own(it.other(h))), 0.55),
+    "beside another head's": (lambda it, h: [it.other(h), it.head(it.own(h)), it.other(h)][1], 0.1),
+    "another head's alone": (lambda it, h: [it.other(h), it.head(h)][1], None),
+    "a mean of outputs": (lambda it, h: (it.head(it.own(h)) + it.head(it.own(h))) / 2, None),
+    "a mean of inputs": (lambda it, h: it.head((it.own(h) + it.own(h)) / 2), None),
+}
+
+
+@pytest.mark.parametrize("form", DROPOUTS)
+def test_only_dropouts_in_series_before_the_head_give_its_rate(form, data):
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.head = nn.Linear(4, 6), nn.Linear(6, 2)
+            self.own, self.other = nn.Dropout(0.1), nn.Dropout(0.5)
+
+        def forward(self, x):
+            return DROPOUTS[form][0](self, self.first(x).relu())
+
+    record = gengap.measure(Net(), data, only="weight_norm", engine="torch")
+    assert record.to_dict()["spec"].get("dropout") == DROPOUTS[form][1]
+
+
 def test_a_setting_is_one_whether_it_was_logged_in_32_bits_or_in_64():
     random, rates = np.random.default_rng(0), np.resize([0.1, 0.01, 0.001], 24)
     runs = pd.DataFrame({"lr": rates, "width": np.arange(24) // 6})
